@@ -1,0 +1,35 @@
+package idsource
+
+import "context"
+
+// A Source issues IDs from named sequences. It never issues an ID of one name
+// twice, whatever restarts; it may leave gaps. It is safe for concurrent use.
+type Source interface {
+	// Reserve returns n unique positive IDs, or an error and none.
+	Reserve(ctx context.Context, name string, n int) ([]int64, error)
+
+	// AdvancePast makes every later ID of name greater than id. It is
+	// idempotent and never lowers a sequence.
+	AdvancePast(ctx context.Context, name string, id int64) error
+}
+
+// A Returner is a Source that takes unused IDs back. The plugin returns an ID
+// at most once, and only when the server has definitely rejected its row.
+type Returner interface {
+	// Return lets the source issue ids again. No row may hold them.
+	Return(ctx context.Context, name string, ids []int64) error
+}
+
+// A Withholder is a Source that keeps some numbers out of its sequences. A row
+// that holds such a number does not move the sequence.
+type Withholder interface {
+	// Withholds reports whether Reserve never issues id under name.
+	Withholds(name string, id int64) bool
+}
+
+// A Spanner is a Source whose IDs are wide from the first one on, as those
+// that encode a time are. The plugin refuses at start-up a table they do not fit.
+type Spanner interface {
+	// MaxID returns the highest ID that the source can ever issue.
+	MaxID() int64
+}

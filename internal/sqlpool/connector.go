@@ -1,0 +1,115 @@
+// Package sqlpool opens connections that are configured like those of a
+// caller's *sql.DB but do not count against its limits.
+//
+// Work that a transaction waits for, such as taking an ID, deadlocks if it
+// queues for the pool which that transaction has exhausted. database/sql does
+// not give a pool's connector back, so this package reads it by reflection.
+// That keeps the caller's TLS settings, dialer and rotating credentials.
+package sqlpool
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+)
+
+// ErrClosed reports that a pool, or the one it was derived from, is closed.
+var ErrClosed = errors.New("database is closed")
+
+// Connector returns what db dials with. Closing a pool that was opened on the
+// result leaves db untouched.
+func Connector(db *sql.DB) (driver.Connector, error) {
+	if db == nil {
+		return nil, errors.New("the *sql.DB is nil")
+	}
+	connector, err := field[driver.Connector](db, "connector")
+	if err != nil {
+		return nil, err
+	}
+	if *connector == nil {
+		return nil, errors.New("the *sql.DB was not made by sql.Open or sql.OpenDB")
+	}
+	return borrowed{*connector}, nil
+}
+
+// Wrapper is a connector that stands in front of another, as the router does.
+type Wrapper interface {
+	// Physical returns the connector that reaches the server directly.
+	Physical() driver.Connector
+}
+
+// borrowed hides a connector's Close method, which is its owner's to call.
+type borrowed struct{ driver.Connector }
+
+// Physical is like Connector, but looks through a Wrapper.
+func Physical(db *sql.DB) (driver.Connector, error) {
+	connector, err := Connector(db)
+	if own, ok := connector.(borrowed); ok {
+		if wrapper, ok := own.Connector.(Wrapper); ok {
+			return wrapper.Physical(), nil
+		}
+	}
+	return connector, err
+}
+
+var cancelled = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// Closed reports whether db has been closed, without any I/O.
+func Closed(db *sql.DB) bool {
+	// database/sql checks for a closed pool before it looks at the context.
+	return !errors.Is(db.PingContext(cancelled), context.Canceled)
+}
+
+// Limits are the settings of a pool.
+type Limits struct {
+	maxOpen, maxIdle         int
+	maxLifetime, maxIdleTime time.Duration
+}
+
+// LimitsOf reads the current settings of db.
+func LimitsOf(db *sql.DB) (Limits, error) {
+	mu, errMu := field[sync.Mutex](db, "mu")
+	maxOpen, errOpen := field[int](db, "maxOpen")
+	maxIdle, errIdle := field[int](db, "maxIdleCount")
+	maxLifetime, errLifetime := field[time.Duration](db, "maxLifetime")
+	maxIdleTime, errIdleTime := field[time.Duration](db, "maxIdleTime")
+	if err := errors.Join(errMu, errOpen, errIdle, errLifetime, errIdleTime); err != nil {
+		return Limits{}, err
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	return Limits{*maxOpen, *maxIdle, *maxLifetime, *maxIdleTime}, nil
+}
+
+// ApplyChanges gives db each setting in which l differs from before.
+func (l Limits) ApplyChanges(before Limits, db *sql.DB) {
+	if l.maxOpen != before.maxOpen {
+		db.SetMaxOpenConns(l.maxOpen)
+	}
+	if l.maxIdle != before.maxIdle {
+		db.SetMaxIdleConns(l.maxIdle)
+	}
+	if l.maxLifetime != before.maxLifetime {
+		db.SetConnMaxLifetime(l.maxLifetime)
+	}
+	if l.maxIdleTime != before.maxIdleTime {
+		db.SetConnMaxIdleTime(l.maxIdleTime)
+	}
+}
+
+func field[T any](db *sql.DB, name string) (*T, error) {
+	value := reflect.ValueOf(db).Elem().FieldByName(name)
+	if !value.IsValid() || value.Type() != reflect.TypeFor[T]() {
+		return nil, fmt.Errorf("this Go version's sql.DB has no field %s of type %s; upgrade gormshard", name, reflect.TypeFor[T]())
+	}
+	return (*T)(value.Addr().UnsafePointer()), nil
+}

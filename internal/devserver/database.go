@@ -1,0 +1,35 @@
+package devserver
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// CreateDatabase makes an empty database whose name starts with "gormshard_"
+// and is new, and returns the name.
+func (s *Server) CreateDatabase(ctx context.Context) (string, error) {
+	name := "gormshard_" + strings.ToLower(rand.Text()[:12])
+	return name, s.exec(ctx, "CREATE DATABASE `"+name+"` CHARACTER SET utf8mb4")
+}
+
+// DropDatabase removes a database that CreateDatabase made.
+func (s *Server) DropDatabase(ctx context.Context, name string) error {
+	return s.exec(ctx, "DROP DATABASE IF EXISTS `"+strings.ReplaceAll(name, "`", "``")+"`")
+}
+
+func (s *Server) exec(ctx context.Context, statement string) error {
+	// A transaction left open would otherwise hold a DROP up for a year.
+	db, err := sql.Open("mysql", s.DSN("")+"&lock_wait_timeout=30")
+	if err == nil {
+		_, err = db.ExecContext(ctx, statement)
+		err = errors.Join(err, db.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("devserver: %s on %s: %s: %w", s.Kind.Product(), s.addr, statement, err)
+	}
+	return nil
+}

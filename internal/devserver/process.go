@@ -1,0 +1,119 @@
+package devserver
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+var errPortTaken = errors.New("its port is taken")
+
+// A process is one run of a server program.
+type process struct {
+	cmd     *exec.Cmd
+	logPath string
+	exited  chan struct{}
+	exitErr error // set before exited is closed
+}
+
+// startProcess runs argv in its own process group, under the watchdog, with
+// its output in a file in root.
+func startProcess(argv []string, root string, dog *watchdog) (*process, error) {
+	log, err := os.Create(filepath.Join(root, "server.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = root, log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	watchErr := dog.watch(cmd.Process.Pid)
+	p := &process{cmd: cmd, logPath: log.Name(), exited: make(chan struct{})}
+	go func() {
+		p.exitErr = cmd.Wait()
+		dog.forget()
+		close(p.exited)
+	}()
+	if watchErr != nil {
+		p.kill()
+		return nil, watchErr
+	}
+	return p, nil
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// kill ends the process and its children, and waits until it is gone.
+func (p *process) kill() {
+	if p.running() {
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // fails only if it has just ended
+	}
+	<-p.exited
+}
+
+// awaitSuccess waits for a program that is meant to end.
+func (p *process) awaitSuccess(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return p.failure(ctx.Err())
+	case <-p.exited:
+	}
+	if p.exitErr != nil {
+		return p.failure(p.exitErr)
+	}
+	return nil
+}
+
+// awaitReady waits until the server says that it takes connections. A probe
+// of the port could be answered by someone else's server.
+func (p *process) awaitReady(ctx context.Context) error {
+	poll := time.NewTicker(20 * time.Millisecond)
+	defer poll.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return p.failure(ctx.Err())
+		case <-p.exited:
+			if p.logged("already in use") || p.logged("already allocated") {
+				return p.failure(errPortTaken)
+			}
+			return p.failure(fmt.Errorf("it ended at start-up (%s)", p.cmd.ProcessState))
+		case <-poll.C:
+			if p.logged("ready for connections") || p.logged("Ready to accept connections") {
+				return nil
+			}
+		}
+	}
+}
+
+func (p *process) logged(text string) bool {
+	log, err := os.ReadFile(p.logPath)
+	return err == nil && bytes.Contains(log, []byte(text))
+}
+
+// failure adds the end of the log to cause, since the file is about to go.
+func (p *process) failure(cause error) error {
+	const tailBytes = 2000
+	log, err := os.ReadFile(p.logPath)
+	if err != nil || len(log) == 0 {
+		return cause
+	}
+	return fmt.Errorf("%w; its log ends:\n%s", cause, bytes.TrimSpace(log[max(0, len(log)-tailBytes):]))
+}

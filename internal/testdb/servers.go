@@ -1,0 +1,100 @@
+// Package testdb gives tests real servers and empty databases on them. A
+// server that cannot be had fails the test.
+package testdb
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/gormshard/gormshard/internal/devserver"
+)
+
+// A sharedServer serves every test of the binary, from its first use.
+type sharedServer struct {
+	once   sync.Once
+	server *devserver.Server
+	err    error
+}
+
+var sharedServers = map[devserver.Kind]*sharedServer{
+	devserver.MySQL: {}, devserver.MariaDB: {}, devserver.Redis: {},
+}
+
+// Main runs the tests, then stops the servers that they shared:
+//
+//	func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+func Main(m *testing.M) int {
+	code := m.Run()
+	for _, shared := range sharedServers {
+		if shared.server == nil {
+			continue
+		}
+		if err := shared.server.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = max(code, 1)
+		}
+	}
+	return code
+}
+
+// Kinds returns the kinds of SQL server to test on: MySQL and MariaDB, or the
+// one that this machine has. With CI=true it always returns both.
+func Kinds() []devserver.Kind { return slices.Clone(kinds()) }
+
+var kinds = sync.OnceValue(func() []devserver.Kind {
+	both := []devserver.Kind{devserver.MySQL, devserver.MariaDB}
+	if inCI, _ := strconv.ParseBool(os.Getenv("CI")); inCI {
+		return both
+	}
+	available := slices.DeleteFunc(slices.Clone(both), func(kind devserver.Kind) bool {
+		return !devserver.Available(context.Background(), kind)
+	})
+	if len(available) != 1 {
+		return both // with neither, each test fails and says how to get one
+	}
+	fmt.Fprintf(os.Stderr, "testdb: testing on %s only, as this machine lacks the other server\n", available[0].Product())
+	return available
+})
+
+// Redis returns the address of the shared Redis. Other test binaries may be
+// using it: choose keys of your own, and flush only a server from Own.
+func Redis(tb testing.TB) string {
+	tb.Helper()
+	return obtain(tb, devserver.Redis).Addr()
+}
+
+// Own starts a server for this test alone, to kill, restart or reconfigure.
+// It is stopped when the test ends.
+func Own(tb testing.TB, kind devserver.Kind, args ...string) *devserver.Server {
+	tb.Helper()
+	server, err := devserver.Start(tb.Context(), kind, &devserver.Options{Args: args})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		if err := server.Stop(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return server
+}
+
+func obtain(tb testing.TB, kind devserver.Kind) *devserver.Server {
+	tb.Helper()
+	shared, ok := sharedServers[kind]
+	if !ok {
+		tb.Fatalf("testdb: unknown kind of server %q", kind)
+	}
+	shared.once.Do(func() {
+		shared.server, shared.err = devserver.Obtain(context.Background(), kind, nil)
+	})
+	if shared.err != nil {
+		tb.Fatal(shared.err)
+	}
+	return shared.server
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -36,6 +37,13 @@ func Available(ctx context.Context, kind Kind) bool {
 	}
 	_, err := findLauncher(ctx, kind)
 	return err == nil
+}
+
+// BothRequired reports whether a run needs MySQL and MariaDB, as it does with
+// CI=true. Otherwise either will do.
+func BothRequired() bool {
+	inCI, _ := strconv.ParseBool(strings.TrimSpace(os.Getenv("CI")))
+	return inCI
 }
 
 // Environ returns the NAME=value setting under which Obtain, in another

@@ -2,6 +2,7 @@ package devserver
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 )
@@ -24,6 +25,9 @@ type nativeLauncher struct {
 
 func findLauncher(ctx context.Context, kind Kind) (launcher, error) {
 	program, err := serverProgram(ctx, kind)
+	if errors.Is(err, ErrNotInstalled) && hasImage(ctx, kind) {
+		return dockerLauncher{kind}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -110,10 +110,16 @@ func (p *process) logged(text string) bool {
 
 // failure adds the end of the log to cause, since the file is about to go.
 func (p *process) failure(cause error) error {
+	log, _ := os.ReadFile(p.logPath) // without it there is still the cause
+	return withOutput(cause, log)
+}
+
+// withOutput adds the end of a program's output to its error.
+func withOutput(err error, output []byte) error {
 	const tailBytes = 2000
-	log, err := os.ReadFile(p.logPath)
-	if err != nil || len(log) == 0 {
-		return cause
+	tail := bytes.TrimSpace(output[max(0, len(output)-tailBytes):])
+	if len(tail) == 0 {
+		return err
 	}
-	return fmt.Errorf("%w; its log ends:\n%s", cause, bytes.TrimSpace(log[max(0, len(log)-tailBytes):]))
+	return fmt.Errorf("%w; its output ends:\n%s", err, tail)
 }

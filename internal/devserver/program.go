@@ -73,12 +73,15 @@ func isSupported(kind Kind, version string) bool {
 func candidates(name string) []string {
 	var dirs []string
 	for _, kind := range []Kind{MySQL, Redis} {
-		if prefix, err := condaPrefix(kind); err == nil {
-			dirs = append(dirs, filepath.Join(prefix, "bin"))
+		if conda, err := cachePath(string(kind), "bin"); err == nil {
+			dirs = append(dirs, conda)
 		}
 	}
 	dirs = append(dirs, filepath.SplitList(os.Getenv("PATH"))...)
 	dirs = append(dirs, systemDirs...)
+	if shims, err := cachePath("bin"); err == nil {
+		dirs = append(dirs, shims)
+	}
 
 	var paths []string
 	for _, dir := range dirs {
@@ -99,11 +102,11 @@ var systemDirs = []string{
 	"/usr/local/opt/mysql@8.4/bin", "/usr/local/opt/mariadb@11.4/bin",
 }
 
-// condaPrefix returns the directory that micromamba installs the kind into.
-func condaPrefix(kind Kind) (string, error) {
+// cachePath returns a path in the directory that Install fills.
+func cachePath(elements ...string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	return filepath.Join(cache, "gormshard", string(kind)), nil
+	return filepath.Join(cache, "gormshard", filepath.Join(elements...)), nil
 }

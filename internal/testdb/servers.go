@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -48,7 +47,7 @@ func Kinds() []devserver.Kind { return slices.Clone(kinds()) }
 
 var kinds = sync.OnceValue(func() []devserver.Kind {
 	both := []devserver.Kind{devserver.MySQL, devserver.MariaDB}
-	if inCI, _ := strconv.ParseBool(os.Getenv("CI")); inCI {
+	if devserver.BothRequired() {
 		return both
 	}
 	available := slices.DeleteFunc(slices.Clone(both), func(kind devserver.Kind) bool {

@@ -1,0 +1,77 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - misspell
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+  settings:
+    revive:
+      rules:
+        - name: exported
+          arguments: [disable-stuttering-check]
+        - name: package-comments
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports run one way: repo -> shard -> router -> plan -> layout, and
+    # cmd -> split -> catalog -> layout. A trailing $ names one package.
+    # These rules see direct imports; internal/linkcheck sees indirect ones.
+    depguard:
+      rules:
+        idsource:
+          files: ["**/idsource/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        sources:
+          files: ["**/idsource/**", "!**/integration/**", "!$test"]
+          deny:
+            - { pkg: gorm.io, desc: ID sources work without GORM }
+            - { pkg: github.com/gormshard/gormshard/shard, desc: ID sources work without the plugin }
+        layout:
+          files: ["**/shard/internal/layout/**", "!$test"]
+          deny:
+            - { pkg: gorm.io, desc: layout is pure }
+            - { pkg: github.com/gormshard/gormshard/shard, desc: layout is the lowest layer }
+        plan:
+          files: ["**/shard/internal/plan/**", "!$test"]
+          deny:
+            - { pkg: gorm.io, desc: plan is pure }
+            - { pkg: github.com/gormshard/gormshard/shard/internal/catalog, desc: plan is pure }
+            - { pkg: github.com/gormshard/gormshard/shard/internal/router, desc: the router imports plan }
+        catalog:
+          files: ["**/shard/internal/catalog/**", "!$test"]
+          deny:
+            - { pkg: github.com/gormshard/gormshard/shard/internal/plan, desc: catalog sits just above layout }
+            - { pkg: github.com/gormshard/gormshard/shard/internal/router, desc: catalog sits just above layout }
+        plugin-internals:
+          files: ["**/shard/internal/**", "!$test"]
+          deny:
+            - { pkg: github.com/gormshard/gormshard/shard$, desc: shard imports its internals }
+        plugin-links:
+          files: ["**/shard/*.go", "**/shard/internal/**", "**/repo/*.go", "!**/integration/**", "!$test"]
+          deny:
+            - { pkg: github.com/redis, desc: users of shard must not link Redis }
+            - { pkg: github.com/gormshard/gormshard/idsource/redisid, desc: users of shard must not link Redis }
+            - { pkg: github.com/go-mysql-org, desc: users of shard must not link the binlog reader }
+            - { pkg: github.com/gormshard/gormshard/shard/split, desc: users of shard must not link the binlog reader }
+            - { pkg: github.com/google/wire, desc: users of shard must not link Wire }
+            - { pkg: github.com/gormshard/gormshard/shard/shardwire, desc: users of shard must not link Wire }
+        below-repo:
+          files: ["**/shard/**", "**/idsource/**", "!**/integration/**", "!$test"]
+          deny:
+            - { pkg: github.com/gormshard/gormshard/repo, desc: repo is the top layer }
+            - { pkg: github.com/gormshard/gormshard/internal/devserver, desc: it is for tests and examples }
+            - { pkg: github.com/gormshard/gormshard/internal/testdb, desc: it is for tests }
+  exclusions:
+    presets: [std-error-handling]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,43 @@
+# docs/development.md describes these targets.
+
+PACKAGES ?= ./...
+TESTFLAGS ?=
+
+tool := go tool -modfile=tools/go.mod
+withservers := bin/withservers
+
+.PHONY: demo test bench soak servers fmt-check lint vet wire wire-check $(withservers)
+
+demo:
+	go run ./examples/quickstart
+
+test: $(withservers)
+	$(withservers) go test -race -count=1 $(TESTFLAGS) $(PACKAGES)
+
+bench: $(withservers)
+	$(withservers) go run ./internal/cmd/bench
+
+soak: $(withservers)
+	GORMSHARD_SOAK=1 $(withservers) go test -count=1 -timeout 0 -run Soak -v ./integration/...
+
+servers: $(withservers)
+	$(withservers)
+
+fmt-check:
+	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) && [ -z "$$files" ] || { echo "Run gofmt -w on: $$files"; exit 1; }
+
+lint:
+	$(tool) golangci-lint run $(PACKAGES)
+
+vet:
+	go vet $(PACKAGES)
+
+wire:
+	$(tool) wire gen ./examples/service
+
+wire-check:
+	$(tool) wire diff ./examples/service
+
+# Built, because `go run` does not pass SIGTERM on.
+$(withservers):
+	@go build -o $@ ./internal/cmd/withservers

@@ -1,0 +1,47 @@
+package idsource
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+)
+
+// A block is a fixed list of IDs that callers claim by position.
+type block struct {
+	ids     []int64
+	taken   atomic.Int64 // runs past len(ids) once the block is spent
+	fetchAt atomic.Int64 // the position from which a taker starts the next fetch
+}
+
+func newBlock(ids []int64) *block {
+	b := &block{ids: ids}
+	b.fetchAtHalf()
+	return b
+}
+
+// take claims up to n IDs.
+func (b *block) take(n int) []int64 {
+	end, size := b.taken.Add(int64(n)), int64(len(b.ids))
+	return b.ids[min(end-int64(n), size):min(end, size)]
+}
+
+// takeRest claims every ID that is left.
+func (b *block) takeRest() []int64 { return b.take(len(b.ids)) }
+
+func (b *block) left() int { return int(max(int64(len(b.ids))-b.taken.Load(), 0)) }
+
+func (b *block) fetchAtHalf() { b.fetchAt.Store(int64(len(b.ids) - (b.left()+1)/2)) }
+
+func (b *block) fetchNever() { b.fetchAt.Store(math.MaxInt64) }
+
+func (b *block) wantsFetch() bool { return b.taken.Load() > b.fetchAt.Load() }
+
+// above returns the ids that exceed floor. It leaves ids as they are, since a
+// source may have kept the slice.
+func above(ids []int64, floor int64) []int64 {
+	low := func(id int64) bool { return id <= floor }
+	if !slices.ContainsFunc(ids, low) {
+		return ids
+	}
+	return slices.DeleteFunc(slices.Clone(ids), low)
+}

@@ -1,0 +1,163 @@
+package idsource
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormshard/gormshard/idsource/internal/request"
+)
+
+const (
+	// A prime: with 16, a job that creates one row a run would always fill
+	// the same one of 16 shards.
+	defaultMinBlock = 17
+	defaultTimeout  = 10 * time.Second
+)
+
+// BufferOptions tune a Buffer. A field that is not positive takes its default.
+type BufferOptions struct {
+	// MinBlock is the size of the first and smallest block; the default is 17.
+	// Raise it to ride out longer outages at the price of wider gaps.
+	MinBlock int
+
+	// MaxBlock is the most that is fetched ahead at once. The default and
+	// limit is 1,048,576, which takes 8 MiB.
+	MaxBlock int
+
+	// Timeout bounds one fetch from the source; the default is 10 seconds.
+	Timeout time.Duration
+}
+
+// A Buffer is a Source that hands out IDs from memory. It fetches the next
+// block in the background when half of one is spent, and sizes it to last about
+// two seconds at the recent demand. While the source is down it goes on until
+// its blocks are spent. It runs no goroutine between fetches.
+//
+// IDs keep the order that the source gave them, but those of several Buffers
+// interleave by block. What an ID encodes, such as a Snowflake's time, dates
+// from its fetch.
+type Buffer struct {
+	source  Source
+	options BufferOptions
+
+	stocks  atomic.Pointer[map[string]*stock] // copied on write, so that Next takes no lock
+	closed  atomic.Bool
+	mu      sync.Mutex // orders new stocks and Close
+	fetches sync.WaitGroup
+}
+
+// NewBuffer returns a Buffer in front of source. It does no I/O, and options
+// may be nil.
+func NewBuffer(source Source, options *BufferOptions) *Buffer {
+	b := &Buffer{source: source}
+	if options != nil {
+		b.options = *options
+	}
+	o := &b.options
+	o.MaxBlock = min(cmp.Or(max(o.MaxBlock, 0), request.MaxCount), request.MaxCount)
+	o.MinBlock = min(cmp.Or(max(o.MinBlock, 0), defaultMinBlock), o.MaxBlock)
+	o.Timeout = cmp.Or(max(o.Timeout, 0), defaultTimeout)
+	b.stocks.Store(&map[string]*stock{})
+	return b
+}
+
+// Next returns one ID of name. While a block lasts, it takes no lock and
+// allocates nothing.
+func (b *Buffer) Next(ctx context.Context, name string) (int64, error) {
+	if s := (*b.stocks.Load())[name]; s != nil && ctx.Err() == nil {
+		current := s.current.Load()
+		if i := current.taken.Add(1) - 1; i < int64(len(current.ids)) {
+			if i >= current.fetchAt.Load() {
+				s.fetchAhead(ctx)
+			}
+			return current.ids[i], nil
+		}
+	}
+	var one [1]int64
+	if err := b.fill(ctx, name, one[:]); err != nil {
+		return 0, request.Failed("idsource: next ID of", name, err)
+	}
+	return one[0], nil
+}
+
+// Reserve returns n IDs of name, waiting for the source if too few are held.
+func (b *Buffer) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
+	if err := request.CheckCount(ctx, name, n); err != nil {
+		return nil, request.Failed("idsource: reserve", name, err)
+	}
+	ids := make([]int64, n)
+	if err := b.fill(ctx, name, ids); err != nil {
+		return nil, request.Failed("idsource: reserve", name, err)
+	}
+	return ids, nil
+}
+
+// AdvancePast advances the source, then drops the IDs up to id that this Buffer
+// holds or is fetching. It cannot reach those that another Buffer holds.
+func (b *Buffer) AdvancePast(ctx context.Context, name string, id int64) error {
+	s, err := b.stock(ctx, name)
+	if err != nil {
+		return request.Failed("idsource: advance", name, err)
+	}
+	if err := b.source.AdvancePast(ctx, name, id); err != nil {
+		return err
+	}
+	s.dropThrough(id)
+	return nil
+}
+
+// Unwrap returns the source behind the Buffer. The plugin looks there for a
+// Returner, Withholder or Spanner.
+func (b *Buffer) Unwrap() Source { return b.source }
+
+// Close cancels the fetches in flight, waits for them and discards the IDs that
+// are held. Later calls fail with ErrClosed. The source stays open.
+func (b *Buffer) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed.Store(true)
+	for _, s := range *b.stocks.Load() {
+		s.close()
+	}
+	b.fetches.Wait()
+	return nil
+}
+
+func (b *Buffer) fill(ctx context.Context, name string, ids []int64) error {
+	s, err := b.stock(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.fill(ctx, ids)
+}
+
+func (b *Buffer) stock(ctx context.Context, name string) (*stock, error) {
+	if err := request.Check(ctx, name); err != nil {
+		return nil, err
+	}
+	if b.source == nil {
+		return nil, errors.New("the Buffer's source is nil; give NewBuffer a Source")
+	}
+	if b.closed.Load() {
+		return nil, ErrClosed
+	}
+	if s := (*b.stocks.Load())[name]; s != nil {
+		return s, nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed.Load() {
+		return nil, ErrClosed
+	}
+	stocks := maps.Clone(*b.stocks.Load())
+	if stocks[name] == nil {
+		stocks[name] = newStock(b, name)
+		b.stocks.Store(&stocks)
+	}
+	return stocks[name], nil
+}

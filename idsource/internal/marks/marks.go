@@ -1,0 +1,28 @@
+// Package marks remembers how far sequences have got, so that a source notices
+// when its stored record goes back.
+package marks
+
+import "sync"
+
+// Highest holds a number per key that only rises. The zero value is ready.
+type Highest struct {
+	mu    sync.Mutex
+	byKey map[string]int64
+}
+
+// Of returns the mark of key, or 0.
+func (h *Highest) Of(key string) int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.byKey[key]
+}
+
+// Raise lifts the mark of key to id, unless it is higher already.
+func (h *Highest) Raise(key string, id int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byKey == nil {
+		h.byKey = map[string]int64{}
+	}
+	h.byKey[key] = max(h.byKey[key], id)
+}

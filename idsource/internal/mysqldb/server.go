@@ -1,0 +1,175 @@
+// Package mysqldb is what the sources that keep state in MySQL have in common:
+// connections of their own, retries, and checks of the tables they rely on.
+package mysqldb
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/sqlpool"
+)
+
+// Error numbers that MySQL and MariaDB share.
+const (
+	RecordChanged = 1020
+	DuplicateKey  = 1062
+	NoSuchTable   = 1146
+	Deadlock      = 1213
+)
+
+const (
+	poolSize    = 4
+	maxAttempts = 10
+)
+
+// The caller's DSN must not decide whether a value is clipped or a commit ends
+// the transaction. wait_timeout frees the locks of a client that has vanished;
+// it is longer than the pool keeps an idle connection.
+const sessionSetup = `SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
+	completion_type = 'NO_CHAIN', sql_safe_updates = 0, sql_select_limit = 18446744073709551615,
+	wait_timeout = LEAST(@@wait_timeout, 150)`
+
+// A Server is one database, reached outside the caller's pool and transactions.
+type Server struct {
+	pool    *sqlpool.Own
+	logger  *slog.Logger
+	checked atomic.Bool // whether durability has been looked at
+}
+
+// New returns a Server that dials as db does. A nil logger is slog's default.
+func New(db *sql.DB, logger *slog.Logger) (*Server, error) {
+	pool, err := sqlpool.NewOwn(db, poolSize, sessionSetup)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{pool: pool, logger: logger}, nil
+}
+
+// Close ends the Server's connections.
+func (s *Server) Close() error { return s.pool.Close() }
+
+// Logger returns where warnings go.
+func (s *Server) Logger() *slog.Logger { return cmp.Or(s.logger, slog.Default()) }
+
+// Do runs work on one connection. After a deadlock or a broken connection it
+// runs it again, so work must be harmless to repeat even if it took effect.
+func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
+	for attempt := 1; ; attempt++ {
+		err := s.once(ctx, work)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, sqlpool.ErrClosed):
+			return idsource.ErrClosed
+		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case attempt == maxAttempts || !transient(err):
+			return err
+		}
+		select {
+		case <-time.After(rand.N(time.Duration(attempt) * 2 * time.Millisecond)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (s *Server) once(ctx context.Context, work func(*sql.Conn) error) error {
+	db, err := s.pool.DB()
+	if err != nil {
+		return err
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	if err := work(conn); err != nil {
+		// Discarding the connection ends whatever transaction or lock work left.
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		return err
+	}
+	return conn.Close()
+}
+
+// Transact runs work between BEGIN and COMMIT, with the retries of Do. It avoids
+// sql.Tx, whose Commit ignores the context when the server stops answering.
+func (s *Server) Transact(ctx context.Context, work func(*sql.Conn) error) error {
+	return s.Do(ctx, func(conn *sql.Conn) error {
+		if _, err := conn.ExecContext(ctx, "BEGIN"); err != nil {
+			return err
+		}
+		if err := work(conn); err != nil {
+			return err
+		}
+		_, err := conn.ExecContext(ctx, "COMMIT")
+		return err
+	})
+}
+
+// Exec runs one statement, with the retries of Do.
+func (s *Server) Exec(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
+	err = s.Do(ctx, func(conn *sql.Conn) error {
+		result, err = conn.ExecContext(ctx, query, args...)
+		return err
+	})
+	return result, err
+}
+
+// Exclusively runs work while holding a server-wide lock named after subject
+// and the current database.
+func (s *Server) Exclusively(ctx context.Context, subject string, work func(*sql.Conn) error) error {
+	// Lock names have at most 64 characters. A clash only makes callers take turns.
+	const lock = "CONCAT('gormshard.id.', CRC32(CONCAT(DATABASE(), '.', ?)))"
+	return s.Do(ctx, func(conn *sql.Conn) error {
+		var got sql.NullBool
+		if err := conn.QueryRowContext(ctx, "SELECT GET_LOCK("+lock+", 50)", subject).Scan(&got); err != nil {
+			return err
+		}
+		if !got.Bool {
+			return fmt.Errorf("another client has been setting up %s for 50 seconds; look for it in SHOW PROCESSLIST", subject)
+		}
+		if err := work(conn); err != nil {
+			return err
+		}
+		_, err := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lock+")", subject)
+		return err
+	})
+}
+
+// Each runs a query and calls visit after scanning each row into dest.
+func Each(ctx context.Context, conn *sql.Conn, query string, args, dest []any, visit func()) error {
+	rows, err := conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		visit()
+	}
+	return rows.Err()
+}
+
+// Is reports whether err is a server error with one of the numbers.
+func Is(err error, numbers ...uint16) bool {
+	server, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && slices.Contains(numbers, server.Number)
+}
+
+func transient(err error) bool {
+	return Is(err, Deadlock, RecordChanged) || errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
+}

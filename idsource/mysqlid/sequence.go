@@ -1,0 +1,74 @@
+package mysqlid
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/idsource/internal/marks"
+	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
+	"github.com/gormshard/gormshard/internal/inuse"
+)
+
+// maxRepairs bounds the fight with a client that keeps resetting a sequence.
+const maxRepairs = 5
+
+// errLost reports that a sequence's record is missing or has gone back.
+var errLost = errors.New("its stored value keeps going missing or back; stop whatever resets it")
+
+// repairing runs work, and while that finds its record lost, runs repair and
+// tries again.
+func repairing(work, repair func() error) error {
+	for repairs := 0; ; repairs++ {
+		err := work()
+		if repairs == maxRepairs || !errors.Is(err, errLost) && !mysqldb.Is(err, mysqldb.NoSuchTable) {
+			return err
+		}
+		if err := repair(); err != nil && !mysqldb.Is(err, mysqldb.NoSuchTable) {
+			return err
+		}
+	}
+}
+
+// resumePoint returns the number above which a lost sequence goes on. No
+// connection may be held meanwhile: finding the highest ID reads every shard.
+func resumePoint(ctx context.Context, seen *marks.Highest, key string) (int64, error) {
+	highest, err := inuse.Highest(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("find the highest ID in use: %w", err)
+	}
+	return max(highest, seen.Of(key)), nil
+}
+
+func exhausted(table string, limit int64) error {
+	return fmt.Errorf("%w: table %s counts up to %d; widen its column if it is not BIGINT", idsource.ErrExhausted, table, limit)
+}
+
+// startValues are the lowest IDs of some names.
+type startValues map[string]int64
+
+func newStartValues(starts map[string]int64) (startValues, error) {
+	for name, start := range starts {
+		if start < 1 {
+			return nil, fmt.Errorf("the Start of %.80q is %d; IDs are positive", name, start)
+		}
+	}
+	return maps.Clone(starts), nil
+}
+
+// before returns the number that precedes the first ID of name.
+func (s startValues) before(name string) int64 { return max(s[name], 1) - 1 }
+
+// tableNames are the tables of the names that do not use the default one.
+type tableNames map[string]string
+
+func newTableNames(tables map[string]string) (tableNames, error) {
+	for _, table := range tables {
+		if err := mysqldb.CheckTableName(table); err != nil {
+			return nil, err
+		}
+	}
+	return maps.Clone(tables), nil
+}

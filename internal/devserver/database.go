@@ -6,8 +6,29 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 )
+
+// WithDatabase calls use with the DSN of a new database on MySQL or MariaDB,
+// which it installs and starts if it must. Afterwards it drops the database.
+func WithDatabase(ctx context.Context, log io.Writer, use func(dsn string) error) (err error) {
+	kind, err := installAnySQL(ctx, log)
+	if err != nil {
+		return err
+	}
+	server, err := Obtain(ctx, kind, &Options{Log: log})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Stop()) }()
+
+	name, err := server.CreateDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(server.DSN(name)), server.DropDatabase(context.WithoutCancel(ctx), name))
+}
 
 // CreateDatabase makes an empty database whose name starts with "gormshard_"
 // and is new, and returns the name.

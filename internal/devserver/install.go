@@ -49,9 +49,9 @@ func Install(ctx context.Context, kind Kind, log io.Writer) error {
 		kind.Product(), kind.Variable(), errors.Join(failures...))
 }
 
-// InstallAnySQL returns a kind of SQL server that is Available: one that the
+// installAnySQL returns a kind of SQL server that is Available: one that the
 // environment names, else one on this machine, else one that it installs.
-func InstallAnySQL(ctx context.Context, log io.Writer) (Kind, error) {
+func installAnySQL(ctx context.Context, log io.Writer) (Kind, error) {
 	kinds := []Kind{MySQL, MariaDB}
 	for _, kind := range kinds {
 		if isNamed(kind) {

@@ -1,0 +1,64 @@
+// Package fault holds the kinds of refusal that package shard exports, and
+// recognises the server's own errors.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// The kinds of refusal. Package shard documents them.
+var (
+	ErrNoKey         = errors.New("shard: no shard key")
+	ErrKeyChange     = errors.New("shard: the shard key cannot change")
+	ErrUnsupported   = errors.New("shard: not supported on a sharded table")
+	ErrLayoutChanged = errors.New("shard: the table's layout changed")
+)
+
+type refusal struct {
+	kind    error
+	message string
+}
+
+func (r *refusal) Error() string { return r.message }
+func (r *refusal) Unwrap() error { return r.kind }
+
+// New returns an error that matches kind and reads as the message alone.
+func New(kind error, format string, args ...any) error {
+	return &refusal{kind, "shard: " + fmt.Sprintf(format, args...)}
+}
+
+// Error numbers that MySQL and MariaDB share.
+const (
+	NullInNotNull      = 1048
+	UnknownColumn      = 1054
+	DuplicateKey       = 1062
+	NoSuchTable        = 1146
+	Deadlock           = 1213
+	SubqueryManyRows   = 1242
+	NotPreparable      = 1295
+	NoSuchSavepoint    = 1305
+	TooManyPrepared    = 1461
+	SnapshotOutOfDate  = 1020
+	TableDefChanged    = 1412
+	NeedsReprepare     = 1615
+	TruncateReferenced = 1701
+)
+
+// Server returns the server's error inside err, or nil.
+func Server(err error) *mysql.MySQLError {
+	if err == nil {
+		return nil
+	}
+	server, _ := errors.AsType[*mysql.MySQLError](err)
+	return server
+}
+
+// Is reports whether err is a server error with one of the numbers.
+func Is(err error, numbers ...uint16) bool {
+	server := Server(err)
+	return server != nil && slices.Contains(numbers, server.Number)
+}

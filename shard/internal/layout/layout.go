@@ -1,0 +1,182 @@
+// Package layout maps a key to its slot, a slot to its shard, and a shard to
+// its table. It does no I/O. Stored rows depend on every mapping here, so none
+// may ever change.
+package layout
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// MaxSlots bounds the slots of a table, and so its shards.
+const MaxSlots = 1024
+
+// MaxNameLength is the server's limit on an identifier, in characters.
+const MaxNameLength = 64
+
+// MainServer names the server that GORM was opened on.
+const MainServer = "main"
+
+// Rule says how a key becomes a slot.
+type Rule string
+
+// The rules.
+const (
+	Modulo Rule = "modulo" // key mod Slots
+	CRC32  Rule = "crc32"  // CRC-32 of the key as text, mod Slots
+)
+
+// Layout says where the rows of one logical table are. The JSON form is stored
+// in the catalog.
+type Layout struct {
+	Table      string   `json:"-"`
+	Key        string   `json:"key"`
+	TextKey    bool     `json:"text_key"`
+	Rule       Rule     `json:"rule"`
+	Slots      int      `json:"slots"`
+	Shards     int      `json:"shards"`
+	Generation int      `json:"generation"` // 1 for a table's first layout
+	On         []string `json:"on"`         // shard i is on On[i%len(On)]
+	ID         string   `json:"id"`         // the column that gets IDs; empty if none does
+	PlainIDs   bool     `json:"plain_ids"`  // IDs carry no slot
+	Floor      int64    `json:"floor"`      // IDs up to here are older than the shards
+}
+
+// SlotsFor returns the slot count for a table that starts with this many shards.
+func SlotsFor(shards int) int {
+	slots := shards
+	for slots > 0 && slots*2 <= MaxSlots {
+		slots *= 2
+	}
+	return slots
+}
+
+// Validate refuses a layout that cannot be routed by.
+func (l *Layout) Validate() error {
+	switch {
+	case l.Rule != Modulo && l.Rule != CRC32:
+		return fmt.Errorf("unknown rule %q", l.Rule)
+	case l.TextKey && l.Rule != CRC32:
+		return fmt.Errorf("rule %q cannot place a string key", l.Rule)
+	case l.Shards < 1 || l.Shards > l.Slots || l.Slots > MaxSlots:
+		return fmt.Errorf("%d shards over %d slots is out of range", l.Shards, l.Slots)
+	case l.Key == "" || l.Generation < 1 || l.Floor < 0 || len(l.On) == 0:
+		return fmt.Errorf("key, generation, floor or placement is missing")
+	}
+	return nil
+}
+
+// KeyedByID reports whether the ID is the shard key.
+func (l *Layout) KeyedByID() bool { return strings.EqualFold(l.Key, l.ID) }
+
+// IDsCarrySlot reports whether new IDs are built from the slot of their row's key.
+func (l *Layout) IDsCarrySlot() bool { return l.ID != "" && !l.KeyedByID() && !l.PlainIDs }
+
+// KeySlot returns the slot of all keys that equal value, if they share one.
+func (l *Layout) KeySlot(value driver.Value) (int, bool) {
+	if !l.TextKey {
+		key, ok := ParseInt(value)
+		return l.IntSlot(key), ok
+	}
+	switch v := value.(type) {
+	case string:
+		return l.textSlot(v), true
+	case []byte:
+		return l.textSlot(string(v)), true
+	}
+	return 0, false
+}
+
+// IntSlot returns the slot of an integer key.
+func (l *Layout) IntSlot(key Int) int {
+	if l.Rule == CRC32 {
+		return l.textSlot(key.String())
+	}
+	return key.mod(l.Slots)
+}
+
+// textSlot leaves out the padding that PAD SPACE collations and BINARY(n) add or ignore.
+func (l *Layout) textSlot(key string) int {
+	return int(crc32.ChecksumIEEE([]byte(strings.TrimRight(key, " \x00"))) % uint32(l.Slots))
+}
+
+// IDSlot returns the slot that an ID names, if it names one.
+func (l *Layout) IDSlot(id Int) (int, bool) {
+	if l.KeyedByID() {
+		return l.IntSlot(id), true
+	}
+	older := l.Floor > 0 && (id.Negative || id.Abs <= uint64(l.Floor))
+	return id.mod(l.Slots), l.IDsCarrySlot() && !older
+}
+
+// MakeID turns number n of the table's sequence into the ID of a row in slot.
+func (l *Layout) MakeID(n int64, slot int) (id int64, fits bool) {
+	if !l.IDsCarrySlot() {
+		return n, true
+	}
+	return n*int64(l.Slots) + int64(slot), n <= (math.MaxInt64-int64(slot))/int64(l.Slots)
+}
+
+// Number is the inverse of MakeID: every number above it makes IDs above id.
+func (l *Layout) Number(id int64) int64 {
+	if l.IDsCarrySlot() {
+		return id / int64(l.Slots)
+	}
+	return id
+}
+
+// Shard returns the shard that holds a slot.
+func (l *Layout) Shard(slot int) int { return slot % l.Shards }
+
+// Suffix is what a shard adds to the names of its table and constraints.
+func (l *Layout) Suffix(shard int) string {
+	digits := len(strconv.Itoa(l.Shards))
+	if l.Generation > 1 {
+		return fmt.Sprintf("_g%d_%0*d", l.Generation, digits, shard)
+	}
+	return fmt.Sprintf("_%0*d", digits, shard)
+}
+
+// Name returns the physical table of a shard.
+func (l *Layout) Name(shard int) string { return l.Table + l.Suffix(shard) }
+
+// Names returns the physical tables in the order of their shards.
+func (l *Layout) Names() []string {
+	names := make([]string, l.Shards)
+	for shard := range names {
+		names[shard] = l.Name(shard)
+	}
+	return names
+}
+
+// Placement is how a column's value decides its row's shard. Equal values in
+// columns of equal Placement are in shards of the same number.
+type Placement struct {
+	Rule          Rule
+	Text          bool
+	Slots, Shards int
+}
+
+// PlacementOf returns the Placement of a column that always names its row's shard.
+func (l *Layout) PlacementOf(column string) (Placement, bool) {
+	switch {
+	case strings.EqualFold(column, l.Key):
+		return Placement{l.Rule, l.TextKey, l.Slots, l.Shards}, true
+	case strings.EqualFold(column, l.ID) && l.IDsCarrySlot() && l.Floor == 0:
+		return Placement{Modulo, false, l.Slots, l.Shards}, true
+	}
+	return Placement{}, false
+}
+
+// Within reports whether shard i under p has all its values in shard i%q.Shards under q.
+func (p Placement) Within(q Placement) bool {
+	if q.Shards == 1 {
+		return true
+	}
+	evenly := p.Slots%p.Shards == 0 && q.Slots%q.Shards == 0
+	return p.Rule == q.Rule && p.Text == q.Text && p.Shards%q.Shards == 0 && (p.Slots == q.Slots || evenly)
+}

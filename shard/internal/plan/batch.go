@@ -1,0 +1,330 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Batch is the rows of an INSERT for one set of bound values.
+type Batch struct {
+	Rows     []Row
+	Conflict Conflict
+	// Route says which tables the statements written so far have touched.
+	Route *Route
+
+	run      *run
+	selected [][]driver.Value
+}
+
+// A Row is one row of a Batch.
+type Row struct {
+	ID layout.Int
+	// NeedsID is true if the caller gave none. Assign then completes the row.
+	NeedsID bool
+	// Roams is true if the ID names no shard, so that any other could hold it.
+	Roams bool
+	Shard int
+
+	slot int
+}
+
+// NeedsFreshColumns reports whether a stale list of columns would misplace values.
+func (p *Plan) NeedsFreshColumns() bool { return p.insert != nil && p.insert.unlisted }
+
+// Selection returns the query of an INSERT .. SELECT, or nil. As in the server,
+// it takes shared locks.
+func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Route, error) {
+	if p.insert.query.Empty() {
+		return nil, nil
+	}
+	r, err := p.newRun(args)
+	if err != nil {
+		return nil, err
+	}
+	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
+	query := p.insert.query
+	r.route.Steps = []Statement{r.statement(func() {
+		if r.emit(query); p.root != nil && !r.branched[p.root] && p.root.lock.Empty() && p.root.span.To == query.To {
+			r.write(r.rootLock)
+		}
+	})}
+	return r.route, r.err
+}
+
+// Batch reads the keys and IDs of an INSERT. selected is what its Selection gave.
+func (p *Plan) Batch(args []driver.NamedValue, selected [][]driver.Value, explain bool) (*Batch, error) {
+	r, err := p.newRun(args)
+	if err != nil {
+		return nil, err
+	}
+	r.explaining = explain
+	in := p.insert
+	b := &Batch{Conflict: in.conflict, Route: r.route, run: r, selected: selected, Rows: make([]Row, len(in.rows)+len(selected))}
+	for i := range b.Rows {
+		if err := b.read(i); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+// cell returns the value at a position of row i; DEFAULT counts as NULL.
+func (b *Batch) cell(i, at int, column string) (driver.Value, error) {
+	r := b.run
+	switch {
+	case at >= r.insert.width:
+		return nil, nil
+	case b.selected != nil:
+		return b.selected[i][at], nil
+	}
+	written := r.insert.rows[i][at]
+	if value, ok := r.operandAt(written); ok {
+		return value.value(r.args), nil
+	}
+	if written.To == written.From+1 && r.text.Is(written.From, "DEFAULT") {
+		return nil, nil
+	}
+	return nil, r.unsupported("%s is an expression, so the row's shard is unknown; bind its value", column)
+}
+
+func (b *Batch) read(i int) error {
+	r, row := b.run, &b.Rows[i]
+	in, l := r.insert, r.Target.Layout
+	if b.selected != nil && len(b.selected[i]) != in.width || b.selected == nil && len(in.rows[i]) != in.width {
+		return &mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: fmt.Sprintf("Column count doesn't match value count at row %d", i+1)}
+	}
+	if !l.KeyedByID() {
+		key, err := b.cell(i, in.keyAt, l.Key)
+		if err != nil {
+			return err
+		}
+		if row.slot, err = b.keySlot(key); err != nil {
+			return err
+		}
+		row.Shard = l.Shard(row.slot)
+		for _, newKey := range in.newKeys {
+			if slot, err := b.keySlot(newKey.value(r.args)); err != nil || slot != row.slot {
+				return r.moveRefusal(r.Target, l.Key, show(key)+" -> "+show(newKey.value(r.args)))
+			}
+		}
+	}
+	if l.ID == "" {
+		return nil
+	}
+	id, err := b.cell(i, in.idAt, l.ID)
+	if err != nil {
+		return err
+	}
+	return b.readID(row, id)
+}
+
+func (b *Batch) keySlot(key driver.Value) (int, error) {
+	r := b.run
+	l := r.Target.Layout
+	slot, valid := l.KeySlot(key)
+	switch {
+	case key == nil:
+		return 0, r.refusal(fault.ErrNoKey, "%s is NULL or missing, and it decides the row's shard; set it", l.Key)
+	case !valid || !r.Target.Column(l.Key).holds(key):
+		return 0, r.refusal(fault.ErrNoKey, "%s cannot hold %s exactly, so the row has no shard", l.Key, show(key))
+	}
+	return slot, nil
+}
+
+func (b *Batch) readID(row *Row, value driver.Value) error {
+	r := b.run
+	l := r.Target.Layout
+	id, valid := layout.ParseInt(value)
+	if row.NeedsID = value == nil || valid && id.Abs == 0; row.NeedsID {
+		return nil
+	}
+	if !valid || !r.Target.Column(l.ID).holds(value) {
+		return r.refusal(fault.ErrNoKey, "%s cannot hold the ID %s exactly", l.ID, show(value))
+	}
+	slot, named := l.IDSlot(id)
+	row.ID, row.Roams = id, !named && l.Shards > 1
+	switch {
+	case l.KeyedByID():
+		row.Shard = l.Shard(slot)
+	case !named || slot == row.slot:
+	case b.Conflict == Update || b.Conflict == Replace:
+		return r.refusal(fault.ErrKeyChange, "ID %s belongs with another %s, so the row would move to another shard; delete it and create it without an ID", id, l.Key)
+	default:
+		return r.unsupported("ID %s does not carry the slot of its %s (ID mod %d must be %d); leave it zero, or set Table.PlainIDs", id, l.Key, l.Slots, row.slot)
+	}
+	return nil
+}
+
+// Assign gives row i the ID made from number n of the table's sequence, unless it is above highest.
+func (b *Batch) Assign(i int, n, highest int64) error {
+	row, table := &b.Rows[i], b.run.Target
+	l := table.Layout
+	id, fits := l.MakeID(n, row.slot)
+	if highest = min(highest, table.Column(l.ID).MaxInt()); !fits || id > highest || n <= 0 {
+		hint := ""
+		if l.IDsCarrySlot() {
+			hint = fmt.Sprintf(" (an ID is its number times %d, plus a slot)", l.Slots)
+		}
+		return fmt.Errorf("shard: insert %s: number %d of the sequence%s does not fit %s, which holds 1 to %d; widen the field and the column", table.Name, n, hint, l.ID, highest)
+	}
+	row.ID, row.Roams = layout.Signed(id), !l.KeyedByID() && l.PlainIDs && l.Shards > 1
+	if l.KeyedByID() {
+		row.Shard = l.Shard(l.IntSlot(row.ID))
+	}
+	return nil
+}
+
+// CheckStored refuses an upsert of row i that gave another stored row its key.
+func (b *Batch) CheckStored(i int, stored layout.Int) error {
+	r := b.run
+	l := r.Target.Layout
+	if slot, named := l.IDSlot(stored); r.insert.takesKey && named && slot != b.Rows[i].slot {
+		return r.moveRefusal(r.Target, l.Key, "of row "+stored.String())
+	}
+	return nil
+}
+
+// ReportsID is true if the caller asks for the updated row's ID as the insert ID.
+func (b *Batch) ReportsID() bool { return b.run.insert.reportsID }
+
+// Form is a way of writing an INSERT.
+type Form uint8
+
+// The forms.
+const (
+	// AsWritten keeps the caller's handling of conflicts.
+	AsWritten Form = iota
+	// OnlyNew fails on any clash, so it cannot overwrite.
+	OnlyNew
+	// Telling is an upsert of one row that leaves the complement of the stored
+	// row's ID in LAST_INSERT_ID if it clashed. RETURNING gains that as a column.
+	Telling
+)
+
+// Statement writes the INSERT of some rows, which must share a shard.
+func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
+	r := b.run
+	in, shard := r.insert, b.Rows[rows[0]].Shard
+	r.written = r.Target.Physical(shard)
+	r.noteTable(r.Target, shard)
+	statement := r.framed(func() {
+		if form == OnlyNew {
+			r.write("INSERT")
+		} else {
+			r.emit(in.verb)
+		}
+		r.write(" INTO ", in.prefix, r.written, " (", in.columns, ") VALUES ")
+		for n, i := range rows {
+			if n > 0 {
+				r.write(",")
+			}
+			b.writeRow(i)
+		}
+		if form != OnlyNew && !in.updates.Empty() {
+			b.writeUpdates(form)
+		}
+		if !in.tail.Empty() {
+			r.write(" ")
+			if r.emit(in.tail); form == Telling {
+				r.write(",LAST_INSERT_ID()")
+			}
+		}
+	})
+	return statement, r.err
+}
+
+func (b *Batch) writeRow(i int) {
+	r := b.run
+	in, separator := r.insert, "("
+	for at := range max(in.width, in.idAt+1) {
+		r.write(separator)
+		switch separator = ","; {
+		case at == in.idAt:
+			r.bind(b.Rows[i].ID.Value())
+		case b.selected != nil:
+			r.bind(b.selected[i][at])
+		default:
+			r.emit(in.rows[i][at])
+		}
+	}
+	r.write(")")
+}
+
+func (b *Batch) writeUpdates(form Form) {
+	r := b.run
+	in := r.insert
+	if alias := r.text.Slice(in.alias); strings.HasSuffix(alias, ")") && in.idAt == in.width {
+		r.write(" ", strings.TrimSuffix(alias, ")"), ",_gs_id)")
+	} else {
+		r.write(" ", alias)
+	}
+	r.write(" ")
+	if r.emit(in.updates); form == Telling {
+		id := r.written + "." + sqltext.Quote(r.Target.Layout.ID)
+		r.write(",", id, "=", id, "+0*(LAST_INSERT_ID(~", id, ")>0)")
+	}
+}
+
+// Elsewhere writes a query for those of the rows' IDs that other shards hold.
+func (b *Batch) Elsewhere(rows []int, lock bool) (Statement, error) {
+	r := b.run
+	table := r.Target
+	id := sqltext.Quote(table.Layout.ID)
+	statement := r.statement(func() {
+		separator := ""
+		for shard := range table.Layout.Shards {
+			listed := false
+			for _, i := range rows {
+				switch {
+				case b.Rows[i].Shard == shard:
+					continue
+				case listed:
+					r.write(",")
+				default:
+					r.write(separator, "(SELECT ", id, " FROM ", r.inHome(table, shard), " WHERE ", id, " IN (")
+				}
+				r.bind(b.Rows[i].ID.Value())
+				listed, separator = true, " UNION ALL "
+			}
+			if listed && lock {
+				r.write(") LOCK IN SHARE MODE)")
+			} else if listed {
+				r.write("))")
+			}
+		}
+	})
+	return statement, r.err
+}
+
+// Holds writes a locking query that gives a row if row i's shard has its ID.
+func (b *Batch) Holds(i int) Statement {
+	r, row := b.run, b.Rows[i]
+	return r.statement(func() {
+		r.write("SELECT 1 FROM ", r.inHome(r.Target, row.Shard), " WHERE ", sqltext.Quote(r.Target.Layout.ID), " = ")
+		r.bind(row.ID.Value())
+		r.write(" LOCK IN SHARE MODE")
+	})
+}
+
+// Duplicate returns the error for row i, whose own ID another shard holds.
+func (b *Batch) Duplicate(i int) error {
+	r := b.run
+	if b.Conflict != Fail {
+		return r.refusal(fault.ErrKeyChange, "row %s is stored under another %s, in another shard; delete and create it instead", b.Rows[i].ID, r.Target.Layout.Key)
+	}
+	index := r.Target.Name + ".PRIMARY"
+	if r.env.MariaDB {
+		index = "PRIMARY"
+	}
+	return &mysql.MySQLError{
+		Number: fault.DuplicateKey, SQLState: [5]byte([]byte("23000")),
+		Message: fmt.Sprintf("Duplicate entry '%s' for key '%s'", b.Rows[i].ID, index),
+	}
+}

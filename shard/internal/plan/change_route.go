@@ -1,0 +1,227 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+func (r *run) routeChange() {
+	c, route := r.change, r.route
+	target := c.targets[0]
+	if !target.sharded() {
+		route.Steps = []Statement{r.framed(func() { r.emit(r.all()) })}
+		return
+	}
+	shards := r.place(target)
+	rereads := r.rereads()
+	r.checkTargets(shards)
+	if c.block.where.Empty() && c.block.limit == nil {
+		r.noteScan(target)
+	}
+	r.eachShard(target, shards, func(int) { r.addProbes() })
+
+	// Shard by shard, a LIMIT would count anew each time, and a subquery would
+	// see the changes made so far. So the rows are chosen first.
+	if len(shards) > 1 && (c.block.limit != nil || len(rereads) > 0 || c.block.volatileInside) {
+		if r.checkPick(rereads); r.err != nil {
+			return
+		}
+		r.rootLock = " FOR UPDATE"
+		pick := r.statement(func() {
+			r.emit(c.with)
+			r.write(" ")
+			r.branches(c.block, c.pick, r.limitOf(c.block), r.lock(c.block))
+		})
+		route.Pick, r.rootLock = &pick, ""
+	} else {
+		r.eachShard(target, shards, func(int) { route.Steps = append(route.Steps, r.framed(r.changeOneShard)) })
+	}
+	if len(rereads) > 0 || len(r.merged) > 0 {
+		r.eachShard(target, shards[:1], func(int) { route.Describe = r.describe(r.changeOneShard) })
+	}
+}
+
+// rereads returns the sources that read a written table outside the shard being written.
+func (r *run) rereads() []*source {
+	c := r.change
+	return slices.DeleteFunc(slices.Clone(r.sources), func(s *source) bool {
+		sameTable := slices.ContainsFunc(c.targets, func(t *source) bool { return t.table == s.table })
+		return !sameTable || slices.Contains(r.neighbours(s), c.targets[0])
+	})
+}
+
+// checkTargets refuses a statement that would change a row once per shard.
+func (r *run) checkTargets(shards []int) {
+	c := r.change
+	for _, t := range c.targets[1:] {
+		beside := t.sharded() && slices.Contains(r.neighbours(t), c.targets[0]) && !c.targets[0].nullable
+		if !beside && (len(shards) > 1 || r.spansShards(t)) {
+			r.fail(r.unsupported("%s does not sit on the same shard, so both cannot be written at once; write one table per statement, in a transaction", t.alias))
+		}
+	}
+	switch {
+	case len(shards) == 1:
+	case c.block.assigns:
+		r.fail(r.unsupported("a variable or row number would count shard by shard; select the IDs, then update by ID"))
+	case r.Returning && !c.order.Empty():
+		r.fail(r.unsupported("RETURNING cannot keep an order over several shards; select the rows FOR UPDATE, then delete them"))
+	}
+}
+
+func (r *run) checkPick(rereads []*source) {
+	c := r.change
+	// The second step of an UPDATE still evaluates its SET, its joins and any CTE of theirs.
+	setsRead := slices.ContainsFunc(rereads, func(s *source) bool {
+		return c.sets.Has(s.span.From) || c.with.Has(s.span.From) && strings.Contains(strings.ToUpper(r.text.Slice(c.sets)), "SELECT")
+	})
+	if c.pick == nil || len(c.targets) > 1 || !c.sets.Empty() && (len(c.block.sources) > 1 || setsRead) {
+		r.fail(r.unsupported("the statement reads rows that it changes in other shards; select the IDs and values first, then write by ID"))
+	}
+}
+
+func (r *run) changeOneShard() {
+	c := r.change
+	r.writeTarget(func() {
+		r.emit(c.head)
+		where := conditions{run: r}
+		where.andSpan(c.block.where)
+		r.guardMoves(&where)
+		if rest := (span{From: c.order.From, To: c.tail.To}); !rest.Empty() {
+			r.write(" ")
+			r.emit(rest)
+		}
+	})
+}
+
+func (r *run) writeTarget(body func()) {
+	if target := r.change.targets[0]; target.bare {
+		r.written = target.table.Physical(r.place(target)[0])
+	}
+	body()
+	r.written = ""
+}
+
+// Picked returns the statements that change the rows that Pick gave.
+func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
+	r := route.run
+	target := r.change.targets[0]
+	r.restrictTo(target, rows)
+	var steps []Statement
+	r.eachShard(target, r.place(target), func(int) {
+		steps = append(steps, r.framed(func() { r.writeTarget(r.changePicked) }))
+	})
+	return steps, r.err
+}
+
+func (r *run) changePicked() {
+	c, target := r.change, r.change.targets[0]
+	if len(c.block.sources) == 1 {
+		r.emit(c.head)
+	} else {
+		r.emit(c.verb)
+		r.write(" FROM ", target.prefix, target.table.Physical(r.place(target)[0]))
+	}
+	where := conditions{run: r}
+	where.and(func() { r.restriction(target) })
+	r.guardMoves(&where)
+	for _, rest := range []span{c.order, c.tail} {
+		r.write(" ")
+		r.emit(rest)
+	}
+}
+
+// stays reports whether the WHERE proves that a move leaves every row in place.
+// A key may change within its slot; an ID may not change at all.
+func (r *run) stays(m move) bool {
+	s, value := m.column.source, m.value.value(r.args)
+	l := s.table.Layout
+	if strings.EqualFold(m.column.name, l.ID) {
+		id, ok := layout.ParseInt(value)
+		return ok && s.filter.pins(!l.KeyedByID(), id, r.args)
+	}
+	slot, ok := l.KeySlot(value)
+	slots := s.filter.eval(l, r.args, l.Slots)
+	return ok && m.column.def.holds(value) && !slots.all &&
+		!slices.ContainsFunc(slots.members(l.Slots), func(other int) bool { return other != slot })
+}
+
+// keepsPlace writes the condition under which a move leaves a row in place.
+func (r *run) keepsPlace(m move) {
+	l, name, value := m.column.source.table.Layout, m.column.qualified(), m.value.value(r.args)
+	r.write(name, " IS NULL") // a row that an outer join made up
+	slot, valid := l.KeySlot(value)
+	switch id, isInt := layout.ParseInt(value); {
+	case strings.EqualFold(m.column.name, l.ID):
+		if isInt {
+			r.write(" OR ", name, " = ")
+			r.bind(id.Value())
+		}
+	case !valid || !m.column.def.holds(value):
+	case l.TextKey:
+		r.write(" OR ", name, " = ")
+		r.bind(value)
+	case l.Rule == layout.CRC32:
+		r.write(fmt.Sprintf(" OR CRC32(%s+0) MOD %d = ", name, l.Slots))
+		r.bind(int64(slot))
+	default:
+		r.write(fmt.Sprintf(" OR (%s MOD %d + %[2]d) MOD %[2]d = ", name, l.Slots))
+		r.bind(int64(slot))
+	}
+}
+
+// guardMoves keeps out a row that came to match after the probes, as it can at READ COMMITTED.
+func (r *run) guardMoves(where *conditions) {
+	for _, m := range r.change.moves {
+		if !r.stays(m) {
+			where.and(func() { r.keepsPlace(m) })
+		}
+	}
+}
+
+func (r *run) addProbes() {
+	c := r.change
+	for _, m := range c.moves {
+		if r.stays(m) {
+			continue
+		}
+		probe := r.statement(func() {
+			r.emit(c.with)
+			r.write(" SELECT ", m.column.qualified(), " FROM ")
+			r.emit(c.block.from)
+			where := conditions{run: r}
+			where.andSpan(c.block.where)
+			where.and(func() {
+				r.write("NOT (")
+				r.keepsPlace(m)
+				r.write(")")
+			})
+			r.write(" LIMIT 1 FOR UPDATE")
+		})
+		r.route.Probes = append(r.route.Probes, Probe{probe, func(found driver.Value) error {
+			return r.moveRefusal(m.column.source.table, m.column.name, show(found)+" -> "+show(m.value.value(r.args)))
+		}})
+	}
+}
+
+func (p *Plan) moveRefusal(t *Table, column, change string) error {
+	if strings.EqualFold(column, t.Layout.ID) {
+		return p.refusal(fault.ErrKeyChange, "%s %s would change the row's ID, which decides where it is found; delete and create it instead", column, change)
+	}
+	return p.refusal(fault.ErrKeyChange, "%s %s would move the row to another shard; delete and create it instead", column, change)
+}
+
+// show formats a key for an error message.
+func show(value driver.Value) string {
+	switch value.(type) {
+	case nil:
+		return "NULL"
+	case string, []byte:
+		return fmt.Sprintf("%.64q", value)
+	}
+	return fmt.Sprint(value)
+}

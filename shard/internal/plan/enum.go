@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A UNION turns ENUM and SET columns into strings. They then sort by their text
+// and count as 0 in arithmetic, so each use of one is classed here.
+
+type enumUse struct {
+	column   *column
+	ordering bool
+	numeric  bool      // the member's number may matter
+	compared []operand // it matters if one of these is not a string
+}
+
+// An ordering is an ORDER BY item that is an ENUM or SET column.
+type ordering struct {
+	span   span
+	column *column
+}
+
+var (
+	textAggregates = []string{"count", "min", "max", "group_concat", "json_arrayagg", "json_objectagg"}
+	textFunctions  = []string{"concat", "concat_ws", "upper", "lower", "length", "char_length", "coalesce", "ifnull",
+		"find_in_set", "grouping", "left", "right", "substring", "substr", "replace", "trim", "any_value"}
+)
+
+// useOfEnum returns nil unless c is an ENUM or SET whose type matters in n's place.
+func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
+	if !c.def.enumerated() {
+		return nil
+	}
+	var others []ast.ExprNode
+	numeric := false
+	switch parent := w.parent(1).(type) {
+	case nil:
+		numeric = w.in == inCondition || w.in == inHaving || w.in == inOther
+	case *ast.ByItem:
+		if _, ordered := w.parent(2).(*ast.OrderByClause); ordered {
+			return &enumUse{column: c, ordering: true}
+		}
+	case *ast.IsNullExpr, *ast.PatternLikeOrIlikeExpr, *ast.PatternRegexpExpr, *ast.SetCollationExpr:
+	case *ast.AggregateFuncExpr:
+		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.F))
+	case *ast.WindowFuncExpr:
+		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.Name))
+	case *ast.FuncCallExpr:
+		numeric = !slices.Contains(textFunctions, parent.FnName.L)
+	case *ast.BinaryOperationExpr:
+		numeric, others = !isComparison(parent.Op), []ast.ExprNode{parent.L, parent.R}
+	case *ast.PatternInExpr:
+		numeric, others = parent.Sel != nil, append([]ast.ExprNode{parent.Expr}, parent.List...)
+	case *ast.BetweenExpr:
+		others = []ast.ExprNode{parent.Expr, parent.Left, parent.Right}
+	default:
+		numeric = true
+	}
+	use := &enumUse{column: c, numeric: numeric}
+	for _, other := range others {
+		if value, ok := w.operandOf(other); ok {
+			use.compared = append(use.compared, value)
+		} else if unparenthesized(other) != n && !w.isTextColumn(other) {
+			use.numeric = true
+		}
+	}
+	if !use.numeric && len(use.compared) == 0 {
+		return nil
+	}
+	return use
+}
+
+func (w *walker) isTextColumn(expr ast.ExprNode) bool {
+	reference, ok := unparenthesized(expr).(*ast.ColumnNameExpr)
+	for in := w.scope; ok && in != nil; in = in.parent {
+		if c, settled := w.findColumn(in, nameOf(reference.Name.Table), nameOf(reference.Name.Name)); settled {
+			return c != nil && c.def != nil && c.def.Collation != ""
+		}
+	}
+	return false
+}
+
+func (a *analyzer) noteEnum(c *column, use *enumUse, written span) {
+	if use != nil && use.ordering {
+		a.noteOrdering(c, written)
+	} else if use != nil {
+		a.enumUses = append(a.enumUses, *use)
+	}
+}
+
+func (a *analyzer) noteOrdering(c *column, written span) {
+	if c != nil && c.def.enumerated() {
+		a.enumUses = append(a.enumUses, enumUse{column: c, ordering: true})
+		a.siteAt(written.From).ordering = &ordering{written, c}
+	}
+}
+
+// checkEnumUse refuses a use that a string in the column's place would change.
+func (r *run) checkEnumUse(use enumUse) {
+	r.route.RanksMembers = r.route.RanksMembers || use.ordering
+	numeric := use.numeric || slices.ContainsFunc(use.compared, func(o operand) bool {
+		switch o.value(r.args).(type) {
+		case nil, string, []byte:
+			return false
+		}
+		return true
+	})
+	if numeric {
+		r.fail(r.unsupported("%s is an ENUM or SET and may be used as a number after shards are merged; "+
+			"compare it with strings, or select %[1]s+0 in a derived table", use.column.name))
+	}
+}
+
+// degraded reports whether a column has come through a UNION of shards.
+func (r *run) degraded(c *column) bool {
+	for ; c != nil; c = c.origin {
+		if r.merged[c.source] || r.branched[c.source.query] {
+			return true
+		}
+	}
+	return false
+}
+
+// rank returns an expression that orders value as the column's type would.
+func rank(def *Column, value string) string {
+	// The server escapes the members with backslashes whatever the sql_mode.
+	definition, _ := sqltext.Scan(def.Type, sqltext.Mode{})
+	var terms []string
+	for i := range definition.Len() {
+		if definition.Kind(i) != sqltext.String {
+			continue
+		}
+		member := fmt.Sprintf("_utf8mb4 X'%x'", definition.Value(i))
+		if strings.HasPrefix(def.Type, "set") {
+			member = fmt.Sprintf("(FIND_IN_SET(%s,%s)>0)<<%d", member, value, len(terms))
+		}
+		terms = append(terms, member)
+	}
+	if strings.HasPrefix(def.Type, "set") {
+		return "(" + strings.Join(terms, "|") + ")"
+	}
+	return fmt.Sprintf("IF(%s IS NULL,NULL,FIELD(%[1]s,%s))", value, strings.Join(terms, ","))
+}

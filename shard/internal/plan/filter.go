@@ -1,0 +1,235 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// A filter says which slots can hold rows that pass a condition. nil means all.
+type filter struct {
+	kind   filterKind
+	byID   bool // the values are IDs, not keys
+	values []operand
+	parts  []*filter
+}
+
+type filterKind uint8
+
+const (
+	oneOf   filterKind = iota // the column equals one of values
+	sameAs                    // the column <=> values[0]
+	between                   // the column is from values[0] to values[1]
+	allOf
+	anyOf
+)
+
+// A valueList is an IN list on a key, from which each shard needs only its own part.
+type valueList struct {
+	span   span // with its parentheses
+	source *source
+	byID   bool
+	items  []span
+	values []operand
+}
+
+func placement(c *column) (layout.Placement, bool) {
+	if !c.source.sharded() {
+		return layout.Placement{}, false
+	}
+	return c.source.table.Layout.PlacementOf(c.name)
+}
+
+// route finds all that narrows the shards and rows of s.
+func (a *analyzer) route(s *source) {
+	l := s.table.Layout
+	var parts []*filter
+	for _, name := range slices.Compact([]string{strings.ToLower(l.Key), strings.ToLower(l.ID)}) {
+		own := s.column(name)
+		if own == nil {
+			continue
+		}
+		byID := !strings.EqualFold(name, l.Key)
+		for _, c := range a.equalColumns(own) {
+			builder := filterBuilder{analyzer: a, byID: map[*column]bool{c: byID}}
+			parts = append(parts, builder.allOf(a.conditions[c.source]))
+		}
+	}
+	// An OR can mix the key and the ID.
+	own := filterBuilder{analyzer: a, source: s, byID: map[*column]bool{s.column(l.ID): true}}
+	own.byID[s.column(l.Key)] = false
+	s.filter = combine(allOf, append(parts, own.allOf(a.conditions[s])))
+
+	for _, j := range a.joins[s] {
+		mine, placed := placement(j.own)
+		if theirs, ok := placement(j.other); ok && placed && mine == theirs {
+			s.beside = append(s.beside, j.other.source)
+		}
+		if j.other.source.table != nil && !j.other.def.enumerated() && !j.own.def.enumerated() {
+			s.feeds = append(s.feeds, j)
+		}
+	}
+}
+
+// equalColumns returns the other integer columns that joins make equal to c.
+func (a *analyzer) equalColumns(c *column) []*column {
+	equal := []*column{c}
+	for i := 0; i < len(equal) && c.def.Bits > 0; i++ {
+		for _, j := range a.joins[equal[i].source] {
+			if j.own == equal[i] && j.other.source.table != nil && j.other.def.Bits > 0 && !slices.Contains(equal, j.other) {
+				equal = append(equal, j.other)
+			}
+		}
+	}
+	return equal[1:]
+}
+
+// A filterBuilder turns conditions into a filter. Every condition that it
+// accepts fails for NULL, so it holds on the optional side of a join too.
+type filterBuilder struct {
+	*analyzer
+	byID   map[*column]bool // the columns to route by, and whether each holds IDs
+	source *source          // if set, IN lists are noted for cutting
+}
+
+func (f filterBuilder) routes(expr ast.ExprNode) (byID, ok bool) {
+	c := f.columnOf(expr)
+	byID, ok = f.byID[c]
+	return byID, ok && c != nil
+}
+
+func (f filterBuilder) build(expr ast.ExprNode) *filter {
+	switch e := unparenthesized(expr).(type) {
+	case *ast.BinaryOperationExpr:
+		switch e.Op {
+		case opcode.LogicAnd:
+			return f.allOf(flatten(e, e.Op, nil))
+		case opcode.LogicOr:
+			return f.anyOf(flatten(e, e.Op, nil))
+		case opcode.EQ:
+			return combine(allOf, []*filter{f.equality(oneOf, e.L, e.R), f.equality(oneOf, e.R, e.L)})
+		case opcode.NullEQ:
+			return combine(allOf, []*filter{f.equality(sameAs, e.L, e.R), f.equality(sameAs, e.R, e.L)})
+		}
+	case *ast.PatternInExpr:
+		if !e.Not && e.Sel == nil {
+			return f.list(e)
+		}
+	case *ast.BetweenExpr:
+		byID, routes := f.routes(e.Expr)
+		low, hasLow := f.operandOf(e.Left)
+		if high, hasHigh := f.operandOf(e.Right); routes && hasLow && hasHigh && !e.Not {
+			return &filter{kind: between, byID: byID, values: []operand{low, high}}
+		}
+	}
+	return nil
+}
+
+func flatten(expr ast.ExprNode, op opcode.Op, into []ast.ExprNode) []ast.ExprNode {
+	if e, ok := unparenthesized(expr).(*ast.BinaryOperationExpr); ok && e.Op == op {
+		return flatten(e.R, op, flatten(e.L, op, into))
+	}
+	return append(into, expr)
+}
+
+func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
+	var parts []*filter
+	lows, highs := map[bool]operand{}, map[bool]operand{}
+	for _, conjunct := range conjuncts {
+		parts = append(parts, f.build(conjunct))
+		e, ok := unparenthesized(conjunct).(*ast.BinaryOperationExpr)
+		if !ok || !slices.Contains([]opcode.Op{opcode.GE, opcode.GT, opcode.LE, opcode.LT}, e.Op) {
+			continue
+		}
+		name, value, isLow := e.L, e.R, e.Op == opcode.GE || e.Op == opcode.GT
+		if _, routes := f.routes(name); !routes {
+			name, value, isLow = value, name, !isLow
+		}
+		byID, routes := f.routes(name)
+		if bound, ok := f.operandOf(value); routes && ok && isLow {
+			lows[byID] = bound
+		} else if routes && ok {
+			highs[byID] = bound
+		}
+	}
+	for byID, low := range lows {
+		if high, ok := highs[byID]; ok {
+			parts = append(parts, &filter{kind: between, byID: byID, values: []operand{low, high}})
+		}
+	}
+	return combine(allOf, parts)
+}
+
+func (f filterBuilder) anyOf(alternatives []ast.ExprNode) *filter {
+	parts := make([]*filter, len(alternatives))
+	for i, alternative := range alternatives {
+		parts[i] = f.build(alternative)
+	}
+	if slices.Contains(parts, nil) {
+		return nil
+	}
+	return combine(anyOf, parts)
+}
+
+func combine(kind filterKind, parts []*filter) *filter {
+	switch parts = slices.DeleteFunc(parts, func(f *filter) bool { return f == nil }); len(parts) {
+	case 0:
+		return nil
+	case 1:
+		return parts[0]
+	}
+	return &filter{kind: kind, parts: parts}
+}
+
+// position finds the column to route by in a column or a row of columns. It
+// returns a function that picks the matching value from the other side.
+func (f filterBuilder) position(names ast.ExprNode) (pick func(ast.ExprNode) (operand, bool), byID bool) {
+	if byID, ok := f.routes(names); ok {
+		return f.operandOf, byID
+	}
+	row, _ := unparenthesized(names).(*ast.RowExpr)
+	for i := 0; row != nil && i < len(row.Values); i++ {
+		if isID, ok := f.routes(row.Values[i]); ok && (pick == nil || byID) {
+			byID, pick = isID, func(values ast.ExprNode) (operand, bool) {
+				if other, ok := unparenthesized(values).(*ast.RowExpr); ok && i < len(other.Values) {
+					return f.operandOf(other.Values[i])
+				}
+				return operand{}, false
+			}
+		}
+	}
+	return pick, byID
+}
+
+func (f filterBuilder) equality(kind filterKind, names, values ast.ExprNode) *filter {
+	if pick, byID := f.position(names); pick != nil {
+		if value, ok := pick(values); ok {
+			return &filter{kind: kind, byID: byID, values: []operand{value}}
+		}
+	}
+	return nil
+}
+
+func (f filterBuilder) list(e *ast.PatternInExpr) *filter {
+	pick, byID := f.position(e.Expr)
+	if pick == nil {
+		return nil
+	}
+	values := make([]operand, len(e.List))
+	for i, entry := range e.List {
+		var ok bool
+		if values[i], ok = pick(entry); !ok {
+			return nil
+		}
+	}
+	if open := f.start(e.List[0]) - 1; f.source != nil && len(values) > 1 && f.text.Is(open, "(") && f.text.Is(open-1, "IN") {
+		if items := f.text.List(f.text.Inside(open)); f.expect(len(items) == len(values)) {
+			f.siteAt(open).list = &valueList{span{From: open, To: f.text.After(open)}, f.source, byID, items, values}
+		}
+	}
+	return &filter{kind: oneOf, byID: byID, values: values}
+}

@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A block is one SELECT, or the rows that an UPDATE or DELETE chooses.
+type block struct {
+	span    span
+	options span // from SELECT up to the first field
+	from    span
+	where   span
+	lock    span
+	limit   *limit
+
+	sources []*source
+	nested  []*source // the sharded sources of its subqueries and derived tables
+
+	fields  []*item // with * expanded
+	groups  []*item
+	orders  []*item
+	having  *item
+	windows *item
+
+	distinct, rollup, aggregated, windowed bool
+	// correlated blocks refer to an enclosing one, so MariaDB cannot run them
+	// inside a derived table.
+	correlated bool
+	// opaque blocks have a part that is not understood well enough to be moved.
+	opaque bool
+	// assigns blocks depend on the order in which one statement visits all rows.
+	assigns bool
+	// ranked blocks give their rows by full-text score unless they say otherwise.
+	ranked bool
+	// rightUsing blocks have a RIGHT JOIN with USING, or a natural one.
+	rightUsing bool
+	// volatileInside blocks have a subquery that may answer differently each time.
+	volatileInside bool
+
+	renamed []*item // fields whose automatic name would show a physical table
+	split   *split  // nil if the block cannot be run as branches
+	leader  *leader
+	claim   *split // selects the rows' identities, for SKIP LOCKED
+}
+
+// A leader is the source whose first rows give a block's first rows, because
+// every other source is LEFT JOINed to it.
+type leader struct {
+	source *source
+	order  string // a total order
+}
+
+type limit struct {
+	span          span
+	count, offset operand
+}
+
+// A source is one entry of a FROM clause.
+type source struct {
+	block   *block
+	alias   string // what the statement calls it
+	table   *Table // nil for a derived table or a CTE
+	prefix  string // the database as written, with its dot
+	query   *block // of a derived table or CTE that is a single SELECT
+	columns []*column
+	// nullable sources are on the optional side of an outer join.
+	nullable bool
+	pushed   []span // conditions on this source alone
+
+	// The rest is for sharded tables.
+	index   int  // in Plan.sources
+	span    span // the name, alias and index hints
+	hints   span
+	bare    bool // cannot take an alias, so its qualifiers are renamed instead
+	filter  *filter
+	beside  []*source // its rows matter only in the shard of each of these
+	feeds   []join    // joins to filtered tables, which narrow it in turn
+	exposed string    // the select list of its union
+}
+
+func (s *source) sharded() bool { return s.table != nil && s.table.Layout != nil }
+
+func (s *source) column(name string) *column {
+	for _, c := range s.columns {
+		if strings.EqualFold(c.name, name) {
+			return c
+		}
+	}
+	return nil
+}
+
+// A column is a column of one source.
+type column struct {
+	name   string
+	source *source
+	def    *Column // nil for an expression of a derived table
+	origin *column // for a derived table, the column that it passes on
+}
+
+func (c *column) qualified() string {
+	return sqltext.Quote(c.source.alias) + "." + sqltext.Quote(c.name)
+}
+
+// A join says that rows of own's source matter only where own equals other.
+type join struct{ own, other *column }
+
+// An item is an expression of a select list, GROUP BY, HAVING or ORDER BY.
+type item struct {
+	span    span    // empty for a column that stands for *
+	column  *column // set if it is only a column
+	name    string  // of a field
+	named   bool    // the name does not come from the expression's text
+	field   *item   // the field that a position or an alias refers to
+	desc    bool
+	content content
+}
+
+// content is what an expression holds, as far as splitting it is concerned.
+type content struct {
+	leaves     []leaf
+	aggregates []*aggregate
+	sources    []*source // of its own block
+
+	windowed, volatile, subquery, outer bool
+	// tangled content cannot be evaluated apart from the block's own rows.
+	tangled bool
+	// setValued content has a correlated subquery that gives a set, not a value.
+	setValued bool
+}
+
+// A leaf is a part of an expression that needs the block's rows.
+type leaf struct {
+	span        span
+	column      *column // nil for a correlated subquery
+	field       *item   // set if it is a field's alias
+	inAggregate bool
+	enum        *enumUse
+}
+
+type aggregate struct {
+	span, args span
+	name       string
+	mergeable  bool
+}
+
+// A site is a place where the text that is sent can differ from the caller's.
+type site struct {
+	block    *block
+	source   *source
+	list     *valueList
+	ordering *ordering
+	database bool // the first part of database.table.column
+	target   bool // the name of the table being written, as a qualifier
+}
+
+func (p *Plan) siteAt(token int) *site {
+	if p.sites[token] == nil {
+		p.sites[token] = &site{}
+	}
+	return p.sites[token]
+}

@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// place returns the shards that s must read, in ascending order. There is
+// always one: even a query that can match no row needs a table.
+func (r *run) place(s *source) []int {
+	if fixed := r.states[s.index].fixed; fixed > 0 {
+		return []int{fixed - 1}
+	}
+	set := bitset{all: true}
+	for _, t := range r.neighbours(s) {
+		state := &r.states[t.index]
+		if state.fixed > 0 {
+			return []int{state.fixed - 1}
+		}
+		set.intersect(&state.shards)
+	}
+	if set.all && r.route.Everywhere == "" {
+		r.route.Everywhere = s.table.Name
+	}
+	shards := set.members(s.table.Layout.Shards)
+	if len(shards) == 0 {
+		shards = append(r.states[s.index].shards.members(s.table.Layout.Shards), 0)[:1]
+	}
+	if r.describing {
+		return shards[:1]
+	}
+	return shards
+}
+
+// neighbours returns s and all the sources that it sits beside, through any chain of joins.
+func (r *run) neighbours(s *source) []*source {
+	found := []*source{s}
+	for i := 0; i < len(found); i++ {
+		for _, t := range found[i].beside {
+			if !slices.Contains(found, t) {
+				found = append(found, t)
+			}
+		}
+	}
+	return found
+}
+
+// eachShard calls visit with s fixed to each of the shards in turn.
+func (r *run) eachShard(s *source, shards []int, visit func(i int)) {
+	state := &r.states[s.index]
+	before := state.fixed
+	for i := 0; i < len(shards) && r.err == nil; i++ {
+		state.fixed = shards[i] + 1
+		visit(i)
+	}
+	state.fixed = before
+}
+
+func (r *run) spansShards(s *source) bool { return s.sharded() && len(r.place(s)) > 1 }
+
+func (r *run) source(s *source) {
+	shards := r.place(s)
+	if len(shards) > 1 {
+		r.union(s, shards)
+		return
+	}
+	r.noteTable(s.table, shards[0])
+	if r.write(s.prefix, s.table.Physical(shards[0])); !s.bare || r.written == "" {
+		r.write(" AS ", sqltext.Quote(s.alias))
+	}
+	if !s.hints.Empty() {
+		r.write(" ", r.text.Slice(s.hints))
+	}
+}
+
+// A cutList holds the positions of an IN list's items, by the shard they can match in.
+type cutList struct {
+	byShard  map[int][]int
+	anywhere []int
+}
+
+// list writes the part of an IN list that concerns the shard at hand, if there is just one.
+func (r *run) list(list *valueList) bool {
+	shards := r.place(list.source)
+	if len(shards) > 1 {
+		return false
+	}
+	cut := r.lists[list]
+	if cut == nil {
+		cut = &cutList{byShard: map[int][]int{}}
+		l := list.source.table.Layout
+		for i, o := range list.values {
+			if slot, ok := slotOf(l, list.byID, o.value(r.args)); ok {
+				cut.byShard[l.Shard(slot)] = append(cut.byShard[l.Shard(slot)], i)
+			} else {
+				cut.anywhere = append(cut.anywhere, i)
+			}
+		}
+		mark(&r.lists, list, cut)
+	}
+	kept := slices.Concat(cut.byShard[shards[0]], cut.anywhere)
+	if len(kept) == 0 {
+		kept = []int{0} // a list cannot be empty, and this item matches nothing here
+	}
+	separator := "("
+	for _, i := range kept {
+		r.write(separator)
+		r.emit(list.items[i])
+		separator = ","
+	}
+	r.write(")")
+	return true
+}
+
+// mark makes a run's maps on first use; most statements need none.
+func mark[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}
+
+// restrictTo narrows s to rows that an identity split has given.
+func (r *run) restrictTo(s *source, rows [][]driver.Value) {
+	l, state := s.table.Layout, &r.states[s.index]
+	r.only, state.shards = map[int][][]driver.Value{}, bitset{}
+	seen := map[string]bool{}
+	for _, row := range rows {
+		slot, ok := l.KeySlot(row[0])
+		if !ok {
+			r.fail(r.unsupported("a stored %s is not a valid key", l.Key))
+		}
+		if id := Identity(row); !seen[id] {
+			seen[id], r.only[l.Shard(slot)] = true, append(r.only[l.Shard(slot)], row[1:])
+			state.shards.add(l.Shard(slot))
+		}
+	}
+}
+
+// restriction writes the condition that restrictTo set, for the shard at hand.
+func (r *run) restriction(s *source) {
+	rows := r.only[r.place(s)[0]]
+	if len(rows) == 0 {
+		r.write("FALSE")
+		return
+	}
+	separator := "("
+	for _, name := range s.table.Primary {
+		r.write(separator, sqltext.Quote(name))
+		separator = ","
+	}
+	r.write(") IN (")
+	for i, row := range rows {
+		if separator = "("; i > 0 {
+			separator = ",("
+		}
+		for _, value := range row {
+			r.write(separator)
+			r.bind(value)
+			separator = ","
+		}
+		r.write(")")
+	}
+	r.write(")")
+}

@@ -1,0 +1,156 @@
+// Package plan turns SQL text into the statements that the shards need, or
+// into a refusal. It does no I/O.
+//
+// Build analyses a text once. Route then picks shards from the bound values
+// and cuts the statements to send from the caller's own text.
+package plan
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+type span = sqltext.Span
+
+// Kind says how a Plan is run.
+type Kind uint8
+
+// The kinds of Plan.
+const (
+	Plain    Kind = iota // names no sharded table; send it as it is
+	Read                 // one statement that writes no sharded table; use Route
+	Change               // UPDATE or DELETE; use Route
+	Insert               // INSERT or REPLACE into a sharded table; use Batch
+	Truncate             // use Route
+)
+
+// Plan is an analysed statement. It is safe for concurrent use.
+type Plan struct {
+	Kind Kind
+	// Uses lists the tables whose columns the plan relies on.
+	Uses []*Table
+	// Target is the sharded table that is written, if there is one.
+	Target *Table
+	// Returning is true if a write gives rows.
+	Returning bool
+	// UsesClock is true if the statement reads the server's time.
+	UsesClock bool
+
+	env      Env
+	text     *sqltext.Text
+	subject  string    // the sharded table that a refusal names
+	sites    []*site   // by first token: where the text is not sent as written
+	sources  []*source // the references to sharded tables
+	enumUses []enumUse
+	isQuery  bool
+	root     *block // the statement's own block; nil for a UNION
+	change   *change
+	insert   *insert
+}
+
+// Build analyses a statement.
+func Build(sql string, env Env, tables Tables) (*Plan, error) {
+	text, problem := sqltext.Scan(sql, env.Mode)
+	named := slices.DeleteFunc(text.Tables(), func(ref sqltext.TableRef) bool {
+		return !env.AtHome(ref.Database) || !tables.Sharded(ref.Name)
+	})
+	if len(named) == 0 {
+		return &Plan{}, nil
+	}
+	p := &Plan{env: env, text: text, subject: named[0].Name}
+	if problem != nil {
+		return nil, p.unsupported("%v", problem)
+	}
+	p.sites = make([]*site, text.Len())
+	a := newAnalyzer(p, tables)
+	switch {
+	case text.FindWord(p.all(), ";") < text.Len():
+		a.refuse("send the statements one at a time")
+	case text.IsDML():
+		a.dml(named)
+	default:
+		a.utility(named[0])
+	}
+	if a.err != nil {
+		return nil, a.err
+	}
+	if len(p.sources) == 0 && p.Target == nil {
+		return &Plan{}, nil
+	}
+	return p, nil
+}
+
+func (a *analyzer) dml(named []sqltext.TableRef) {
+	statement, err := a.parse(named)
+	if err != nil {
+		a.refuse("the SQL could not be understood (%v); rewrite it, or name a physical table", err)
+		return
+	}
+	a.Kind = Read
+	switch s := statement.(type) {
+	case *ast.SelectStmt, *ast.SetOprStmt:
+		a.isQuery = true
+		a.rootQuery(s)
+	case *ast.InsertStmt:
+		a.insertStatement(s)
+	case *ast.UpdateStmt:
+		a.updateStatement(s)
+	case *ast.DeleteStmt:
+		a.deleteStatement(s)
+	case *ast.SetStmt, *ast.DoStmt:
+		a.walk(s, &scope{block: &block{}}, inOther)
+	default:
+		a.refuse("this kind of statement cannot be routed")
+	}
+	if a.err == nil {
+		a.finish()
+	}
+}
+
+// utility plans the few statements besides DML that have a meaning on shards.
+func (a *analyzer) utility(ref sqltext.TableRef) {
+	text := a.text
+	last := ref.At == text.Len()-1
+	switch {
+	case text.Is(0, "TRUNCATE") && last:
+		a.Kind, a.Target = Truncate, a.describe(ref.Database, ref.Name)
+	case text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && last && ref.At <= 3 && !text.Is(1, "TABLE"),
+		text.Is(0, "SHOW") && (text.Is(1, "COLUMNS", "FIELDS") || text.Is(2, "COLUMNS", "FIELDS")) && !text.Is(ref.At+1, "FROM", "IN"):
+		a.Kind, a.Target = Read, a.describe(ref.Database, ref.Name)
+		a.siteAt(ref.At).target = true
+	case text.Is(0, "EXPLAIN", "DESC", "DESCRIBE"):
+		a.refuse("EXPLAIN the physical SQL, which shard.Explain gives")
+	default:
+		a.refuse("%s cannot be routed; change the schema through db.Migrator(), or name the physical tables", strings.ToUpper(text.Token(0)))
+	}
+}
+
+func (p *Plan) all() span { return span{From: 0, To: p.text.Len()} }
+
+// refusal returns an error that says which statement, on which table, failed.
+func (p *Plan) refusal(kind error, format string, args ...any) error {
+	verb := strings.ToLower(p.text.Token(p.text.Verb()))
+	table := p.subject
+	if p.Target != nil {
+		table = p.Target.Name
+	}
+	return fault.New(kind, "%s %s: %s", cmp.Or(verb, "query"), table, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) unsupported(format string, args ...any) error {
+	return p.refusal(fault.ErrUnsupported, format, args...)
+}
+
+// Statement is SQL for physical tables, with its values.
+type Statement struct {
+	SQL  string
+	Args []driver.NamedValue
+}

@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Route is what a Plan comes to for one set of bound values. The parts are
+// run in the order of the fields; a write runs them in one transaction.
+type Route struct {
+	// Describe is the statement on one shard of each table. For a query it gives
+	// no rows, but the column names, types and errors that one table would give.
+	// For a write it is only prepared, for its errors.
+	Describe *Statement
+	// Columns names the columns that * was expanded to; others are empty.
+	Columns []string
+	// Claim, if set, can replace Steps inside a transaction.
+	Claim *Claim
+	// Probes must find no row.
+	Probes []Probe
+	// Pick finds the rows to change; Picked then gives the Steps.
+	Pick  *Statement
+	Steps []Statement
+
+	// Everywhere names a table whose shards no key narrows, if there is one.
+	Everywhere string
+	// RanksMembers is true if an order relies on the members of an ENUM or SET.
+	RanksMembers bool
+	// Tables and Scans are set when explaining: the physical tables, and the
+	// logical ones of which every row is read.
+	Tables, Scans []string
+
+	run *run
+}
+
+// A Probe looks for a row that makes a statement wrong.
+type Probe struct {
+	Statement
+	// Refusal gives the error for the first column of a row that was found.
+	Refusal func(found driver.Value) error
+}
+
+// Route picks the shards and writes the statements.
+func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
+	r, err := p.newRun(args)
+	if err != nil {
+		return nil, err
+	}
+	r.explaining, r.route.run = explain, r
+	switch p.Kind {
+	case Change:
+		r.routeChange()
+	case Truncate:
+		r.route.Everywhere = p.Target.Name
+		for shard := range p.Target.Layout.Shards {
+			r.noteTable(p.Target, shard)
+			r.route.Steps = append(r.route.Steps, Statement{SQL: "DELETE FROM " + r.inHome(p.Target, shard)})
+		}
+	default:
+		r.routeRead()
+	}
+	return r.route, r.err
+}
+
+// inHome names a shard for a statement whose own qualifier is not kept.
+func (r *run) inHome(t *Table, shard int) string {
+	if r.env.AtHome("") {
+		return t.Physical(shard)
+	}
+	return sqltext.Quote(r.env.Home) + "." + t.Physical(shard)
+}
+
+func (r *run) routeRead() {
+	if r.Target != nil {
+		r.written = r.Target.Physical(0)
+		r.noteTable(r.Target, 0)
+	}
+	r.route.Steps = []Statement{r.framed(func() { r.emit(r.all()) })}
+	if !r.isQuery || len(r.merged)+len(r.branched) == 0 {
+		return
+	}
+	r.route.Describe = r.describe(func() {
+		r.emit(span{From: 0, To: r.closingAt()})
+		r.write(" LIMIT 0")
+	})
+	if b := r.root; r.branched[b] {
+		r.route.Columns = make([]string, len(b.fields))
+		for i, field := range b.fields {
+			if field.span.Empty() {
+				r.route.Columns[i] = field.name
+			}
+		}
+		if b.claim != nil {
+			if rows, known := r.rowsNeeded(b); known && rows <= MaxHeldRows {
+				r.route.Claim = &Claim{Rows: int(rows), plan: r.Plan, args: r.args}
+			}
+		}
+	}
+}
+
+func (r *run) describe(body func()) *Statement {
+	merged, branched, explaining := r.merged, r.branched, r.explaining
+	r.describing, r.merged, r.branched, r.explaining = true, nil, nil, false
+	statement := r.statement(body)
+	r.describing, r.merged, r.branched, r.explaining = false, merged, branched, explaining
+	return &statement
+}
+
+// closingAt returns where the statement's own LIMIT or locking clause starts.
+func (r *run) closingAt() int {
+	text := r.text
+	at := text.Len()
+	for i := 0; i < text.Len(); i = text.After(i) {
+		switch {
+		case text.Is(i, "UNION", "EXCEPT", "INTERSECT"):
+			at = text.Len()
+		case text.Is(i, "LIMIT", "LOCK", "FETCH"), text.Is(i, "FOR") && text.Is(i+1, "UPDATE", "SHARE"):
+			at = min(at, i)
+		}
+	}
+	return at
+}
+
+func (r *run) noteTable(t *Table, shard int) {
+	if r.explaining && !slices.Contains(r.route.Tables, t.Layout.Name(shard)) {
+		r.route.Tables = append(r.route.Tables, t.Layout.Name(shard))
+	}
+}
+
+func (r *run) noteScan(s *source) {
+	if r.explaining && !slices.Contains(r.route.Scans, s.table.Name) {
+		r.route.Scans = append(r.route.Scans, s.table.Name)
+	}
+}
+
+// MaxHeldRows bounds the rows that are held between the steps of one statement.
+const MaxHeldRows = 1_000_000
+
+// Identity returns text that is the same for equal rows of one query.
+func Identity(row []driver.Value) string { return fmt.Sprintf("%#v", row) }

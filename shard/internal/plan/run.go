@@ -1,0 +1,234 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+const (
+	maxPlaceholders = 65535 // the protocol's limit for one statement
+	// MaxRoutedBytes bounds a statement that is sent: the default max_allowed_packet of MySQL.
+	MaxRoutedBytes = 64 << 20
+)
+
+// inlining says which bound values are written as literals, as they must be
+// when the branches together have more placeholders than the protocol allows.
+type inlining uint8
+
+const (
+	inlineNothing inlining = iota
+	inlineIntegers
+	inlineStrings // too, in hexadecimal
+)
+
+// A run writes the statements for one set of bound values.
+type run struct {
+	*Plan
+	args  []driver.NamedValue
+	route *Route
+	err   error
+
+	out    strings.Builder
+	bound  []driver.NamedValue
+	inline inlining
+
+	states []sourceState // by source index
+	// What has gone through a UNION so far.
+	merged   map[*source]bool
+	branched map[*block]bool
+	lists    map[*valueList]*cutList
+
+	explaining bool
+	describing bool   // read one shard of each table, for the shape of the result
+	written    string // the physical table being written, if its qualifiers are renamed
+	rootLock   string // for the root block, if it has no locking clause
+	only       map[int][][]driver.Value
+}
+
+type sourceState struct {
+	shards bitset // that its own filter passes
+	fixed  int    // while one of its shards is being written: that shard + 1
+}
+
+func (p *Plan) newRun(args []driver.NamedValue) (*run, error) {
+	if len(args) != p.text.Params {
+		return nil, fmt.Errorf("sql: expected %d arguments, got %d", p.text.Params, len(args))
+	}
+	if slices.ContainsFunc(args, func(arg driver.NamedValue) bool { return arg.Name != "" }) {
+		return nil, p.unsupported("the driver has no named parameters; use ?")
+	}
+	r := &run{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
+	for i, s := range p.sources {
+		r.states[i].shards = s.filter.eval(s.table.Layout, args, s.table.Layout.Shards)
+	}
+	return r, nil
+}
+
+func (r *run) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// statement returns what body writes. It calls body again if the first pass
+// shows that enumerations need ranking or values inlining.
+func (r *run) statement(body func()) Statement {
+	r.inline = inlineNothing
+	for {
+		r.out.Reset()
+		r.out.Grow(min(len(r.text.SQL), 4096) + 32)
+		r.bound = make([]driver.NamedValue, 0, min(len(r.args), 64)+1)
+		known := len(r.merged) + len(r.branched)
+		body()
+		switch {
+		case r.err != nil:
+			return Statement{}
+		case len(r.merged)+len(r.branched) > known && r.checkEnumUses():
+		case len(r.bound) > maxPlaceholders && r.inline < inlineStrings:
+			r.inline++
+		default:
+			return Statement{SQL: r.out.String(), Args: r.bound}
+		}
+	}
+}
+
+// checkEnumUses reports whether an ordering must be written anew.
+func (r *run) checkEnumUses() (again bool) {
+	for _, use := range r.enumUses {
+		if r.degraded(use.column) {
+			r.checkEnumUse(use)
+			again = again || use.ordering
+		}
+	}
+	return again
+}
+
+func (r *run) write(texts ...string) {
+	for _, text := range texts {
+		r.out.WriteString(text)
+	}
+	if r.out.Len() > MaxRoutedBytes && r.err == nil {
+		r.fail(r.unsupported("over all its shards the statement is past the limit of %d MiB; narrow it by the key, or send less at once", MaxRoutedBytes>>20))
+	}
+}
+
+func (r *run) bind(value driver.Value) {
+	if r.inline != inlineNothing {
+		switch v := value.(type) {
+		case int64, uint64:
+			r.write(" ", fmt.Sprint(v), " ")
+			return
+		case string:
+			if r.inline == inlineStrings && utf8.ValidString(v) {
+				r.write(fmt.Sprintf(" _%s X'%x' ", r.env.Charset, v))
+				return
+			}
+		}
+	}
+	r.out.WriteByte('?')
+	r.bound = append(r.bound, driver.NamedValue{Ordinal: len(r.bound) + 1, Value: value})
+}
+
+// emit writes a part of the caller's text, with each site in it resolved.
+func (r *run) emit(s span) {
+	if s.Empty() {
+		return
+	}
+	text := r.text
+	copied := text.Start(s.From)
+	for i := s.From; i < s.To && r.err == nil; {
+		at, isParam := r.sites[i], text.Kind(i) == sqltext.Param
+		if at == nil && !isParam {
+			i++
+			continue
+		}
+		r.write(text.SQL[copied:text.Start(i)])
+		next := i + 1
+		if isParam {
+			r.bind(r.args[text.Ordinal(i)].Value)
+		} else {
+			next = r.resolve(at, i)
+		}
+		copied, i = text.End(next-1), next
+	}
+	r.write(text.SQL[copied:max(copied, text.End(s.To-1))])
+}
+
+// resolve writes the site at token i and returns the token after it.
+func (r *run) resolve(at *site, i int) int {
+	switch {
+	case at.block != nil:
+		return r.block(at.block)
+	case at.source != nil:
+		r.source(at.source)
+		return at.source.span.To
+	case at.list != nil && r.list(at.list):
+		return at.list.span.To
+	case at.ordering != nil && r.degraded(at.ordering.column):
+		r.write(rank(at.ordering.column.def, at.ordering.column.qualified()))
+		return at.ordering.span.To
+	case at.database:
+		return i + 2
+	case at.target && r.written != "":
+		r.write(r.written)
+	default:
+		r.write(r.text.Token(i))
+	}
+	return i + 1
+}
+
+func (r *run) piece(p piece) {
+	for _, part := range p {
+		r.write(part.text)
+		r.emit(part.span)
+	}
+}
+
+func (r *run) pieces(keyword string, list []piece) {
+	for i, p := range list {
+		if i == 0 {
+			r.write(keyword)
+		} else {
+			r.write(",")
+		}
+		r.piece(p)
+	}
+}
+
+// framed writes body between the comments that surround the statement.
+func (r *run) framed(body func()) Statement {
+	return r.statement(func() {
+		text := r.text
+		r.write(text.SQL[:text.Start(0)])
+		body()
+		r.write(text.SQL[text.End(text.Len()-1):])
+	})
+}
+
+// conditions joins the conditions of one WHERE.
+type conditions struct {
+	*run
+	started bool
+}
+
+func (c *conditions) and(write func()) {
+	if c.started {
+		c.write(" AND (")
+	} else {
+		c.write(" WHERE (")
+	}
+	c.started = true
+	write()
+	c.write(")")
+}
+
+func (c *conditions) andSpan(s span) {
+	if !s.Empty() {
+		c.and(func() { c.emit(s) })
+	}
+}

@@ -1,0 +1,412 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A split is a SELECT in two levels:
+//
+//	SELECT fields FROM (SELECT atoms FROM .. WHERE .. UNION ALL ..) GROUP BY .. ORDER BY ..
+//
+// Atoms are evaluated beside the physical tables, with the columns' true types.
+// The server itself then groups, sorts and limits them.
+type split struct {
+	atoms []piece
+	// What each branch does to cut its rows early.
+	distinct    bool
+	innerGroups []string
+	innerOrder  []string
+	topN        bool
+
+	fields, groups, orders []piece
+	having, windows        piece
+	enumUses               []enumUse // of the outer level
+}
+
+// A piece is SQL made of new text and of the caller's own.
+type piece []part
+
+type part struct {
+	text string
+	span span
+}
+
+func textPiece(text string) piece { return piece{{text: text}} }
+
+func (p piece) within(before, after string) piece {
+	return slices.Concat(textPiece(before), p, textPiece(after))
+}
+
+const branchesAlias = "_gs"
+
+func atomName(atom int) string { return "_gs" + strconv.Itoa(atom) }
+
+func atomRef(atom int) string { return branchesAlias + "." + atomName(atom) }
+
+// planBranches prepares the ways in which b can read several shards.
+func (a *analyzer) planBranches(b *block) {
+	if b.correlated || b.opaque || b.span.Empty() {
+		return
+	}
+	orders := b.orders
+	if len(orders) == 0 && (b == a.root || b.limit != nil || b.aggregated && a.env.MariaDB) {
+		orders = a.naturalOrder(b)
+	}
+	if b.leader = a.findLeader(b, orders); b.leader != nil {
+		orders = totalOrder(orders, b.leader.source)
+	}
+	b.split = a.newSplit(b, b.fields, orders)
+	if b == a.root && a.isQuery && b.span.To == a.text.Len() && len(b.sources) == 1 && b.split != nil && b.split.topN && !b.distinct && a.text.FindWord(b.lock, "SKIP") < b.lock.To {
+		b.claim = a.identitySplit(b, b.sources[0])
+	}
+}
+
+// naturalOrder is the order that one table would most likely give without an
+// ORDER BY. SQL promises none, but programs page and compare by it.
+func (a *analyzer) naturalOrder(b *block) []*item {
+	switch {
+	case b.rollup || b.windowed || b.distinct && (!b.aggregated || !a.env.MariaDB):
+		return nil
+	case b.aggregated:
+		return b.groups
+	}
+	return totalOrder(nil, b.sources[0])
+}
+
+// totalOrder breaks the ties of an order by the primary key of s.
+func totalOrder(orders []*item, s *source) []*item {
+	if s.table == nil {
+		return orders
+	}
+	for _, name := range s.table.Primary {
+		if c := s.column(name); !slices.ContainsFunc(orders, func(it *item) bool { return it.column == c }) {
+			tie := columnItem(c)
+			tie.desc = len(orders) > 0 && orders[len(orders)-1].desc
+			orders = append(slices.Clip(orders), tie)
+		}
+	}
+	return orders
+}
+
+func (a *analyzer) findLeader(b *block, orders []*item) *leader {
+	required := slices.DeleteFunc(slices.Clone(b.sources), func(s *source) bool { return s.nullable })
+	if len(b.sources) < 2 || len(required) != 1 || !a.limitsRows(b) || b.distinct || a.loose[b] {
+		return nil
+	}
+	s := required[0]
+	if s.table == nil || len(s.table.Primary) == 0 {
+		return nil
+	}
+	var order []string
+	for _, it := range totalOrder(orders, s) {
+		if it.column == nil || it.column.source != s {
+			return nil
+		}
+		order = append(order, it.column.qualified()+direction(it))
+	}
+	return &leader{s, strings.Join(order, ",")}
+}
+
+// limitsRows reports whether b's LIMIT counts the rows that its WHERE passes.
+func (a *analyzer) limitsRows(b *block) bool {
+	return b.limit != nil && !b.aggregated && !b.windowed && b.having == nil &&
+		a.text.FindWord(b.options, "SQL_CALC_FOUND_ROWS") == b.options.To
+}
+
+func direction(it *item) string {
+	if it.desc {
+		return " DESC"
+	}
+	return ""
+}
+
+// identitySplit selects the key and the primary key of the rows that b chooses from s.
+func (a *analyzer) identitySplit(b *block, s *source) *split {
+	if len(s.table.Primary) == 0 || b.opaque {
+		return nil
+	}
+	fields := []*item{columnItem(s.column(s.table.Layout.Key))}
+	for _, name := range s.table.Primary {
+		fields = append(fields, columnItem(s.column(name)))
+	}
+	return a.newSplit(b, fields, totalOrder(b.orders, s))
+}
+
+type splitter struct {
+	*analyzer
+	*split
+	block    *block
+	selected []*item
+	partial  bool // the branches aggregate, and the outer level merges
+	failed   bool
+
+	byColumn   map[*column]int
+	byText     map[string]int
+	grouped    map[int]bool
+	fieldAtoms map[int]int // the position of the field that is just this atom
+}
+
+// newSplit returns nil for a block whose parts cannot be divided between the levels.
+func (a *analyzer) newSplit(b *block, fields, orders []*item) *split {
+	s := &splitter{
+		analyzer: a, split: &split{}, block: b, selected: fields,
+		byColumn: map[*column]int{}, byText: map[string]int{}, grouped: map[int]bool{}, fieldAtoms: map[int]int{},
+	}
+	s.partial = s.canMerge(slices.Concat(fields, orders, []*item{b.having, b.windows}))
+	s.addGroups()
+	s.addFields()
+	if b.having != nil {
+		s.having = s.withLeaves(b.having, true)
+	}
+	if b.windows != nil {
+		s.windows = s.withLeaves(b.windows, false)
+	}
+	s.addOrders(orders)
+	if s.failed {
+		return nil
+	}
+	return s.split
+}
+
+func (s *splitter) canMerge(items []*item) bool {
+	if !s.block.aggregated || s.block.windows != nil {
+		return false
+	}
+	for _, it := range slices.DeleteFunc(items, func(it *item) bool { return it == nil }) {
+		if slices.ContainsFunc(it.content.aggregates, func(g *aggregate) bool { return !g.mergeable }) {
+			return false
+		}
+		// Without GROUP BY an empty shard would offer NULL for a bare column.
+		if len(s.block.groups) == 0 && slices.ContainsFunc(it.content.leaves, func(l leaf) bool { return !l.inAggregate && l.field == nil }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (it *item) target() *item {
+	if it.field != nil {
+		return it.field
+	}
+	return it
+}
+
+// perRow reports whether a branch can evaluate the item.
+func (it *item) perRow() bool {
+	return len(it.content.aggregates) == 0 && !it.content.windowed &&
+		!slices.ContainsFunc(it.content.leaves, func(l leaf) bool { return l.field != nil })
+}
+
+func (it *item) constant() bool {
+	return it.perRow() && len(it.content.leaves) == 0 && !it.content.tangled
+}
+
+// identity is the same for expressions that surely have the same value.
+func (s *splitter) identity(it *item) string {
+	var key strings.Builder
+	for i := it.span.From; i < it.span.To; i++ {
+		switch kind := s.text.Kind(i); {
+		case kind == sqltext.Param || it.content.volatile:
+			return strconv.Itoa(it.span.From)
+		case kind == sqltext.Word:
+			key.WriteString(" " + strings.ToLower(s.text.Token(i)))
+		default:
+			key.WriteString(" " + s.text.Token(i))
+		}
+	}
+	return key.String()
+}
+
+func (s *splitter) known(it *item) (atom int, ok bool) {
+	if it.column != nil {
+		atom, ok = s.byColumn[it.column]
+	} else {
+		atom, ok = s.byText[s.identity(it)]
+	}
+	return atom, ok
+}
+
+func (s *splitter) atom(it *item, isGroup bool) int {
+	if atom, ok := s.known(it); ok {
+		return atom
+	}
+	value := piece{{span: it.span}}
+	if it.column != nil {
+		value, s.byColumn[it.column] = textPiece(it.column.qualified()), len(s.atoms)
+	} else {
+		s.byText[s.identity(it)] = len(s.atoms)
+	}
+	if s.partial && !isGroup {
+		value = value.within(s.anyValue()+"(", ")")
+	}
+	s.atoms = append(s.atoms, value)
+	return len(s.atoms) - 1
+}
+
+// anyValue names the function that exempts a column from ONLY_FULL_GROUP_BY,
+// which cannot see through a UNION that a column depends on the group.
+func (s *splitter) anyValue() string {
+	switch {
+	case !s.env.FullGroupBy:
+		return ""
+	case s.env.MariaDB:
+		return "MIN"
+	}
+	return "ANY_VALUE"
+}
+
+// outer returns how the outer level refers to an atom outside an aggregate.
+func (s *splitter) outer(atom int) string {
+	if !s.block.aggregated || s.grouped[atom] {
+		return atomRef(atom)
+	}
+	s.failed = s.failed || s.block.rollup
+	return s.anyValue() + "(" + atomRef(atom) + ")"
+}
+
+func (s *splitter) addGroups() {
+	for _, group := range s.block.groups {
+		it := group.target()
+		s.failed = s.failed || !it.perRow()
+		atom := s.atom(it, true)
+		s.grouped[atom], s.groups = true, append(s.groups, textPiece(atomRef(atom)))
+		if s.partial {
+			s.innerGroups = append(s.innerGroups, strconv.Itoa(atom+1))
+		}
+		// MariaDB gives a ROLLUP in the order of its groups, and allows no ORDER BY.
+		if s.block.rollup && s.env.MariaDB && it.column != nil && it.column.def.enumerated() {
+			s.split.enumUses = append(s.split.enumUses, enumUse{column: it.column, numeric: true})
+		}
+	}
+}
+
+// value returns an item as the outer level computes it, and its atom or -1.
+func (s *splitter) value(it *item, mayAddAtom bool) (piece, int) {
+	atom, known := s.known(it)
+	switch {
+	case known && it.perRow():
+	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup:
+		atom = s.atom(it, false)
+	default:
+		return s.withLeaves(it, false), -1
+	}
+	return textPiece(s.outer(atom)), atom
+}
+
+func (s *splitter) addFields() {
+	b := s.block
+	s.distinct = b.distinct && !b.aggregated && !b.windowed && b.having == nil
+	for i, field := range s.selected {
+		value, atom := s.value(field, true)
+		if atom >= 0 {
+			s.fieldAtoms[atom] = i + 1
+		} else if !field.constant() || field.content.volatile {
+			s.distinct = false
+		}
+		if field.named || !field.constant() || slices.Contains(b.renamed, field) {
+			value = value.within("", " AS "+sqltext.Quote(field.name))
+		}
+		s.split.fields = append(s.split.fields, value)
+	}
+}
+
+func (s *splitter) addOrders(orders []*item) {
+	b := s.block
+	s.topN = s.limitsRows(b) && b.distinct == s.distinct
+	for _, order := range orders {
+		it := order.target()
+		position := slices.Index(s.selected, it) + 1
+		atom, known := s.known(it)
+		var value piece
+		if position == 0 {
+			value, atom = s.value(it, !b.distinct)
+			known, position = atom >= 0, s.fieldAtoms[atom]
+		}
+		switch enumerated := it.column != nil && it.column.def.enumerated(); {
+		case enumerated && known:
+			value = textPiece(rank(it.column.def, s.outer(atom)))
+			s.topN = s.topN && it.column.source.table != nil
+			s.split.enumUses = append(s.split.enumUses, enumUse{column: it.column, ordering: true})
+		case position > 0:
+			value = textPiece(strconv.Itoa(position))
+		}
+		s.topN = s.topN && known && it.perRow() && (position > 0 || !b.distinct)
+		s.innerOrder = append(s.innerOrder, strconv.Itoa(atom+1)+direction(order))
+		s.split.orders = append(s.split.orders, value.within("", direction(order)))
+	}
+}
+
+// withLeaves returns the item's own text, with atoms in place of all that needs the rows.
+func (s *splitter) withLeaves(it *item, inHaving bool) piece {
+	s.failed = s.failed || it.content.tangled || it.content.setValued
+	type swap struct {
+		span span
+		text string
+	}
+	var swaps []swap
+	for _, g := range it.content.aggregates {
+		if s.partial {
+			swaps = append(swaps, swap{g.span, s.merged(g)})
+		}
+	}
+	for _, l := range it.content.leaves {
+		if !s.partial || !l.inAggregate {
+			swaps = append(swaps, swap{l.span, s.leaf(l, inHaving)})
+		}
+	}
+	slices.SortFunc(swaps, func(x, y swap) int { return x.span.From - y.span.From })
+	var result piece
+	rest := it.span
+	for _, swapped := range swaps {
+		result = append(result, part{span: span{From: rest.From, To: swapped.span.From}}, part{text: " " + swapped.text + " "})
+		rest.From = swapped.span.To
+	}
+	return append(result, part{span: rest})
+}
+
+func (s *splitter) leaf(l leaf, inHaving bool) string {
+	var text string
+	if l.field != nil {
+		s.failed = s.failed || !slices.Contains(s.selected, l.field)
+		text = sqltext.Quote(l.field.name)
+	} else {
+		atom := s.atom(&item{span: l.span, column: l.column}, false)
+		switch position := s.fieldAtoms[atom]; {
+		case l.inAggregate || s.grouped[atom]:
+			text = atomRef(atom)
+		case !inHaving:
+			text = s.outer(atom)
+		case position > 0: // HAVING sees only groups and fields
+			text = sqltext.Quote(s.selected[position-1].name)
+		default:
+			s.failed = true
+		}
+	}
+	if l.enum == nil {
+		return text
+	}
+	if s.split.enumUses = append(s.split.enumUses, *l.enum); l.enum.ordering {
+		return rank(l.column.def, text)
+	}
+	return text
+}
+
+// merged returns what gives an aggregate from the branches' partial results.
+func (s *splitter) merged(g *aggregate) string {
+	partial := func(function string) string {
+		s.atoms = append(s.atoms, piece{{span: g.args}}.within(function+"(", ")"))
+		return atomRef(len(s.atoms) - 1)
+	}
+	switch function := strings.ToUpper(g.name); function {
+	case "COUNT":
+		return "CAST(COALESCE(SUM(" + partial(function) + "),0) AS SIGNED)"
+	case "AVG":
+		return "(SUM(" + partial("SUM") + ")/SUM(" + partial("COUNT") + "))"
+	default:
+		return function + "(" + partial(function) + ")"
+	}
+}

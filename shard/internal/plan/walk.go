@@ -1,0 +1,307 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+)
+
+// clause is where an expression stands, which decides what its names mean.
+type clause uint8
+
+const (
+	inOther clause = iota
+	inCondition
+	inFields
+	inGroup
+	inHaving
+	inOrder
+)
+
+var (
+	volatileFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "sleep", "random_bytes",
+		"get_lock", "release_lock", "nextval", "setval", "last_insert_id"}
+	clockFunctions = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
+		"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
+	// The parser takes these for functions of one row.
+	disguisedFunctions = []string{"st_collect", "rownum"}
+	mergeableFunctions = []string{"count", "sum", "avg", "min", "max", "bit_and", "bit_or", "bit_xor"}
+)
+
+// A walker finds the content of one expression.
+type walker struct {
+	*analyzer
+	content
+	scope   *scope
+	in      clause
+	parents []ast.Node
+	// aggregate is the call whose arguments are being read.
+	aggregate *aggregate
+	// Columns seen so far: of the block itself, of enclosing blocks, and of the
+	// block as seen from its subqueries.
+	own, enclosing, fromInside int
+	ownBefore, enclosingBefore int // at the start of aggregate
+}
+
+func (a *analyzer) walk(node ast.Node, in *scope, where clause) content {
+	w := &walker{analyzer: a, scope: in, in: where}
+	in.current = w
+	node.Accept(w)
+	in.current = nil
+	slices.SortFunc(w.leaves, func(x, y leaf) int { return x.span.From - y.span.From })
+	return w.content
+}
+
+// Enter implements ast.Visitor.
+func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
+	skip := w.err != nil
+	switch n := node.(type) {
+	case *ast.ColumnNameExpr:
+		w.columnReference(n)
+		skip = true
+	case *ast.SubqueryExpr:
+		w.subqueryExpression(n)
+		skip = true
+	case *ast.AggregateFuncExpr:
+		w.enterAggregate(n)
+	case *ast.WindowFuncExpr:
+		w.content.windowed, w.scope.block.windowed = true, true
+	case *ast.FuncCallExpr:
+		w.function(n.FnName.L)
+	case *ast.BinaryOperationExpr:
+		// A quotient has hidden digits, which a partial sum would round away.
+		if n.Op == opcode.Div && w.aggregate != nil {
+			w.aggregate.mergeable = false
+		}
+	case *ast.VariableExpr:
+		if n.Value != nil {
+			w.volatile = true
+			w.scope.eachBlock(nil, func(b *block) { b.opaque, b.assigns = true, true })
+		}
+	case *ast.MatchAgainst:
+		w.match(n)
+	case *ast.ValuesExpr:
+		skip = true
+	case *ast.DefaultExpr:
+		w.tangled = w.tangled || n.Name != nil
+	}
+	w.parents = append(w.parents, node)
+	return node, skip
+}
+
+// Leave implements ast.Visitor.
+func (w *walker) Leave(node ast.Node) (ast.Node, bool) {
+	w.parents = w.parents[:len(w.parents)-1]
+	switch n := node.(type) {
+	case *ast.AggregateFuncExpr:
+		// An aggregate over an enclosing block's columns belongs to that block.
+		if w.own == w.ownBefore && w.enclosing > w.enclosingBefore {
+			w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
+		}
+		w.aggregate = nil
+	case *ast.PatternInExpr:
+		w.membership(n)
+	}
+	return node, true
+}
+
+// parent returns the nth node above the current one, looking through parentheses.
+func (w *walker) parent(n int) ast.Node {
+	for _, node := range slices.Backward(w.parents) {
+		if _, skip := node.(*ast.ParenthesesExpr); skip {
+			continue
+		}
+		if n--; n == 0 {
+			return node
+		}
+	}
+	return nil
+}
+
+func (w *walker) function(name string) {
+	w.UsesClock = w.UsesClock || slices.Contains(clockFunctions, name)
+	if slices.Contains(volatileFunctions, name) {
+		w.volatile = true
+		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })
+	}
+	if slices.Contains(disguisedFunctions, name) {
+		w.tangled, w.scope.block.opaque, w.scope.block.assigns = true, true, true
+	}
+}
+
+func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
+	at := w.start(n)
+	if !w.expect(w.text.Is(at+1, "(")) {
+		return
+	}
+	name := strings.ToLower(n.F)
+	w.aggregate = &aggregate{
+		name: name, span: span{From: at, To: w.text.After(at + 1)}, args: w.text.Inside(at + 1),
+		mergeable: !n.Distinct && slices.Contains(mergeableFunctions, name),
+	}
+	w.aggregates = append(w.aggregates, w.aggregate)
+	w.scope.block.aggregated = true
+	w.ownBefore, w.enclosingBefore = w.own, w.enclosing
+}
+
+func (w *walker) columnReference(n *ast.ColumnNameExpr) {
+	qualifier, name := nameOf(n.Name.Table), nameOf(n.Name.Name)
+	written := span{From: w.start(n)}
+	written.To = written.From + 1
+	for w.text.Is(written.To, ".") {
+		written.To += 2
+	}
+	if !w.expect(strings.EqualFold(w.text.Value(written.To-1), name)) {
+		return
+	}
+	if field := w.aliasNamed(qualifier, name); field != nil {
+		w.addLeaf(leaf{span: written, field: field, column: field.column}, n)
+		return
+	}
+	for in := w.scope; in != nil; in = in.parent {
+		c, settled := w.findColumn(in, qualifier, name)
+		if c == nil && !settled && (in == w.scope || in.block == nil || qualifier != "" || in.block.field(name) == nil) {
+			continue
+		}
+		if c == nil {
+			break
+		}
+		w.resolved[n] = c
+		w.noteQualifier(written, c.source)
+		if in == w.scope {
+			w.own++
+			w.noteSource(c.source)
+			w.addLeaf(leaf{span: written, column: c}, n)
+			return
+		}
+		w.enclosing++
+		w.outer = true
+		w.scope.eachBlock(in, func(b *block) { b.correlated = true })
+		w.noteEnum(c, w.useOfEnum(c, n), written)
+		if in.current != nil {
+			in.current.fromInside++
+			in.current.noteSource(c.source)
+		}
+		return
+	}
+	w.tangled, w.unresolved = true, append(w.unresolved, qualifier)
+	w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
+}
+
+// aliasNamed returns the field that a name inside an expression stands for.
+func (w *walker) aliasNamed(qualifier, name string) *item {
+	b := w.scope.block
+	field := b.field(name)
+	if qualifier != "" || field == nil || w.in != inHaving && w.in != inOrder && w.in != inGroup {
+		return nil
+	}
+	own, _ := w.findColumn(w.scope, "", name)
+	grouped := slices.ContainsFunc(b.groups, func(group *item) bool { return group.column == own })
+	if own == nil || w.in == inHaving && w.aggregate == nil && !grouped {
+		return field
+	}
+	return nil
+}
+
+func (w *walker) noteSource(s *source) {
+	if !slices.Contains(w.content.sources, s) {
+		w.content.sources = append(w.content.sources, s)
+	}
+}
+
+func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
+	if l.inAggregate = w.aggregate != nil; l.inAggregate && l.field != nil {
+		w.tangled = true
+	}
+	if l.column != nil {
+		l.enum = w.useOfEnum(l.column, n)
+		w.noteEnum(l.column, l.enum, l.span)
+	}
+	w.leaves = append(w.leaves, l)
+}
+
+// noteQualifier records whose name qualifies the column or wildcard written there.
+func (a *analyzer) noteQualifier(written span, s *source) {
+	if written.To-written.From >= 3 {
+		a.qualifies[written.To-3] = s
+	}
+	if written.To-written.From == 5 && s.sharded() {
+		a.siteAt(written.From).database = true
+	}
+}
+
+func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
+	w.subquery = true
+	before := w.fromInside
+	w.query(n.Query, w.scope)
+	if w.fromInside == before {
+		return
+	}
+	at := w.start(n)
+	if w.text.Is(at, "NOT") {
+		at++
+	}
+	if w.text.Is(at, "EXISTS") {
+		at++
+	}
+	if !w.expect(w.text.Is(at, "(")) {
+		return
+	}
+	written := span{From: at, To: w.text.After(at)}
+	switch {
+	case w.text.Is(at-1, "EXISTS"):
+		written.From--
+	case w.text.Is(at-1, "IN", "ANY", "SOME", "ALL"), w.text.Is(at-1, "(") && w.text.Is(at-2, "IN"):
+		w.setValued = true
+	}
+	w.addLeaf(leaf{span: written}, n)
+}
+
+// membership notes that in "x IN (SELECT y ..)" only rows whose y equals x matter.
+func (w *walker) membership(n *ast.PatternInExpr) {
+	subquery, _ := n.Sel.(*ast.SubqueryExpr)
+	x := w.columnOf(n.Expr)
+	if subquery == nil || x == nil || x.source.nullable || w.in != inCondition || w.scope.only != nil {
+		return
+	}
+	selected, _ := subquery.Query.(*ast.SelectStmt)
+	b := w.blockOf[selected]
+	if b == nil || len(b.fields) != 1 || b.limit != nil || b.opaque || b.windowed || b.rollup {
+		return
+	}
+	y := b.fields[0].column
+	if y == nil || y.source.nullable || b.aggregated && !slices.ContainsFunc(b.groups, func(g *item) bool { return g.column == y }) {
+		return
+	}
+	// A NULL on either side would let the other rows change the answer, so only
+	// columns that place their rows, and are never NULL, qualify.
+	_, placesX := placement(x)
+	if _, placesY := placement(y); placesX && placesY {
+		w.joins[y.source] = append(w.joins[y.source], join{y, x})
+	}
+}
+
+// match refuses a full-text search whose score matters: each shard weighs
+// words by its own rows.
+func (w *walker) match(n *ast.MatchAgainst) {
+	name := n.ColumnNames[0]
+	c, _ := w.findColumn(w.scope, nameOf(name.Table), nameOf(name.Name))
+	w.tangled = true
+	if c == nil || !c.source.sharded() || c.source.table.Layout.Shards == 1 {
+		return
+	}
+	asCondition := w.in == inCondition && !slices.ContainsFunc(w.parents, func(node ast.Node) bool {
+		logic, isBinary := node.(*ast.BinaryOperationExpr)
+		unary, isUnary := node.(*ast.UnaryOperationExpr)
+		_, isParentheses := node.(*ast.ParenthesesExpr)
+		keepsTruth := isParentheses || isUnary && unary.Op == opcode.Not ||
+			isBinary && (logic.Op == opcode.LogicAnd || logic.Op == opcode.LogicOr)
+		return !keepsTruth
+	})
+	if !asCondition || n.Modifier.WithQueryExpansion() {
+		w.refuse("full-text scores differ from shard to shard; use MATCH only as a condition, without query expansion")
+	}
+	w.scope.block.ranked = w.scope.block.ranked || !n.Modifier.IsBooleanMode()
+}

@@ -5,7 +5,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -31,51 +34,82 @@ type State string
 const (
 	Creating State = "creating" // some shards may not exist yet; none has been written
 	Ready    State = "ready"
+	Moving   State = "moving"   // as Ready, but a cut-over may have renamed the tables away
 	Dropping State = "dropping" // some shards may be gone already
 )
 
-// Entry is what the catalog says about one table.
+// Entry is what the catalog says about one table. A table with no entry, or
+// whose entry has no Layout, is not sharded.
 type Entry struct {
+	Table  string
 	State  State
 	Layout *layout.Layout
 }
 
-// Load returns the entry of a table, or nil if it has none.
-func Load(ctx context.Context, db *sql.DB, table string) (*Entry, error) {
-	var format int
-	var stored []byte
-	entry := &Entry{Layout: &layout.Layout{Table: table}}
-	err := db.QueryRowContext(ctx, "SELECT format, state, layout FROM "+Table+" WHERE name = ?", table).
-		Scan(&format, &entry.State, &stored)
-	switch {
-	case err == sql.ErrNoRows || fault.Is(err, fault.NoSuchTable): //nolint:errorlint // Scan returns the sentinel itself
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("shard: table %s: read %s: %w", table, Table, err)
-	case format != Format:
-		return nil, fmt.Errorf("shard: table %s: its entry in %s has format version %d and this release reads %d; upgrade gormshard", table, Table, format, Format)
-	case entry.State != Creating && entry.State != Ready && entry.State != Dropping:
-		return nil, fmt.Errorf("shard: table %s: its entry in %s has the unknown state %q; upgrade gormshard", table, Table, entry.State)
+// DB is a pool or a connection on the main server.
+type DB interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Load returns the entries of the named tables, or of all if none is named.
+func Load(ctx context.Context, db DB, tables ...string) (map[string]Entry, error) {
+	entries := map[string]Entry{}
+	rows, err := db.QueryContext(ctx, "SELECT name, format, state, layout FROM "+Table)
+	if fault.Is(err, fault.NoSuchTable) {
+		return entries, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("shard: read %s: %w", Table, err)
 	}
-	if err = json.Unmarshal(stored, entry.Layout); err == nil {
-		err = entry.Layout.Validate()
+	defer rows.Close()
+	for rows.Next() {
+		var entry Entry
+		var format int
+		var stored []byte
+		if err := rows.Scan(&entry.Table, &format, &entry.State, &stored); err != nil {
+			return nil, fmt.Errorf("shard: read %s: %w", Table, err)
+		}
+		if len(tables) > 0 && !slices.Contains(tables, entry.Table) {
+			continue
+		}
+		if err := entry.decode(format, stored); err != nil {
+			return nil, fmt.Errorf("shard: table %s: its entry in %s %w", entry.Table, Table, err)
+		}
+		entries[entry.Table] = entry
+	}
+	return entries, rows.Err()
+}
+
+func (e *Entry) decode(format int, stored []byte) error {
+	if format != Format {
+		return fmt.Errorf("has format version %d and this release reads %d; upgrade gormshard", format, Format)
+	}
+	if !slices.Contains([]State{Creating, Ready, Moving, Dropping}, e.State) {
+		return fmt.Errorf("has the unknown state %q; upgrade gormshard", e.State)
+	}
+	err := json.Unmarshal(stored, &e.Layout)
+	if err == nil && e.Layout != nil {
+		e.Layout.Table = e.Table
+		err = e.Layout.Validate()
+	} else if err == nil && e.State != Moving {
+		err = errors.New("it has no layout")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("shard: table %s: its entry in %s is damaged: %w", table, Table, err)
+		return fmt.Errorf("is damaged: %w", err)
 	}
-	return entry, nil
+	return nil
 }
 
 // Store writes an entry, creating the catalog if there is none. The caller
 // holds the migration lock.
-func Store(ctx context.Context, db *sql.DB, entry Entry) error {
+func Store(ctx context.Context, db DB, entry Entry) error {
 	stored, err := json.Marshal(entry.Layout)
 	if err != nil {
 		return err
 	}
 	write := func() error {
 		_, err := db.ExecContext(ctx, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES (?, ?, ?, ?)",
-			entry.Layout.Table, Format, string(entry.State), string(stored))
+			entry.Table, Format, string(entry.State), string(stored))
 		return err
 	}
 	if err = write(); fault.Is(err, fault.NoSuchTable) {
@@ -84,15 +118,18 @@ func Store(ctx context.Context, db *sql.DB, entry Entry) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("shard: table %s: write %s: %w", entry.Layout.Table, Table, err)
+		return fmt.Errorf("shard: table %s: write %s: %w", entry.Table, Table, err)
 	}
 	return nil
 }
 
 // Remove deletes the entry of a table.
-func Remove(ctx context.Context, db *sql.DB, table string) error {
+func Remove(ctx context.Context, db DB, table string) error {
 	if _, err := db.ExecContext(ctx, "DELETE FROM "+Table+" WHERE name = ?", table); err != nil {
 		return fmt.Errorf("shard: table %s: write %s: %w", table, Table, err)
 	}
 	return nil
 }
+
+// Lease is how long a process uses its copy of the catalog before it reads it again.
+const Lease = time.Second

@@ -16,6 +16,7 @@ var (
 	ErrKeyChange     = errors.New("shard: the shard key cannot change")
 	ErrUnsupported   = errors.New("shard: not supported on a sharded table")
 	ErrLayoutChanged = errors.New("shard: the table's layout changed")
+	ErrCommitUnknown = errors.New("shard: the outcome of the commit is unknown")
 )
 
 type refusal struct {
@@ -37,6 +38,8 @@ const (
 	UnknownColumn      = 1054
 	DuplicateKey       = 1062
 	NoSuchTable        = 1146
+	LockWaitTimeout    = 1205
+	LockTableFull      = 1206
 	Deadlock           = 1213
 	SubqueryManyRows   = 1242
 	NotPreparable      = 1295

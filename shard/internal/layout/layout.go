@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -143,6 +144,20 @@ func (l *Layout) Suffix(shard int) string {
 
 // Name returns the physical table of a shard.
 func (l *Layout) Name(shard int) string { return l.Table + l.Suffix(shard) }
+
+// Server returns the name of the server that holds a shard.
+func (l *Layout) Server(shard int) string { return l.On[shard%len(l.On)] }
+
+// Servers returns the servers that hold shards, each once.
+func (l *Layout) Servers() []string {
+	var servers []string
+	for _, name := range l.On[:min(len(l.On), l.Shards)] {
+		if !slices.Contains(servers, name) {
+			servers = append(servers, name)
+		}
+	}
+	return servers
+}
 
 // Names returns the physical tables in the order of their shards.
 func (l *Layout) Names() []string {

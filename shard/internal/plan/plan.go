@@ -133,6 +133,9 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 	}
 }
 
+// IsQuery reports whether the statement is a SELECT.
+func (p *Plan) IsQuery() bool { return p.isQuery }
+
 func (p *Plan) all() span { return span{From: 0, To: p.text.Len()} }
 
 // refusal returns an error that says which statement, on which table, failed.
@@ -153,4 +156,6 @@ func (p *Plan) unsupported(format string, args ...any) error {
 type Statement struct {
 	SQL  string
 	Args []driver.NamedValue
+	// Server names where it runs; empty is the main server.
+	Server string
 }

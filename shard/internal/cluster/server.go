@@ -1,0 +1,71 @@
+package cluster
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/xa"
+)
+
+const ownConnections = 4
+
+// A Server is one database on one MySQL server.
+type Server struct {
+	Name      string
+	Index     int // in Cluster.Servers
+	Connector driver.Connector
+
+	own, dirty *sqlpool.Own
+	// Both are nil until the identity has been verified.
+	tag     atomic.Pointer[xa.Tag]
+	cluster atomic.Pointer[string]
+}
+
+func newServer(name string, index int, pool *sql.DB) (*Server, error) {
+	connector, err := sqlpool.Physical(pool)
+	if err != nil {
+		return nil, err
+	}
+	const isolation = "SET SESSION TRANSACTION ISOLATION LEVEL READ "
+	own, errOwn := sqlpool.NewOwn(pool, ownConnections, isolation+"COMMITTED", "SET innodb_lock_wait_timeout = 1")
+	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, isolation+"UNCOMMITTED")
+	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, errors.Join(errOwn, errDirty)
+}
+
+// DB returns a small pool for bookkeeping, outside the caller's transactions and
+// limits. It waits a second at most for a row lock.
+func (s *Server) DB() (*sql.DB, error) {
+	db, err := s.own.DB()
+	return db, s.Failed(err)
+}
+
+// Dirty is like DB, but its queries also see rows that are not committed yet.
+func (s *Server) Dirty() (*sql.DB, error) {
+	db, err := s.dirty.DB()
+	return db, s.Failed(err)
+}
+
+// Failed adds the server's name to an error.
+func (s *Server) Failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("shard: server %s: %w", s.Name, err)
+}
+
+func (s *Server) identity(ctx context.Context) (identity catalog.Identity, database string, err error) {
+	db, err := s.DB()
+	if err != nil {
+		return identity, "", err
+	}
+	if identity, err = catalog.LoadIdentity(ctx, db); err == nil {
+		err = db.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&database)
+	}
+	return identity, database, s.Failed(err)
+}

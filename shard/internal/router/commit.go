@@ -1,0 +1,167 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/xa"
+)
+
+const settlePoll = 10 * time.Millisecond
+
+func (tx *transaction) Rollback() error {
+	tx.conn.tx = nil
+	return tx.rollBack()
+}
+
+func (tx *transaction) rollBack() (err error) {
+	for _, b := range tx.branches {
+		err = cmp.Or(err, tx.end(b, false))
+	}
+	return err
+}
+
+func (tx *transaction) Commit() error {
+	tx.conn.tx = nil
+	if err := tx.poisoned(); err != nil {
+		_ = tx.rollBack() // a link that fails to roll back is closed, which does the same
+		return err
+	}
+	if len(tx.branches) == 0 {
+		return nil
+	}
+	deciding, writers := tx.branches[0], 0
+	for _, b := range tx.branches {
+		if b.written {
+			deciding, writers = b, writers+1
+		}
+	}
+	if writers > 1 {
+		deciding = tx.branches[0]
+		if err := tx.prepare(); err != nil {
+			_ = tx.rollBack() // what it cannot reach, recovery rolls back
+			return fmt.Errorf("shard: commit failed, and nothing was changed: %w", err)
+		}
+	}
+	err := tx.end(deciding, true)
+	others := slices.DeleteFunc(tx.branches, func(b *branch) bool { return b == deciding })
+	if err != nil && tx.conn.router.several {
+		if err = tx.findOutcome(others, err); errors.Is(err, fault.ErrCommitUnknown) {
+			for _, b := range others {
+				_ = b.link.close() // recovery cannot settle a branch whose owner is connected
+			}
+			return err
+		}
+	}
+	for _, b := range others {
+		// The outcome is decided. What cannot be finished now, recovery finishes.
+		_ = tx.end(b, err == nil)
+	}
+	return err
+}
+
+// prepare inserts the decision row and then prepares the written branches. Package xa says why in that order.
+func (tx *transaction) prepare() error {
+	_, err := tx.branches[0].link.exec(tx.ctx, plan.Statement{
+		SQL: xa.Decide, Args: []driver.NamedValue{{Ordinal: 1, Value: tx.key}, {Ordinal: 2, Value: true}},
+	})
+	for _, b := range tx.branches[1:] {
+		if err != nil || !b.written {
+			continue
+		}
+		if err = b.link.do(tx.ctx, "XA END "+b.xid.String()); err == nil {
+			b.prepared, err = true, b.link.do(tx.ctx, "XA PREPARE "+b.xid.String())
+		}
+		if err != nil {
+			_ = b.link.close() // its state is unknown
+		}
+	}
+	return err
+}
+
+// findOutcome returns nil if the deciding commit took effect in spite of its error.
+func (tx *transaction) findOutcome(others []*branch, cause error) error {
+	at := slices.IndexFunc(others, func(b *branch) bool { return b.prepared })
+	if at < 0 && fault.Is(cause, fault.Deadlock) {
+		return cause
+	}
+	if at >= 0 {
+		// Soon, or recovery could settle the branches and prune the decision first.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), cleanupTimeout)
+		defer cancel()
+		servers, b := tx.conn.router.Cluster, others[at]
+		committed, err := servers.Outcome(ctx, b.xid)
+		if err == nil && committed {
+			return nil
+		}
+		// An abort row is proof only while a branch is still prepared.
+		if prepared, listErr := servers.InDoubt(ctx, b.link.server); err == nil && listErr == nil && slices.Contains(prepared, b.xid) {
+			return fmt.Errorf("shard: commit failed, and nothing was changed: %w", cause)
+		}
+	}
+	// Not wrapped: database/sql would run a statement again after driver.ErrBadConn.
+	return fault.New(fault.ErrCommitUnknown, "the outcome of the commit is unknown (%v); it took effect on every server or on none, so read before you retry", cause)
+}
+
+// end commits or rolls back one branch.
+func (tx *transaction) end(b *branch, commit bool) error {
+	l := b.link
+	if b.plain != nil {
+		finish := b.plain.Rollback
+		if commit {
+			finish = b.plain.Commit
+		}
+		err := finish()
+		if err != nil && l.named {
+			_ = l.close() // its state is unknown
+		}
+		return l.failed(err)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), cleanupTimeout)
+	defer cancel()
+	xid := b.xid.String()
+	var err error
+	if !b.prepared {
+		err = l.do(ctx, "XA END "+xid)
+	}
+	switch {
+	case err != nil:
+	case !commit:
+		err = l.do(ctx, "XA ROLLBACK "+xid)
+	case b.prepared:
+		err = l.do(ctx, "XA COMMIT "+xid)
+	default:
+		err = l.do(ctx, "XA COMMIT "+xid+" ONE PHASE")
+	}
+	if err == nil {
+		return nil
+	}
+	// A connection that is pooled in the middle of XA would lose later writes.
+	if _ = l.close(); b.prepared {
+		return b.settle(ctx, commit)
+	} else if !commit {
+		return nil
+	}
+	return err
+}
+
+// settle finishes a prepared branch whose own link is lost.
+func (b *branch) settle(ctx context.Context, commit bool) error {
+	for {
+		if gone, err := b.link.server.Finish(ctx, b.xid, commit); gone || err != nil {
+			return err
+		}
+		select { // the server has not yet noticed that the owner is gone
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(settlePoll):
+		}
+	}
+}

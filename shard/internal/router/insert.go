@@ -1,0 +1,199 @@
+package router
+
+import (
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+// maxDraws bounds the fresh IDs that one row is given when each turns out to be taken.
+const maxDraws = 5
+
+var errIDTaken = errors.New("an assigned ID is taken")
+
+// An insertion is one attempt at an INSERT, with one draw of IDs.
+type insertion struct {
+	*job
+	*plan.Batch
+	table    *plan.Table
+	ids      *sequence // nil if the table has no ID
+	created  *Created  // nil unless a model awaits the IDs
+	selected [][]driver.Value
+	numbers  []int64 // drawn for the rows that need an ID
+
+	affected int64
+	fates    []fate
+	columns  []column // of RETURNING
+}
+
+// A fate is what became of one row.
+type fate struct {
+	stored   layout.Int // the ID of the row that was inserted or updated
+	inserted bool
+	changed  bool
+	returned []driver.Value
+}
+
+// insert gives IDs to the rows that have none and writes each row to its shard.
+func (j *job) insert() error {
+	selection, err := j.planned.Selection(j.args, false)
+	if err == nil && selection != nil {
+		err = j.check(selection)
+	}
+	if err != nil {
+		return err
+	}
+	for draws := 1; ; draws++ {
+		in := &insertion{job: j, table: j.planned.Target, ids: j.planned.ids()}
+		if created := j.call.Created; created != nil && j.env.SameName(created.Table, in.table.Name) {
+			in.created = created
+		}
+		switch err := in.run(selection); {
+		case err == nil:
+			in.report()
+			return nil
+		case !errors.Is(err, errIDTaken):
+			in.giveBack(err)
+			return err
+		case draws == maxDraws:
+			return fmt.Errorf("shard: insert %s: %d IDs in a row were taken already; does another source give this table IDs?", in.table.Name, maxDraws)
+		}
+		j.router.Logger.WarnContext(j.ctx, "shard: an assigned ID was taken; moving the sequence past every stored row", "table", in.table.Name)
+		if err := in.ids.resync(j.ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (in *insertion) run(selection *plan.Route) error {
+	if selection != nil {
+		return in.atomically(func() (err error) {
+			in.tx.noteSnapshot()
+			if in.selected, err = in.fetch(selection.Steps[0]); err != nil {
+				return err
+			}
+			if err := in.prepare(); err != nil {
+				return err
+			}
+			return in.store(in.groups())
+		})
+	}
+	if err := in.prepare(); err != nil {
+		return err
+	}
+	groups := in.groups()
+	if len(groups) == 1 && !in.needsUndo() {
+		return in.store(groups)
+	}
+	return in.atomically(func() error { return in.store(groups) })
+}
+
+// prepare reads the rows' keys and draws their IDs.
+func (in *insertion) prepare() (err error) {
+	if in.Batch, err = in.planned.Batch(in.args, in.selected, false); err != nil {
+		return err
+	}
+	in.fates = make([]fate, len(in.Rows))
+	needed, own := 0, layout.Int{}
+	for _, row := range in.Rows {
+		if row.NeedsID {
+			needed++
+		} else if id, fits := row.ID.Int64(); fits && id > 0 && row.ID.Abs > own.Abs && !in.ids.withholds(in.table.Layout.Number(id)) {
+			own = row.ID
+		}
+	}
+	if own.Abs > 0 {
+		if err := in.ids.pass(in.ctx, own); err != nil {
+			return err
+		}
+	}
+	if needed == 0 {
+		return nil
+	}
+	if in.numbers, err = in.ids.take(in.ctx, needed); err != nil {
+		return err
+	}
+	highest := int64(math.MaxInt64)
+	if in.created != nil {
+		highest = in.created.MaxID
+	}
+	return assign(in.Batch, in.numbers, highest)
+}
+
+func assign(batch *plan.Batch, numbers []int64, highest int64) error {
+	for i, row := range batch.Rows {
+		if !row.NeedsID {
+			continue
+		}
+		if err := batch.Assign(i, numbers[0], highest); err != nil {
+			return err
+		}
+		numbers = numbers[1:]
+	}
+	return nil
+}
+
+// clashesOnAssignedID reports whether err is a duplicate of an ID that was drawn for one of the rows.
+func (in *insertion) clashesOnAssignedID(err error, rows []int) bool {
+	if !fault.Is(err, fault.DuplicateKey) || !strings.Contains(fault.Server(err).Message, "PRIMARY") {
+		return false
+	}
+	quoted := strings.Split(fault.Server(err).Message, "'")
+	entry := strings.Split(quoted[min(1, len(quoted)-1)], "-")
+	return slices.ContainsFunc(rows, func(i int) bool {
+		return in.Rows[i].NeedsID && slices.Contains(entry, in.Rows[i].ID.String())
+	})
+}
+
+// giveBack returns the drawn numbers to a source that takes them, if no row can hold one.
+func (in *insertion) giveBack(cause error) {
+	server := fault.Server(cause)
+	if len(in.numbers) == 0 || in.ids.returner == nil || server == nil {
+		return
+	}
+	badRow := slices.Contains([]string{"01", "22", "23", "42", "45"}, string(server.SQLState[:2])) || fault.Is(cause, 1364, 1366, 3819)
+	if !badRow || in.tx != nil && in.tx.failed != nil {
+		return
+	}
+	if err := in.ids.returner.Return(in.ctx, in.table.Name, in.numbers); err != nil {
+		in.router.Logger.WarnContext(in.ctx, "shard: cannot return unused IDs; they stay unused", "table", in.table.Name, "error", err)
+	}
+}
+
+// report gives the caller what one table with AUTO_INCREMENT would.
+func (in *insertion) report() {
+	returned := heldRows{columns: in.columns}
+	var generated, last int64
+	for i, fate := range in.fates {
+		if fate.returned != nil {
+			returned.values = append(returned.values, fate.returned)
+		}
+		id, _ := fate.stored.Int64()
+		if generated == 0 && fate.inserted && in.Rows[i].NeedsID {
+			generated = id
+		}
+		if fate.changed || in.ReportsID() && id != 0 {
+			last = id
+		}
+	}
+	if generated != 0 {
+		in.owedID, last = generated, generated
+	} else if in.ReportsID() && last != 0 {
+		in.owedID = last
+	}
+	if in.created != nil {
+		last = 0 // or GORM would count the models' IDs up from it
+		in.created.IDs, in.created.Assigned = make([]layout.Int, len(in.fates)), make([]bool, len(in.fates))
+		for i, fate := range in.fates {
+			in.created.IDs[i], in.created.Assigned[i] = fate.stored, in.Rows[i].NeedsID
+		}
+	}
+	in.finish(counts{in.affected, last}, &returned)
+}

@@ -1,0 +1,212 @@
+package router
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+// Bounds on one physical INSERT: below the protocol's 65,535 placeholders, and any usual max_allowed_packet.
+const (
+	valuesPerInsert = 60_000
+	bytesPerInsert  = 1 << 20
+)
+
+// A group is the rows of one physical INSERT.
+type group struct {
+	rows []int
+	form plan.Form
+}
+
+// formOf chooses how row i is written, and whether it needs a statement of its
+// own to tell its fate. An assigned ID must never make a row replace another.
+func (in *insertion) formOf(i int) (form plan.Form, alone bool) {
+	assigned, hasID := in.Rows[i].NeedsID, in.ids != nil
+	switch {
+	case in.Conflict == plan.Fail:
+		return plan.AsWritten, false
+	case in.Conflict == plan.Ignore:
+		return plan.AsWritten, assigned || in.planned.Returning
+	case assigned && !in.table.OtherUnique:
+		return plan.OnlyNew, false
+	case in.Conflict == plan.Update && hasID && in.table.OtherUnique:
+		return plan.Telling, true
+	}
+	return plan.AsWritten, assigned
+}
+
+// groups divides the rows among statements. Rows that can clash with each other keep their order.
+func (in *insertion) groups() []group {
+	order := make([]int, len(in.Rows))
+	for i := range order {
+		order[i] = i
+	}
+	// Every transaction takes the shards in the same order, which avoids deadlocks.
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(in.Rows[a].Shard, in.Rows[b].Shard) })
+	width := len(in.args)/max(len(in.Rows), 1) + 2
+	if len(in.selected) > 0 {
+		width = len(in.selected[0]) + 1
+	}
+	var groups []group
+	open, size := false, 0
+	for at, i := range order {
+		form, alone := in.formOf(i)
+		size += in.sizeOf(i)
+		if last := len(groups) - 1; open && !alone && groups[last].form == form && in.Rows[order[at-1]].Shard == in.Rows[i].Shard &&
+			len(groups[last].rows)*width < valuesPerInsert && size < bytesPerInsert {
+			groups[last].rows = groups[last].rows[:len(groups[last].rows)+1]
+			continue
+		}
+		groups, open, size = append(groups, group{order[at : at+1], form}), !alone, in.sizeOf(i)
+	}
+	return groups
+}
+
+// sizeOf counts only selected rows: the caller's own statement is the caller's to size.
+func (in *insertion) sizeOf(i int) (size int) {
+	if in.selected != nil {
+		for _, value := range in.selected[i] {
+			raw, _ := value.([]byte)
+			size += len(raw)
+		}
+	}
+	return size
+}
+
+// needsUndo reports whether a single statement can succeed and yet have to be taken back.
+func (in *insertion) needsUndo() bool {
+	form, alone := in.formOf(0)
+	return form == plan.Telling || alone && in.Conflict == plan.Replace || len(in.roaming()) > 0
+}
+
+func (in *insertion) store(groups []group) error {
+	for _, g := range groups {
+		if err := in.storeGroup(g); err != nil {
+			if in.clashesOnAssignedID(err, g.rows) {
+				return errIDTaken
+			}
+			return err
+		}
+	}
+	return in.checkRoaming()
+}
+
+func (in *insertion) storeGroup(g group) error {
+	first := g.rows[0]
+	assigned := in.Rows[first].NeedsID && g.form == plan.AsWritten
+	if assigned && in.Conflict == plan.Replace {
+		if err := in.checkFree(first); err != nil {
+			return err
+		}
+	}
+	statement, err := in.Statement(g.rows, g.form)
+	if err != nil {
+		return err
+	}
+	if g.form == plan.Telling && in.planned.Returning {
+		if _, err := in.exec(plan.Statement{SQL: "DO LAST_INSERT_ID(0)", Server: statement.Server}); err != nil {
+			return err
+		}
+	}
+	done, returned, err := in.write(statement)
+	if err != nil {
+		return err
+	}
+	in.affected += done.affected
+	if in.Conflict == plan.Ignore && done.affected == 0 {
+		if returned != nil {
+			in.columns = returned.columns
+		}
+		if assigned {
+			return in.checkFree(first)
+		}
+		return nil
+	}
+	if returned != nil && len(returned.values) != len(g.rows) {
+		return fmt.Errorf("shard: insert %s: RETURNING gave %d rows for %d", in.table.Name, len(returned.values), len(g.rows))
+	}
+	for n, i := range g.rows {
+		if in.fates[i] = (fate{stored: in.Rows[i].ID, inserted: true, changed: done.affected > 0}); returned != nil {
+			in.columns, in.fates[i].returned = returned.columns, returned.values[n]
+		}
+	}
+	if g.form == plan.Telling {
+		return in.readTold(first, done.insertID)
+	}
+	return nil
+}
+
+func (in *insertion) checkFree(i int) error {
+	holders, err := in.fetch(in.Holds(i))
+	if err == nil && len(holders) > 0 {
+		return errIDTaken
+	}
+	return err
+}
+
+// readTold learns which stored row an upsert of row i has met, if any.
+func (in *insertion) readTold(i int, told int64) error {
+	row, fate := in.Rows[i], &in.fates[i]
+	if last := len(fate.returned) - 1; last >= 0 {
+		value, _ := layout.ParseInt(fate.returned[last])
+		told, fate.returned, in.columns = int64(value.Abs), fate.returned[:last], in.columns[:last]
+	}
+	if offered, _ := row.ID.Int64(); told == 0 || told == offered {
+		return nil
+	}
+	if fate.stored, fate.inserted = layout.Signed(^told), false; in.table.Column(in.table.Layout.ID).Unsigned {
+		fate.stored = layout.Int{Abs: uint64(^told)}
+	}
+	in.owedID = cmp.Or(in.owedID, ^told)
+	if row.NeedsID && fate.stored == row.ID {
+		return errIDTaken
+	}
+	return in.CheckStored(i, fate.stored)
+}
+
+// roaming returns the rows whose ID does not name their shard, so that the primary key cannot keep it unique.
+func (in *insertion) roaming() (rows []int) {
+	if slices.ContainsFunc(in.table.Primary, func(name string) bool { return strings.EqualFold(name, in.table.Layout.Key) }) {
+		return nil
+	}
+	for i, row := range in.Rows {
+		if row.Roams {
+			rows = append(rows, i)
+		}
+	}
+	return rows
+}
+
+// checkRoaming looks for the new rows' IDs in the other shards. It looks after
+// writing, so that of two transactions at least one sees the other.
+func (in *insertion) checkRoaming() error {
+	roaming := slices.DeleteFunc(in.roaming(), func(i int) bool { return in.fates[i].stored != in.Rows[i].ID })
+	for rows := range slices.Chunk(roaming, max(1, valuesPerInsert/in.table.Layout.Shards)) {
+		// Locks would make every create wait for every other, as new IDs share a gap.
+		own := slices.ContainsFunc(rows, func(i int) bool { return !in.Rows[i].NeedsID })
+		fetch := in.fetchDirty
+		if own {
+			fetch = in.fetch
+		}
+		statement, err := in.Elsewhere(rows, own)
+		if err != nil {
+			return err
+		}
+		found, err := fetch(statement)
+		if err != nil {
+			return err
+		} else if len(found) == 0 {
+			continue
+		}
+		id, _ := layout.ParseInt(found[0][0])
+		if i := slices.IndexFunc(in.Rows, func(row plan.Row) bool { return row.ID == id && !row.NeedsID }); i >= 0 {
+			return in.Duplicate(i)
+		}
+		return errIDTaken
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package router
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+const (
+	// fenceWait is how long a statement waits for a cut-over to end.
+	fenceWait = 10 * time.Second
+	fencePoll = 5 * time.Millisecond
+	// maxReplans bounds the fight with a schema that keeps changing.
+	maxReplans = 5
+)
+
+var (
+	errUnfinished = errors.New("a migration is unfinished")
+	// errReplan ends an attempt whose plan no longer fits the tables. Nothing has been changed.
+	errReplan = errors.New("shard: the tables kept changing while the statement was planned; run it again")
+)
+
+// A job is one statement of the caller's.
+type job struct {
+	*conn
+	ctx       context.Context
+	sql       string
+	args      []driver.NamedValue
+	wantsRows bool
+	stmt      *stmt // if the caller prepared it
+
+	call    *Call
+	planned *planned
+	retried bool // after a table was missing
+	earlier int  // statements that the transaction ran before this one
+	// steps is set while several physical statements must take effect together.
+	steps *steps
+	// dirty sends queries over the side links.
+	dirty bool
+
+	// One of these is the outcome.
+	rows   driver.Rows
+	result driver.Result
+}
+
+func (j *job) run() error {
+	if !j.router.watch.Mentioned(j.sql) {
+		return j.pass(false)
+	}
+	if j.call = CallOf(j.ctx); j.tx != nil {
+		j.earlier = j.tx.statements
+	}
+	for attempt := 1; ; attempt++ {
+		err := j.attempt()
+		if err == nil {
+			return nil
+		}
+		if j.planned == nil {
+			return err
+		}
+		if again, waitErr := j.outdated(err); waitErr != nil {
+			return waitErr
+		} else if !again || attempt == maxReplans {
+			return j.logical(err)
+		}
+	}
+}
+
+func (j *job) attempt() error {
+	j.router.keepFresh(j.ctx)
+	if err := j.learnEnv(j.ctx); err != nil {
+		return err
+	}
+	j.planned = j.plan(j.ctx, j.sql)
+	p := j.planned
+	if p.err != nil {
+		return p.err
+	}
+	if err := j.tx.admit(p); err != nil {
+		return err
+	}
+	if p.Kind == plan.Plain {
+		return j.pass(len(p.tables) > 0)
+	}
+	if err := j.checkEncoding(j.sql); err != nil {
+		return err
+	}
+	maxAge := schemaLifetime
+	if p.NeedsFreshColumns() {
+		maxAge = 0
+	}
+	if j.schemaChanged(j.ctx, p.schemas, maxAge) {
+		return errReplan
+	}
+	if p.Kind == plan.Insert {
+		return j.insert()
+	}
+	route, err := p.Route(j.args, false)
+	if err == nil {
+		err = j.check(route)
+	}
+	switch {
+	case err != nil:
+		return err
+	case p.Kind == plan.Read:
+		return j.read(route)
+	}
+	return j.change(route)
+}
+
+// check applies strict mode, and makes sure of what a route takes from the schema.
+func (j *job) check(route *plan.Route) error {
+	if route.Everywhere != "" && j.router.Strict && !j.call.AllShards {
+		return fault.New(fault.ErrNoKey, "table %s: the statement would touch every shard, which strict mode refuses; "+
+			"add a condition on the key, or db.Clauses(shard.AllShards{})", route.Everywhere)
+	}
+	if route.RanksMembers && j.schemaChanged(j.ctx, j.planned.schemas, 0) {
+		return errReplan
+	}
+	return nil
+}
+
+// outdated reports whether an error came from a layout or a schema that has changed since.
+func (j *job) outdated(err error) (bool, error) {
+	p := j.planned
+	switch {
+	case errors.Is(err, errReplan):
+		return true, nil
+	case len(p.tables) == 0:
+		return false, nil
+	case fault.Is(err, fault.NoSuchTable) || errors.Is(err, errUnfinished):
+		return j.awaitLayout()
+	case fault.Is(err, fault.Deadlock, fault.SnapshotOutOfDate, fault.TableDefChanged):
+		return j.struckByFence(err)
+	case fault.Is(err, fault.UnknownColumn):
+		return j.schemaChanged(j.ctx, p.schemas, 0), nil
+	}
+	return false, nil
+}
+
+// moved tells whether one of the plan's tables has another state by now, and names one in a cut-over.
+func (j *job) moved() (changed bool, moving string) {
+	for _, use := range j.planned.tables {
+		state := use.state.Load()
+		if state.State == catalog.Moving {
+			moving = use.Wanted.Table
+		}
+		changed = changed || state.Layout != use.Layout || state.State != catalog.Moving && state.State != use.State
+	}
+	return changed, moving
+}
+
+func (j *job) awaitLayout() (changed bool, err error) {
+	for began, waited := time.Now(), false; ; waited = true {
+		if j.router.Reload(j.ctx) != nil {
+			return false, j.ctx.Err()
+		}
+		changed, moving := j.moved()
+		if changed || moving == "" {
+			// A cut-over that was given up has put the old tables back, perhaps just now.
+			retry := changed || waited || !j.retried
+			j.retried = true
+			return retry, nil
+		}
+		if time.Since(began) > fenceWait {
+			return false, fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
+				"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", moving)
+		}
+		select {
+		case <-j.ctx.Done():
+			return false, j.ctx.Err()
+		case <-time.After(fencePoll):
+		}
+	}
+}
+
+// struckByFence sees whether a cut-over made the server end the statement's transaction.
+func (j *job) struckByFence(cause error) (again bool, err error) {
+	if j.router.Reload(j.ctx) != nil {
+		return false, nil
+	}
+	if changed, moving := j.moved(); !changed && moving == "" {
+		return false, nil
+	}
+	if j.tx == nil && !j.mayBeInTx || j.tx != nil && j.tx.restart(j.ctx, j.earlier) {
+		return true, nil
+	}
+	return false, j.tx.abandon(j.planned.tables[0].Wanted.Table, cause)
+}

@@ -1,0 +1,206 @@
+package router
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+const (
+	preparedPerLink = 512
+	// longestKept is the longest SQL whose prepared form is worth the server's memory.
+	longestKept = 64 << 10
+	// A process keeps to this fraction of max_prepared_stmt_count, which all clients share.
+	preparedShare = 4
+)
+
+// physicalConn is what the router needs of the MySQL driver, or of a wrapper around it.
+type physicalConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+}
+
+type physicalStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+}
+
+// A budget counts the statements that a process keeps prepared on one server.
+type budget struct {
+	kept, limit atomic.Int64
+	known       atomic.Bool
+}
+
+// A link is a connection to one server.
+type link struct {
+	physicalConn
+	server *cluster.Server
+	named  bool // errors say which server it is
+	budget *budget
+	kept   *simplelru.LRU[string, physicalStmt]
+	broken bool
+	// replayed counts the session's settings that this link has been given.
+	replayed int
+	sideAt   int // 1 more than replayed, once it is set up as a side link
+}
+
+func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error) {
+	l := &link{server: server, named: r.several, budget: &r.prepared[server.Index]}
+	if server != r.Cluster.Main() {
+		if _, err := r.Cluster.Verify(ctx, server); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := server.Connector.Connect(ctx)
+	if err != nil {
+		return nil, l.failed(err)
+	}
+	var ok bool
+	if l.physicalConn, ok = conn.(physicalConn); !ok {
+		return nil, errors.Join(fmt.Errorf("shard: the driver's connection %T does not take contexts", conn), conn.Close())
+	}
+	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(_ string, stmt physicalStmt) { // fails only for a size below 1
+		l.budget.kept.Add(-1)
+		_ = stmt.Close() // fails only on a broken connection, which frees it too
+	})
+	if !l.budget.known.Load() {
+		rows, err := l.all(ctx, plan.Statement{SQL: "SELECT @@max_prepared_stmt_count"}, false)
+		if err != nil {
+			return nil, errors.Join(err, l.close())
+		}
+		limit, _ := strconv.ParseInt(text(rows[0][0]), 10, 64)
+		l.budget.limit.Store(limit / preparedShare)
+		l.budget.known.Store(true)
+	}
+	return l, nil
+}
+
+// close leaves the prepared statements to the server, which frees them with the session.
+func (l *link) close() error {
+	l.broken = true
+	err := l.Close()
+	l.kept.Purge()
+	return err
+}
+
+func (l *link) valid() bool {
+	validator, ok := l.physicalConn.(driver.Validator)
+	return !l.broken && (!ok || validator.IsValid())
+}
+
+// failed names the server in an error that does not come from the server itself.
+func (l *link) failed(err error) error {
+	if err == nil || !l.named || fault.Server(err) != nil || errors.Is(err, driver.ErrSkip) {
+		return err
+	}
+	return l.server.Failed(err)
+}
+
+// prepare returns a statement, and whether the caller must close it.
+func (l *link) prepare(ctx context.Context, sql string) (stmt physicalStmt, once bool, err error) {
+	if stmt, ok := l.kept.Get(sql); ok {
+		return stmt, false, nil
+	}
+	if stmt, err = l.prepareAnew(ctx, sql); err != nil {
+		return nil, false, err
+	}
+	if len(sql) > longestKept {
+		return stmt, true, nil
+	}
+	if l.budget.kept.Load() >= l.budget.limit.Load() {
+		if _, _, evicted := l.kept.RemoveOldest(); !evicted {
+			return stmt, true, nil
+		}
+	}
+	l.budget.kept.Add(1)
+	l.kept.Add(sql, stmt)
+	return stmt, false, nil
+}
+
+func (l *link) prepareAnew(ctx context.Context, sql string) (physicalStmt, error) {
+	prepared, err := l.PrepareContext(ctx, sql)
+	if fault.Is(err, fault.TooManyPrepared) && l.kept.Len() > 0 {
+		l.budget.limit.Store(l.budget.kept.Load() / 2)
+		l.kept.Purge()
+		prepared, err = l.PrepareContext(ctx, sql)
+	}
+	if err != nil {
+		return nil, l.failed(err)
+	}
+	stmt, ok := prepared.(physicalStmt)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("shard: the driver's statement %T does not take contexts", prepared), prepared.Close())
+	}
+	return stmt, nil
+}
+
+// do runs SQL that has no values.
+func (l *link) do(ctx context.Context, sql string) error {
+	_, err := l.ExecContext(ctx, sql, nil)
+	return l.failed(err)
+}
+
+// exec takes the way that database/sql would, apart from keeping statements prepared.
+func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error) {
+	if !l.kept.Contains(s.SQL) {
+		if result, err := l.ExecContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
+			return result, l.failed(err)
+		}
+	}
+	stmt, once, err := l.prepare(ctx, s.SQL)
+	if err != nil {
+		return nil, err
+	}
+	if once {
+		defer stmt.Close()
+	}
+	result, err := stmt.ExecContext(ctx, s.Args)
+	return result, l.failed(err)
+}
+
+// query is like exec. Only the binary protocol gives FLOAT values exactly.
+func (l *link) query(ctx context.Context, s plan.Statement, binary bool) (driver.Rows, error) {
+	if !binary && (len(s.Args) == 0 || !l.kept.Contains(s.SQL)) {
+		if rows, err := l.QueryContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
+			return rows, l.failed(err)
+		}
+	}
+	stmt, once, err := l.prepare(ctx, s.SQL)
+	if err != nil {
+		return nil, err
+	}
+	result, err := stmt.QueryContext(ctx, s.Args)
+	switch {
+	case once && err != nil:
+		_ = stmt.Close() // the query's error says more
+	case once:
+		result = &rows{Rows: result, closed: stmt.Close}
+	}
+	return result, l.failed(err)
+}
+
+// all reads a whole result.
+func (l *link) all(ctx context.Context, s plan.Statement, binary bool) ([][]driver.Value, error) {
+	result, err := l.query(ctx, s, binary)
+	if err != nil {
+		return nil, err
+	}
+	held, err := hold(result)
+	if err != nil {
+		return nil, l.failed(err)
+	}
+	return held.values, nil
+}

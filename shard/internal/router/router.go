@@ -1,0 +1,141 @@
+// Package router is the database/sql driver that GORM is given in place of the
+// MySQL one. It sends each statement to the tables that its plan names.
+package router
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// Config configures a Router.
+type Config struct {
+	Pool    *sql.DB // the main server's, whose limits the Router's pool follows
+	Cluster *cluster.Cluster
+	Tables  []Table
+	// Strict refuses a statement that no key narrows, unless its Call allows it.
+	Strict bool
+	// OneServerWrites refuses a transaction's write to a second server.
+	OneServerWrites bool
+	Logger          *slog.Logger
+	// OnClose runs when the Router's pool is closed.
+	OnClose func() error
+}
+
+// Table is a table that may be sharded.
+type Table struct {
+	// Wanted is the layout in the program's code. The catalog's wins over it.
+	Wanted *layout.Layout
+	IDs    idsource.Source
+}
+
+// A Router is a driver.Connector, with the pool that was opened on it.
+type Router struct {
+	Config
+	db      *sql.DB
+	several bool // there is more than one server
+	watch   *sqltext.Watchlist
+	// fresh is the Env of the last new session, for those that have not reached the main server.
+	fresh atomic.Pointer[plan.Env]
+
+	tables   tables
+	schemas  schemas
+	plans    plans
+	prepared []budget // by server
+
+	recovery   cluster.Recovery
+	background sync.WaitGroup
+	stop       context.CancelFunc
+
+	mu     sync.Mutex
+	limits sqlpool.Limits // of Pool, when they were last copied
+}
+
+// Open reads the catalog and checks the configuration against it.
+func Open(ctx context.Context, config Config) (*Router, error) {
+	r := &Router{Config: config, several: len(config.Cluster.Servers) > 1, plans: newPlans(), schemas: newSchemas()}
+	r.prepared = make([]budget, len(config.Cluster.Servers))
+	r.tables.init(config.Tables)
+	r.watch = sqltext.NewWatchlist(r.tables.names...)
+	if err := r.start(ctx); err != nil {
+		return nil, err
+	}
+	r.db = sql.OpenDB(r)
+	if err := r.followLimits(); err != nil {
+		r.OnClose = nil
+		return nil, errors.Join(err, r.db.Close())
+	}
+	if r.several {
+		ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
+		r.recovery.Cluster, r.recovery.Logger = r.Cluster, r.Logger
+		r.background.Go(func() { r.recovery.Run(ctx) })
+	}
+	return r, nil
+}
+
+// DB returns the pool whose statements are routed.
+func (r *Router) DB() *sql.DB { return r.db }
+
+// Env returns the settings of a new session.
+func (r *Router) Env() plan.Env { return *r.fresh.Load() }
+
+// followLimits copies settings that were made on the caller's own pool, even after Open.
+func (r *Router) followLimits() error {
+	limits, err := sqlpool.LimitsOf(r.Pool)
+	if err != nil {
+		return fmt.Errorf("shard: %w", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	limits.ApplyChanges(r.limits, r.db)
+	r.limits = limits
+	return nil
+}
+
+// Connect implements driver.Connector. Of several servers each is dialled when
+// first needed, so that one that is down stops only the statements that need it.
+func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
+	if sqlpool.Closed(r.Pool) {
+		return nil, fmt.Errorf("sql: %w", sqlpool.ErrClosed)
+	}
+	if err := r.followLimits(); err != nil {
+		return nil, err
+	}
+	c := r.newConn()
+	if !r.several {
+		if _, err := c.link(ctx, r.Cluster.Main()); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Driver implements driver.Connector.
+func (r *Router) Driver() driver.Driver { return r.Physical().Driver() }
+
+// Physical implements sqlpool.Wrapper.
+func (r *Router) Physical() driver.Connector { return r.Cluster.Main().Connector }
+
+// Close is called by database/sql when the Router's pool is closed.
+func (r *Router) Close() error {
+	if r.stop != nil {
+		r.stop()
+	}
+	r.background.Wait()
+	if r.OnClose != nil {
+		return r.OnClose()
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package router
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// maxSettings bounds the SET statements that a session keeps for its other links.
+const maxSettings = 64
+
+// session is what the caller's statements have done to the main link's state.
+type session struct {
+	env      plan.Env
+	envKnown bool
+	// customised is true once a statement may have changed a setting.
+	customised bool
+	// mayBeInTx is true if SQL, rather than BeginTx, may have opened a transaction.
+	mayBeInTx bool
+
+	settings     []plan.Statement // the SET statements so far
+	settingsMade int
+
+	// owedID is what LAST_INSERT_ID() must give, until the server is told; or 0.
+	owedID int64
+}
+
+func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
+	rows, err := main.all(ctx, plan.Statement{
+		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit LIMIT 1",
+	}, false)
+	if err != nil {
+		return env, false, err
+	}
+	row := rows[0]
+	modes := strings.Split(text(row[2]), ",")
+	return plan.Env{
+		Current: text(row[0]), Charset: text(row[1]),
+		FoldCase: text(row[3]) != "0", MariaDB: strings.Contains(text(row[4]), "MariaDB"),
+		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"),
+		Mode: sqltext.Mode{
+			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
+			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
+			PipesAsConcat:      slices.Contains(modes, "PIPES_AS_CONCAT"),
+			HighNotPrecedence:  slices.Contains(modes, "HIGH_NOT_PRECEDENCE"),
+		},
+	}, text(row[5]) == "1", nil
+}
+
+// learnEnv reads the settings that decide what SQL text means.
+func (c *conn) learnEnv(ctx context.Context) error {
+	main := c.links[0]
+	if c.envKnown {
+		return nil
+	}
+	if main == nil || main.broken {
+		c.env = c.router.Env()
+		return nil
+	}
+	env, autocommit, err := readEnv(ctx, main)
+	if err != nil {
+		return c.noteError(main, err)
+	}
+	if env.Home = c.router.Env().Home; env != c.env {
+		c.eachLink(func(l *link) { l.kept.Purge() }) // a prepared statement keeps the settings of its time
+	}
+	c.env, c.envKnown, c.mayBeInTx = env, true, c.mayBeInTx || !autocommit
+	if !c.customised {
+		c.router.fresh.Store(&env)
+	}
+	return nil
+}
+
+// In these encodings the second byte of a character can be a backslash or a quote.
+var ambiguousCharsets = []string{"gbk", "gb18030", "big5", "sjis", "cp932"}
+
+func (c *conn) checkEncoding(sql string) error {
+	if slices.Contains(ambiguousCharsets, c.env.Charset) && strings.ContainsFunc(sql, func(r rune) bool { return r >= 0x80 }) {
+		return fault.New(fault.ErrUnsupported, "SQL text in %s cannot be read safely; bind the values, or connect with utf8mb4", c.env.Charset)
+	}
+	return nil
+}
+
+// verbOf returns the first word of a statement, past spaces, parentheses and plain comments.
+func verbOf(sql string) string {
+	for {
+		if sql = strings.TrimLeft(sql, " \t\r\n("); strings.HasPrefix(sql, "/*") && !strings.HasPrefix(sql, "/*!") {
+			_, sql, _ = strings.Cut(sql[2:], "*/")
+		} else if strings.HasPrefix(sql, "#") || strings.HasPrefix(sql, "--") {
+			_, sql, _ = strings.Cut(sql, "\n")
+		} else {
+			break
+		}
+	}
+	end := 0
+	for end < len(sql) && end < len("SAVEPOINT")+1 && sqltext.IsWordByte(sql[end]) {
+		end++
+	}
+	return strings.ToUpper(sql[:end])
+}
+
+// noteUnusual records a statement that is not a plain query or change of rows.
+func (c *conn) noteUnusual(verb, sql string, args []driver.NamedValue) {
+	c.envKnown, c.customised, c.mayBeInTx = false, true, true
+	if verb != "SET" {
+		return
+	}
+	text, err := sqltext.Scan(sql, c.env.Mode)
+	for i := range text.Len() {
+		word := strings.ToLower(text.Token(i))
+		userVariable := text.Kind(i) == sqltext.Variable && !strings.HasPrefix(word, "@@")
+		if err != nil || userVariable || text.Is(i, "SELECT", "PASSWORD", "STATEMENT", ";") || text.Is(1, "TRANSACTION") ||
+			strings.Contains(word, "global") || strings.Contains(word, "persist") || strings.Contains(word, "autocommit") {
+			return
+		}
+	}
+	c.settings = append(slices.DeleteFunc(c.settings, func(s plan.Statement) bool { return s.SQL == sql }), plan.Statement{SQL: sql, Args: slices.Clone(args)})
+	c.settings = c.settings[max(0, len(c.settings)-maxSettings):]
+	c.settingsMade++
+}
+
+// replay gives another link the settings that the caller has made on the main one.
+func (c *conn) replay(ctx context.Context, l *link) error {
+	for _, setting := range c.settings {
+		if _, err := l.exec(ctx, setting); err != nil {
+			return c.noteError(l, err)
+		}
+	}
+	l.replayed = c.settingsMade
+	l.kept.Purge()
+	return nil
+}
+
+var lastInsertID = sqltext.NewWatchlist("last_insert_id")
+
+// payID sets LAST_INSERT_ID() before a statement that reads it.
+func (c *conn) payID(ctx context.Context, l *link, sql string) error {
+	if c.owedID == 0 || !lastInsertID.Mentioned(sql) {
+		return nil
+	}
+	err := l.do(ctx, "DO LAST_INSERT_ID("+strconv.FormatUint(uint64(c.owedID), 10)+")")
+	if !c.router.several {
+		c.owedID = 0
+	}
+	return c.noteError(l, err)
+}
+
+// inSQLTransaction reports whether SQL or autocommit=0 has left a transaction open.
+func (c *conn) inSQLTransaction(ctx context.Context) (bool, error) {
+	main := c.links[0]
+	if !c.mayBeInTx || main == nil {
+		return false, nil
+	}
+	// Outside a transaction a savepoint does not outlast its own statement.
+	err := main.do(ctx, "SAVEPOINT "+statementSavepoint)
+	if err == nil {
+		err = main.do(ctx, "RELEASE SAVEPOINT "+statementSavepoint)
+	}
+	if fault.Is(err, fault.NoSuchSavepoint) {
+		c.mayBeInTx = false
+		return false, nil
+	}
+	return err == nil, c.noteError(main, err)
+}

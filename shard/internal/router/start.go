@@ -1,0 +1,79 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// serverCheckTimeout bounds the start-up check of a server that may be down.
+const serverCheckTimeout = 3 * time.Second
+
+func (r *Router) start(ctx context.Context) error {
+	c := r.newConn()
+	defer c.Close()
+	main, err := c.link(ctx, r.Cluster.Main())
+	if err != nil {
+		return fmt.Errorf("shard: connect: %w", err)
+	}
+	env, _, err := readEnv(ctx, main)
+	if err != nil {
+		return fmt.Errorf("shard: read the session's settings: %w", err)
+	}
+	if env.Home = env.Current; env.Home == "" {
+		return errors.New("shard: the connection has no default database; name one in the DSN")
+	}
+	r.fresh.Store(&env)
+	if err := r.Reload(ctx); err != nil {
+		return err
+	}
+	for _, name := range r.tables.names {
+		if err := r.tables.byName[name].state.Load().problem; err != nil {
+			return err
+		}
+	}
+	for _, server := range r.Cluster.Servers {
+		if err := r.checkServer(ctx, server); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkServer lets a program start while a server is down. That one is then
+// checked when it is first reached.
+func (r *Router) checkServer(ctx context.Context, server *cluster.Server) error {
+	ctx, cancel := context.WithTimeout(ctx, serverCheckTimeout)
+	defer cancel()
+	db, err := server.DB()
+	if err != nil {
+		return err
+	}
+	identity, err := catalog.LoadIdentity(ctx, db)
+	if err = server.Failed(err); err == nil && (identity != catalog.Identity{} || server.Name != layout.MainServer && r.holdsShards(server)) {
+		if _, err = r.Cluster.Verify(ctx, server); err == nil && r.several && !r.OneServerWrites {
+			if _, err = r.Cluster.InDoubt(ctx, server); fault.Server(err) != nil {
+				return fmt.Errorf("%w; grant XA_RECOVER_ADMIN, or set Config.OneServerWrites", err)
+			}
+		}
+	}
+	if err == nil || errors.Is(err, cluster.ErrWrongServer) || fault.Server(err) != nil {
+		return err
+	}
+	r.Logger.WarnContext(ctx, "shard: a server cannot be reached; statements that need it will fail", "server", server.Name, "error", err)
+	return nil
+}
+
+func (r *Router) holdsShards(server *cluster.Server) bool {
+	return slices.ContainsFunc(r.tables.names, func(name string) bool {
+		l := r.Entry(name).Layout
+		return l != nil && slices.Contains(l.Servers(), server.Name)
+	})
+}

@@ -1,0 +1,179 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+var processStart = time.Now()
+
+// now is a monotonic clock that fits an atomic integer.
+func now() int64 { return int64(time.Since(processStart)) }
+
+// tables is the Router's copy of the catalog.
+type tables struct {
+	names  []string
+	byName map[string]*table
+
+	loading  *semaphore.Weighted
+	loadedAt atomic.Int64 // when the last attempt began
+	failing  atomic.Bool
+	// epoch counts the moves of tables, so that a transaction can tell whether its snapshot is older.
+	epoch atomic.Uint64
+}
+
+type table struct {
+	Table
+	state atomic.Pointer[tableState]
+}
+
+// A tableState never changes; a reload replaces it.
+type tableState struct {
+	catalog.Entry
+	problem error // why this program cannot use the layout
+	epoch   uint64
+	ids     *sequence // nil if the table has no ID or is not sharded
+}
+
+func (t *tables) init(configured []Table) {
+	t.byName, t.loading = map[string]*table{}, semaphore.NewWeighted(1)
+	for _, config := range configured {
+		name := config.Wanted.Table
+		t.names, t.byName[name] = append(t.names, name), &table{Table: config}
+		t.byName[name].state.Store(&tableState{})
+	}
+}
+
+func (t *tables) find(env plan.Env, name string) *table {
+	if found := t.byName[name]; found != nil || !env.FoldCase {
+		return found
+	}
+	if at := slices.IndexFunc(t.names, func(known string) bool { return env.SameName(known, name) }); at >= 0 {
+		return t.byName[t.names[at]]
+	}
+	return nil
+}
+
+// Entry returns what the catalog said of a configured table when it was last read.
+func (r *Router) Entry(name string) catalog.Entry { return r.tables.byName[name].state.Load().Entry }
+
+// Problem returns why a configured table's stored layout cannot be used, or nil.
+func (r *Router) Problem(name string) error { return r.tables.byName[name].state.Load().problem }
+
+// keepFresh rereads the catalog if its lease is over. While the main server is
+// down the old copy serves, and only one caller at a time waits for it.
+func (r *Router) keepFresh(ctx context.Context) {
+	t := &r.tables
+	expiry := now() - int64(catalog.Lease)
+	if loadedAt := t.loadedAt.Load(); loadedAt > expiry || t.failing.Load() && !t.loadedAt.CompareAndSwap(loadedAt, now()+int64(catalog.Lease)) {
+		return
+	}
+	bounded, cancel := context.WithTimeout(ctx, catalog.Lease)
+	defer cancel()
+	if t.failing.Load() {
+		expiry = now() + 2*int64(catalog.Lease)
+	}
+	if err := r.reloadUnlessAfter(bounded, expiry); err != nil && ctx.Err() == nil && !t.failing.Swap(true) {
+		r.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
+	}
+}
+
+// Reload reads the catalog.
+func (r *Router) Reload(ctx context.Context) error {
+	since := now()
+	if r.tables.failing.Load() {
+		since += 2 * int64(catalog.Lease)
+	}
+	return r.reloadUnlessAfter(ctx, since)
+}
+
+// reloadUnlessAfter lets callers that queue up share one read.
+func (r *Router) reloadUnlessAfter(ctx context.Context, since int64) error {
+	t := &r.tables
+	if err := t.loading.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer t.loading.Release(1)
+	if t.loadedAt.Load() > since {
+		return nil
+	}
+	began := now()
+	db, err := r.Cluster.Main().DB()
+	if err != nil {
+		return err
+	}
+	entries, err := catalog.Load(ctx, db, t.names...)
+	if err != nil {
+		return err
+	}
+	for _, name := range t.names {
+		r.adopt(ctx, t.byName[name], entries[name])
+	}
+	t.loadedAt.Store(began)
+	t.failing.Store(false)
+	return nil
+}
+
+func (r *Router) adopt(ctx context.Context, t *table, entry catalog.Entry) {
+	old := t.state.Load()
+	if reflect.DeepEqual(entry.Layout, old.Layout) {
+		if entry.Layout = old.Layout; entry == old.Entry {
+			return
+		}
+	}
+	state := &tableState{Entry: entry, epoch: old.epoch, ids: old.ids}
+	l := entry.Layout
+	if l != nil {
+		state.problem = cmp.Or(compatible(t.Wanted, l), r.Cluster.Require(l))
+	}
+	if l == nil || old.Layout == nil || l.Generation != old.Layout.Generation || l.Floor != old.Layout.Floor || l.Shards != old.Layout.Shards {
+		if state.ids = nil; l != old.Layout {
+			state.epoch = r.tables.epoch.Add(1)
+			r.noteLayout(ctx, t.Wanted, l)
+		}
+		if l != nil && l.ID != "" {
+			state.ids = newSequence(r.Cluster, t.IDs, l)
+		}
+	}
+	t.state.Store(state)
+	r.ForgetSchemas()
+}
+
+func (r *Router) noteLayout(ctx context.Context, wanted, stored *layout.Layout) {
+	if stored != nil && (stored.Shards != wanted.Shards || !slices.Equal(stored.On, wanted.On)) {
+		r.Logger.InfoContext(ctx, "shard: the catalog's layout wins over the one in the code", "table", stored.Table,
+			"shards", stored.Shards, "on", stored.On, "shards_in_code", wanted.Shards, "on_in_code", wanted.On)
+	}
+}
+
+// compatible refuses a stored layout that places rows otherwise than the code expects.
+func compatible(wanted, stored *layout.Layout) error {
+	differs := func(field string, code, catalog any) error {
+		return fmt.Errorf("shard: table %s: %s is %v in the code, but the rows are stored with %v; change the code to match", wanted.Table, field, code, catalog)
+	}
+	switch {
+	case !strings.EqualFold(wanted.Key, stored.Key):
+		return differs("Key", wanted.Key, stored.Key)
+	case wanted.Rule != stored.Rule:
+		return differs("Rule", wanted.Rule, stored.Rule)
+	case wanted.TextKey != stored.TextKey:
+		return differs("whether Key is a string", wanted.TextKey, stored.TextKey)
+	case !strings.EqualFold(wanted.ID, stored.ID):
+		return differs("the ID column of Model", cmp.Or(wanted.ID, "none"), cmp.Or(stored.ID, "none"))
+	case wanted.IDsCarrySlot() != stored.IDsCarrySlot():
+		return differs("PlainIDs", wanted.PlainIDs, stored.PlainIDs)
+	}
+	return nil
+}

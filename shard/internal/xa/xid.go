@@ -1,0 +1,57 @@
+// Package xa names the branches of a transaction that spans servers, records
+// its outcome, and settles the branches that a failure has left prepared.
+//
+// One server runs a plain transaction, and the others XA branches. The plain
+// one inserts a decision row, the branches are prepared, and the plain commit
+// then decides for all. The row is inserted before any branch is prepared, so
+// whoever finds a prepared branch can insert an abort row under the same key:
+// that waits while the owner may still commit, and fails if it has.
+package xa
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+)
+
+// formatID marks XIDs of this layout: "gs" and version 1.
+const formatID = 0x677301
+
+// A Tag stands for one server of one database in an XID.
+type Tag string
+
+const tagLength = 24
+
+// NewTag returns a server's Tag. The database's name keeps a restored copy on
+// the same server from settling the original's branches.
+func NewTag(cluster, server, database string) Tag {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", cluster, server, database))
+	return Tag(hex.EncodeToString(sum[:])[:tagLength])
+}
+
+// An XID names one branch.
+type XID struct {
+	Transaction string // the key of the decision row
+	Decider     Tag    // where that row is
+	Branch      Tag
+}
+
+// NewTransaction returns a key for a decision row.
+func NewTransaction() string { return rand.Text()[:26] }
+
+// String returns the XID as SQL, which cannot bind one.
+func (x XID) String() string {
+	return fmt.Sprintf("'%s','%s%s',%d", x.Transaction, x.Decider, x.Branch, formatID)
+}
+
+var written = regexp.MustCompile(`^([A-Z2-7]{26})([0-9a-f]{24})([0-9a-f]{24})$`)
+
+func parse(format int64, data string) (XID, bool) {
+	parts := written.FindStringSubmatch(data)
+	if format != formatID || parts == nil {
+		return XID{}, false
+	}
+	return XID{parts[1], Tag(parts[2]), Tag(parts[3])}, true
+}

@@ -44,7 +44,10 @@ type Counter struct {
 }
 
 // counterLimits are what the columns of the table hold.
-type counterLimits struct{ id, nameChars int64 }
+type counterLimits struct {
+	id, nameChars int64
+	nameEncoding  string
+}
 
 // NewCounter returns a Counter in db's database. It does no I/O, and options
 // may be nil.
@@ -171,7 +174,8 @@ func (c *Counter) checkTable(ctx context.Context) (*counterLimits, error) {
 	if err != nil {
 		return nil, err
 	}
-	limits := &counterLimits{id: table.Columns["id"].MaxInt, nameChars: table.Columns["idname"].MaxChars}
+	idname := table.Columns["idname"]
+	limits := &counterLimits{id: table.Columns["id"].MaxInt, nameChars: idname.MaxChars, nameEncoding: idname.Encoding}
 	if limits.id == 0 || limits.nameChars == 0 {
 		return nil, fmt.Errorf("table %s needs a string column idname and an integer column id; name another in CounterOptions.Table", c.table)
 	}

@@ -50,7 +50,7 @@ type Server struct {
 
 // New returns a Server that dials as db does. A nil logger is slog's default.
 func New(db *sql.DB, logger *slog.Logger) (*Server, error) {
-	pool, err := sqlpool.NewOwn(db, poolSize, sessionSetup)
+	pool, err := sqlpool.NewOwn(db, poolSize, sessionSetup, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,7 @@ type Column struct {
 	MaxInt        int64 // the highest value it holds, or 0 if it is no integer
 	MaxChars      int64
 	AutoIncrement bool
+	Encoding      string // as a CHARACTER SET .. COLLATE clause, or empty for a column that has none
 }
 
 // Quote returns name as an identifier.
@@ -69,15 +70,18 @@ func describe(ctx context.Context, conn *sql.Conn, name string) (Table, error) {
 		return Table{}, err
 	}
 	table := Table{Columns: map[string]Column{}, UniqueKeys: map[string][]string{}}
-	var column, dataType, columnType, extra, key string
+	var column, dataType, columnType, extra, encoding, key string
 	var chars int64
 	err := Each(ctx, conn, `SELECT LOWER(column_name), data_type, column_type, extra,
-		COALESCE(character_maximum_length, 0) FROM information_schema.columns`+thisTable,
-		[]any{name}, []any{&column, &dataType, &columnType, &extra, &chars}, func() {
+		COALESCE(character_maximum_length, 0),
+		COALESCE(CONCAT('CHARACTER SET ', character_set_name, ' COLLATE ', collation_name), '')
+		FROM information_schema.columns`+thisTable,
+		[]any{name}, []any{&column, &dataType, &columnType, &extra, &chars, &encoding}, func() {
 			table.Columns[column] = Column{
 				MaxInt:        maxInt(dataType, strings.Contains(columnType, "unsigned")),
 				MaxChars:      chars,
 				AutoIncrement: strings.Contains(extra, "auto_increment"),
+				Encoding:      encoding,
 			}
 		})
 	if err != nil {

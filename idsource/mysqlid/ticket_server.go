@@ -1,0 +1,233 @@
+package mysqlid
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormshard/gormshard/idsource/internal/marks"
+	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
+)
+
+const (
+	ticketDefinition = "id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY"
+
+	pruneEvery = 500             // rows inserted
+	pruneLimit = 2 * ticketBatch // rows deleted, so that a large old table shrinks by steps
+
+	// What MariaDB and MySQL say when AUTO_INCREMENT has run out.
+	errAutoIncrementRange = 167
+	errOutOfRange         = 1264
+	errAutoIncrementRead  = 1467
+)
+
+// A ticketServer takes tickets from the tables of one server.
+type ticketServer struct {
+	server     *mysqldb.Server
+	index      int
+	lanes      *lanes
+	restsUntil atomic.Pointer[time.Time]
+	tables     sync.Map      // by name, each *ticketTable that has been checked
+	seen       marks.Highest // by table
+}
+
+type ticketTable struct {
+	name           string
+	quoted, column string
+	limit          int64
+	unpruned       atomic.Int64
+}
+
+// take returns n ascending tickets above floor.
+func (s *ticketServer) take(ctx context.Context, name string, floor int64, n int) (ids []int64, err error) {
+	var wentBack bool
+	err = repairing(func() error {
+		table, err := s.checked(name)
+		if err != nil {
+			return err
+		}
+		seen := s.seen.Of(name)
+		if ids, err = s.insert(ctx, table, n); err != nil {
+			return err
+		}
+		wentBack = len(ids) != n || ids[0] <= seen
+		if wentBack || ids[0] <= floor || !s.lanes.hold(s.index, ids) {
+			s.tables.Delete(name)
+			return errLost
+		}
+		s.seen.Raise(name, ids[n-1])
+		s.prune(ctx, table, ids[n-1], n)
+		return nil
+	}, func() error { return s.repair(ctx, name, floor, wentBack) })
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// raise makes later tickets exceed id, and returns the highest one so far.
+func (s *ticketServer) raise(ctx context.Context, name string, id int64) (highest int64, err error) {
+	err = repairing(func() error {
+		table, err := s.checked(name)
+		if err != nil {
+			return err
+		}
+		seen := s.seen.Of(name)
+		if highest, err = s.highest(ctx, table); err != nil {
+			return err
+		}
+		if highest < seen {
+			return errLost
+		}
+		if highest < id {
+			if err := s.mark(ctx, table, id); err != nil {
+				return err
+			}
+			highest = id
+			s.prune(ctx, table, id, 1)
+		}
+		return nil
+	}, func() error { return s.repair(ctx, name, 0, false) })
+	if err != nil {
+		return 0, err
+	}
+	s.seen.Raise(name, highest)
+	return highest, nil
+}
+
+func (s *ticketServer) checked(name string) (*ticketTable, error) {
+	value, _ := s.tables.Load(name)
+	if table, ok := value.(*ticketTable); ok {
+		return table, nil
+	}
+	return nil, errLost
+}
+
+func (s *ticketServer) insert(ctx context.Context, table *ticketTable, n int) (ids []int64, err error) {
+	// A duplicate is a number that AdvancePast wrote just as it was drawn, or, if
+	// it keeps coming, MySQL drawing the column's maximum again and again.
+	for range maxRepairs {
+		err = s.server.Do(ctx, func(conn *sql.Conn) error {
+			ids, err = table.insert(ctx, conn, n)
+			return err
+		})
+		if !mysqldb.Is(err, mysqldb.DuplicateKey) {
+			break
+		}
+	}
+	if mysqldb.Is(err, mysqldb.DuplicateKey, errAutoIncrementRange, errOutOfRange, errAutoIncrementRead) || len(ids) > 0 && ids[0] < 0 {
+		s.tables.Delete(table.name) // the column may be widened before the next call
+		return nil, exhausted(table.name, table.limit)
+	}
+	return ids, err
+}
+
+// insert reads a batch back instead of working it out from the first number,
+// which would depend on innodb_autoinc_lock_mode and auto_increment_increment.
+// In a snapshot from before the INSERT, the rows from that number on are its own.
+func (t *ticketTable) insert(ctx context.Context, conn *sql.Conn, n int) ([]int64, error) {
+	if n > 1 {
+		if _, err := conn.ExecContext(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
+			return nil, err
+		}
+	}
+	result, err := conn.ExecContext(ctx, "INSERT INTO "+t.quoted+" VALUES (NULL)"+strings.Repeat(",(NULL)", n-1))
+	if err != nil {
+		return nil, err
+	}
+	id, err := result.LastInsertId()
+	if err != nil || n == 1 {
+		return []int64{id}, err
+	}
+	ids := make([]int64, 0, n)
+	err = mysqldb.Each(ctx, conn, fmt.Sprintf("SELECT CAST(%[2]s AS SIGNED) FROM %[1]s WHERE %[2]s >= ? ORDER BY 1", t.quoted, t.column),
+		[]any{id}, []any{&id}, func() { ids = append(ids, id) })
+	if err != nil {
+		return nil, err
+	}
+	_, err = conn.ExecContext(ctx, "COMMIT")
+	return ids, err
+}
+
+// mark moves AUTO_INCREMENT past id by inserting it, which needs no ALTER.
+func (s *ticketServer) mark(ctx context.Context, table *ticketTable, id int64) error {
+	if id > table.limit {
+		s.tables.Delete(table.name)
+		return exhausted(table.name, table.limit)
+	}
+	_, err := s.server.Exec(ctx, "INSERT INTO "+table.quoted+" VALUES (?)", id)
+	if mysqldb.Is(err, mysqldb.DuplicateKey) {
+		return nil
+	}
+	return err
+}
+
+func (s *ticketServer) highest(ctx context.Context, table *ticketTable) (highest int64, err error) {
+	err = s.server.Do(ctx, func(conn *sql.Conn) error {
+		return conn.QueryRowContext(ctx, "SELECT LEAST(COALESCE(MAX("+table.column+"), 0), 9223372036854775807) FROM "+table.quoted).Scan(&highest)
+	})
+	return highest, err
+}
+
+// prune now and then deletes the rows below keep. The highest row always stays,
+// so that a dump and restore carries the sequence.
+func (s *ticketServer) prune(ctx context.Context, table *ticketTable, keep int64, inserted int) {
+	if table.unpruned.Add(int64(inserted)) < pruneEvery {
+		return
+	}
+	table.unpruned.Store(0)
+	_, err := s.server.Exec(ctx, fmt.Sprintf("DELETE FROM %[1]s WHERE %[2]s < ? ORDER BY %[2]s LIMIT ?", table.quoted, table.column), keep, pruneLimit)
+	if err != nil && ctx.Err() == nil {
+		s.server.Logger().WarnContext(ctx, "gormshard: old tickets could not be deleted, so their table grows", "table", table.name, "error", err)
+	}
+}
+
+// repair checks the table and moves it past floor and, if it is empty or has
+// gone back, past every ID known to be issued.
+func (s *ticketServer) repair(ctx context.Context, name string, floor int64, wentBack bool) error {
+	table, err := s.describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	seen := s.seen.Of(name)
+	highest, err := s.highest(ctx, table)
+	if err != nil {
+		return err
+	}
+	if wentBack || highest == 0 || highest < seen {
+		resume, err := resumePoint(ctx, &s.seen, name)
+		if err != nil {
+			return err
+		}
+		floor = max(floor, resume)
+	}
+	if highest < floor {
+		if err := s.mark(ctx, table, floor); err != nil {
+			return err
+		}
+	}
+	s.tables.Store(name, table)
+	return nil
+}
+
+func (s *ticketServer) describe(ctx context.Context, name string) (*ticketTable, error) {
+	if err := s.server.Do(ctx, func(conn *sql.Conn) error { return s.lanes.check(ctx, conn, s.index) }); err != nil {
+		return nil, err
+	}
+	described, err := s.server.Ensure(ctx, name, ticketDefinition)
+	if err != nil {
+		return nil, err
+	}
+	for column, about := range described.Columns {
+		if len(described.Columns) == 1 && about.AutoIncrement && about.MaxInt > 0 {
+			table := &ticketTable{name: name, quoted: mysqldb.Quote(name), column: mysqldb.Quote(column), limit: about.MaxInt}
+			table.unpruned.Store(pruneEvery) // or short-lived programs would never prune
+			return table, nil
+		}
+	}
+	return nil, fmt.Errorf("table %s must have one column, an AUTO_INCREMENT integer, since its rows get deleted; name another in TicketOptions.Tables", name)
+}

@@ -1,0 +1,1 @@
+return {tostring(redis.call('LLEN', KEYS[2]))}

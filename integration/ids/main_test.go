@@ -1,0 +1,117 @@
+// Package ids_test runs the ID sources against real servers.
+package ids_test
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/inuse"
+	"github.com/gormshard/gormshard/internal/testdb"
+)
+
+const users = "users"
+
+func TestMain(m *testing.M) {
+	// Both drivers log every connection that a test breaks.
+	_ = mysql.SetLogger(&mysql.NopLogger{})
+	logging.Disable()
+	if job := os.Getenv(clientJobVariable); job != "" {
+		os.Exit(runClient(job))
+	}
+	os.Exit(testdb.Main(m))
+}
+
+// rounds returns long in a soak run, and otherwise short.
+func rounds(short, long int) int {
+	if os.Getenv("GORMSHARD_SOAK") == "1" {
+		return long
+	}
+	return short
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectError(t *testing.T, err error, cause string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), cause) {
+		t.Fatalf("got the error %v, want one with %q", err, cause)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func closing[T interface{ Close() error }](t *testing.T, value T) T {
+	t.Cleanup(func() { _ = value.Close() })
+	return value
+}
+
+func execute(t *testing.T, db *sql.DB, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		if _, err := db.ExecContext(t.Context(), statement); err != nil {
+			t.Fatalf("%s: %v", statement, err)
+		}
+	}
+}
+
+func queryInt(t *testing.T, db *sql.DB, query string, args ...any) (value int64) {
+	t.Helper()
+	check(t, db.QueryRowContext(t.Context(), query, args...).Scan(&value))
+	return value
+}
+
+func reserve(t *testing.T, source idsource.Source, n int) []int64 {
+	t.Helper()
+	ids, err := source.Reserve(t.Context(), users, n)
+	check(t, err)
+	return ids
+}
+
+func expectIDs(t *testing.T, got []int64, want ...int64) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("got the IDs %v, want %v", got, want)
+	}
+}
+
+func expectAbove(t *testing.T, ids []int64, floor int64) {
+	t.Helper()
+	if lowest := slices.Min(ids); lowest <= floor {
+		t.Fatalf("got the ID %d, want more than %d", lowest, floor)
+	}
+}
+
+// withRowsUpTo is the context that the plugin passes when the shards hold IDs up to highest.
+func withRowsUpTo(t *testing.T, highest int64) context.Context {
+	return inuse.With(t.Context(), func(context.Context) (int64, error) { return highest, nil })
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}

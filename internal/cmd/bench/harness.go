@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// An operation is what gets counted or timed. Goroutines call it concurrently.
+type operation func(context.Context) error
+
+// A contender is opened anew for each turn, so that none of its background work
+// runs into another's.
+type contender struct {
+	name string
+	open func(context.Context) (op operation, done func() error, err error)
+}
+
+// A harness gives contenders turns, round after round. A machine's speed drifts,
+// so figures are compared only within a round.
+type harness struct {
+	rounds  int
+	turn    time.Duration
+	servers servers
+	out     io.Writer
+}
+
+// interleave returns what measure found, by contender and then by round.
+func interleave[T any](ctx context.Context, rounds int, contenders []contender, measure func(contender, operation) (T, error)) ([][]T, error) {
+	results := make([][]T, len(contenders))
+	for round := range rounds {
+		for step := range contenders {
+			i := (round + step) % len(contenders) // nobody always goes first
+			op, done, err := contenders[i].open(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("open %s: %w", contenders[i].name, err)
+			}
+			runtime.GC()
+			result, err := measure(contenders[i], op)
+			if err := errors.Join(err, done()); err != nil {
+				return nil, fmt.Errorf("%s: %w", contenders[i].name, err)
+			}
+			results[i] = append(results[i], result)
+		}
+	}
+	return results, nil
+}
+
+// A rate is a contender's throughput, by round.
+type rate struct {
+	name                   string
+	perSecond, allocations series // allocations are per call, in the whole process
+}
+
+// rates runs each contender flat out.
+func (h *harness) rates(ctx context.Context, goroutines int, contenders ...contender) ([]rate, error) {
+	type turn struct{ perSecond, allocations float64 }
+	turns, err := interleave(ctx, h.rounds, contenders, func(_ contender, op operation) (turn, error) {
+		if _, err := flatOut(ctx, op, goroutines, h.turn/2); err != nil {
+			return turn{}, err
+		}
+		before, began := allocations(), time.Now()
+		calls, err := flatOut(ctx, op, goroutines, h.turn)
+		return turn{calls / time.Since(began).Seconds(), (allocations() - before) / calls}, err
+	})
+	rates := make([]rate, len(turns))
+	for i := range turns {
+		rates[i] = rate{
+			name:        contenders[i].name,
+			perSecond:   seriesOf(turns[i], func(t turn) float64 { return t.perSecond }),
+			allocations: seriesOf(turns[i], func(t turn) float64 { return t.allocations }),
+		}
+	}
+	return rates, err
+}
+
+// flatOut lets the calls in flight finish, so that none is cut off and miscounted.
+func flatOut(ctx context.Context, op operation, goroutines int, length time.Duration) (float64, error) {
+	var over atomic.Bool
+	var total atomic.Int64
+	defer time.AfterFunc(length, func() { over.Store(true) }).Stop()
+	group, ctx := errgroup.WithContext(ctx)
+	for range goroutines {
+		group.Go(func() error {
+			var calls int64
+			for ; !over.Load(); calls++ {
+				if err := op(ctx); err != nil {
+					return err
+				}
+			}
+			total.Add(calls)
+			return nil
+		})
+	}
+	err := group.Wait()
+	return float64(total.Load()), err
+}
+
+// paced returns how many microseconds each call took, in ascending order, while
+// every goroutine makes a burst of calls each millisecond.
+func paced(ctx context.Context, op operation, goroutines, burst int, length time.Duration) (series, error) {
+	var mu sync.Mutex
+	var all series
+	end := time.Now().Add(length)
+	group, ctx := errgroup.WithContext(ctx)
+	for range goroutines {
+		group.Go(func() error {
+			ticks := time.NewTicker(time.Millisecond)
+			defer ticks.Stop()
+			own := make(series, 0, burst*int(length.Milliseconds()+1))
+			for ; len(own) == 0 || time.Now().Before(end); <-ticks.C {
+				for range burst {
+					began := time.Now()
+					if err := op(ctx); err != nil {
+						return err
+					}
+					own = append(own, float64(time.Since(began))/float64(time.Microsecond))
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			all = append(all, own...)
+			return nil
+		})
+	}
+	err := group.Wait()
+	slices.Sort(all)
+	return all, err
+}
+
+func allocations() float64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.Mallocs)
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/gormshard/gormshard/internal/devserver"
+)
+
+// servers are those that the environment names, or else throwaway ones.
+type servers struct{ sql, redis *devserver.Server }
+
+func startServers(ctx context.Context, kind devserver.Kind) (s servers, err error) {
+	switch {
+	case kind == "" && devserver.Available(ctx, devserver.MySQL):
+		kind = devserver.MySQL
+	case kind == "":
+		kind = devserver.MariaDB
+	case kind != devserver.MySQL && kind != devserver.MariaDB:
+		return s, fmt.Errorf("-server is %q; use mysql or mariadb", kind)
+	}
+	if s.sql, err = devserver.Obtain(ctx, kind, nil); err != nil {
+		return s, err
+	}
+	if s.redis, err = devserver.Obtain(ctx, devserver.Redis, nil); err != nil {
+		return s, errors.Join(err, s.sql.Stop())
+	}
+	return s, nil
+}
+
+func (s servers) stop() error { return errors.Join(s.sql.Stop(), s.redis.Stop()) }
+
+// withDatabase calls use with a pool on a new database, and drops it afterwards.
+func (s servers) withDatabase(ctx context.Context, use func(db *sql.DB, name string) error) (err error) {
+	name, err := s.sql.CreateDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.sql.DropDatabase(context.WithoutCancel(ctx), name)) }()
+	db, err := sql.Open("mysql", s.sql.DSN(name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(db, name), db.Close())
+}

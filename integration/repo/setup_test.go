@@ -1,0 +1,127 @@
+package repo_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/repo"
+	"github.com/gormshard/gormshard/shard"
+)
+
+func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+
+const shards = 4
+
+type User struct {
+	ID   int64
+	Name string `gorm:"size:40"`
+	Age  int
+}
+
+type Order struct {
+	ID        int64
+	UserID    int64 `gorm:"index"`
+	Total     int
+	CreatedAt time.Time
+	DeletedAt gorm.DeletedAt
+}
+
+// open returns a handle on which the tables are sharded and migrated.
+func open(t *testing.T, dsn string, tables ...shard.Table) *gorm.DB {
+	t.Helper()
+	db := must(gorm.Open(mysql.Open(dsn), &gorm.Config{Logger: logger.Discard}))(t)
+	pool := must(db.DB())(t)
+	t.Cleanup(func() { _ = pool.Close() })
+	if len(tables) == 0 {
+		return db
+	}
+	plugin := shard.New(shard.Config{Tables: tables})
+	check(t, db.Use(plugin))
+	t.Cleanup(func() { check(t, plugin.Close()) })
+	for _, table := range tables {
+		check(t, db.AutoMigrate(table.Model))
+	}
+	return db
+}
+
+// A shop has users, and their orders beside them.
+type shop struct {
+	*testdb.Database
+	db     *gorm.DB
+	users  *repo.Repo[User, int64]
+	orders *repo.Repo[Order, int64]
+}
+
+func eachShop(t *testing.T, test func(t *testing.T, s shop)) {
+	t.Helper()
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		db := open(t, d.DSN,
+			shard.Table{Model: &User{}, Shards: shards},
+			shard.Table{Model: &Order{}, Shards: shards, Key: "user_id"})
+		test(t, shop{d, db, must(repo.New[User, int64](db))(t), must(repo.New[Order, int64](db))(t)})
+	})
+}
+
+func (s shop) addUsers(t *testing.T, n int) []User {
+	t.Helper()
+	users := make([]User, n)
+	for i := range users {
+		users[i] = User{Name: fmt.Sprint("user ", i), Age: 20 + i%50}
+	}
+	check(t, s.db.CreateInBatches(users, 1000).Error)
+	return users
+}
+
+// wantStored checks how many rows of the key's physical table meet a condition.
+func (s shop) wantStored(t *testing.T, want int, table string, key int64, condition string, args ...any) {
+	t.Helper()
+	query := fmt.Sprintf("SELECT COUNT(*) FROM %s_%d WHERE %s", table, key%shards, condition)
+	var got int
+	check(t, s.Direct.QueryRow(query, args...).Scan(&got))
+	if got != want {
+		t.Errorf("%s %v: got %d, want %d", query, args, got, want)
+	}
+}
+
+// sessionCount sums status counters of db's connection. Its pool must be limited to one.
+func sessionCount(t *testing.T, db *gorm.DB, like string) (sum int) {
+	t.Helper()
+	var counters []struct{ Value int }
+	check(t, db.Raw("SHOW SESSION STATUS LIKE '"+like+"'").Scan(&counters).Error)
+	for _, counter := range counters {
+		sum += counter.Value
+	}
+	return sum
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func wantError(t *testing.T, what string, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("%s: got %v, want %v", what, err, want)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }

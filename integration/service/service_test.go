@@ -1,0 +1,168 @@
+package service_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/testdb"
+)
+
+func TestService(t *testing.T) {
+	program := testdb.Build(t, "examples/service")
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		s := start(t, program, d)
+		t.Run("stores rows in their shards", func(t *testing.T) { testStoresRows(t, s, d) })
+		t.Run("names the fault in a bad request", func(t *testing.T) { testBadRequests(t, s) })
+		t.Run("finishes a request at shutdown", func(t *testing.T) { testShutdown(t, s, d) })
+		t.Run("carries on after a restart", func(t *testing.T) {
+			s := start(t, program, d)
+			user := s.call(t, 201, "POST /users", `{"name": "newest"}`)
+			if all := s.call(t, 200, "GET /users", "").Items; len(all) < 2 || all[len(all)-1].ID != user.ID {
+				t.Errorf("user %d is not after the old ones: %v", user.ID, all)
+			}
+		})
+	})
+	t.Run("keeps a bad DSN's password to itself", func(t *testing.T) {
+		output, err := exec.CommandContext(t.Context(), program, "-dsn", "root:secret/shop").CombinedOutput()
+		if err == nil || strings.Contains(string(output), "secret") || !strings.Contains(string(output), "-dsn") {
+			t.Errorf("got %v: %s", err, output)
+		}
+	})
+}
+
+func testStoresRows(t *testing.T, s service, d *testdb.Database) {
+	name := strings.Repeat("😀", 100)
+	var userIDs []int64
+	for range 20 {
+		user := s.call(t, 201, "POST /users", `{"name": "`+name+`"}`)
+		userIDs = append(userIDs, user.ID)
+		wantRow(t, d, fmt.Sprintf("users_%02d WHERE id = %d", user.ID%16, user.ID))
+		if got := s.call(t, 200, fmt.Sprint("GET /users/", user.ID), ""); got.Name != name {
+			t.Errorf("user %d is named %q", user.ID, got.Name)
+		}
+
+		path := fmt.Sprintf("/users/%d/orders", user.ID)
+		var newestFirst []int64
+		for range 3 {
+			order := s.call(t, 201, "POST "+path, `{"item": "tea", "cents": 250}`)
+			newestFirst = slices.Insert(newestFirst, 0, order.ID)
+			wantRow(t, d, fmt.Sprintf("orders_%02d WHERE id = %d AND user_id = %d", user.ID%16, order.ID, user.ID))
+			if got := s.call(t, 200, fmt.Sprint("GET /orders/", order.ID), ""); got.UserID != user.ID || got.Item != "tea" {
+				t.Errorf("order %d is %+v", order.ID, got)
+			}
+		}
+		wantList(t, s, path, newestFirst)
+	}
+	wantList(t, s, "/users", userIDs)
+}
+
+func testBadRequests(t *testing.T, s service) {
+	orders := fmt.Sprintf("POST /users/%d/orders", s.call(t, 201, "POST /users", `{"name": "ada"}`).ID)
+	for _, test := range []struct {
+		status               int
+		request, body, cause string
+	}{
+		{400, "POST /users", ``, "malformed JSON"},
+		{400, "POST /users", `{"name": `, "malformed JSON"},
+		{400, "POST /users", `{"name": "a"} {}`, "malformed JSON"},
+		{400, "POST /users", `["a"]`, "must be a JSON object"},
+		{400, "POST /users", "{\"name\": \"\xff\"}", "not UTF-8"},
+		{400, "POST /users", `{"name": 7}`, "name must be of type string"},
+		{400, "POST /users", `{"name": "a", "id": 7}`, `unknown field "id"`},
+		{413, "POST /users", `{"name": "` + strings.Repeat("a", 20000) + `"}`, "over 16384 bytes"},
+		{422, "POST /users", `null`, "name is required"},
+		{422, "POST /users", `{"name": " "}`, "name is required"},
+		{422, "POST /users", `{"name": "` + strings.Repeat("é", 101) + `"}`, "name has 101 characters"},
+		{400, "GET /users/abc", "", `user ID "abc" is not a positive integer`},
+		{400, "GET /users/0", "", "not a positive integer"},
+		{400, "GET /orders/-1", "", `order ID "-1" is not a positive integer`},
+		{400, "GET /users/9223372036854775808", "", "does not fit"},
+		{404, "GET /users/9223372036854775807", "", "no user 9223372036854775807"},
+		{404, "GET /orders/9223372036854775807", "", "no order 9223372036854775807"},
+		{404, "GET /users/999999/orders", "", "no user 999999"},
+		{404, "POST /users/999999/orders", `{"item": "tea", "cents": 1}`, "no user 999999"},
+		{422, orders, `{"cents": 1}`, "item is required"},
+		{422, orders, `{"item": "tea", "cents": -1}`, "cents must be above 0"},
+		{400, orders, `{"item": "tea", "cents": 1e99}`, "cents must be of type int64"},
+		{400, "GET /users?limit=0", "", "limit must be"},
+		{400, "GET /users?limit=101", "", "limit must be"},
+		{400, "GET /users?cursor=nonsense", "", "cursor is not"},
+		{400, "GET /users?cursor=%zz", "", "malformed query string"},
+	} {
+		if got := s.call(t, test.status, test.request, test.body).Error; !strings.Contains(got, test.cause) {
+			t.Errorf("%s %.40s: got %q, want %q", test.request, test.body, got, test.cause)
+		}
+	}
+}
+
+func testShutdown(t *testing.T, s service, d *testdb.Database) {
+	conn, err := net.Dial("tcp", s.addr)
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	replies := bufio.NewReader(conn)
+	wantStatus := func(want int) {
+		t.Helper()
+		resp, err := http.ReadResponse(replies, nil)
+		check(t, err)
+		defer resp.Body.Close()
+		if resp.StatusCode != want {
+			t.Fatalf("got status %d, want %d", resp.StatusCode, want)
+		}
+	}
+
+	const body = `{"name": "late"}`
+	fmt.Fprintf(conn, "POST /users HTTP/1.1\r\nHost: %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", s.addr, len(body))
+	wantStatus(100) // the handler is waiting for the body
+	check(t, s.Process.Signal(syscall.SIGTERM))
+	for {
+		probe, err := net.Dial("tcp", s.addr)
+		if err != nil {
+			break // the shutdown has begun
+		}
+		check(t, probe.Close())
+		time.Sleep(10 * time.Millisecond)
+	}
+	fmt.Fprint(conn, body)
+	wantStatus(201)
+	check(t, s.Wait())
+
+	var tables []string
+	for i := range 16 {
+		tables = append(tables, fmt.Sprintf("SELECT name FROM users_%02d", i))
+	}
+	wantRow(t, d, "("+strings.Join(tables, " UNION ALL ")+") AS u WHERE name = 'late'")
+}
+
+func wantRow(t *testing.T, d *testdb.Database, from string) {
+	t.Helper()
+	var n int
+	if err := d.Direct.QueryRow("SELECT COUNT(*) FROM " + from).Scan(&n); err != nil || n != 1 {
+		t.Errorf("%s: got %d rows, %v", from, n, err)
+	}
+}
+
+func wantList(t *testing.T, s service, path string, want []int64) {
+	t.Helper()
+	var got []int64
+	for cursor := ""; len(got) <= len(want); {
+		page := s.call(t, 200, "GET "+path+"?limit=2&cursor="+cursor, "")
+		for _, item := range page.Items {
+			got = append(got, item.ID)
+		}
+		if cursor = page.Next; cursor == "" {
+			break
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("%s: got %v, want %v", path, got, want)
+	}
+}

@@ -1,0 +1,58 @@
+// Package linkcheck tests what a program links when it imports one of this
+// module's packages. The linter sees only direct imports.
+package linkcheck
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/gormshard/gormshard/"
+
+func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
+	const (
+		redis  = "github.com/redis/"
+		binlog = "github.com/go-mysql-org/"
+		wire   = "github.com/google/wire"
+		gorm   = "gorm.io/"
+	)
+	for pkg, forbidden := range map[string][]string{
+		"shard":                 {redis, binlog, wire, module + "repo", module + "internal/devserver"},
+		"repo":                  {redis, binlog, wire},
+		"shard/shardwire":       {redis, binlog},
+		"shard/internal/layout": {gorm},
+		"shard/internal/plan":   {gorm},
+		"idsource/mysqlid":      {gorm, redis},
+		"idsource/redisid":      {gorm},
+		"idsource/snowflake":    {gorm, redis},
+		"idsource/idsourcetest": {gorm, redis},
+	} {
+		for _, linked := range linkedBy(t, pkg) {
+			for _, prefix := range forbidden {
+				if strings.HasPrefix(linked, prefix) {
+					t.Errorf("%s links %s", pkg, linked)
+				}
+			}
+		}
+	}
+}
+
+func TestIDSourceLinksOnlyTheStandardLibrary(t *testing.T) {
+	if linked := linkedBy(t, "idsource"); len(linked) != 1 {
+		t.Errorf("idsource links %v", linked)
+	}
+}
+
+// linkedBy returns pkg and all that it imports from outside the standard library.
+func linkedBy(t *testing.T, pkg string) []string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", module+pkg)
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list %s: %v\n%s", pkg, err, &stderr)
+	}
+	return strings.Fields(string(output))
+}

@@ -1,0 +1,90 @@
+package repo
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+)
+
+// A cursor is a stored format. It is the unpadded base64url of:
+//
+//	1 byte   the version
+//	8 bytes  the fingerprint of the table and order
+//	...      for each key, a uvarint: 0 for NULL, or 1 + the length of the text that follows
+//	4 bytes  the big-endian CRC-32 (IEEE) of all the above
+const (
+	cursorVersion   = 1
+	fingerprintSize = 8
+	// maxCursorLength is far above what an index key of 3,072 bytes can need.
+	maxCursorLength = 32 << 10
+)
+
+var errDamagedCursor = fmt.Errorf("%w: it is damaged or cut short", ErrBadCursor)
+
+func encodeCursor(at position, table string, o order) string {
+	data := append([]byte{cursorVersion}, fingerprint(table, o)...)
+	for _, value := range at {
+		if value.Valid {
+			data = append(binary.AppendUvarint(data, uint64(len(value.String))+1), value.String...)
+		} else {
+			data = append(data, 0)
+		}
+	}
+	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+	return base64.RawURLEncoding.EncodeToString(data)
+}
+
+func decodeCursor(cursor, table string, o order) (position, error) {
+	if len(cursor) > maxCursorLength {
+		return nil, errDamagedCursor
+	}
+	data, err := base64.RawURLEncoding.Strict().DecodeString(cursor)
+	if err != nil || len(data) < 1+crc32.Size {
+		return nil, errDamagedCursor
+	}
+	data, checksum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
+	if binary.BigEndian.Uint32(checksum) != crc32.ChecksumIEEE(data) {
+		return nil, errDamagedCursor
+	}
+	if data[0] != cursorVersion {
+		return nil, fmt.Errorf("%w: it has version %d, and this program reads version %d", ErrBadCursor, data[0], cursorVersion)
+	}
+	values, ok := bytes.CutPrefix(data[1:], fingerprint(table, o))
+	if !ok {
+		return nil, fmt.Errorf("%w: it belongs to another table or order", ErrBadCursor)
+	}
+	return decodePosition(values, len(o))
+}
+
+func decodePosition(data []byte, keys int) (position, error) {
+	at := make(position, keys)
+	for i := range at {
+		size, n := binary.Uvarint(data)
+		if n <= 0 || size > uint64(len(data)-n)+1 {
+			return nil, errDamagedCursor
+		}
+		if data = data[n:]; size > 0 {
+			at[i] = sql.NullString{String: string(data[:size-1]), Valid: true}
+			data = data[size-1:]
+		}
+	}
+	if len(data) > 0 {
+		return nil, errDamagedCursor
+	}
+	return at, nil
+}
+
+// fingerprint leaves out what does not change a position's meaning: the
+// layout, the index's name and the columns' sizes.
+func fingerprint(table string, o order) []byte {
+	text := []byte(table)
+	for _, key := range o {
+		text = fmt.Appendf(text, "\x00%s\x00%c", key.term, key.kind)
+	}
+	sum := sha256.Sum256(text)
+	return sum[:fingerprintSize]
+}

@@ -21,7 +21,7 @@ func TestLayoutsNeverChange(t *testing.T) {
 	}{
 		{Layout{}, "1288834974657+1ms/41.5.5.12", 1000<<22 | 3<<17 | 5<<12 | 7, "2010-11-04T01:42:55.657Z", Parts{Datacenter: 3, Worker: 5, Sequence: 7}},
 		{Classic(), "1288834974657+1ms/41.5.5.12", math.MaxInt64, "2080-07-10T17:30:30.208Z", Parts{Datacenter: 31, Worker: 31, Sequence: 4095}},
-		{JavaScript(), "1735689600000+10ms/37.0.6.10", 1<<53 - 1, "2068-07-21T06:58:54.71Z", Parts{Worker: 63, Sequence: 1023}},
+		{JavaScript(), "1735689600000+10ms/37.0.6.10", 1<<53 - 1, "2068-07-21T06:52:14.71Z", Parts{Worker: 63, Sequence: 1023}},
 	} {
 		c.parts.Time, _ = time.Parse(time.RFC3339, c.time)
 		if parts, err := c.layout.Decode(c.id); err != nil || parts != c.parts {

@@ -129,15 +129,18 @@ func (t *leaseTable) choose(nextTicks map[int]int64, previous lease, present int
 	return worker, nil
 }
 
-// swap sets the worker's next tick, unless another process has changed it first.
+// swap raises the worker's next tick, unless another process has changed it first.
 func (t *leaseTable) swap(ctx context.Context, worker int, old, next int64, exists bool) (won bool, err error) {
-	statement := "INSERT INTO " + mysqldb.Quote(t.name) + " (next_tick, layout, datacenter, worker) VALUES (?, ?, ?, ?)"
-	args := []any{next, t.layout.key(), t.datacenter, worker}
-	if exists {
-		statement = "UPDATE " + mysqldb.Quote(t.name) + " SET next_tick = ? WHERE layout = ? AND datacenter = ? AND worker = ? AND next_tick = ?"
-		args = append(args, old)
-	}
-	result, err := t.server.Exec(ctx, statement, args...)
+	var result sql.Result
+	err = t.server.Do(ctx, func(conn *sql.Conn) error {
+		if exists {
+			result, err = t.set(ctx, conn, worker, old, next)
+		} else {
+			result, err = conn.ExecContext(ctx, "INSERT INTO "+mysqldb.Quote(t.name)+" (next_tick, layout, datacenter, worker) VALUES (?, ?, ?, ?)",
+				next, t.layout.key(), t.datacenter, worker)
+		}
+		return err
+	})
 	if mysqldb.Is(err, mysqldb.DuplicateKey, mysqldb.NoSuchTable) {
 		return false, nil
 	}
@@ -146,6 +149,11 @@ func (t *leaseTable) swap(ctx context.Context, worker int, old, next int64, exis
 	}
 	rows, err := result.RowsAffected()
 	return rows == 1, err
+}
+
+func (t *leaseTable) set(ctx context.Context, conn *sql.Conn, worker int, old, next int64) (sql.Result, error) {
+	return conn.ExecContext(ctx, "UPDATE "+mysqldb.Quote(t.name)+" SET next_tick = ? WHERE layout = ? AND datacenter = ? AND worker = ? AND next_tick = ?",
+		next, t.layout.key(), t.datacenter, worker, old)
 }
 
 // raiseFloor makes every later lease start at tick or above.
@@ -167,10 +175,15 @@ func (t *leaseTable) raiseFloor(ctx context.Context, tick int64) error {
 }
 
 // giveBack frees the ticks of l from unused on. If that fails they are only wasted.
+// It is never sent twice: the row may by then hold the same value for another lease.
 func (t *leaseTable) giveBack(ctx context.Context, l lease, unused int64) {
-	if unused = max(unused, l.from); unused < l.until {
-		_, _ = t.swap(ctx, l.worker, l.until, unused, true)
+	if unused = max(unused, l.from); unused >= l.until {
+		return
 	}
+	_ = t.server.Once(ctx, func(conn *sql.Conn) error {
+		_, err := t.set(ctx, conn, l.worker, l.until, unused)
+		return err
+	})
 }
 
 // do runs work, after making the table if it is missing.

@@ -39,7 +39,7 @@ const (
 // it is longer than the pool keeps an idle connection.
 const sessionSetup = `SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
 	completion_type = 'NO_CHAIN', sql_safe_updates = 0, sql_select_limit = 18446744073709551615,
-	wait_timeout = LEAST(@@wait_timeout, 150)`
+	wait_timeout = CAST(LEAST(@@wait_timeout, 150) AS UNSIGNED)`
 
 // A Server is one database, reached outside the caller's pool and transactions.
 type Server struct {
@@ -67,7 +67,7 @@ func (s *Server) Logger() *slog.Logger { return cmp.Or(s.logger, slog.Default())
 // runs it again, so work must be harmless to repeat even if it took effect.
 func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
 	for attempt := 1; ; attempt++ {
-		err := s.once(ctx, work)
+		err := s.Once(ctx, work)
 		switch {
 		case err == nil:
 			return nil
@@ -86,7 +86,8 @@ func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
 	}
 }
 
-func (s *Server) once(ctx context.Context, work func(*sql.Conn) error) error {
+// Once is Do for work that must not be repeated.
+func (s *Server) Once(ctx context.Context, work func(*sql.Conn) error) error {
 	db, err := s.pool.DB()
 	if err != nil {
 		return err

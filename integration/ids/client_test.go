@@ -39,8 +39,7 @@ func runClient(encoded string) int {
 	if json.Unmarshal([]byte(encoded), &job) != nil {
 		return 2
 	}
-	r := clientRecipes[slices.IndexFunc(clientRecipes, func(r recipe) bool { return r.name == job.Recipe })]
-	source := r.build(&instance{site: job.Site})
+	source := recipeNamed(clientRecipes, job.Recipe).build(&instance{site: job.Site})
 	for began := time.Now(); time.Since(began) < 5*time.Minute; time.Sleep(time.Millisecond) {
 		drawUntilError(context.Background(), source, func(ids ...int64) {
 			_ = binary.Write(os.Stdout, binary.LittleEndian, ids) // a closed pipe ends the process

@@ -9,6 +9,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, r := range andBuffered(allRecipes...) {
 		for _, kind := range r.kinds() {
 			t.Run(r.name+"/"+string(kind), func(t *testing.T) {

@@ -65,6 +65,7 @@ func TestKilledServersSoak(t *testing.T) {
 // Connections break in the middle of replies, at a different point each round,
 // while the server has already done the work.
 func TestLostRepliesSoak(t *testing.T) {
+	t.Parallel()
 	eachRecipe(t, allRecipes, func(t *testing.T, r recipe, d *testdb.Database) {
 		var net network
 		issued, stop := startLoad(t, r, net.reroute(t, r.siteIn(t, d)), 3)

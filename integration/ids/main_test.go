@@ -4,6 +4,7 @@ package ids_test
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"os"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ func TestMain(m *testing.M) {
 	if job := os.Getenv(clientJobVariable); job != "" {
 		os.Exit(runClient(job))
 	}
+	// These tests mostly wait, so more run at once than there are cores. -parallel overrides it.
+	_ = flag.Set("test.parallel", "6")
 	os.Exit(testdb.Main(m))
 }
 

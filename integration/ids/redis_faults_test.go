@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -167,6 +168,7 @@ func (r resender) EvalSha(ctx context.Context, sha string, keys []string, args .
 }
 
 func TestResentScriptsRepeatNothing(t *testing.T) {
+	t.Parallel()
 	eachRecipe(t, []recipe{redisCounter, redisQueue}, func(t *testing.T, r recipe, d *testdb.Database) {
 		s := r.siteIn(t, d)
 		var issued ledger
@@ -247,12 +249,23 @@ func TestRedisCluster(t *testing.T) {
 	newSite := func(t *testing.T) site {
 		return site{DSN: testdb.New(t, anyKind()).DSN, Redis: addrs, Prefix: rand.Text()}
 	}
+	signalAll := func(t *testing.T, signal syscall.Signal) {
+		for _, node := range nodes {
+			check(t, node.Signal(signal))
+		}
+	}
 	slot := nodes[0].do(t, "CLUSTER", "KEYSLOT", users)
 	for _, r := range []recipe{redisCounter, shuffledQueue} {
 		t.Run(r.name, func(t *testing.T) {
 			idsourcetest.Run(t, func(t *testing.T) idsourcetest.Backend {
 				s := newSite(t)
-				return idsourcetest.Backend{Open: func(t *testing.T) idsource.Source { return r.open(t, s) }}
+				return idsourcetest.Backend{
+					Open: func(t *testing.T) idsource.Source { return r.open(t, s) },
+					Disconnect: func(t *testing.T) func() {
+						signalAll(t, syscall.SIGSTOP)
+						return func() { signalAll(t, syscall.SIGCONT) }
+					},
+				}
 			})
 		})
 	}

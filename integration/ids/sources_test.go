@@ -122,6 +122,10 @@ func andBuffered(recipes ...recipe) []recipe {
 	return both
 }
 
+func recipeNamed(recipes []recipe, name string) recipe {
+	return recipes[slices.IndexFunc(recipes, func(r recipe) bool { return r.name == name })]
+}
+
 func (r recipe) open(t *testing.T, s site) idsource.Source { return r.build(s.instance(t)) }
 
 func (r recipe) usesRedis() bool {
@@ -156,7 +160,7 @@ func anyKind() devserver.Kind { return slices.Min(testdb.Kinds()) }
 
 // kinds leaves out the second SQL server where it would test nothing new.
 func (r recipe) kinds() []devserver.Kind {
-	if r.usesRedis() {
+	if r.usesRedis() || strings.HasSuffix(r.name, "Buffered") {
 		return []devserver.Kind{anyKind()}
 	}
 	return testdb.Kinds()

@@ -2,9 +2,17 @@
 -- IDs stay strings throughout, since Lua's numbers round above 2^53.
 local state = KEYS[1]
 
+local function info(section, name)
+  local text = redis.pcall('INFO', section)
+  return type(text) == 'string' and string.match(text, name .. ':(%x+)')
+end
+
 -- run_id changes with the process, and master_replid when a replica is promoted.
-local stamp = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') .. ':' ..
-  string.match(redis.call('INFO', 'replication'), 'master_replid:(%x+)')
+local process, history = info('server', 'run_id'), info('replication', 'master_replid')
+if not (process and history) then
+  return redis.error_reply('ERR scripts cannot read run_id and master_replid, which guard against repeats; allow this user INFO')
+end
+local stamp = process .. ':' .. history
 if redis.call('HGET', state, 'stamp') ~= stamp then
   redis.call('UNLINK', state, KEYS[2] or state)
   redis.call('HSET', state, 'stamp', stamp)

@@ -66,6 +66,17 @@ func (c *Cluster) Server(name string) *Server {
 	return nil
 }
 
+// Find is like Server for a name as a person typed it.
+func (c *Cluster) Find(name string) *Server {
+	if name = strings.TrimSpace(name); name != "" && c.Server(name) != nil {
+		return c.Server(name)
+	}
+	if at := slices.IndexFunc(c.Servers, func(server *Server) bool { return strings.EqualFold(server.Name, name) }); at >= 0 {
+		return c.Servers[at]
+	}
+	return nil
+}
+
 // Require refuses a layout that needs a server which the cluster lacks.
 func (c *Cluster) Require(l *layout.Layout) error {
 	for _, name := range l.Servers() {

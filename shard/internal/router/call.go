@@ -30,8 +30,8 @@ type Created struct {
 	MaxID int64
 	// IDs has the ID of the stored row for each row offered, or zero if there is none.
 	IDs []layout.Int
-	// Assigned tells which rows were offered without an ID.
-	Assigned []bool
+	// Changed tells which rows were offered without that ID.
+	Changed []bool
 }
 
 type callKey struct{}

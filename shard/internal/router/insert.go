@@ -190,9 +190,9 @@ func (in *insertion) report() {
 	}
 	if in.created != nil {
 		last = 0 // or GORM would count the models' IDs up from it
-		in.created.IDs, in.created.Assigned = make([]layout.Int, len(in.fates)), make([]bool, len(in.fates))
+		in.created.IDs, in.created.Changed = make([]layout.Int, len(in.fates)), make([]bool, len(in.fates))
 		for i, fate := range in.fates {
-			in.created.IDs[i], in.created.Assigned[i] = fate.stored, in.Rows[i].NeedsID
+			in.created.IDs[i], in.created.Changed[i] = fate.stored, in.Rows[i].NeedsID || fate.stored != in.Rows[i].ID
 		}
 	}
 	in.finish(counts{in.affected, last}, &returned)

@@ -169,8 +169,7 @@ func (j *job) awaitLayout() (changed bool, err error) {
 			return retry, nil
 		}
 		if time.Since(began) > fenceWait {
-			return false, fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
-				"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", moving)
+			return false, StoppedSplit(moving)
 		}
 		select {
 		case <-j.ctx.Done():
@@ -178,6 +177,12 @@ func (j *job) awaitLayout() (changed bool, err error) {
 		case <-time.After(fencePoll):
 		}
 	}
+}
+
+// StoppedSplit returns the error for a table whose cut-over does not end.
+func StoppedSplit(table string) error {
+	return fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
+		"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", table)
 }
 
 // struckByFence sees whether a cut-over made the server end the statement's transaction.

@@ -108,7 +108,7 @@ var nameInMessage = regexp.MustCompile("[^\\s'\"`.]+")
 // logical puts the caller's names of tables into a server's error.
 func (j *job) logical(err error) error {
 	server := fault.Server(err)
-	if server != err || server.Number == fault.NoSuchTable { //nolint:errorlint // a wrapped error is one of ours, and says what it should
+	if server == nil || server != err || server.Number == fault.NoSuchTable { //nolint:errorlint // a wrapped error is one of ours, and says what it should
 		return err
 	}
 	renamed := *server

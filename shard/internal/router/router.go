@@ -39,6 +39,8 @@ type Table struct {
 	// Wanted is the layout in the program's code. The catalog's wins over it.
 	Wanted *layout.Layout
 	IDs    idsource.Source
+	// UniquePerShard accepts unique indexes that hold only within each shard.
+	UniquePerShard bool
 }
 
 // A Router is a driver.Connector, with the pool that was opened on it.

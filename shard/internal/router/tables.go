@@ -69,8 +69,18 @@ func (t *tables) find(env plan.Env, name string) *table {
 // Entry returns what the catalog said of a configured table when it was last read.
 func (r *Router) Entry(name string) catalog.Entry { return r.tables.byName[name].state.Load().Entry }
 
-// Problem returns why a configured table's stored layout cannot be used, or nil.
-func (r *Router) Problem(name string) error { return r.tables.byName[name].state.Load().problem }
+// Configured returns the configuration of a table, or nil.
+func (r *Router) Configured(name string) *Table {
+	if t := r.tables.find(*r.fresh.Load(), name); t != nil {
+		return &t.Table
+	}
+	return nil
+}
+
+// Usable refuses a configured table's stored layout if this program cannot route by it.
+func (r *Router) Usable(stored *layout.Layout) error {
+	return cmp.Or(compatible(r.tables.byName[stored.Table].Wanted, stored), r.Cluster.Require(stored))
+}
 
 // keepFresh rereads the catalog if its lease is over. While the main server is
 // down the old copy serves, and only one caller at a time waits for it.
@@ -136,7 +146,7 @@ func (r *Router) adopt(ctx context.Context, t *table, entry catalog.Entry) {
 	state := &tableState{Entry: entry, epoch: old.epoch, ids: old.ids}
 	l := entry.Layout
 	if l != nil {
-		state.problem = cmp.Or(compatible(t.Wanted, l), r.Cluster.Require(l))
+		state.problem = r.Usable(l)
 	}
 	if l == nil || old.Layout == nil || l.Generation != old.Layout.Generation || l.Floor != old.Layout.Floor || l.Shards != old.Layout.Shards {
 		if state.ids = nil; l != old.Layout {

@@ -1,0 +1,75 @@
+package shard
+
+import (
+	"database/sql"
+	"log/slog"
+
+	"github.com/gormshard/gormshard/idsource"
+)
+
+// Config says which tables are sharded, and how.
+type Config struct {
+	Tables []Table
+
+	// IDs gives the IDs of new rows, from a sequence named after each table.
+	// If nil, it is a buffered mysqlid.Counter in GORM's database. The plugin
+	// does not close a source that it is given.
+	IDs idsource.Source
+
+	// Servers names further servers for Table.On. GORM's own is "main".
+	// The pools stay the caller's to close.
+	Servers map[string]*sql.DB
+
+	// Strict refuses, with ErrNoKey, a statement that no key narrows to some
+	// of a table's shards, unless the call has the AllShards clause.
+	Strict bool
+
+	// OneServerWrites refuses, with ErrUnsupported, a transaction or a statement
+	// that would write on two servers. Otherwise those commit through XA.
+	OneServerWrites bool
+
+	// Logger receives rare events, such as a change of layout. If nil, it is slog.Default().
+	Logger *slog.Logger
+}
+
+// Table configures one sharded table. Shards and On apply when the table is
+// created; from then on the layout in the database's catalog wins.
+type Table struct {
+	// Model is a pointer to the GORM model. If its primary key is an integer,
+	// that is the table's ID.
+	Model any
+
+	// Shards is the number of physical tables, from 1 to 1,024.
+	Shards int
+
+	// Key is the field or column that decides a row's shard. If empty, it is the primary key.
+	Key string
+
+	// Rule turns a key into a shard.
+	Rule Rule
+
+	// IDs, if set, replaces Config.IDs for this table.
+	IDs idsource.Source
+
+	// On places shard i on the server On[i%len(On)]. If empty, all are on "main".
+	On []string
+
+	// PlainIDs keeps the source's IDs as they are in a table whose Key is not
+	// its ID. Otherwise an ID also carries the place of its row, so that a read
+	// by ID needs one shard rather than all. Snowflake IDs have no bits to spare.
+	PlainIDs bool
+
+	// UniquePerShard accepts that a unique index without the Key holds only within each shard.
+	UniquePerShard bool
+}
+
+// A Rule turns a key into a shard.
+type Rule uint8
+
+const (
+	// Modulo puts an integer key in shard key % Shards. It is the default.
+	Modulo Rule = iota
+	// Hash goes by the CRC-32 of the key as text. It serves strings, and
+	// integers with a stride. A string's column must compare byte by byte.
+	Hash
+)

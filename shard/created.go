@@ -1,0 +1,176 @@
+package shard
+
+import (
+	"errors"
+	"math"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/router"
+)
+
+// An idHolder is where one model keeps its ID: a struct's field or a map's entry.
+type idHolder struct {
+	model reflect.Value
+	field *schema.Field // nil for a map
+	key   string
+	// before is the ID that the model came with; it is not valid if there was none.
+	before reflect.Value
+}
+
+// A journal lists the models that were given IDs, to take those back after a rollback.
+type journal struct {
+	outer   *journal
+	holders []idHolder
+}
+
+// offerModels asks the router for the IDs of the INSERT that comes next. GORM's
+// own ways to learn them assume one table that counts up.
+func (h *host) offerModels(db *gorm.DB) {
+	statement, c := db.Statement, callOf(db.Statement)
+	if c == nil || db.Error != nil || db.DryRun {
+		return
+	}
+	table := h.setup.Load().router.Configured(statement.Table)
+	if table == nil || table.Wanted.ID == "" {
+		return
+	}
+	created := &router.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
+	var field *schema.Field
+	if statement.Schema != nil {
+		if field = statement.Schema.FieldsByDBName[table.Wanted.ID]; field == nil || highestInteger(field) == 0 {
+			return
+		}
+		created.MaxID = highestInteger(field)
+	}
+	c.Created = created
+	if models := statement.ReflectValue; models.Kind() == reflect.Slice || models.Kind() == reflect.Array {
+		c.offered = make([]idHolder, models.Len())
+		for i := range c.offered {
+			c.offered[i] = holderOf(statement, field, models.Index(i))
+		}
+	} else {
+		c.offered = []idHolder{holderOf(statement, field, models)}
+	}
+}
+
+func holderOf(statement *gorm.Statement, field *schema.Field, model reflect.Value) idHolder {
+	for model.Kind() == reflect.Pointer || model.Kind() == reflect.Interface {
+		model = model.Elem()
+	}
+	switch {
+	case !model.IsValid():
+	case model.Type() == reflect.TypeFor[map[string]any]() && !model.IsNil():
+		holder := idHolder{model: model, key: "@id"} // as GORM names it when it knows no schema
+		if field != nil {
+			holder.key = field.DBName
+		}
+		holder.before = model.MapIndex(reflect.ValueOf(holder.key))
+		return holder
+	case field != nil && model.Type() == statement.Schema.ModelType && model.CanAddr():
+		holder := idHolder{model: model, field: field}
+		if id, zero := field.ValueOf(statement.Context, model); !zero {
+			holder.before = reflect.ValueOf(id)
+		}
+		return holder
+	}
+	return idHolder{}
+}
+
+func (h idHolder) restore(statement *gorm.Statement) {
+	switch {
+	case !h.model.IsValid():
+	case h.field == nil:
+		h.model.SetMapIndex(reflect.ValueOf(h.key), h.before)
+	case h.before.IsValid():
+		h.field.ReflectValueOf(statement.Context, h.model).Set(h.before)
+	default:
+		h.field.ReflectValueOf(statement.Context, h.model).SetZero()
+	}
+}
+
+func (h idHolder) set(statement *gorm.Statement, id layout.Int) error {
+	switch {
+	case !h.model.IsValid():
+	case h.field == nil:
+		h.model.SetMapIndex(reflect.ValueOf(h.key), reflect.ValueOf(id.Value()))
+	default:
+		h.field.ReflectValueOf(statement.Context, h.model).SetZero() // or Set would write through a pointer that the caller shares
+		return h.field.Set(statement.Context, h.model, id.Value())
+	}
+	return nil
+}
+
+// setIDs gives each model the ID of its stored row, whatever GORM has scanned into it.
+func setIDs(db *gorm.DB) {
+	c := callOf(db.Statement)
+	if c == nil || c.Created == nil {
+		return
+	}
+	created := c.Created
+	if c.Created = nil; len(created.IDs) != len(c.offered) {
+		return // the insert failed, or the table is not split
+	}
+	for i, holder := range c.offered {
+		if id := created.IDs[i]; id.Abs == 0 || holder.field == nil && !created.Changed[i] {
+			holder.restore(db.Statement)
+		} else {
+			_ = db.AddError(holder.set(db.Statement, id))
+		}
+	}
+	c.own.holders = append(c.offered, c.own.holders...)
+}
+
+// settleIDs ends a Create or an Update. If that failed, no model keeps an ID that it was given.
+func settleIDs(db *gorm.DB) {
+	c := callOf(db.Statement)
+	if c == nil || c.journal != &c.own {
+		return
+	}
+	done := c.own
+	c.journal, c.own, c.offered = nil, journal{}, nil
+	if db.Error == nil && len(done.holders) == 0 {
+		return
+	}
+	earlier := earlierBatches(db)
+	if db.Error == nil || errors.Is(db.Error, ErrCommitUnknown) {
+		for _, j := range []*journal{done.outer, earlier} {
+			if j != nil {
+				j.holders = append(j.holders, done.holders...)
+			}
+		}
+		return
+	}
+	if earlier != nil {
+		done.holders = append(earlier.holders, done.holders...)
+	}
+	for _, holder := range slices.Backward(done.holders) {
+		holder.restore(db.Statement)
+	}
+}
+
+// earlierBatches returns the journal of the CreateInBatches call that db is a
+// batch of, if one failure rolls all its batches back. GORM has no hook around
+// that call, but its batches share a Config of their own, which can carry the journal.
+func earlierBatches(db *gorm.DB) *journal {
+	h, ok := db.Dialector.(*host)
+	if !ok || db.SkipDefaultTransaction || db.DisableNestedTransaction || db.Statement.ReflectValue.Kind() != reflect.Slice {
+		return nil
+	}
+	const toCallerOfCallbacks = 3
+	caller, _, _, _ := runtime.Caller(toCallerOfCallbacks)
+	if !strings.Contains(runtime.FuncForPC(caller).Name(), ".CreateInBatches.") {
+		return nil
+	}
+	if h.batches == nil || h.batchesOf != db.Config {
+		h = &host{Dialector: h.Dialector, setup: h.setup, batches: &journal{}, batchesOf: db.Config}
+		db.Dialector = h
+	}
+	return h.batches
+}

@@ -1,0 +1,102 @@
+package migrate
+
+import (
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// AddColumn implements gorm.Migrator.
+func (m *Migrator) AddColumn(value any, field string) error {
+	return m.alter(m.subjectOf(value).table, step{
+		done:  func(shard gorm.Migrator) bool { return shard.HasColumn(value, field) },
+		apply: func(shard gorm.Migrator) error { return shard.AddColumn(value, field) },
+	})
+}
+
+// DropColumn implements gorm.Migrator.
+func (m *Migrator) DropColumn(value any, field string) error {
+	s := m.subjectOf(value)
+	return m.alter(s.table, step{
+		check: keepsRouting("drop", s.column(field)),
+		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, field) },
+		apply: func(shard gorm.Migrator) error { return shard.DropColumn(value, field) },
+	})
+}
+
+// RenameColumn implements gorm.Migrator.
+func (m *Migrator) RenameColumn(value any, from, to string) error {
+	s := m.subjectOf(value)
+	return m.alter(s.table, step{
+		check: keepsRouting("rename", s.column(from)),
+		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, from) },
+		apply: func(shard gorm.Migrator) error { return shard.RenameColumn(value, from, to) },
+	})
+}
+
+func keepsRouting(verb, column string) func(*run, *layout.Layout) error {
+	return func(_ *run, l *layout.Layout) error {
+		if l != nil && (strings.EqualFold(column, l.Key) || strings.EqualFold(column, l.ID)) {
+			return fault.New(fault.ErrUnsupported, "table %s: cannot %s %s, by which its rows are placed and found", l.Table, verb, column)
+		}
+		return nil
+	}
+}
+
+// AlterColumn implements gorm.Migrator.
+func (m *Migrator) AlterColumn(value any, field string) error {
+	return m.alter(m.subjectOf(value).table, step{apply: func(shard gorm.Migrator) error { return shard.AlterColumn(value, field) }})
+}
+
+// MigrateColumn implements gorm.Migrator.
+func (m *Migrator) MigrateColumn(value any, field *schema.Field, column gorm.ColumnType) error {
+	return m.migrateColumn(value, field, column, gorm.Migrator.MigrateColumn)
+}
+
+// MigrateColumnUnique implements gorm.Migrator.
+func (m *Migrator) MigrateColumnUnique(value any, field *schema.Field, column gorm.ColumnType) error {
+	return m.migrateColumn(value, field, column, gorm.Migrator.MigrateColumnUnique)
+}
+
+func (m *Migrator) migrateColumn(value any, field *schema.Field, column gorm.ColumnType, migrate func(gorm.Migrator, any, *schema.Field, gorm.ColumnType) error) error {
+	s := m.subjectOf(value)
+	if !m.configured(s.table) {
+		return migrate(m.Migrator, value, field, column)
+	}
+	return m.alterChecked(s.table, step{
+		check: func(r *run, _ *layout.Layout) error {
+			if !field.Unique && field.UniqueIndex == "" {
+				return nil
+			}
+			return r.checkUniqueKeys(s, uniqueKey{field.DBName, []string{field.DBName}})
+		},
+		apply: func(shard gorm.Migrator) error {
+			// The caller's description is of one shard, and after an interruption they differ.
+			columns, err := shard.ColumnTypes(value)
+			for _, own := range columns {
+				if own.Name() == column.Name() {
+					return migrate(shard, value, field, own)
+				}
+			}
+			return err
+		},
+	})
+}
+
+// HasColumn implements gorm.Migrator. It is true if every shard has the column.
+func (m *Migrator) HasColumn(value any, field string) bool {
+	return m.everywhere(m.subjectOf(value).table, func(shard gorm.Migrator) bool { return shard.HasColumn(value, field) })
+}
+
+// ColumnTypes implements gorm.Migrator.
+func (m *Migrator) ColumnTypes(value any) (columns []gorm.ColumnType, err error) {
+	err = m.describe(m.subjectOf(value), func(shard gorm.Migrator, _ *layout.Layout) (err error) {
+		columns, err = shard.ColumnTypes(value)
+		return err
+	})
+	return columns, err
+}

@@ -1,0 +1,49 @@
+package migrate
+
+import (
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// constraint finds a constraint and its table, which for a has-many is the other model's.
+func (m *Migrator) constraint(value any, name string) (schema.ConstraintInterface, string) {
+	return m.general().GuessConstraintInterfaceAndTable(m.subjectOf(value).statement, name)
+}
+
+// CreateConstraint implements gorm.Migrator.
+func (m *Migrator) CreateConstraint(value any, name string) error {
+	constraint, table := m.constraint(value, name)
+	create := step{
+		done:  func(shard gorm.Migrator) bool { return shard.HasConstraint(value, name) },
+		apply: func(shard gorm.Migrator) error { return shard.CreateConstraint(value, name) },
+	}
+	switch c := constraint.(type) {
+	case *schema.Constraint:
+		create.check = func(r *run, _ *layout.Layout) error { return r.checkForeignKeys(c) }
+		if m.configured(c.ReferenceSchema.Table) {
+			return m.alterChecked(table, create)
+		}
+	case *schema.UniqueConstraint:
+		create.check = func(r *run, _ *layout.Layout) error {
+			return r.checkUniqueKeys(m.subjectOf(value), uniqueKey{c.Name, []string{c.Field.DBName}})
+		}
+	}
+	return m.alter(table, create)
+}
+
+// DropConstraint implements gorm.Migrator.
+func (m *Migrator) DropConstraint(value any, name string) error {
+	_, table := m.constraint(value, name)
+	return m.alter(table, step{
+		done:  func(shard gorm.Migrator) bool { return !shard.HasConstraint(value, name) },
+		apply: func(shard gorm.Migrator) error { return shard.DropConstraint(value, name) },
+	})
+}
+
+// HasConstraint implements gorm.Migrator. It is true if every shard has the constraint.
+func (m *Migrator) HasConstraint(value any, name string) bool {
+	_, table := m.constraint(value, name)
+	return m.everywhere(table, func(shard gorm.Migrator) bool { return shard.HasConstraint(value, name) })
+}

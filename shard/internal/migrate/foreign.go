@@ -1,0 +1,75 @@
+package migrate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// foreignKeys returns those that GORM would create on a model's table.
+func (m *Migrator) foreignKeys(s subject) (keys []*schema.Constraint) {
+	model := s.statement.Schema
+	if model == nil || m.db.DisableForeignKeyConstraintWhenMigrating || m.db.IgnoreRelationshipsWhenMigrating {
+		return nil
+	}
+	for _, relation := range model.Relationships.Relations {
+		if key := relation.ParseConstraint(); key != nil && key.Schema == model && !relation.Field.IgnoreMigration {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b *schema.Constraint) int { return cmp.Compare(a.Name, b.Name) })
+	return keys
+}
+
+// checkForeignKeys refuses a foreign key that the server could not enforce shard by shard.
+func (r *run) checkForeignKeys(keys ...*schema.Constraint) error {
+	for _, key := range keys {
+		child, err := r.layoutOf(key.Schema.Table)
+		if err != nil {
+			return err
+		}
+		parent, err := r.layoutOf(key.ReferenceSchema.Table)
+		if err != nil {
+			return err
+		}
+		if problem := foreignKeyProblem(key, child, parent); problem != "" {
+			return fault.New(fault.ErrUnsupported, "table %s: its foreign key %s to %s cannot hold: %s; to do without it, "+
+				`tag the association gorm:"constraint:-" or set DisableForeignKeyConstraintWhenMigrating`,
+				key.Schema.Table, key.Name, key.ReferenceSchema.Table, problem)
+		}
+	}
+	return nil
+}
+
+// onePlainTable places a table that is not sharded.
+var onePlainTable = &layout.Layout{Shards: 1, On: []string{layout.MainServer}}
+
+func foreignKeyProblem(key *schema.Constraint, child, parent *layout.Layout) string {
+	onUpdate, onDelete := strings.ToUpper(key.OnUpdate), strings.ToUpper(key.OnDelete)
+	// The key of a sharded parent cannot leave its shard, so a cascade from there is safe.
+	rewrites := strings.Contains(onUpdate+onDelete, "SET") || strings.Contains(onUpdate, "CASCADE") && (parent == nil || parent.Shards == 1)
+	child, parent = cmp.Or(child, onePlainTable), cmp.Or(parent, onePlainTable)
+	together := parent.Shards == 1
+	for i, column := range key.ForeignKeys {
+		if rewrites && (strings.EqualFold(column.DBName, child.Key) || strings.EqualFold(column.DBName, child.ID)) {
+			return "its action would change " + column.DBName + " and leave the row in the wrong shard"
+		}
+		ours, placed := child.PlacementOf(column.DBName)
+		theirs, alsoPlaced := parent.PlacementOf(key.References[i].DBName)
+		together = together || placed && alsoPlaced && ours.Within(theirs)
+	}
+	if !together {
+		return "a row and the row that it refers to can be in different shards"
+	}
+	for shard := range child.Shards {
+		if child.Server(shard) != parent.Server(shard%parent.Shards) {
+			return "a row and the row that it refers to can be on different servers"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,117 @@
+package migrate
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A renamer is a gorm.ConnPool that turns what GORM's migrator says about a
+// logical table into the same about one shard. Indexes keep their names, so
+// that hints work. The names of CHECK and FOREIGN KEY constraints belong to the
+// whole database, and get the shard's suffix.
+type renamer struct {
+	pool   gorm.ConnPool
+	run    *run
+	layout *layout.Layout // nil for a plain table, which may still refer to a sharded one
+	shard  int
+}
+
+func (p *renamer) useOnMain(server string, pool gorm.ConnPool) {
+	if server == layout.MainServer {
+		p.pool = pool
+	}
+}
+
+// physical returns the table that a name means for this shard.
+func (p *renamer) physical(table string) string {
+	if l, _ := p.run.layoutOf(table); l != nil { // a layout that cannot be used has stopped the run before
+		return l.Name(p.shard % l.Shards)
+	}
+	return table
+}
+
+func (p *renamer) rename(ctx context.Context, query string, args []any) (string, []any) {
+	text, err := sqltext.Scan(query, p.run.router.Env().Mode)
+	if err != nil && len(args) > 0 {
+		return query, args
+	}
+	swaps, args := map[int]string{}, slices.Clone(args)
+	for _, ref := range text.Tables() {
+		if name := p.physical(ref.Name); name != ref.Name {
+			swaps[ref.At] = sqltext.Quote(name)
+		}
+	}
+	for i := 0; i < text.Len() && p.layout != nil; i++ {
+		switch bound := text.Kind(i) == sqltext.Param && text.Is(i-1, "="); {
+		case bound && text.Is(i-2, "table_name"):
+			name, _ := args[text.Ordinal(i)].(string)
+			args[text.Ordinal(i)] = p.physical(name)
+		case bound && text.Is(i-2, "constraint_name") && i == text.Len()-1:
+			name, _ := args[text.Ordinal(i)].(string)
+			swaps[i-1], swaps[i], args = "IN", "(?, ?)", append(args, p.layout.Constraint(name, p.shard))
+		case text.Is(i, "AUTO_INCREMENT") && !text.Is(i+1, "=") && text.Kind(i+1) != sqltext.Number:
+			swaps[i] = ""
+		case !text.IsName(i):
+		case text.Is(i-1, "CONSTRAINT") && text.Is(i+1, "CHECK", "FOREIGN"):
+			swaps[i] = sqltext.Quote(p.layout.Constraint(text.Value(i), p.shard))
+		case text.Is(i-2, "DROP") && text.Is(i-1, "CONSTRAINT", "CHECK"), text.Is(i-3, "DROP") && text.Is(i-2, "FOREIGN"):
+			swaps[i] = sqltext.Quote(p.storedConstraint(ctx, text.Value(i)))
+		}
+	}
+	var renamed strings.Builder
+	copied := 0
+	for i := range text.Len() {
+		if swap, ok := swaps[i]; ok {
+			renamed.WriteString(query[copied:text.Start(i)] + swap)
+			copied = text.End(i)
+		}
+	}
+	return renamed.String() + query[copied:], args
+}
+
+// storedConstraint returns the name with the shard's suffix, if the shard has such a constraint.
+func (p *renamer) storedConstraint(ctx context.Context, name string) string {
+	stored := name
+	_ = p.pool.QueryRowContext(ctx, // without an answer, the server refuses the plain name
+		"SELECT constraint_name FROM information_schema.table_constraints WHERE constraint_schema = DATABASE() AND table_name = ? AND constraint_name = ?",
+		p.layout.Name(p.shard), p.layout.Constraint(name, p.shard)).Scan(&stored)
+	return stored
+}
+
+func (p *renamer) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	renamed, args := p.rename(ctx, query, args)
+	if renamed != query {
+		p.run.db.Logger.Info(ctx, "shard: %s", renamed)
+	}
+	return p.pool.ExecContext(ctx, renamed, args...)
+}
+
+func (p *renamer) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	query, args = p.rename(ctx, query, args)
+	return p.pool.QueryContext(ctx, query, args...)
+}
+
+func (p *renamer) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	query, args = p.rename(ctx, query, args)
+	return p.pool.QueryRowContext(ctx, query, args...)
+}
+
+func (p *renamer) PrepareContext(context.Context, string) (*sql.Stmt, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// Migrating tells the plugin's callbacks that a statement is the Migrator's own.
+func (p *renamer) Migrating() {}
+
+// Commit and Rollback make it pass for a transaction, the one kind of pool that dbresolver leaves in place.
+func (p *renamer) Commit() error { return errors.ErrUnsupported }
+
+func (p *renamer) Rollback() error { return errors.ErrUnsupported }

@@ -1,0 +1,197 @@
+package shard
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/router"
+)
+
+// A model is a Table with its parsed schema.
+type model struct {
+	Table
+	schema *schema.Schema
+}
+
+// parseModels also returns the models it could parse when others fail.
+func parseModels(db *gorm.DB, tables []Table) (models []model, err error) {
+	if len(tables) == 0 {
+		return nil, errors.New("shard: Config.Tables is empty")
+	}
+	for i, table := range tables {
+		statement := &gorm.Statement{DB: db}
+		if parseErr := statement.Parse(table.Model); parseErr != nil {
+			err = errors.Join(err, fmt.Errorf("shard: Tables[%d]: Model must point to a struct, such as &User{}: %w", i, parseErr))
+			continue
+		}
+		if slices.ContainsFunc(models, func(m model) bool { return strings.EqualFold(m.schema.Table, statement.Schema.Table) }) {
+			err = errors.Join(err, fmt.Errorf("shard: table %s: Model is in Config.Tables twice", statement.Schema.Table))
+		}
+		models = append(models, model{table, statement.Schema})
+	}
+	return models, err
+}
+
+func (m model) wrong(field, format string, args ...any) error {
+	return fmt.Errorf("shard: table %s: %s: %s", m.schema.Table, field, fmt.Sprintf(format, args...))
+}
+
+// layout returns the layout that the table gets if it is created now.
+func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (l *layout.Layout, err error) {
+	if m.Shards < 1 || m.Shards > layout.MaxSlots {
+		return nil, m.wrong("Shards", "%d is not from 1 to %d", m.Shards, layout.MaxSlots)
+	}
+	l = &layout.Layout{Table: m.schema.Table, Shards: m.Shards, Slots: layout.SlotsFor(m.Shards), Generation: 1}
+	if l.Rule = map[Rule]layout.Rule{Modulo: layout.Modulo, Hash: layout.CRC32}[m.Rule]; l.Rule == "" {
+		return nil, m.wrong("Rule", "%d is neither shard.Modulo nor shard.Hash", m.Rule)
+	}
+	if strings.Contains(l.Table, ".") {
+		return nil, m.wrong("Model", "the table's name has a database in it; name that in the DSN instead")
+	}
+	if utf8.RuneCountInString(l.Name(0)) > layout.MaxNameLength {
+		return nil, m.wrong("Model", "with the suffix %s the table's name is over %d characters", l.Suffix(0), layout.MaxNameLength)
+	}
+	if l.On, err = m.placement(servers); err != nil {
+		return nil, err
+	}
+	key, err := m.keyField()
+	if err != nil {
+		return nil, err
+	}
+	id := m.idField()
+	if l.Key, l.TextKey = key.DBName, highestInteger(key) == 0; id != nil {
+		l.ID, l.PlainIDs = id.DBName, m.PlainIDs && id != key
+	}
+	return l, errors.Join(m.checkKey(key, db.Migrator().FullDataTypeOf(key).SQL), m.checkPrimaryKey(key, id))
+}
+
+func (m model) placement(servers *cluster.Cluster) ([]string, error) {
+	if len(m.On) == 0 {
+		return []string{layout.MainServer}, nil
+	}
+	on := make([]string, len(m.On))
+	for i, name := range m.On {
+		server := servers.Find(name)
+		if server == nil {
+			return nil, m.wrong("On", "%q is neither %q nor in Config.Servers", name, layout.MainServer)
+		}
+		on[i] = server.Name
+	}
+	return on, nil
+}
+
+// idField returns the field that the plugin numbers, or nil.
+func (m model) idField() *schema.Field {
+	id := m.schema.PrioritizedPrimaryField
+	if id == nil || highestInteger(id) == 0 || len(m.schema.PrimaryFields) > 1 && !id.AutoIncrement {
+		return nil
+	}
+	return id
+}
+
+func (m model) keyField() (*schema.Field, error) {
+	name := strings.Trim(m.Key, " \t\r\n`")
+	if name == "" {
+		if key := m.schema.PrioritizedPrimaryField; key != nil {
+			return key, nil
+		}
+		return nil, m.wrong("Key", "it is empty, and the model has no single primary key to use instead")
+	}
+	if key := m.schema.LookUpField(name); key != nil && key.DBName != "" {
+		return key, nil
+	}
+	for _, column := range m.schema.DBNames {
+		if key := m.schema.FieldsByDBName[column]; strings.EqualFold(column, name) || strings.EqualFold(key.Name, name) {
+			return key, nil
+		}
+	}
+	return nil, m.wrong("Key", "%q is not among the model's columns: %s", m.Key, strings.Join(m.schema.DBNames, ", "))
+}
+
+var (
+	integerType = regexp.MustCompile(`(?i)^\s*(tiny|small|medium|big)?int(eger)?\b`)
+	exactType   = regexp.MustCompile(`(?i)^\s*((var)?binary\s*\(|(var)?char\s*\(.*(_bin|\bbinary)\b)`)
+)
+
+func (m model) checkKey(key *schema.Field, columnType string) error {
+	switch kind := scalarType(key.FieldType).Kind(); {
+	case highestInteger(key) > 0:
+		if !integerType.MatchString(columnType) {
+			return m.wrong("Key", "%s is an integer in Go and %s in the database; make it an integer in both", key.Name, columnType)
+		}
+	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:
+		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
+	case m.Rule != Hash:
+		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
+	case !exactType.MatchString(columnType):
+		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
+			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
+	}
+	return nil
+}
+
+func (m model) checkPrimaryKey(key, id *schema.Field) error {
+	for _, field := range m.schema.Fields {
+		if field.AutoIncrement && field != id && field.DBName != "" {
+			return m.wrong("Model", "%s is AUTO_INCREMENT but not the integer primary key, so each shard would count by itself", field.Name)
+		}
+	}
+	if id == nil && len(m.schema.PrimaryFields) > 0 && !key.PrimaryKey && !m.UniquePerShard {
+		return m.wrong("Key", "the primary key is not an integer ID and lacks %s, so two shards could hold the same one; "+
+			"add %[1]s to it, or set UniquePerShard", key.Name)
+	}
+	return nil
+}
+
+// checkSource refuses a source whose IDs can never fit the table.
+func (m model) checkSource(source idsource.Source, l *layout.Layout) error {
+	if value := reflect.ValueOf(source); value.Kind() == reflect.Pointer && value.IsNil() {
+		return m.wrong("IDs", "it is a nil %T", source)
+	}
+	spanner, wide := router.Ability[idsource.Spanner](source)
+	if !wide || l.ID == "" {
+		return nil
+	}
+	id := m.idField()
+	if spanner.MaxID() > highestInteger(id) {
+		return m.wrong("IDs", "the source's IDs do not fit %s, a %s; make it an int64", id.Name, id.FieldType)
+	}
+	if highest, fits := l.MakeID(spanner.MaxID(), l.Slots-1); !fits || highest > highestInteger(id) {
+		return m.wrong("IDs", "the source's IDs have no bits to spare for the row's place; set PlainIDs")
+	}
+	return nil
+}
+
+// scalarType looks through pointers, and through wrappers such as sql.NullInt64.
+func scalarType(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).IsExported() {
+		return t.Field(0).Type
+	}
+	return t
+}
+
+// highestInteger returns the highest ID that a field holds, or 0 if it is not an integer.
+func highestInteger(field *schema.Field) int64 {
+	switch t := scalarType(field.FieldType); {
+	case t.Kind() >= reflect.Int && t.Kind() <= reflect.Int64:
+		return math.MaxInt64 >> (64 - t.Bits())
+	case t.Kind() >= reflect.Uint && t.Kind() <= reflect.Uint64:
+		return math.MaxInt64 >> max(63-t.Bits(), 0)
+	}
+	return 0
+}

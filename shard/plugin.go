@@ -1,0 +1,160 @@
+package shard
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/idsource/mysqlid"
+	"github.com/gormshard/gormshard/internal/registry"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/router"
+)
+
+// Plugin is a gorm.Plugin that shards the tables of its Config. It serves one *gorm.DB.
+type Plugin struct {
+	config Config
+
+	mu     sync.Mutex
+	router *router.Router // nil until db.Use has succeeded
+	closed bool
+}
+
+// New returns a plugin for db.Use, which checks the configuration. It does no I/O.
+func New(config Config) *Plugin {
+	config.Tables, config.Servers = slices.Clone(config.Tables), maps.Clone(config.Servers)
+	return &Plugin{config: config}
+}
+
+// Name implements gorm.Plugin.
+func (p *Plugin) Name() string { return registry.PluginName }
+
+// Initialize implements gorm.Plugin; call db.Use instead. It reads the catalog
+// and puts a routing pool in the place of db's own. If it fails, so do db's
+// statements on the configured models, until a Use succeeds.
+func (p *Plugin) Initialize(db *gorm.DB) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h, err := attach(db)
+	if err != nil {
+		return err
+	}
+	models, err := parseModels(db, p.config.Tables)
+	s := newSetup(models)
+	if err == nil {
+		err = p.open(db, h, models, s)
+	}
+	if err != nil {
+		s.failure = fmt.Errorf("shard: db.Use failed, so its tables cannot be used: %w", err)
+	}
+	h.setup.Store(s)
+	return err
+}
+
+func (p *Plugin) open(db *gorm.DB, h *host, models []model, s *setup) (err error) {
+	switch {
+	case p.router != nil || p.closed:
+		return errors.New("shard: this plugin is closed or serves another *gorm.DB; call shard.New for each")
+	case h.Name() != "mysql":
+		return fmt.Errorf("shard: the dialector is %s; only MySQL and MariaDB are supported", h.Name())
+	}
+	prepared, _ := db.Statement.ConnPool.(*gorm.PreparedStmtDB)
+	pool, ok := unprepared(db.Statement.ConnPool).(*sql.DB)
+	if !ok {
+		return fmt.Errorf("shard: GORM's pool is a %T; call db.Use on what gorm.Open returned, opened with a DSN or a *sql.DB", db.Statement.ConnPool)
+	}
+	servers, err := cluster.New(pool, p.config.Servers)
+	if err != nil {
+		return fmt.Errorf("shard: Config.Servers: %w", err)
+	}
+	owned := closers{servers}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, owned.Close())
+		}
+	}()
+	config := router.Config{
+		Pool: pool, Cluster: servers, Strict: p.config.Strict, OneServerWrites: p.config.OneServerWrites,
+		Logger: cmp.Or(p.config.Logger, slog.Default()), OnClose: func() error { return owned.Close() },
+	}
+	source := p.config.IDs
+	if source == nil {
+		counter, err := mysqlid.NewCounter(pool, nil)
+		if err != nil {
+			return err
+		}
+		buffer := idsource.NewBuffer(counter, nil)
+		source, owned = buffer, append(owned, counter, buffer)
+	}
+	if config.Tables, err = routedTables(db, models, servers, source); err != nil {
+		return err
+	}
+	if p.router, err = router.Open(db.Statement.Context, config); err != nil {
+		return err
+	}
+	if inner, ok := h.Dialector.(*mysql.Dialector); ok && inner.Conn == nil {
+		owned = slices.Insert(owned, 0, io.Closer(pool)) // GORM opened it, and nobody else can reach it now
+	}
+	s.router = p.router
+	if prepared != nil {
+		prepared.Close()
+		prepared.ConnPool = p.router.DB()
+	} else {
+		db.ConnPool, db.Statement.ConnPool = p.router.DB(), p.router.DB()
+	}
+	return nil
+}
+
+func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source idsource.Source) (tables []router.Table, err error) {
+	for _, m := range models {
+		table := router.Table{IDs: m.IDs, UniquePerShard: m.UniquePerShard}
+		if table.IDs == nil {
+			table.IDs = source
+		}
+		if table.Wanted, err = m.layout(db, servers); err != nil {
+			return nil, err
+		}
+		if err := m.checkSource(table.IDs, table.Wanted); err != nil {
+			return nil, err
+		}
+		for _, other := range models {
+			if name := other.schema.Table; other.schema != m.schema && table.Wanted.Logical(name) == m.schema.Table {
+				return nil, other.wrong("Model", "its name is that of a shard of %s", m.schema.Table)
+			}
+		}
+		tables = append(tables, table)
+	}
+	return tables, nil
+}
+
+// Close ends the plugin's connections and background work, and so makes the
+// *gorm.DB unusable. Closing the pool from db.DB() does the same. Pools and ID
+// sources that the caller made stay open.
+func (p *Plugin) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed = true; p.router == nil {
+		return nil
+	}
+	return p.router.DB().Close()
+}
+
+// closers are closed last to first.
+type closers []io.Closer
+
+func (c closers) Close() (err error) {
+	for _, closer := range slices.Backward(c) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"flag"
+	"log"
 	"os"
 	"slices"
 	"strings"
@@ -27,6 +28,12 @@ func TestMain(m *testing.M) {
 	logging.Disable()
 	if job := os.Getenv(clientJobVariable); job != "" {
 		os.Exit(runClient(job))
+	}
+	if job := os.Getenv(creatorJobVariable); job != "" {
+		if err := runCreator(job); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
 	// These tests mostly wait, so more run at once than there are cores. -parallel overrides it.
 	_ = flag.Set("test.parallel", "6")

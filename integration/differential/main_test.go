@@ -1,0 +1,119 @@
+// Package differential_test runs generated calls and SQL on a plain database
+// and on a sharded one, and compares the answers and the stored rows.
+//
+// A failure is shrunk, and rapid prints the flag that replays it.
+package differential_test
+
+import (
+	"flag"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/shard"
+)
+
+func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+
+// A config is one way to shard the schema.
+type config struct {
+	name   string
+	shards int
+	rule   shard.Rule
+	on     []string
+	// floor marks the generated IDs as older than the shards, as a split does.
+	floor       bool
+	plainIDs    bool
+	foreignKeys bool
+	prepareStmt bool
+	// answered is the least share of steps that must not be refused.
+	answered float64
+}
+
+var configs = []config{
+	{name: "1 shard", shards: 1, answered: 0.99},
+	{name: "3 shards", shards: 3, foreignKeys: true, answered: 0.99},
+	{name: "16 shards", shards: 16, answered: 0.99},
+	{name: "3 hashed shards with plain IDs", shards: 3, rule: shard.Hash, plainIDs: true, prepareStmt: true, answered: 0.99},
+	{name: "3 shards after a split", shards: 3, floor: true, answered: 0.99},
+}
+
+const stepsPerCase = 60 // on average
+
+func TestSameAnswers(t *testing.T) {
+	setDefault(t, "rapid.seed", 1)
+	setDefault(t, "rapid.checks", 4)
+	// A few hundred steps are too few to measure a share of 1%.
+	compareAll(t, 0, 0.03)
+}
+
+func TestSoakSameAnswers(t *testing.T) {
+	if os.Getenv("GORMSHARD_SOAK") != "1" {
+		t.Skip("make soak runs it")
+	}
+	setDefault(t, "rapid.checks", 20)
+	compareAll(t, 100_000, 0)
+}
+
+// compareAll checks every config on every server, until that many steps have run in all.
+func compareAll(t *testing.T, steps int, tolerance float64) {
+	setDefault(t, "rapid.steps", stepsPerCase)
+	kinds := testdb.Kinds()
+	for k, kind := range kinds {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			for i, c := range configs {
+				t.Run(c.name, func(t *testing.T) {
+					p := newPair(t, kind, c)
+					for p.tally.steps <= steps/len(kinds)/len(configs) && !t.Failed() {
+						rapid.Check(t, func(t *rapid.T) { runCase(t, p, k*len(configs)+i) })
+					}
+					p.tally.judge(t, c.answered-tolerance)
+				})
+			}
+		})
+	}
+}
+
+func runCase(t *rapid.T, p *pair, salt int) {
+	// All subtests share rapid's seed. Skipping draws gives each its own cases.
+	rapid.SliceOfN(rapid.Bool(), salt, salt).Draw(t, "salt")
+	for _, s := range p.config.filling(t) {
+		if err := p.check(s); err != nil {
+			t.Fatal(err)
+		}
+	}
+	steps := p.config.steps()
+	t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) {
+		if err := p.count(steps.Draw(t, "step")); err != nil {
+			t.Fatal(err)
+		}
+	}})
+}
+
+// setDefault sets a flag for the length of a test, unless the command line has.
+func setDefault(t *testing.T, name string, value int) {
+	if slices.Contains(givenFlags(), name) {
+		return
+	}
+	f := flag.Lookup(name).Value
+	before := f.String()
+	must(t, f.Set(strconv.Itoa(value)))
+	t.Cleanup(func() { must(t, f.Set(before)) })
+}
+
+func givenFlags() (names []string) {
+	flag.Visit(func(f *flag.Flag) { names = append(names, f.Name) })
+	return names
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -33,10 +33,11 @@ type call struct {
 	router.Call
 	db *gorm.DB
 	// journal is that of the innermost Create or Update under way, or nil.
-	journal *journal
-	own     journal
-	offered []idHolder
-	sent    []sentStatement // kept for a logger that sees only the end of the call
+	journal  *journal
+	own      journal
+	offered  []idHolder
+	unshield func()
+	sent     []sentStatement // kept for a logger that sees only the end of the call
 }
 
 func callOf(statement *gorm.Statement) *call {
@@ -63,31 +64,40 @@ func (h *host) register(db *gorm.DB) error {
 		all.Update().After("*").Register(settle, settleIDs),
 		all.Delete().Before(first("gorm:before_delete")).Register(guard, h.guard),
 		all.Query().Before("gorm:query").Register(guard, h.guard),
-		all.Row().Before("gorm:row").Register(guard, h.guard),
+		all.Row().Before("gorm:row").Register(guard, h.guardRow),
 		all.Row().After("*").Register("gormshard:record_sql", recordSent),
 		all.Raw().Before("gorm:raw").Register(guard, h.guard),
+		h.watchCallback(all.Create(), "gorm:create"),
+		h.watchCallback(all.Update(), "gorm:update"),
+		h.watchCallback(all.Delete(), "gorm:delete"),
+		h.watchCallback(all.Query(), "gorm:query"),
+		h.watchCallback(all.Row(), "gorm:row"),
 	)
 }
 
-func (h *host) guard(db *gorm.DB) { h.begin(db) }
+func (h *host) guard(db *gorm.DB) {
+	h.begin(db)
+	h.setup.Load().refuseEarly(db)
+}
+
+// guardRow leaves a refusal to the watched pool: after an error here, Row would return nil.
+func (h *host) guardRow(db *gorm.DB) { h.begin(db) }
 
 func (h *host) guardWrite(db *gorm.DB) {
 	if c := h.begin(db); c != nil {
 		c.own.outer, c.journal = c.journal, &c.own
 	}
+	h.setup.Load().refuseEarly(db)
 }
 
-// begin makes sure that a call goes through the router, and starts its record.
+// begin starts the record of a call. It moves a session from before Use to the router's pool.
 func (h *host) begin(db *gorm.DB) *call {
 	s, statement := h.setup.Load(), db.Statement
 	if s.router == nil {
-		if s.failure != nil && s.concerns(statement) {
-			_ = db.AddError(s.failure)
-		}
 		return nil
 	}
-	if err := s.checkPool(db); err != nil {
-		_ = db.AddError(err)
+	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Pool) {
+		statement.ConnPool = s.router.DB()
 	}
 	c := &call{db: db}
 	c.Context, c.Tracer = statement.Context, c
@@ -103,29 +113,38 @@ func (h *host) begin(db *gorm.DB) *call {
 	return c
 }
 
-// checkPool deals with sessions from before Use, and with plugins that choose pools.
-func (s *setup) checkPool(db *gorm.DB) error {
+var (
+	errOlderMigrator = errors.New("shard: this *gorm.DB is older than db.Use, so its Migrator would create one plain table; use the one that Use was called on")
+	errNotRouted     = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
+		"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
+)
+
+// refuseEarly stops a call, before its hooks run, if what is built so far shows that it cannot be routed.
+func (s *setup) refuseEarly(db *gorm.DB) {
 	statement := db.Statement
-	if _, current := db.Dialector.(*host); !current && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && s.concerns(statement) {
+	refusal := s.refusalOf(statement.ConnPool)
+	if _, current := db.Dialector.(*host); !current && refusal == nil && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") {
 		if _, migrating := statement.ConnPool.(interface{ Migrating() }); !migrating {
-			return errors.New("shard: this *gorm.DB is older than db.Use, so its Migrator would create one plain table; use the one that Use was called on")
+			refusal = errOlderMigrator
 		}
 	}
-	switch unprepared(statement.ConnPool) {
-	case gorm.ConnPool(s.router.DB()):
-		return nil
-	case gorm.ConnPool(s.router.Pool):
-		statement.ConnPool = s.router.DB()
+	if refusal != nil && s.concerns(statement) {
+		_ = db.AddError(refusal)
+	}
+}
+
+// refusalOf returns why a pool must not be sent statements on the configured tables, or nil.
+func (s *setup) refusalOf(pool gorm.ConnPool) error {
+	if s.router == nil {
+		return s.failure
+	}
+	if unprepared(pool) == gorm.ConnPool(s.router.DB()) {
 		return nil
 	}
-	if !s.concerns(statement) {
+	if owner := ownerOf(pool); owner == nil || owner == s.router.DB() {
 		return nil
 	}
-	if pool := ownerOf(statement.ConnPool); pool == nil || pool == s.router.DB() {
-		return nil
-	}
-	return fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
-		"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
+	return errNotRouted
 }
 
 func unprepared(pool gorm.ConnPool) gorm.ConnPool {

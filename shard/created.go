@@ -49,7 +49,7 @@ func (h *host) offerModels(db *gorm.DB) {
 		}
 		created.MaxID = highestInteger(field)
 	}
-	c.Created = created
+	c.Created, c.unshield = created, shieldMaps(statement)
 	if models := statement.ReflectValue; models.Kind() == reflect.Slice || models.Kind() == reflect.Array {
 		c.offered = make([]idHolder, models.Len())
 		for i := range c.offered {
@@ -113,6 +113,9 @@ func setIDs(db *gorm.DB) {
 	if c == nil || c.Created == nil {
 		return
 	}
+	if c.unshield != nil {
+		c.unshield()
+	}
 	created := c.Created
 	if c.Created = nil; len(created.IDs) != len(c.offered) {
 		return // the insert failed, or the table is not split
@@ -127,7 +130,8 @@ func setIDs(db *gorm.DB) {
 	c.own.holders = append(c.offered, c.own.holders...)
 }
 
-// settleIDs ends a Create or an Update. If that failed, no model keeps an ID that it was given.
+// settleIDs ends a Create or an Update. If that failed, no model keeps an ID that it
+// was given, unless no transaction is there to take the rows back.
 func settleIDs(db *gorm.DB) {
 	c := callOf(db.Statement)
 	if c == nil || c.journal != &c.own {
@@ -139,7 +143,8 @@ func settleIDs(db *gorm.DB) {
 		return
 	}
 	earlier := earlierBatches(db)
-	if db.Error == nil || errors.Is(db.Error, ErrCommitUnknown) {
+	_, inTransaction := db.Statement.ConnPool.(gorm.TxCommitter)
+	if db.Error == nil || errors.Is(db.Error, ErrCommitUnknown) || db.SkipDefaultTransaction && !inTransaction {
 		for _, j := range []*journal{done.outer, earlier} {
 			if j != nil {
 				j.holders = append(j.holders, done.holders...)

@@ -62,6 +62,11 @@ func (s *setup) concerns(statement *gorm.Statement) bool {
 	} else if sql == "" {
 		return slices.Contains(s.tables, statement.Table)
 	}
+	return s.namedIn(sql)
+}
+
+// namedIn reports whether SQL names a configured table.
+func (s *setup) namedIn(sql string) bool {
 	if !s.watch.Mentioned(sql) {
 		return false
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -16,6 +15,7 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
@@ -120,22 +120,17 @@ func (m model) keyField() (*schema.Field, error) {
 	return nil, m.wrong("Key", "%q is not among the model's columns: %s", m.Key, strings.Join(m.schema.DBNames, ", "))
 }
 
-var (
-	integerType = regexp.MustCompile(`(?i)^\s*(tiny|small|medium|big)?int(eger)?\b`)
-	exactType   = regexp.MustCompile(`(?i)^\s*((var)?binary\s*\(|(var)?char\s*\(.*(_bin|\bbinary)\b)`)
-)
-
 func (m model) checkKey(key *schema.Field, columnType string) error {
 	switch kind := scalarType(key.FieldType).Kind(); {
 	case highestInteger(key) > 0:
-		if !integerType.MatchString(columnType) {
+		if !migrate.IntegerType.MatchString(columnType) {
 			return m.wrong("Key", "%s is an integer in Go and %s in the database; make it an integer in both", key.Name, columnType)
 		}
 	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
 	case m.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
-	case !exactType.MatchString(columnType):
+	case !migrate.ExactTextType.MatchString(columnType):
 		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
 			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
 	}

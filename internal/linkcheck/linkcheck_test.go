@@ -39,8 +39,10 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 }
 
 func TestIDSourceLinksOnlyTheStandardLibrary(t *testing.T) {
-	if linked := linkedBy(t, "idsource"); len(linked) != 1 {
-		t.Errorf("idsource links %v", linked)
+	for _, linked := range linkedBy(t, "idsource") {
+		if linked != module+"idsource" && !strings.HasPrefix(linked, module+"idsource/internal/") {
+			t.Errorf("idsource links %s", linked)
+		}
 	}
 }
 

@@ -87,6 +87,9 @@ func (p *renamer) storedConstraint(ctx context.Context, name string) string {
 }
 
 func (p *renamer) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := checkKeyType(p.layout, query, p.run.router.Env().Mode); err != nil {
+		return nil, err
+	}
 	renamed, args := p.rename(ctx, query, args)
 	if renamed != query {
 		p.run.db.Logger.Info(ctx, "shard: %s", renamed)

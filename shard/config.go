@@ -59,7 +59,9 @@ type Table struct {
 	// by ID needs one shard rather than all. Snowflake IDs have no bits to spare.
 	PlainIDs bool
 
-	// UniquePerShard accepts that a unique index without the Key holds only within each shard.
+	// UniquePerShard accepts that a unique index without the Key holds only
+	// within each shard. Otherwise AutoMigrate gives it a lookup table on "main",
+	// which keeps it unique over all shards and finds a row by it.
 	UniquePerShard bool
 }
 

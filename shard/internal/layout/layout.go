@@ -45,6 +45,12 @@ type Layout struct {
 	ID         string   `json:"id"`         // the column that gets IDs; empty if none does
 	PlainIDs   bool     `json:"plain_ids"`  // IDs carry no slot
 	Floor      int64    `json:"floor"`      // IDs up to here are older than the shards
+	Uniques    []Unique `json:"uniques,omitempty"`
+
+	// Naming is the suffix of adopted tables as a format, such as "_%d"; empty for the usual names.
+	Naming string `json:"naming,omitempty"`
+	// DecimalText places a string key that is a decimal number by its value, as gorm.io/sharding does.
+	DecimalText bool `json:"decimal_text,omitempty"`
 }
 
 // SlotsFor returns the slot count for a table that starts with this many shards.
@@ -74,6 +80,11 @@ func (l *Layout) Validate() error {
 // KeyedByID reports whether the ID is the shard key.
 func (l *Layout) KeyedByID() bool { return strings.EqualFold(l.Key, l.ID) }
 
+// Places reports whether a column is the key or the ID.
+func (l *Layout) Places(column string) bool {
+	return column != "" && (strings.EqualFold(column, l.Key) || strings.EqualFold(column, l.ID))
+}
+
 // IDsCarrySlot reports whether new IDs are built from the slot of their row's key.
 func (l *Layout) IDsCarrySlot() bool { return l.ID != "" && !l.KeyedByID() && !l.PlainIDs }
 
@@ -102,7 +113,12 @@ func (l *Layout) IntSlot(key Int) int {
 
 // textSlot leaves out the padding that PAD SPACE collations and BINARY(n) add or ignore.
 func (l *Layout) textSlot(key string) int {
-	return int(crc32.ChecksumIEEE([]byte(strings.TrimRight(key, " \x00"))) % uint32(l.Slots))
+	if key = strings.TrimRight(key, " \x00"); l.DecimalText {
+		if number, err := strconv.ParseInt(key, 10, 64); err == nil {
+			return Signed(number).mod(l.Slots)
+		}
+	}
+	return int(crc32.ChecksumIEEE([]byte(key)) % uint32(l.Slots))
 }
 
 // IDSlot returns the slot that an ID names, if it names one.
@@ -135,6 +151,9 @@ func (l *Layout) Shard(slot int) int { return slot % l.Shards }
 
 // Suffix is what a shard adds to the names of its table and constraints.
 func (l *Layout) Suffix(shard int) string {
+	if l.Naming != "" {
+		return fmt.Sprintf(l.Naming, shard)
+	}
 	digits := len(strconv.Itoa(l.Shards))
 	if l.Generation > 1 {
 		return fmt.Sprintf("_g%d_%0*d", l.Generation, digits, shard)
@@ -146,7 +165,12 @@ func (l *Layout) Suffix(shard int) string {
 func (l *Layout) Name(shard int) string { return l.Table + l.Suffix(shard) }
 
 // Server returns the name of the server that holds a shard.
-func (l *Layout) Server(shard int) string { return l.On[shard%len(l.On)] }
+func (l *Layout) Server(shard int) string {
+	if len(l.On) == 0 {
+		return MainServer
+	}
+	return l.On[shard%len(l.On)]
+}
 
 // Servers returns the servers that hold shards, each once.
 func (l *Layout) Servers() []string {
@@ -179,6 +203,8 @@ type Placement struct {
 // PlacementOf returns the Placement of a column that always names its row's shard.
 func (l *Layout) PlacementOf(column string) (Placement, bool) {
 	switch {
+	case strings.EqualFold(column, l.Key) && l.DecimalText:
+		return Placement{l.Rule + "+decimal", true, l.Slots, l.Shards}, true
 	case strings.EqualFold(column, l.Key):
 		return Placement{l.Rule, l.TextKey, l.Slots, l.Shards}, true
 	case strings.EqualFold(column, l.ID) && l.IDsCarrySlot() && l.Floor == 0:

@@ -23,7 +23,7 @@ func fitted(name, suffix string) string {
 // Logical returns the name of a shard's table or constraint without the
 // shard's suffix. Any other word stays as it is.
 func (l *Layout) Logical(word string) string {
-	shard, err := strconv.Atoi(word[strings.LastIndexByte(word, '_')+1:])
+	shard, err := strconv.Atoi(word[len(strings.TrimRight(word, "0123456789")):])
 	if err != nil || shard < 0 || shard >= l.Shards {
 		return word
 	}

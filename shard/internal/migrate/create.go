@@ -47,7 +47,7 @@ func (r *run) migrate(subjects []subject, mustBeNew bool) error {
 		}
 	}
 	for _, s := range subjects {
-		if err := r.migrateTable(s, mustBeNew); err != nil {
+		if err := r.withLookups(s.table, func() error { return r.migrateTable(s, mustBeNew) }); err != nil {
 			return err
 		}
 	}

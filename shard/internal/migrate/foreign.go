@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -37,7 +38,11 @@ func (r *run) checkForeignKeys(keys ...*schema.Constraint) error {
 		if err != nil {
 			return err
 		}
-		if problem := foreignKeyProblem(key, child, parent); problem != "" {
+		problem := foreignKeyProblem(key, child, parent)
+		if child != nil && child.Shards > 1 && !r.router.Configured(child.Table).UniquePerShard {
+			problem = cmp.Or(problem, cascadeProblem(key, child, parent))
+		}
+		if problem != "" {
 			return fault.New(fault.ErrUnsupported, "table %s: its foreign key %s to %s cannot hold: %s; to do without it, "+
 				`tag the association gorm:"constraint:-" or set DisableForeignKeyConstraintWhenMigrating`,
 				key.Schema.Table, key.Name, key.ReferenceSchema.Table, problem)
@@ -69,6 +74,19 @@ func foreignKeyProblem(key *schema.Constraint, child, parent *layout.Layout) str
 	for shard := range child.Shards {
 		if child.Server(shard) != parent.Server(shard%parent.Shards) {
 			return "a row and the row that it refers to can be on different servers"
+		}
+	}
+	return ""
+}
+
+// cascadeProblem finds an ON UPDATE that would give a global unique index values behind its lookup's back.
+func cascadeProblem(key *schema.Constraint, child, parent *layout.Layout) string {
+	for i, column := range key.ForeignKeys {
+		fixed := parent != nil && strings.EqualFold(key.References[i].DBName, parent.ID)
+		for _, unique := range uniqueKeysOf(subject{statement: &gorm.Statement{Schema: key.Schema}}) {
+			if strings.EqualFold(key.OnUpdate, "CASCADE") && !fixed && slices.Contains(unique.columns, column.DBName) && !slices.ContainsFunc(unique.columns, child.Places) {
+				return "ON UPDATE CASCADE would change " + column.DBName + " without the lookup of the unique index " + unique.name
+			}
 		}
 	}
 	return ""

@@ -33,7 +33,7 @@ func (m *Migrator) alterChecked(table string, s step) error {
 		if err != nil {
 			return err
 		}
-		return r.complete(l, s.done, s.apply)
+		return r.withLookups(table, func() error { return r.complete(l, s.done, s.apply) })
 	})
 }
 

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -40,6 +41,11 @@ func (r *run) drop(table string) error {
 	}
 	for shard := range l.Shards {
 		if err := r.dropPhysical(l.Server(shard), l.Name(shard)); err != nil {
+			return err
+		}
+	}
+	for _, u := range l.Uniques {
+		if err := r.dropPhysical(layout.MainServer, u.Table); err != nil {
 			return err
 		}
 	}
@@ -138,7 +144,7 @@ func (m *Migrator) GetTables() ([]string, error) {
 		}
 		return nil
 	})
-	tables = slices.DeleteFunc(tables, func(name string) bool { return hidden[name] })
+	tables = slices.DeleteFunc(tables, func(name string) bool { return hidden[name] || strings.HasPrefix(name, layout.LookupPrefix) })
 	slices.Sort(tables)
 	return slices.Compact(tables), err
 }

@@ -6,7 +6,7 @@ import (
 
 	"gorm.io/gorm/schema"
 
-	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
 // A uniqueKey lists the columns that a unique index has whole.
@@ -14,6 +14,9 @@ type uniqueKey struct {
 	name    string
 	columns []string
 }
+
+// anExpression stands for a part of an index that is not a column.
+const anExpression = ""
 
 func uniqueKeysOf(s subject) []uniqueKey {
 	if s.statement.Schema == nil {
@@ -33,7 +36,9 @@ func uniqueIndexes(indexes ...*schema.Index) (keys []uniqueKey) {
 		}
 		key := uniqueKey{name: index.Name}
 		for _, part := range index.Fields {
-			if part.Expression == "" && part.Length == 0 {
+			if part.Expression != "" {
+				key.columns = append(key.columns, anExpression)
+			} else if part.Length == 0 {
 				key.columns = append(key.columns, part.DBName)
 			}
 		}
@@ -42,16 +47,27 @@ func uniqueIndexes(indexes ...*schema.Index) (keys []uniqueKey) {
 	return keys
 }
 
-// checkUniqueKeys refuses a unique index that would hold only within each shard.
+// checkUniqueKeys refuses, before anything is changed, a unique index that no lookup can serve.
 func (r *run) checkUniqueKeys(s subject, keys ...uniqueKey) error {
 	l, err := r.layoutOf(s.table)
 	if err != nil || l == nil || l.Shards == 1 || r.router.Configured(s.table).UniquePerShard {
 		return err
 	}
 	for _, key := range keys {
-		if !slices.ContainsFunc(key.columns, func(column string) bool { return strings.EqualFold(column, l.Key) || strings.EqualFold(column, l.ID) }) {
-			return fault.New(fault.ErrUnsupported, "table %s: the unique index %s lacks %s, so it would hold only within each shard; "+
-				"add that column to it, or set Table.UniquePerShard", l.Table, key.name, l.Key)
+		if slices.ContainsFunc(key.columns, l.Places) {
+			continue
+		}
+		if len(s.statement.Schema.PrimaryFields) == 0 {
+			return lookup.Refusal(l, key.name, "the table has no primary key")
+		}
+		for _, column := range key.columns {
+			if column == anExpression {
+				return lookup.Refusal(l, key.name, "it has an expression (index a generated column instead)")
+			}
+			field := s.statement.Schema.FieldsByDBName[column]
+			if columnType := r.FullDataTypeOf(field).SQL; lookup.Inexact.MatchString(columnType) {
+				return lookup.Refusal(l, key.name, column+" is a "+columnType)
+			}
 		}
 	}
 	return nil

@@ -50,7 +50,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Route, error)
 	}
 	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
 	query := p.insert.query
-	r.route.Steps = []Statement{r.statement(func() {
+	r.route.Steps = []Statement{r.query(func() {
 		if r.emit(query); p.root != nil && !r.branched[p.root] && p.root.lock.Empty() && p.root.span.To == query.To {
 			r.write(r.rootLock)
 		}
@@ -213,14 +213,14 @@ func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
 	r := b.run
 	in, shard := r.insert, b.Rows[rows[0]].Shard
 	r.written = r.Target.Physical(shard)
-	r.noteTable(r.Target, shard)
 	statement := r.framed(func() {
+		r.noteTable(r.Target, shard)
 		if form == OnlyNew {
 			r.write("INSERT")
 		} else {
 			r.emit(in.verb)
 		}
-		r.write(" INTO ", in.prefix, r.written, " (", in.columns, ") VALUES ")
+		r.write(" INTO ", qualifier(in.prefix, r.Target, shard), r.written, " (", in.columns, ") VALUES ")
 		for n, i := range rows {
 			if n > 0 {
 				r.write(",")
@@ -272,23 +272,24 @@ func (b *Batch) writeUpdates(form Form) {
 	}
 }
 
-// Elsewhere writes a query for those of the rows' IDs that other shards hold.
-func (b *Batch) Elsewhere(rows []int, lock bool) (Statement, error) {
+// Elsewhere writes a query for those of the rows' IDs that other shards of a server hold. Its SQL is empty if there are none.
+func (b *Batch) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
 	r := b.run
 	table := r.Target
 	id := sqltext.Quote(table.Layout.ID)
 	statement := r.statement(func() {
+		r.runOn(server)
 		separator := ""
 		for shard := range table.Layout.Shards {
 			listed := false
 			for _, i := range rows {
 				switch {
-				case b.Rows[i].Shard == shard:
+				case b.Rows[i].Shard == shard || table.Layout.Server(shard) != server:
 					continue
 				case listed:
 					r.write(",")
 				default:
-					r.write(separator, "(SELECT ", id, " FROM ", r.inHome(table, shard), " WHERE ", id, " IN (")
+					r.write(separator, "(SELECT ", id, " FROM ", r.InHome(table, shard), " WHERE ", id, " IN (")
 				}
 				r.bind(b.Rows[i].ID.Value())
 				listed, separator = true, " UNION ALL "
@@ -307,7 +308,8 @@ func (b *Batch) Elsewhere(rows []int, lock bool) (Statement, error) {
 func (b *Batch) Holds(i int) Statement {
 	r, row := b.run, b.Rows[i]
 	return r.statement(func() {
-		r.write("SELECT 1 FROM ", r.inHome(r.Target, row.Shard), " WHERE ", sqltext.Quote(r.Target.Layout.ID), " = ")
+		r.runOn(r.Target.Layout.Server(row.Shard))
+		r.write("SELECT 1 FROM ", r.InHome(r.Target, row.Shard), " WHERE ", sqltext.Quote(r.Target.Layout.ID), " = ")
 		r.bind(row.ID.Value())
 		r.write(" LOCK IN SHARE MODE")
 	})

@@ -113,26 +113,12 @@ func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
 		r.write("SELECT")
 	}
 	r.pieces(" ", s.fields)
-	r.write(" FROM (")
-	if d := r.driver(b); d != nil {
-		if !s.topN {
-			cut.rows = 0
-		}
-		if b.where.Empty() && cut.rows == 0 && !slices.ContainsFunc(b.sources, func(s *source) bool { return !s.nullable && len(s.pushed) > 0 }) {
-			r.noteScan(d)
-		}
-		r.eachShard(d, r.place(d), func(i int) {
-			if i > 0 {
-				r.write(" UNION ALL ")
-			}
-			r.write("(")
-			r.branch(b, s, cut.rows, lock)
-			r.write(")")
-		})
-	} else {
-		r.branch(b, s, 0, lock)
+	if !s.topN {
+		cut.rows = 0
 	}
-	r.write(") AS ", branchesAlias)
+	r.write(" FROM ")
+	r.innerLevel(b, s, cut.rows, lock)
+	r.write(" AS ", branchesAlias)
 	if r.pieces(" GROUP BY ", s.groups); b.rollup {
 		r.write(" WITH ROLLUP")
 	}
@@ -144,6 +130,25 @@ func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
 	}
 	r.pieces(" ORDER BY ", s.orders)
 	r.piece(cut.outer)
+}
+
+// unionOf writes a branch for each of the shards of the driver d, or just one if there is no driver.
+func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, lock string) {
+	if d == nil {
+		r.branch(b, s, 0, lock)
+		return
+	}
+	if b.where.Empty() && rows == 0 && !slices.ContainsFunc(b.sources, func(s *source) bool { return !s.nullable && len(s.pushed) > 0 }) {
+		r.noteScan(d)
+	}
+	r.eachShard(d, shards, func(i int) {
+		if i > 0 {
+			r.write(" UNION ALL ")
+		}
+		r.write("(")
+		r.branch(b, s, rows, lock)
+		r.write(")")
+	})
 }
 
 func (r *run) branch(b *block, s *split, rows uint64, lock string) {

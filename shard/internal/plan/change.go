@@ -2,11 +2,11 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // A change is an UPDATE or a DELETE.
@@ -23,6 +23,9 @@ type change struct {
 	targets []*source // what is written, the sharded sources first
 	moves   []move
 	pick    *split
+
+	assigned []assigned
+	rekeyed  []layout.Unique // the lookups that it alters; pick then gives images
 }
 
 // A move is an assignment to a key or an ID.
@@ -56,8 +59,8 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 
 func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 	a.walk(n.Expr, inside, inOther)
-	assigned, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name))
-	if assigned == nil {
+	set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name))
+	if set == nil {
 		// The server will name the unknown column, unless it was added just now.
 		if sources := inside.block.sources; len(sources) == 1 {
 			a.change.addTarget(sources[0])
@@ -66,21 +69,20 @@ func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 		}
 		return
 	}
-	a.change.addTarget(assigned.source)
-	if !assigned.source.sharded() || !assigned.source.table.places(assigned.name) || a.columnOf(n.Expr) == assigned {
+	a.change.addTarget(set.source)
+	if !set.source.sharded() || a.columnOf(n.Expr) == set {
 		return
 	}
 	value, ok := a.operandOf(n.Expr)
-	if !ok {
-		a.Target = assigned.source.table
-		a.fail(a.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", assigned.name))
+	a.change.assigned = append(a.change.assigned, assigned{set, value, ok && a.exactly(value)})
+	if !set.source.table.Layout.Places(set.name) {
+		return
 	}
-	a.change.moves = append(a.change.moves, move{assigned, value})
-}
-
-// places reports whether a column is the key or the ID of a sharded table.
-func (t *Table) places(column string) bool {
-	return strings.EqualFold(column, t.Layout.Key) || strings.EqualFold(column, t.Layout.ID)
+	if !ok {
+		a.Target = set.source.table
+		a.fail(a.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", set.name))
+	}
+	a.change.moves = append(a.change.moves, move{set, value})
 }
 
 func (c *change) addTarget(s *source) {

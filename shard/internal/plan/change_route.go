@@ -27,12 +27,19 @@ func (r *run) routeChange() {
 
 	// Shard by shard, a LIMIT would count anew each time, and a subquery would
 	// see the changes made so far. So the rows are chosen first.
-	if len(shards) > 1 && (c.block.limit != nil || len(rereads) > 0 || c.block.volatileInside) {
-		if r.checkPick(rereads); r.err != nil {
-			return
-		}
+	choosesFirst := len(shards) > 1 && (c.block.limit != nil || len(rereads) > 0 || c.block.volatileInside)
+	if choosesFirst {
+		r.checkPick(rereads)
+	}
+	if c.rekeyed != nil {
+		route.Rekey = r.rekey()
+	}
+	if r.err != nil {
+		return
+	}
+	if choosesFirst || c.rekeyed != nil {
 		r.rootLock = " FOR UPDATE"
-		pick := r.statement(func() {
+		pick := r.query(func() {
 			r.emit(c.with)
 			r.write(" ")
 			r.branches(c.block, c.pick, r.limitOf(c.block), r.lock(c.block))
@@ -42,6 +49,7 @@ func (r *run) routeChange() {
 		r.eachShard(target, shards, func(int) { route.Steps = append(route.Steps, r.framed(r.changeOneShard)) })
 	}
 	if len(rereads) > 0 || len(r.merged) > 0 {
+		r.describeOn = target.table.Layout.Server(shards[0])
 		r.eachShard(target, shards[:1], func(int) { route.Describe = r.describe(r.changeOneShard) })
 	}
 }
@@ -120,13 +128,18 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 
 func (r *run) changePicked() {
 	c, target := r.change, r.change.targets[0]
-	if len(c.block.sources) == 1 {
-		r.emit(c.head)
-	} else {
-		r.emit(c.verb)
-		r.write(" FROM ", target.prefix, target.table.Physical(r.place(target)[0]))
-	}
 	where := conditions{run: r}
+	switch shard := r.place(target)[0]; {
+	case len(c.block.sources) == 1:
+		r.emit(c.head)
+	case !c.sets.Empty(): // the WHERE may be what joins the tables
+		r.emit(c.head)
+		where.andSpan(c.block.where)
+	default:
+		r.emit(c.verb)
+		r.noteTable(target.table, shard)
+		r.write(" FROM ", qualifier(target.prefix, target.table, shard), target.table.Physical(shard))
+	}
 	where.and(func() { r.restriction(target) })
 	r.guardMoves(&where)
 	for _, rest := range []span{c.order, c.tail} {

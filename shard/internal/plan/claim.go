@@ -42,7 +42,7 @@ func (c *Claim) statement(rows [][]driver.Value, s *split, closing func(*run) (c
 		r.restrictTo(r.root.sources[0], rows)
 	}
 	cut, lock := closing(r)
-	statement := r.statement(func() {
+	statement := r.query(func() {
 		r.emit(span{From: 0, To: r.root.span.From})
 		r.write(" ")
 		r.branches(r.root, s, cut, lock)

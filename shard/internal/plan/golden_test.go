@@ -203,7 +203,7 @@ func (out *printout) insert(p *plan.Plan, args []driver.NamedValue) error {
 		}
 		byShard[batch.Rows[i].Shard] = append(byShard[batch.Rows[i].Shard], i)
 		if batch.Rows[i].Roams {
-			elsewhere, err := batch.Elsewhere([]int{i}, true)
+			elsewhere, err := batch.Elsewhere("main", []int{i}, true)
 			if out.add("elsewhere: ", elsewhere); err != nil {
 				return err
 			}

@@ -26,7 +26,8 @@ type insert struct {
 	verb     span // with its modifiers
 	prefix   string
 	columns  string // quoted, with the ID
-	width    int    // of the caller's rows
+	names    []string
+	width    int // of the caller's rows
 	keyAt    int
 	idAt     int // width if the caller gives no ID; -1 if the table has none
 	// unlisted is true if the rows follow the table's own order of columns.
@@ -153,6 +154,7 @@ func (a *analyzer) insertColumns(s *ast.InsertStmt, target *source) {
 	if in.keyAt = position(l.Key); in.keyAt < 0 {
 		a.fail(a.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
 	}
+	in.names = slices.Clone(names)
 	for i, name := range names {
 		names[i] = sqltext.Quote(name)
 	}
@@ -163,7 +165,7 @@ func (a *analyzer) insertColumns(s *ast.InsertStmt, target *source) {
 func (a *analyzer) upsertAssignment(n *ast.Assignment, target *source) {
 	in, table := a.insert, target.table
 	assigned := target.column(nameOf(n.Column.Name))
-	if assigned == nil || !table.places(assigned.name) {
+	if assigned == nil || !table.Layout.Places(assigned.name) {
 		return
 	}
 	expr := unparenthesized(n.Expr)

@@ -29,7 +29,7 @@ func (r *run) place(s *source) []int {
 		shards = append(r.states[s.index].shards.members(s.table.Layout.Shards), 0)[:1]
 	}
 	if r.describing {
-		return shards[:1]
+		return r.describingShard(s, shards)
 	}
 	return shards
 }
@@ -67,7 +67,7 @@ func (r *run) source(s *source) {
 		return
 	}
 	r.noteTable(s.table, shards[0])
-	if r.write(s.prefix, s.table.Physical(shards[0])); !s.bare || r.written == "" {
+	if r.write(qualifier(s.prefix, s.table, shards[0]), s.table.Physical(shards[0])); !s.bare || r.written == "" {
 		r.write(" AS ", sqltext.Quote(s.alias))
 	}
 	if !s.hints.Empty() {
@@ -125,7 +125,10 @@ func mark[K comparable, V any](m *map[K]V, key K, value V) {
 // restrictTo narrows s to rows that an identity split has given.
 func (r *run) restrictTo(s *source, rows [][]driver.Value) {
 	l, state := s.table.Layout, &r.states[s.index]
-	r.only, state.shards = map[int][][]driver.Value{}, bitset{}
+	first := r.place(s)[0]
+	if r.only, state.shards = (map[int][][]driver.Value{}), (bitset{}); len(rows) == 0 {
+		state.shards.add(first)
+	}
 	seen := map[string]bool{}
 	for _, row := range rows {
 		slot, ok := l.KeySlot(row[0])
@@ -133,7 +136,7 @@ func (r *run) restrictTo(s *source, rows [][]driver.Value) {
 			r.fail(r.unsupported("a stored %s is not a valid key", l.Key))
 		}
 		if id := Identity(row); !seen[id] {
-			seen[id], r.only[l.Shard(slot)] = true, append(r.only[l.Shard(slot)], row[1:])
+			seen[id], r.only[l.Shard(slot)] = true, append(r.only[l.Shard(slot)], row[1:1+len(s.table.Primary)])
 			state.shards.add(l.Shard(slot))
 		}
 	}
@@ -148,7 +151,10 @@ func (r *run) restriction(s *source) {
 	}
 	separator := "("
 	for _, name := range s.table.Primary {
-		r.write(separator, sqltext.Quote(name))
+		if r.write(separator); len(s.block.sources) > 1 && r.change != nil && !r.change.sets.Empty() {
+			r.write(sqltext.Quote(s.alias), ".")
+		}
+		r.write(sqltext.Quote(name))
 		separator = ","
 	}
 	r.write(") IN (")

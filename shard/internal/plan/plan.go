@@ -54,6 +54,12 @@ type Plan struct {
 	root     *block // the statement's own block; nil for a UNION
 	change   *change
 	insert   *insert
+	locators []locator
+
+	// The rest is for tables with shards on other servers than the main one.
+	anchors  []bool // by token: it must be run on the main server
+	mainOnly bool
+	stream   *streamed
 }
 
 // Build analyses a statement.
@@ -112,6 +118,10 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 	}
 	if a.err == nil {
 		a.finish()
+		a.findAnchors()
+		a.findLocators()
+		a.planStream()
+		a.planRekey()
 	}
 }
 
@@ -136,6 +146,11 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 // IsQuery reports whether the statement is a SELECT.
 func (p *Plan) IsQuery() bool { return p.isQuery }
 
+// Updates reports whether the statement can change a stored row of a sharded table.
+func (p *Plan) Updates() bool {
+	return p.change != nil && !p.change.sets.Empty() || p.insert != nil && p.insert.conflict == Update
+}
+
 func (p *Plan) all() span { return span{From: 0, To: p.text.Len()} }
 
 // refusal returns an error that says which statement, on which table, failed.
@@ -158,4 +173,37 @@ type Statement struct {
 	Args []driver.NamedValue
 	// Server names where it runs; empty is the main server.
 	Server string
+	// Locks is true for a Locate, or the part of a query, that locks rows.
+	Locks bool
+	// Once is true if it is not worth keeping prepared, or would not stay valid.
+	Once bool
+
+	// A query over several servers has one of these. With Inputs, the SQL reads
+	// only those; with a Stream, there is no SQL.
+	Inputs []Input
+	Stream *Stream
+}
+
+// Flat lists the statements that s stands for.
+func (s Statement) Flat() (flat []Statement) {
+	if s.Stream != nil {
+		return s.Stream.Parts
+	}
+	for _, input := range s.Inputs {
+		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Create.Server
+	}
+	return append(flat, s)
+}
+
+// HomePrefix is what a table of the shards' database needs before its name on the main server.
+func (p *Plan) HomePrefix() string {
+	if p.env.AtHome("") {
+		return ""
+	}
+	return sqltext.Quote(p.env.Home) + "."
+}
+
+// InHome names a shard for a statement whose own qualifier is not kept.
+func (p *Plan) InHome(t *Table, shard int) string {
+	return qualifier(p.HomePrefix(), t, shard) + t.Physical(shard)
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
 // A Route is what a Plan comes to for one set of bound values. The parts are
 // run in the order of the fields; a write runs them in one transaction.
 type Route struct {
+	// Locate, if set, is all there is until Located or Unlocated is called.
+	Locate *Locate
 	// Describe is the statement on one shard of each table. For a query it gives
 	// no rows, but the column names, types and errors that one table would give.
 	// For a write it is only prepared, for its errors.
@@ -24,6 +26,8 @@ type Route struct {
 	// Pick finds the rows to change; Picked then gives the Steps.
 	Pick  *Statement
 	Steps []Statement
+	// Rekey, if set, says how the lookups must follow.
+	Rekey *Rekey
 
 	// Everywhere names a table whose shards no key narrows, if there is one.
 	Everywhere string
@@ -50,35 +54,44 @@ func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
 		return nil, err
 	}
 	r.explaining, r.route.run = explain, r
-	switch p.Kind {
-	case Change:
-		r.routeChange()
-	case Truncate:
-		r.route.Everywhere = p.Target.Name
-		for shard := range p.Target.Layout.Shards {
-			r.noteTable(p.Target, shard)
-			r.route.Steps = append(r.route.Steps, Statement{SQL: "DELETE FROM " + r.inHome(p.Target, shard)})
-		}
-	default:
-		r.routeRead()
+	if !r.locate() {
+		r.routeStatement()
 	}
 	return r.route, r.err
 }
 
-// inHome names a shard for a statement whose own qualifier is not kept.
-func (r *run) inHome(t *Table, shard int) string {
-	if r.env.AtHome("") {
-		return t.Physical(shard)
+func (r *run) routeStatement() {
+	switch r.Kind {
+	case Change:
+		r.routeChange()
+	case Truncate:
+		r.route.Everywhere = r.Target.Name
+		for shard := range r.Target.Layout.Shards {
+			r.route.Steps = append(r.route.Steps, r.statement(func() {
+				r.noteTable(r.Target, shard)
+				r.write("DELETE FROM ", r.InHome(r.Target, shard))
+			}))
+		}
+		for _, u := range r.Target.Uniques {
+			r.route.Steps = append(r.route.Steps, Statement{SQL: lookup.SQL{Unique: u, Prefix: r.HomePrefix()}.Clear()})
+		}
+	default:
+		r.routeRead()
 	}
-	return sqltext.Quote(r.env.Home) + "." + t.Physical(shard)
 }
 
 func (r *run) routeRead() {
 	if r.Target != nil {
 		r.written = r.Target.Physical(0)
-		r.noteTable(r.Target, 0)
 	}
-	r.route.Steps = []Statement{r.framed(func() { r.emit(r.all()) })}
+	whole := func() { r.frame(func() { r.emit(r.all()) }) }
+	step, streams := r.streamed()
+	if !r.isQuery {
+		step = r.statement(whole)
+	} else if !streams {
+		step = r.query(whole)
+	}
+	r.route.Steps, r.describeOn = []Statement{step}, step.Flat()[0].Server
 	if !r.isQuery || len(r.merged)+len(r.branched) == 0 {
 		return
 	}
@@ -104,8 +117,11 @@ func (r *run) routeRead() {
 func (r *run) describe(body func()) *Statement {
 	merged, branched, explaining := r.merged, r.branched, r.explaining
 	r.describing, r.merged, r.branched, r.explaining = true, nil, nil, false
-	statement := r.statement(body)
+	statement := r.attempt(body)
 	r.describing, r.merged, r.branched, r.explaining = false, merged, branched, explaining
+	if r.otherServer != "" {
+		return nil
+	}
 	return &statement
 }
 
@@ -125,6 +141,7 @@ func (r *run) closingAt() int {
 }
 
 func (r *run) noteTable(t *Table, shard int) {
+	r.runOn(t.Layout.Server(shard))
 	if r.explaining && !slices.Contains(r.route.Tables, t.Layout.Name(shard)) {
 		r.route.Tables = append(r.route.Tables, t.Layout.Name(shard))
 	}

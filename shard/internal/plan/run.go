@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -48,6 +49,13 @@ type run struct {
 	written    string // the physical table being written, if its qualifiers are renamed
 	rootLock   string // for the root block, if it has no locking clause
 	only       map[int][][]driver.Value
+	located    *source // that the Route's Locate narrows
+
+	server, otherServer string // that the statement being written needs
+	describeOn          string
+	part                []int // of a Stream: the shards of the root's driver on one server
+	gathering           bool  // branches become Inputs
+	inputs              []Input
 }
 
 type sourceState struct {
@@ -75,11 +83,22 @@ func (r *run) fail(err error) {
 	}
 }
 
-// statement returns what body writes. It calls body again if the first pass
-// shows that enumerations need ranking or values inlining.
+// statement returns what body writes, which must need only one server.
 func (r *run) statement(body func()) Statement {
+	statement := r.attempt(body)
+	if r.otherServer != "" {
+		r.refuseServers()
+	}
+	return statement
+}
+
+// attempt calls body again if the first pass shows that enumerations need ranking or values inlining.
+func (r *run) attempt(body func()) Statement {
 	r.inline = inlineNothing
 	for {
+		if r.server, r.otherServer, r.inputs = "", "", nil; r.mainOnly {
+			r.server = layout.MainServer
+		}
 		r.out.Reset()
 		r.out.Grow(min(len(r.text.SQL), 4096) + 32)
 		r.bound = make([]driver.NamedValue, 0, min(len(r.args), 64)+1)
@@ -92,7 +111,7 @@ func (r *run) statement(body func()) Statement {
 		case len(r.bound) > maxPlaceholders && r.inline < inlineStrings:
 			r.inline++
 		default:
-			return Statement{SQL: r.out.String(), Args: r.bound}
+			return Statement{SQL: r.out.String(), Args: r.bound, Server: r.server}
 		}
 	}
 }
@@ -142,6 +161,9 @@ func (r *run) emit(s span) {
 	text := r.text
 	copied := text.Start(s.From)
 	for i := s.From; i < s.To && r.err == nil; {
+		if r.anchors != nil && r.anchors[i] {
+			r.runOn(layout.MainServer)
+		}
 		at, isParam := r.sites[i], text.Kind(i) == sqltext.Param
 		if at == nil && !isParam {
 			i++
@@ -162,6 +184,8 @@ func (r *run) emit(s span) {
 // resolve writes the site at token i and returns the token after it.
 func (r *run) resolve(at *site, i int) int {
 	switch {
+	case at.block != nil && r.gathering:
+		return r.gatherBlock(at.block)
 	case at.block != nil:
 		return r.block(at.block)
 	case at.source != nil:
@@ -175,6 +199,9 @@ func (r *run) resolve(at *site, i int) int {
 	case at.database:
 		return i + 2
 	case at.target && r.written != "":
+		if r.Kind == Read {
+			r.noteTable(r.Target, 0)
+		}
 		r.write(r.written)
 	default:
 		r.write(r.text.Token(i))
@@ -201,13 +228,13 @@ func (r *run) pieces(keyword string, list []piece) {
 }
 
 // framed writes body between the comments that surround the statement.
-func (r *run) framed(body func()) Statement {
-	return r.statement(func() {
-		text := r.text
-		r.write(text.SQL[:text.Start(0)])
-		body()
-		r.write(text.SQL[text.End(text.Len()-1):])
-	})
+func (r *run) framed(body func()) Statement { return r.statement(func() { r.frame(body) }) }
+
+func (r *run) frame(body func()) {
+	text := r.text
+	r.write(text.SQL[:text.Start(0)])
+	body()
+	r.write(text.SQL[text.End(text.Len()-1):])
 }
 
 // conditions joins the conditions of one WHERE.

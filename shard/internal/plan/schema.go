@@ -51,8 +51,14 @@ type Table struct {
 	Primary []string
 	// OtherUnique is true if a row can clash with another that has a different ID.
 	OtherUnique bool
+	// LocalUniques counts the unique indexes of a shard, apart from the primary key.
+	LocalUniques int
+
+	// Uniques are the layout's, apart from any whose column has just been dropped.
+	Uniques []layout.Unique
 
 	quoted []string // the physical names
+	remote bool     // some shard is not on the main server
 }
 
 // NewTable returns a Table, which must not be changed afterwards.
@@ -61,13 +67,17 @@ func NewTable(t Table) *Table {
 		for _, name := range t.Layout.Names() {
 			t.quoted = append(t.quoted, sqltext.Quote(name))
 		}
+		t.remote = slices.ContainsFunc(t.Layout.Servers(), func(name string) bool { return name != layout.MainServer })
+		t.Uniques = slices.DeleteFunc(slices.Clone(t.Layout.Uniques), func(u layout.Unique) bool {
+			return slices.ContainsFunc(u.Columns, func(name string) bool { return t.Column(name) == nil })
+		})
 	}
 	return &t
 }
 
 // Equal reports whether plans made for t hold for other.
 func (t *Table) Equal(other *Table) bool {
-	return t.Layout == other.Layout && t.OtherUnique == other.OtherUnique &&
+	return t.Layout == other.Layout && t.OtherUnique == other.OtherUnique && t.LocalUniques == other.LocalUniques &&
 		slices.Equal(t.Columns, other.Columns) && slices.Equal(t.Primary, other.Primary)
 }
 
@@ -93,6 +103,10 @@ type Column struct {
 	Bits      int // of an integer type, otherwise 0
 	Unsigned  bool
 	Length    int // of a CHAR, VARCHAR, BINARY or VARBINARY, otherwise 0
+
+	NotNull    bool
+	HasDefault bool // other than NULL
+	Computed   bool // the server sets it: it is generated, or has ON UPDATE
 }
 
 // MaxInt returns the highest ID that an integer column can hold.

@@ -88,16 +88,23 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 			return probe.Refusal(found[0][0])
 		}
 	}
-	steps := route.Steps
-	if route.Pick != nil {
-		picked, err := j.fetch(*route.Pick)
-		if err != nil {
-			return err
-		}
-		if steps, err = route.Picked(picked); err != nil {
-			return err
-		}
+	if route.Pick == nil {
+		return j.writeSteps(route.Steps, total)
 	}
+	picked, err := j.fetch(*route.Pick)
+	if err != nil {
+		return err
+	}
+	steps, err := route.Picked(picked)
+	if err != nil {
+		return err
+	} else if route.Rekey == nil {
+		return j.writeSteps(steps, total)
+	}
+	return j.rekeyed(route.Rekey, picked, func() error { return j.writeSteps(steps, total) })
+}
+
+func (j *job) writeSteps(steps []plan.Statement, total *tally) error {
 	for _, step := range steps {
 		done, returned, err := j.write(step)
 		if err != nil {

@@ -15,13 +15,15 @@ type conn struct {
 	links  []*link // by server
 	// Side links stay outside the caller's transaction, and read uncommitted rows.
 	side []*link
+	// Scratch links are like them, and hold temporary tables.
+	scratch []*link
 	session
 	tx *transaction
 }
 
 func (r *Router) newConn() *conn {
 	n := len(r.Cluster.Servers)
-	return &conn{router: r, links: make([]*link, n), side: make([]*link, n)}
+	return &conn{router: r, links: make([]*link, n), side: make([]*link, n), scratch: make([]*link, n)}
 }
 
 // link returns the session's connection to a server, outside any transaction so far.
@@ -30,7 +32,15 @@ func (c *conn) link(ctx context.Context, server *cluster.Server) (*link, error) 
 }
 
 func (c *conn) sideLink(ctx context.Context, server *cluster.Server) (*link, error) {
-	l, err := c.linkIn(ctx, c.side, server)
+	return c.outsideLink(ctx, c.side, server)
+}
+
+func (c *conn) scratchLink(ctx context.Context, server *cluster.Server) (*link, error) {
+	return c.outsideLink(ctx, c.scratch, server)
+}
+
+func (c *conn) outsideLink(ctx context.Context, links []*link, server *cluster.Server) (*link, error) {
+	l, err := c.linkIn(ctx, links, server)
 	for _, setup := range []string{"SET autocommit = 1", "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED, READ WRITE"} {
 		if err == nil && l.sideAt != c.settingsMade+1 {
 			err = c.noteError(l, l.do(ctx, setup))
@@ -68,7 +78,7 @@ func (c *conn) replaceable(l *link) bool {
 }
 
 func (c *conn) eachLink(visit func(*link)) {
-	for _, links := range [][]*link{c.links, c.side} {
+	for _, links := range [...][]*link{c.links, c.side, c.scratch} {
 		for _, l := range links {
 			if l != nil {
 				visit(l)

@@ -47,13 +47,18 @@ func (r *Router) Explain(ctx context.Context, sql string, values []any) (*Explan
 }
 
 func (j *job) explainRoute(e *Explanation, route *plan.Route) error {
+	if route.Locate != nil {
+		e.Statements = append(e.Statements, route.Locate.Statement)
+	}
 	for _, probe := range route.Probes {
 		e.Statements = append(e.Statements, probe.Statement)
 	}
 	if route.Pick != nil {
-		e.Statements = append(e.Statements, *route.Pick)
+		e.Statements = append(e.Statements, route.Pick.Flat()...)
 	}
-	e.Statements = append(e.Statements, route.Steps...)
+	for _, step := range route.Steps {
+		e.Statements = append(e.Statements, step.Flat()...)
+	}
 	e.Tables, e.Scans = route.Tables, route.Scans
 	return j.check(route)
 }

@@ -142,7 +142,7 @@ func assign(batch *plan.Batch, numbers []int64, highest int64) error {
 
 // clashesOnAssignedID reports whether err is a duplicate of an ID that was drawn for one of the rows.
 func (in *insertion) clashesOnAssignedID(err error, rows []int) bool {
-	if !fault.Is(err, fault.DuplicateKey) || !strings.Contains(fault.Server(err).Message, "PRIMARY") {
+	if _, inLookup := errors.AsType[*clash](err); inLookup || !fault.Is(err, fault.DuplicateKey) || !strings.Contains(fault.Server(err).Message, "PRIMARY") {
 		return false
 	}
 	quoted := strings.Split(fault.Server(err).Message, "'")

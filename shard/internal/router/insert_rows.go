@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"database/sql/driver"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,23 +68,27 @@ func (in *insertion) groups() []group {
 }
 
 // sizeOf counts only selected rows: the caller's own statement is the caller's to size.
-func (in *insertion) sizeOf(i int) (size int) {
-	if in.selected != nil {
-		for _, value := range in.selected[i] {
-			raw, _ := value.([]byte)
-			size += len(raw)
-		}
+func (in *insertion) sizeOf(i int) int {
+	if in.selected == nil {
+		return 0
 	}
-	return size
+	return sizeOf(in.selected[i])
 }
 
 // needsUndo reports whether a single statement can succeed and yet have to be taken back.
 func (in *insertion) needsUndo() bool {
 	form, alone := in.formOf(0)
-	return form == plan.Telling || alone && in.Conflict == plan.Replace || len(in.roaming()) > 0
+	return form == plan.Telling || alone && in.Conflict == plan.Replace || len(in.roaming()) > 0 || len(in.table.Uniques) > 0
 }
 
 func (in *insertion) store(groups []group) error {
+	if len(in.table.Uniques) > 0 {
+		return in.storeUnique(groups)
+	}
+	return in.storeGroups(groups)
+}
+
+func (in *insertion) storeGroups(groups []group) error {
 	for _, g := range groups {
 		if err := in.storeGroup(g); err != nil {
 			if in.clashesOnAssignedID(err, g.rows) {
@@ -192,11 +197,7 @@ func (in *insertion) checkRoaming() error {
 		if own {
 			fetch = in.fetch
 		}
-		statement, err := in.Elsewhere(rows, own)
-		if err != nil {
-			return err
-		}
-		found, err := fetch(statement)
+		found, err := in.elsewhere(rows, own, fetch)
 		if err != nil {
 			return err
 		} else if len(found) == 0 {
@@ -209,4 +210,17 @@ func (in *insertion) checkRoaming() error {
 		return errIDTaken
 	}
 	return nil
+}
+
+func (in *insertion) elsewhere(rows []int, lock bool, fetch func(plan.Statement) ([][]driver.Value, error)) (found [][]driver.Value, err error) {
+	for _, server := range in.table.Layout.Servers() {
+		statement, err := in.Elsewhere(server, rows, lock)
+		if err == nil && statement.SQL != "" {
+			found, err = fetch(statement)
+		}
+		if err != nil || len(found) > 0 {
+			return found, err
+		}
+	}
+	return nil, nil
 }

@@ -102,13 +102,19 @@ func (j *job) attempt() error {
 		return j.insert()
 	}
 	route, err := p.Route(j.args, false)
-	if err == nil {
-		err = j.check(route)
-	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case p.Kind == plan.Read:
+	} else if route.Locate != nil {
+		return j.runLocated(route)
+	}
+	if err := j.check(route); err != nil {
+		return err
+	}
+	return j.runRoute(route)
+}
+
+func (j *job) runRoute(route *plan.Route) error {
+	if j.planned.Kind == plan.Read {
 		return j.read(route)
 	}
 	return j.change(route)
@@ -129,9 +135,11 @@ func (j *job) check(route *plan.Route) error {
 // outdated reports whether an error came from a layout or a schema that has changed since.
 func (j *job) outdated(err error) (bool, error) {
 	p := j.planned
-	switch {
+	switch taken, _ := errors.AsType[*clash](err); {
 	case errors.Is(err, errReplan):
 		return true, nil
+	case taken != nil:
+		return taken.heal(), nil
 	case len(p.tables) == 0:
 		return false, nil
 	case fault.Is(err, fault.NoSuchTable) || errors.Is(err, errUnfinished):

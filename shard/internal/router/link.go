@@ -54,7 +54,8 @@ type link struct {
 	broken bool
 	// replayed counts the session's settings that this link has been given.
 	replayed int
-	sideAt   int // 1 more than replayed, once it is set up as a side link
+	lockName string // by which another session can find this one
+	sideAt   int    // 1 more than replayed, once it is set up as a side link
 }
 
 func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error) {
@@ -76,6 +77,11 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 		l.budget.kept.Add(-1)
 		_ = stmt.Close() // fails only on a broken connection, which frees it too
 	})
+	if r.several {
+		if err := l.label(ctx); err != nil {
+			return nil, errors.Join(err, l.close())
+		}
+	}
 	if !l.budget.known.Load() {
 		rows, err := l.all(ctx, plan.Statement{SQL: "SELECT @@max_prepared_stmt_count"}, false)
 		if err != nil {
@@ -110,14 +116,15 @@ func (l *link) failed(err error) error {
 }
 
 // prepare returns a statement, and whether the caller must close it.
-func (l *link) prepare(ctx context.Context, sql string) (stmt physicalStmt, once bool, err error) {
+func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
+	sql := s.SQL
 	if stmt, ok := l.kept.Get(sql); ok {
 		return stmt, false, nil
 	}
 	if stmt, err = l.prepareAnew(ctx, sql); err != nil {
 		return nil, false, err
 	}
-	if len(sql) > longestKept {
+	if s.Once || len(sql) > longestKept {
 		return stmt, true, nil
 	}
 	if l.budget.kept.Load() >= l.budget.limit.Load() {
@@ -160,7 +167,7 @@ func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error
 			return result, l.failed(err)
 		}
 	}
-	stmt, once, err := l.prepare(ctx, s.SQL)
+	stmt, once, err := l.prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +185,7 @@ func (l *link) query(ctx context.Context, s plan.Statement, binary bool) (driver
 			return rows, l.failed(err)
 		}
 	}
-	stmt, once, err := l.prepare(ctx, s.SQL)
+	stmt, once, err := l.prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,11 @@ func (j *job) exec(s plan.Statement) (counts, error) {
 
 // query starts a physical statement that gives rows.
 func (j *job) query(s plan.Statement, writes, binary bool) (driver.Rows, error) {
+	if s.Stream != nil {
+		return j.stream(s.Stream, binary)
+	} else if s.Inputs != nil {
+		return j.gather(s, binary)
+	}
 	l, err := j.linkFor(s, writes)
 	if err != nil {
 		return nil, err
@@ -97,6 +102,7 @@ func (c *conn) noteError(l *link, err error) error {
 		return nil
 	}
 	l.broken = !l.valid() || errors.Is(err, driver.ErrBadConn)
+	c.router.stopIfCancelled(l, err)
 	if c.tx != nil && c.tx.branchOn(l) != nil && (l.broken || c.tx.endedBy(l, err)) {
 		c.tx.fail(err)
 	}
@@ -107,6 +113,9 @@ var nameInMessage = regexp.MustCompile("[^\\s'\"`.]+")
 
 // logical puts the caller's names of tables into a server's error.
 func (j *job) logical(err error) error {
+	if taken, ok := errors.AsType[*clash](err); ok {
+		return taken.error
+	}
 	server := fault.Server(err)
 	if server == nil || server != err || server.Number == fault.NoSuchTable { //nolint:errorlint // a wrapped error is one of ours, and says what it should
 		return err

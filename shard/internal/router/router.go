@@ -59,6 +59,7 @@ type Router struct {
 
 	recovery   cluster.Recovery
 	background sync.WaitGroup
+	running    context.Context // ends when the Router is closed
 	stop       context.CancelFunc
 
 	mu     sync.Mutex
@@ -71,8 +72,10 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 	r.prepared = make([]budget, len(config.Cluster.Servers))
 	r.tables.init(config.Tables)
 	r.watch = sqltext.NewWatchlist(r.tables.names...)
+	r.running, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	if err := r.start(ctx); err != nil {
-		return nil, err
+		r.OnClose = nil
+		return nil, errors.Join(err, r.Close())
 	}
 	r.db = sql.OpenDB(r)
 	if err := r.followLimits(); err != nil {
@@ -80,11 +83,19 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 		return nil, errors.Join(err, r.db.Close())
 	}
 	if r.several {
-		ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 		r.recovery.Cluster, r.recovery.Logger = r.Cluster, r.Logger
-		r.background.Go(func() { r.recovery.Run(ctx) })
+		r.spawn(r.recovery.Run)
 	}
 	return r, nil
+}
+
+// spawn starts work that Close ends and waits for.
+func (r *Router) spawn(work func(context.Context)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running.Err() == nil {
+		r.background.Go(func() { work(r.running) })
+	}
 }
 
 // DB returns the pool whose statements are routed.
@@ -132,9 +143,9 @@ func (r *Router) Physical() driver.Connector { return r.Cluster.Main().Connector
 
 // Close is called by database/sql when the Router's pool is closed.
 func (r *Router) Close() error {
-	if r.stop != nil {
-		r.stop()
-	}
+	r.mu.Lock()
+	r.stop()
+	r.mu.Unlock()
 	r.background.Wait()
 	if r.OnClose != nil {
 		return r.OnClose()

@@ -115,7 +115,7 @@ func (c *conn) readSchema(ctx context.Context, key schemaKey, l *layout.Layout) 
 		return nil, failure
 	}
 	table, last := ends[0], ends[len(ends)-1]
-	table.Name, table.Layout, table.OtherUnique = l.Table, l, table.OtherUnique || last.OtherUnique
+	table.Name, table.Layout, table.OtherUnique = l.Table, l, table.OtherUnique || last.OtherUnique || len(l.Uniques) > 0
 	table.Columns = slices.DeleteFunc(slices.Clone(table.Columns), func(c plan.Column) bool { return last.Column(c.Name) == nil })
 	return plan.NewTable(table), checkColumns(&table)
 }
@@ -130,7 +130,9 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 		return table, err
 	}
 	for _, row := range columns {
-		table.Columns = append(table.Columns, NewColumn(text(row[0]), text(row[1]), text(row[2]), text(row[6])))
+		column := newColumn(text(row[0]), text(row[1]), text(row[2]), text(row[6]))
+		column.NotNull, column.HasDefault = text(row[3]) == "NO", row[5] != nil
+		table.Columns = append(table.Columns, column)
 	}
 	parts, err := link.all(ctx, plan.Statement{SQL: "SHOW INDEX FROM " + quoted}, false)
 	hasID := map[string]bool{} // by unique index
@@ -143,21 +145,25 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 			hasID[index] = hasID[index] || l.ID != "" && strings.EqualFold(column, l.ID)
 		}
 	}
-	for _, has := range hasID {
-		table.OtherUnique = table.OtherUnique || !has
+	for index, has := range hasID {
+		if table.OtherUnique = table.OtherUnique || !has; index != "PRIMARY" {
+			table.LocalUniques++
+		}
 	}
 	return table, err
 }
 
 var (
 	integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+	computed    = regexp.MustCompile(`(?i)(VIRTUAL|STORED) GENERATED|on update`)
 	typeParts   = regexp.MustCompile(`^(\w*)(?:\((\d+))?`)
 )
 
-// NewColumn describes a column from what SHOW FULL COLUMNS says of it.
-func NewColumn(name, columnType, collation, extra string) plan.Column {
+// newColumn describes a column from what SHOW FULL COLUMNS says of it.
+func newColumn(name, columnType, collation, extra string) plan.Column {
 	parts := typeParts.FindStringSubmatch(columnType)
 	column := plan.Column{Name: name, Type: columnType, Bits: integerBits[parts[1]], Invisible: strings.Contains(extra, "INVISIBLE")}
+	column.Computed = computed.MatchString(extra)
 	column.Unsigned = column.Bits > 0 && strings.Contains(columnType, "unsigned")
 	if collation != "binary" {
 		column.Collation = collation
@@ -176,15 +182,15 @@ func checkColumns(table *plan.Table) error {
 		if column == nil {
 			return fmt.Errorf("shard: table %s: its shards have no column %s", table.Name, name)
 		}
-		if err := CheckKeyColumn(*column, l.TextKey && name == l.Key); err != nil {
+		if err := checkKeyColumn(*column, l.TextKey && name == l.Key); err != nil {
 			return fmt.Errorf("shard: table %s: %w", table.Name, err)
 		}
 	}
 	return nil
 }
 
-// CheckKeyColumn refuses a column in which equal values could have different shards.
-func CheckKeyColumn(column plan.Column, isText bool) error {
+// checkKeyColumn refuses a column in which equal values could have different shards.
+func checkKeyColumn(column plan.Column, isText bool) error {
 	switch exact := column.Collation == "" || strings.HasSuffix(column.Collation, "_bin"); {
 	case !isText && column.Bits == 0:
 		return fmt.Errorf("column %s is %s; it must be an integer", column.Name, column.Type)

@@ -25,6 +25,9 @@ type undo struct {
 
 // atomically runs body in a transaction of its own, or under a savepoint.
 func (j *job) atomically(body func() error) error {
+	if j.steps != nil {
+		return body()
+	}
 	inTx := j.tx != nil
 	if !inTx {
 		var err error

@@ -30,6 +30,7 @@ type transaction struct {
 	savepoints []string // quoted, for servers that join later
 	statements int      // physical ones
 	routed     bool     // it has named a sharded table
+	updated    bool     // it may have changed a stored row of one
 	// snapshotAt is 1 more than the epoch of the layouts at its first read; 0 before.
 	snapshotAt uint64
 	// failed is why a server has ended its branch, after which statements there would autocommit.
@@ -173,6 +174,7 @@ func (tx *transaction) admit(p *planned) error {
 		return nil
 	}
 	tx.routed = tx.routed || p.Kind != plan.Plain
+	tx.updated = tx.updated || p.Updates()
 	for _, use := range p.tables {
 		if tx.snapshotAt != 0 && use.epoch >= tx.snapshotAt && use.Layout != nil && p.Kind != plan.Plain {
 			return tx.abandon(use.Wanted.Table, nil)

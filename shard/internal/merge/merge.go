@@ -1,0 +1,109 @@
+// Package merge makes one sorted result of several, holding one row of each.
+package merge
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"slices"
+)
+
+// An Order says how results are merged. Each row ends with the columns of the Keys.
+type Order struct {
+	Keys          []Key
+	Offset, Limit uint64
+}
+
+// Rows is the merged result, without the columns of the keys.
+type Rows struct {
+	order   Order
+	streams []*stream
+	width   int
+	// waiting holds the streams that have a row, the next one first.
+	waiting []*stream
+	// due are the streams to read before the next row is chosen. The driver's
+	// values are valid only until its next read, so that cannot come earlier.
+	due []*stream
+}
+
+type stream struct {
+	driver.Rows
+	row []driver.Value
+	key []keyValue
+}
+
+// New merges results that are each sorted by order. It closes them when it is closed.
+func New(order Order, results []driver.Rows) *Rows {
+	columns := len(results[0].Columns())
+	r := &Rows{order: order, width: columns}
+	for _, key := range order.Keys {
+		r.width -= key.columns()
+	}
+	for _, result := range results {
+		r.streams = append(r.streams, &stream{result, make([]driver.Value, columns), make([]keyValue, len(order.Keys))})
+	}
+	r.due = slices.Clone(r.streams)
+	return r
+}
+
+// Columns implements driver.Rows.
+func (r *Rows) Columns() []string { return r.streams[0].Columns()[:r.width] }
+
+// Next implements driver.Rows.
+func (r *Rows) Next(dest []driver.Value) error {
+	for r.order.Limit > 0 {
+		for ; len(r.due) > 0; r.due = r.due[:len(r.due)-1] {
+			if err := r.advance(r.due[len(r.due)-1]); err != nil {
+				return err
+			}
+		}
+		if len(r.waiting) == 0 {
+			break
+		}
+		first := r.waiting[0]
+		r.waiting, r.due = slices.Delete(r.waiting, 0, 1), append(r.due, first)
+		if r.order.Offset == 0 {
+			r.order.Limit--
+			copy(dest, first.row[:r.width])
+			return nil
+		}
+		r.order.Offset--
+	}
+	return io.EOF
+}
+
+func (r *Rows) advance(s *stream) (err error) {
+	if err := s.Next(s.row); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	at := r.width
+	for i, key := range r.order.Keys {
+		if s.key[i], err = key.read(s.row[at:]); err != nil {
+			return err
+		}
+		at += key.columns()
+	}
+	place, _ := slices.BinarySearchFunc(r.waiting, s, r.compare)
+	r.waiting = slices.Insert(r.waiting, place, s)
+	return nil
+}
+
+func (r *Rows) compare(a, b *stream) int {
+	for i, key := range r.order.Keys {
+		if order := key.compare(a.key[i], b.key[i]); order != 0 {
+			return order
+		}
+	}
+	return 0
+}
+
+// Close implements driver.Rows.
+func (r *Rows) Close() (err error) {
+	for _, s := range r.streams {
+		err = cmp.Or(err, s.Close())
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/merge"
+)
+
+// A Stream is a query that each server answers for its own shards, to be merged row by row.
+type Stream struct {
+	merge.Order
+	Parts []Statement
+}
+
+// streamed is a split whose fields end with its sort keys.
+type streamed struct {
+	*split
+	keys []merge.Key
+}
+
+// planStream prepares a Stream, if the statement only filters and sorts by columns.
+func (a *analyzer) planStream() {
+	b := a.root
+	if a.anchors == nil || a.mainOnly || !a.isQuery || b == nil || b.split == nil || b.span != a.all() ||
+		b.aggregated || b.windowed || b.distinct || b.having != nil || b.ranked {
+		return
+	}
+	orders := b.orders
+	if len(orders) == 0 {
+		orders = a.naturalOrder(b)
+	}
+	own := *b.split
+	s := &streamed{split: &own}
+	own.fields = slices.Clone(own.fields)
+	for _, order := range orders {
+		c := order.target().column
+		if c == nil || c.source.table == nil {
+			return
+		}
+		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
+		columns := sortColumns(c.def, atomRef(atom))
+		if atom < 0 || columns == nil {
+			return
+		}
+		for _, column := range columns {
+			own.fields = append(own.fields, textPiece(column+" AS _gs_key"+strconv.Itoa(len(own.fields))))
+		}
+		s.keys = append(s.keys, merge.Key{Text: len(columns) == 2, Descending: order.desc})
+	}
+	a.stream = s
+}
+
+// weighable matches the collations that sort as their weights do, given the
+// padding: those with one level of weights, and MySQL's that do not pad.
+var weighable = regexp.MustCompile(`^(utf8(mb[34])?|latin1|ascii)_(\w*0900_\w+|(general|unicode|unicode_520|swedish)(_nopad)?_ci|(nopad_)?bin|uca1400(_nopad)?_ai_ci)$`)
+
+// sortColumns returns the columns of a merge.Key for a value, or nil if its type has none.
+func sortColumns(def *Column, value string) []string {
+	name, _, _ := strings.Cut(def.Type, "(")
+	switch name, _, _ = strings.Cut(name, " "); {
+	case def.enumerated():
+		return []string{rank(def, value)}
+	case def.Bits > 0 || slices.Contains([]string{"decimal", "date", "datetime", "time", "year"}, name):
+		return []string{value + "+0"}
+	case name == "float" || name == "double":
+		return []string{value + "+0e0"}
+	case name == "timestamp":
+		return []string{"UNIX_TIMESTAMP(" + value + ")"}
+	case def.Length > 0 && def.Collation == "":
+		return []string{value, "NULL"}
+	case def.Length > 0 && weighable.MatchString(def.Collation):
+		charset, _, _ := strings.Cut(def.Collation, "_")
+		space := fmt.Sprintf("_%s X'20' COLLATE %s", charset, def.Collation)
+		return []string{"WEIGHT_STRING(" + value + ")", fmt.Sprintf("IF(%s = _%s X'2020',WEIGHT_STRING(%[1]s),NULL)", space, charset)}
+	}
+	return nil
+}
+
+// streamed returns the statement as a Stream, if it has that shape and needs several servers.
+func (r *run) streamed() (Statement, bool) {
+	if r.stream == nil {
+		return Statement{}, false
+	}
+	b := r.root
+	d := r.driver(b)
+	if d == nil {
+		return Statement{}, false
+	}
+	stream, cut := &Stream{Order: merge.Order{Keys: r.stream.keys, Limit: math.MaxUint64}}, r.limitOf(b)
+	if b.limit != nil {
+		count, _ := layout.ParseInt(b.limit.count.value(r.args))
+		offset, _ := layout.ParseInt(b.limit.offset.value(r.args))
+		stream.Limit, stream.Offset, cut.outer = count.Abs, offset.Abs, textPiece(" LIMIT "+strconv.FormatUint(cut.rows, 10))
+	}
+	groups := r.byServer(d)
+	if len(groups) == 1 || b.limit != nil && cut.rows == 0 {
+		return Statement{}, false
+	}
+	for _, r.part = range groups {
+		part := r.framed(func() { r.branches(b, r.stream.split, cut, r.lock(b)) })
+		part.Locks = r.lock(b) != ""
+		stream.Parts = append(stream.Parts, part)
+	}
+	r.part = nil
+	return Statement{Stream: stream, Server: stream.Parts[0].Server}, true
+}

@@ -1,0 +1,242 @@
+package router
+
+import (
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+const (
+	forUpdate = " FOR UPDATE"
+	forShare  = " LOCK IN SHARE MODE"
+)
+
+// A keeper keeps one lookup of the table that a job writes.
+type keeper struct {
+	*job
+	sql lookup.SQL
+	at  int // of the lookup's first column in an image
+}
+
+// keepers returns one for each lookup, in the order of their columns in an image.
+func (j *job) keepers(uniques []layout.Unique) []keeper {
+	keepers, at := make([]keeper, len(uniques)), 1+len(j.planned.Target.Primary)
+	for i, u := range uniques {
+		keepers[i] = keeper{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix()}, at}
+		at += len(u.Columns)
+	}
+	return keepers
+}
+
+// entryOf returns the entry of the row with an image, or nil if it has none.
+func (k keeper) entryOf(image []driver.Value) lookup.Entry {
+	slot, _ := k.planned.Target.Layout.KeySlot(image[0])
+	return newEntry(image[k.at:k.at+len(k.sql.Columns)], slot)
+}
+
+func newEntry(values []driver.Value, slot int) lookup.Entry {
+	if slices.ContainsFunc(values, isNull) {
+		return nil
+	}
+	return append(slices.Clip(values), int64(slot))
+}
+
+func isNull(value driver.Value) bool {
+	raw, isBytes := value.([]byte)
+	return value == nil || isBytes && raw == nil
+}
+
+// same reports whether two entries surely are equal. The server may find more to be.
+func same(a, b lookup.Entry) bool {
+	return slices.EqualFunc(a, b, func(x, y driver.Value) bool { return x == nil && y == nil || text(x) == text(y) })
+}
+
+// A clash is a duplicate key in a lookup. It may be with an entry whose row is gone.
+type clash struct {
+	error
+	keeper  keeper
+	entries []lookup.Entry
+}
+
+func (c *clash) Unwrap() error { return c.error }
+
+// claim adds entries, and fails as one table would if a value is taken.
+func (k keeper) claim(entries []lookup.Entry) error {
+	for batch := range slices.Chunk(entries, lookup.Batch) {
+		_, err := k.exec(bound(k.sql.Insert(len(batch)), "", slices.Concat(batch...)))
+		if fault.Is(err, fault.DuplicateKey) {
+			duplicate := *fault.Server(err)
+			if at := strings.LastIndex(duplicate.Message, " '"); at >= 0 {
+				duplicate.Message = duplicate.Message[:at] + " '" + k.indexName() + "'"
+			}
+			return &clash{&duplicate, k, batch}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k keeper) indexName() string {
+	if k.env.MariaDB {
+		return k.sql.Index
+	}
+	return k.planned.Target.Name + "." + k.sql.Index
+}
+
+// release removes the entries of rows that the job has locked.
+func (k keeper) release(entries []lookup.Entry) error {
+	for batch := range slices.Chunk(entries, lookup.Batch) {
+		if _, err := k.exec(bound(k.sql.Delete(len(batch)), "", slices.Concat(batch...))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stored returns the entry that has the same values, or nil.
+func (k keeper) stored(entry lookup.Entry, lock string) (lookup.Entry, error) {
+	found, err := k.fetch(bound(k.sql.Select(1)+lock, "", entry.Values()))
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
+// hasRow reports whether an entry's row exists.
+func (k keeper) hasRow(entry lookup.Entry, lock string) (bool, error) {
+	table := k.planned.Target
+	l := table.Layout
+	shard := l.Shard(entry.Slot())
+	keys, err := k.fetch(bound("SELECT "+sqltext.Quote(l.Key)+" FROM "+k.planned.InHome(table, shard)+" WHERE "+lookup.Match(k.sql.Columns)+lock, l.Server(shard), entry.Values()))
+	return slices.ContainsFunc(keys, func(key []driver.Value) bool { slot, _ := l.KeySlot(key[0]); return slot == entry.Slot() }), err
+}
+
+// prune removes the stored entry with these values, unless its row exists.
+func (k keeper) prune(entry lookup.Entry) (pruned bool, err error) {
+	if entry, err = k.stored(entry, forUpdate); err != nil || entry == nil {
+		return false, err
+	}
+	if exists, err := k.hasRow(entry, forShare); err != nil || exists {
+		return false, err
+	}
+	return true, k.release([]lookup.Entry{entry})
+}
+
+// heal reports whether a statement that has been undone clashed only with entries that have no row.
+func (c *clash) heal() (healed bool) {
+	k := c.keeper
+	var values []driver.Value
+	for _, entry := range c.entries {
+		values = append(values, entry.Values()...)
+	}
+	k.tx.noteSnapshot()
+	taken, err := k.fetch(bound(k.sql.Select(len(c.entries))+forShare, "", values))
+	for _, entry := range taken {
+		// Without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
+		if exists, err := k.hasRow(entry, ""); err != nil || exists {
+			return false
+		}
+		if k.atomically(func() (err error) { healed, err = k.prune(entry); return err }) != nil || !healed {
+			return false
+		}
+	}
+	return healed && err == nil
+}
+
+// images reads the rows of a shard that match one of some conditions.
+func (j *job) images(uniques []layout.Unique, shard int, conditions []string, values []driver.Value, lock string) ([][]driver.Value, error) {
+	table := j.planned.Target
+	return j.fetch(bound("SELECT "+lookup.Columns(table.ImageColumns(uniques))+" FROM "+j.planned.InHome(table, shard)+
+		" WHERE "+strings.Join(conditions, " OR ")+lock, table.Layout.Server(shard), values))
+}
+
+// reread returns the present images of rows that the job has written, given their key and primary key.
+func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][]driver.Value, err error) {
+	table := j.planned.Target
+	byShard := map[int][][]driver.Value{}
+	for _, row := range rows {
+		slot, _ := table.Layout.KeySlot(row[0])
+		byShard[table.Layout.Shard(slot)] = append(byShard[table.Layout.Shard(slot)], row[1:1+len(table.Primary)])
+	}
+	for shard, keys := range byShard {
+		for batch := range slices.Chunk(keys, lookup.Batch) {
+			found, err := j.images(uniques, shard, slices.Repeat([]string{lookup.Match(table.Primary)}, len(batch)), slices.Concat(batch...), forUpdate)
+			if err != nil {
+				return nil, err
+			}
+			images = append(images, found...)
+		}
+	}
+	return images, nil
+}
+
+// rekeyed runs the steps of an UPDATE or a DELETE, and has the lookups follow.
+func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() error) error {
+	width := 1 + len(j.planned.Target.Primary)
+	var before [][]driver.Value
+	after, seen := map[string][]driver.Value{}, map[string]bool{}
+	for _, image := range picked {
+		if identity := plan.Identity(image[1:width]); !seen[identity] { // a join can give a row twice
+			seen[identity], before = true, append(before, image)
+			if !rekey.Deletes && rekey.Sets != nil {
+				after[identity] = slices.Clone(image)
+				for at, value := range rekey.Sets {
+					after[identity][at] = value
+				}
+			}
+		}
+	}
+	follow := func() error {
+		for _, k := range j.keepers(rekey.Uniques) {
+			var gone, come []lookup.Entry
+			for _, image := range before {
+				var now lookup.Entry
+				if changed := after[plan.Identity(image[1:width])]; changed != nil {
+					now = k.entryOf(changed)
+				}
+				if old := k.entryOf(image); !same(old, now) {
+					gone, come = appendEntry(gone, old), appendEntry(come, now)
+				}
+			}
+			if err := k.release(gone); err != nil {
+				return err
+			}
+			if err := k.claim(come); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// Where the new values are known they are claimed first, so that rivals meet in one place.
+	if rekey.Sets != nil {
+		if err := follow(); err != nil {
+			return err
+		}
+		return steps()
+	}
+	if err := steps(); err != nil {
+		return err
+	}
+	images, err := j.reread(rekey.Uniques, before)
+	if err != nil {
+		return err
+	}
+	for _, image := range images {
+		after[plan.Identity(image[1:width])] = image
+	}
+	return follow()
+}
+
+func appendEntry(entries []lookup.Entry, entry lookup.Entry) []lookup.Entry {
+	if entry == nil {
+		return entries
+	}
+	return append(entries, entry)
+}

@@ -1,0 +1,275 @@
+package router
+
+import (
+	"database/sql/driver"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+// storeUnique is store for a table with lookups.
+func (in *insertion) storeUnique(groups []group) error {
+	keepers := in.keepers(in.table.Uniques)
+	if in.Conflict != plan.Fail {
+		for i := range in.Rows {
+			if err := (&upsert{insertion: in, row: i, keepers: keepers}).run(); err != nil {
+				return err
+			}
+		}
+		return in.checkRoaming()
+	}
+	// Values are claimed before the rows are written, so that rivals meet in one place.
+	var later []keeper
+	for _, k := range keepers {
+		entries, known := in.offeredEntries(k)
+		if !known {
+			later = append(later, k)
+		} else if err := k.claim(entries); err != nil {
+			return err
+		}
+	}
+	if err := in.storeGroups(groups); err != nil || len(later) == 0 {
+		return err
+	}
+	return in.claimStored(later)
+}
+
+func (in *insertion) offeredEntries(k keeper) (entries []lookup.Entry, known bool) {
+	for i := range in.Rows {
+		values, known := in.Offered(i, k.sql.Columns)
+		if !known {
+			return nil, false
+		}
+		entries = appendEntry(entries, newEntry(values, in.Slot(i)))
+	}
+	return entries, true
+}
+
+// identity returns the key and the primary key of row i.
+func (in *insertion) identity(i int) ([]driver.Value, error) {
+	values, known := in.Offered(i, in.table.ImageColumns(nil))
+	if !known {
+		return nil, fault.New(fault.ErrUnsupported, "insert %s: a global unique index needs each row's primary key; bind its values", in.table.Name)
+	}
+	return values, nil
+}
+
+// claimStored claims values that the server has worked out.
+func (in *insertion) claimStored(keepers []keeper) (err error) {
+	rows := make([][]driver.Value, len(in.Rows))
+	for i := range rows {
+		if rows[i], err = in.identity(i); err != nil {
+			return err
+		}
+	}
+	images, err := in.reread(in.table.Uniques, rows)
+	if err == nil && len(images) != len(rows) {
+		err = fault.New(fault.ErrUnsupported, "insert %s: a row was not stored under the primary key it was given; bind values that fit their columns", in.table.Name)
+	}
+	for _, k := range keepers {
+		var entries []lookup.Entry
+		for _, image := range images {
+			entries = appendEntry(entries, k.entryOf(image))
+		}
+		if err == nil {
+			err = k.claim(entries)
+		}
+	}
+	return err
+}
+
+// An upsert writes one row that may clash with a row in any shard, by INSERT
+// IGNORE, REPLACE or ON DUPLICATE KEY UPDATE. It runs in the shard of the row
+// that it clashes with, where the shard's own index has the server do the rest.
+type upsert struct {
+	*insertion
+	row     int
+	keepers []keeper
+	// By lookup: the row's values if they are known and not NULL, and the locked entry that has them.
+	offered, held []lookup.Entry
+	guessed       bool // some value is not known beforehand
+	primary       []driver.Value
+	before        [][]driver.Value // images of the rows that it may change or delete
+}
+
+func (u *upsert) run() error {
+	identity, err := u.identity(u.row)
+	if err != nil {
+		return err
+	}
+	u.primary = identity[1:]
+	if err := u.lockEntries(); err != nil {
+		return err
+	}
+	if err := u.chooseShard(); err != nil {
+		return err
+	}
+	// An old image only serves to tidy up, so it need not take locks that one table would not.
+	lock := ""
+	if u.tx.noteSnapshot(); u.ids == nil {
+		lock = forUpdate
+	}
+	rivals, err := u.rivals(u.Rows[u.row].Shard, u.offered, lock)
+	if err != nil {
+		return err
+	}
+	u.before = append(u.before, rivals...)
+	form, _ := u.formOf(u.row)
+	if err := u.storeGroup(group{[]int{u.row}, form}); u.clashesOnAssignedID(err, []int{u.row}) {
+		return errIDTaken
+	} else if err != nil {
+		return err
+	}
+	return u.settle(rivals)
+}
+
+// lockEntries claims each offered value, or locks the entry that has it.
+func (u *upsert) lockEntries() (err error) {
+	u.offered, u.held = make([]lookup.Entry, len(u.keepers)), make([]lookup.Entry, len(u.keepers))
+	for n, k := range u.keepers {
+		values, known := u.Offered(u.row, k.sql.Columns)
+		if u.guessed = u.guessed || !known; known {
+			u.offered[n] = newEntry(values, u.Slot(u.row))
+		}
+		if u.offered[n] != nil {
+			if u.held[n], err = k.take(u.offered[n]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// take returns the entry that has the same values, which is the given one unless another slot's row holds them.
+func (k keeper) take(entry lookup.Entry) (lookup.Entry, error) {
+	for {
+		if _, err := k.exec(bound(k.sql.Offer(1), "", entry)); err != nil {
+			return nil, err
+		}
+		held, err := k.stored(entry, forUpdate)
+		if err == nil && held == nil {
+			err = fault.New(fault.ErrUnsupported, "insert %s: the columns of %s cannot hold %.64q exactly", k.planned.Target.Name, k.sql.Index, lookup.Show(entry.Values()))
+		}
+		if err != nil || held.Slot() == entry.Slot() {
+			return held, err
+		}
+		if pruned, err := k.prune(held); err != nil || !pruned {
+			return held, err
+		}
+	}
+}
+
+// chooseShard goes by the first index that clashes, as the server does. REPLACE removes every rival.
+func (u *upsert) chooseShard() error {
+	l, own := u.table.Layout, u.Rows[u.row].Shard
+	for n, held := range u.held {
+		if held == nil || l.Shard(held.Slot()) == own {
+			continue
+		}
+		if u.Conflict == plan.Replace {
+			if err := u.remove(n); err != nil {
+				return err
+			}
+			continue
+		}
+		nearer, err := u.rivals(own, u.offered[:n], forUpdate)
+		if err != nil || len(nearer) > 0 {
+			return err
+		}
+		return u.Redirect(u.row, held.Slot())
+	}
+	return nil
+}
+
+// rivals returns the images of a shard's rows that have the primary key or one of the entries' values.
+func (u *upsert) rivals(shard int, entries []lookup.Entry, lock string) ([][]driver.Value, error) {
+	var conditions []string
+	var values []driver.Value
+	if !u.Rows[u.row].NeedsID {
+		conditions, values = []string{lookup.Match(u.table.Primary)}, slices.Clone(u.primary)
+	}
+	for n, entry := range entries {
+		if entry != nil {
+			conditions, values = append(conditions, lookup.Match(u.keepers[n].sql.Columns)), append(values, entry.Values()...)
+		}
+	}
+	if conditions == nil {
+		return nil, nil
+	}
+	return u.images(u.table.Uniques, shard, conditions, values, lock)
+}
+
+// remove deletes the row that holds an entry in another shard.
+func (u *upsert) remove(n int) error {
+	l, held := u.table.Layout, u.held[n]
+	shard, match := l.Shard(held.Slot()), lookup.Match(u.keepers[n].sql.Columns)
+	images, err := u.images(u.table.Uniques, shard, []string{match}, held.Values(), forUpdate)
+	if err != nil {
+		return err
+	}
+	done, err := u.exec(bound("DELETE FROM "+u.planned.InHome(u.table, shard)+" WHERE "+match, l.Server(shard), held.Values()))
+	u.before, u.affected = append(u.before, images...), u.affected+done.affected
+	return err
+}
+
+// settle gives the stored row its entries, and removes those that no row has any more.
+func (u *upsert) settle(rivals [][]driver.Value) error {
+	after, err := u.written(rivals)
+	if err != nil {
+		return err
+	}
+	for n, k := range u.keepers {
+		spare := appendEntry(nil, u.held[n])
+		for _, image := range u.before {
+			spare = appendEntry(spare, k.entryOf(image))
+		}
+		for _, image := range after {
+			entry := k.entryOf(image)
+			if spare = slices.DeleteFunc(spare, func(e lookup.Entry) bool { return same(e, entry) }); entry == nil || same(entry, u.held[n]) {
+				continue
+			}
+			if err := u.ensure(k, entry); err != nil {
+				return err
+			}
+		}
+		for _, entry := range spare {
+			if _, err := k.prune(entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// written returns the images of the rows that the statement can have written.
+func (u *upsert) written(rivals [][]driver.Value) ([][]driver.Value, error) {
+	conditions, values := []string{lookup.Match(u.table.Primary)}, slices.Clone(u.primary)
+	if stored := u.fates[u.row].stored; u.ids != nil && stored.Abs == 0 {
+		return nil, nil
+	} else if u.ids != nil {
+		conditions, values = []string{lookup.Match([]string{u.table.Layout.ID})}, []driver.Value{stored.Value()}
+	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques > len(u.keepers) || u.UpdatesPrimaryKey()) {
+		return nil, fault.New(fault.ErrUnsupported, "insert %s: without an integer ID, the row that this upsert changes cannot be told, "+
+			"and a global unique index needs it; read the row, then update or create it", u.table.Name)
+	} else {
+		for _, image := range rivals {
+			conditions, values = append(conditions, conditions[0]), append(values, image[1:1+len(u.primary)]...)
+		}
+	}
+	return u.images(u.table.Uniques, u.Rows[u.row].Shard, conditions, values, forUpdate)
+}
+
+// ensure gives a stored row an entry that it may have already.
+func (u *upsert) ensure(k keeper, entry lookup.Entry) error {
+	held, err := k.take(entry)
+	if err != nil || held.Slot() == entry.Slot() {
+		return err
+	}
+	if u.guessed || u.Ignores() {
+		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out; "+
+			"bind the index's values, or read the row and then update it", u.table.Name, k.sql.Index)
+	}
+	return k.claim([]lookup.Entry{entry}) // for the server's own error
+}

@@ -1,5 +1,6 @@
 // Package linkcheck tests what a program links when it imports one of this
-// module's packages. The linter sees only direct imports.
+// module's packages, as the linter sees only direct imports, and that code in
+// the docs is cut from examples.
 package linkcheck
 
 import (

@@ -57,7 +57,9 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		s.failure = fmt.Errorf("shard: db.Use failed, so its tables cannot be used: %w", err)
 	}
-	h.setup.Store(s)
+	if h.setup.Store(s); s.router == nil && p.router != nil && db.Plugins[p.Name()] == gorm.Plugin(p) {
+		return nil // dbresolver opens its pools with copies of the Config, plugins included; those refuse our tables
+	}
 	return err
 }
 

@@ -133,7 +133,7 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 	case text.Is(0, "TRUNCATE") && last:
 		a.Kind, a.Target = Truncate, a.describe(ref.Database, ref.Name)
 	case text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && last && ref.At <= 3 && !text.Is(1, "TABLE"),
-		text.Is(0, "SHOW") && (text.Is(1, "COLUMNS", "FIELDS") || text.Is(2, "COLUMNS", "FIELDS")) && !text.Is(ref.At+1, "FROM", "IN"):
+		text.Is(0, "SHOW") && (text.Is(1, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || text.Is(2, "COLUMNS", "FIELDS")) && !text.Is(ref.At+1, "FROM", "IN"):
 		a.Kind, a.Target = Read, a.describe(ref.Database, ref.Name)
 		a.siteAt(ref.At).target = true
 	case text.Is(0, "EXPLAIN", "DESC", "DESCRIBE"):

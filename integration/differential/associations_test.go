@@ -100,7 +100,7 @@ func (g *gen) family() maker[User] {
 type link struct {
 	name   string
 	owner  func() any
-	values func() any
+	values func(tx *gorm.DB) any
 	// placed is true if a value's shard depends on its owner, so that it can be deleted but not unlinked.
 	placed bool
 }
@@ -110,46 +110,47 @@ func (g *gen) link() link {
 	user := func() any { return &User{ID: userID, ManagerID: new(otherID), CountryID: new(countryID)} }
 	order := func() any { return &Order{ID: orderID} }
 	other, ownOrder, newOrder, itemID := g.user(otherID), g.order(g.childID(userID), userID), g.order(0, 0), g.childID(orderID)
-	someTags := func() any { return []Tag{{ID: tags[0], Label: "a"}, {ID: tags[0]%6 + 1, Label: "b"}} }
+	someTags := func(*gorm.DB) any { return []Tag{{ID: tags[0], Label: "a"}, {ID: tags[0]%6 + 1, Label: "b"}} }
 	return pick(g,
 		link{"Tags", user, someTags, false},
 		link{"Tags", order, someTags, false},
-		link{"Notes", user, func() any { return &Note{ID: otherID, Body: text} }, false},
-		link{"Notes", order, func() any { return &Note{Body: text} }, false},
-		link{"Manager", user, func() any { return new(other()) }, false},
-		link{"Country", user, func() any { return &Country{ID: tags[0], Name: text} }, false},
-		link{"Users", func() any { return &Country{ID: countryID} }, func() any { return new(other()) }, false},
-		link{"Orders", user, func() any { return new(ownOrder()) }, true},
-		link{"Orders", user, func() any { return new(newOrder()) }, true},
-		link{"Items", order, func() any { return &Item{ID: itemID, Sku: "a"} }, true},
-		link{"Profile", user, func() any { return &Profile{ID: g.profileID(userID), Bio: text, Visits: 3} }, true},
+		link{"Notes", user, func(*gorm.DB) any { return &Note{ID: otherID, Body: text} }, false},
+		link{"Notes", order, func(*gorm.DB) any { return &Note{Body: text} }, false},
+		link{"Manager", user, func(*gorm.DB) any { return new(other()) }, false},
+		link{"Country", user, func(*gorm.DB) any { return &Country{ID: tags[0], Name: text} }, false},
+		link{"Users", func() any { return &Country{ID: countryID} }, func(*gorm.DB) any { return new(other()) }, false},
+		link{"Orders", user, func(*gorm.DB) any { return new(ownOrder()) }, true},
+		link{"Orders", user, func(*gorm.DB) any { return new(newOrder()) }, true},
+		link{"Items", order, func(*gorm.DB) any { return &Item{ID: itemID, Sku: "a"} }, true},
+		link{"Profile", user, func(tx *gorm.DB) any {
+			// Given a clash on user_id, plain GORM on MySQL would go on with the wrong ID.
+			var profile Profile
+			tx.Attrs(Profile{Bio: text, Visits: 3}).FirstOrInit(&profile, "user_id = ?", userID)
+			return &profile
+		}, true},
 	)
-}
-
-func (g *gen) profileID(userID int64) int64 {
-	return (&gen{config: g.config, n: func(int) int { return 0 }}).childID(userID)
 }
 
 func (g *gen) associationWrite() step {
 	families, l, userID := several(g, 1, 2, g.family), g.link(), g.id("users")
 	// Some association calls are several statements, which only a transaction makes one.
-	change := func(verb string, do func(a *gorm.Association) error) func() step {
-		return call(fmt.Sprintf("%s %s of %+v: %+v", verb, l.name, l.owner(), l.values()), func(db *gorm.DB, _ *outcome) error {
+	change := func(verb string, do func(tx *gorm.DB, a *gorm.Association) error) func() step {
+		return call(fmt.Sprintf("%s %s of a %T", verb, l.name, l.owner()), func(db *gorm.DB, _ *outcome) error {
 			return db.Transaction(func(tx *gorm.DB) error {
 				a := tx.Model(l.owner()).Association(l.name)
 				if l.placed {
 					a = a.Unscoped()
 				}
-				return do(a)
+				return do(tx, a)
 			})
 		})
 	}
 	s := pick(g,
-		change("Append", func(a *gorm.Association) error { return a.Append(l.values()) }),
-		change("Append", func(a *gorm.Association) error { return a.Append(l.values()) }),
-		change("Replace", func(a *gorm.Association) error { return a.Replace(l.values()) }),
-		change("Delete", func(a *gorm.Association) error { return a.Delete(l.values()) }),
-		change("Clear", func(a *gorm.Association) error { return a.Clear() }),
+		change("Append", func(tx *gorm.DB, a *gorm.Association) error { return a.Append(l.values(tx)) }),
+		change("Append", func(tx *gorm.DB, a *gorm.Association) error { return a.Append(l.values(tx)) }),
+		change("Replace", func(tx *gorm.DB, a *gorm.Association) error { return a.Replace(l.values(tx)) }),
+		change("Delete", func(tx *gorm.DB, a *gorm.Association) error { return a.Delete(l.values(tx)) }),
+		change("Clear", func(_ *gorm.DB, a *gorm.Association) error { return a.Clear() }),
 		call("Create with associations", func(db *gorm.DB, o *outcome) error {
 			users := makeAll(families)
 			err := o.done(db.Create(&users))

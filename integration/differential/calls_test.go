@@ -130,6 +130,7 @@ func (g *gen) writeCall() step {
 	where, text := g.filter("users")
 	whereOrders, ordersText := g.filter("orders")
 	userID, ids, name := g.id("users"), g.ids("users"), pick(g, names...)
+	address := email(g).(string)
 	user, newUsers := g.user(userID), several(g, 1, 7, func() maker[User] { return g.user(0) })
 	storedUsers := several(g, 1, 5, func() maker[User] { return g.user(g.id("users")) })
 	newOrders := several(g, 1, 7, func() maker[Order] { return g.order(0, g.id("users")) })
@@ -173,11 +174,24 @@ func (g *gen) writeCall() step {
 				return err
 			}
 			err := db.Take(&stored, "user_id = ?", userID).Error
-			if profile.ID != stored.ID {
-				o.broken = append(o.broken, fmt.Sprintf("the model has the ID %d and its row %d", profile.ID, stored.ID))
-			}
+			o.promise(profile.ID, stored.ID)
 			return err
 		}),
+		call("an upsert by a unique column", func(db *gorm.DB, o *outcome) error {
+			account, stored := Account{Email: new(address), Credit: int32(len(ids))}, Account{}
+			if err := o.done(db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&account)); err != nil {
+				return err
+			}
+			err := db.Take(&stored, "email = ?", address).Error
+			o.promise(account.ID, stored.ID)
+			return err
+		}),
+		call("FirstOrCreate by a unique column", func(db *gorm.DB, o *outcome) error {
+			var account Account
+			defer func() { o.holds("accounts", account.ID) }()
+			return o.done(db.FirstOrCreate(&account, Account{Email: new(address)}))
+		}),
+		call("Save a unique column", func(db *gorm.DB, o *outcome) error { return o.done(db.Save(&Account{ID: userID, Email: new(address)})) }),
 		call("OnConflict DoNothing", func(db *gorm.DB, _ *outcome) error {
 			return db.Clauses(clause.OnConflict{DoNothing: true}).Create(new(makeAll(storedUsers))).Error
 		}),

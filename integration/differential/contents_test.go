@@ -117,7 +117,8 @@ func (c contents) lines(o *outcome, isNew func(reference) bool) (lines []string)
 				for i, column := range t.columns {
 					id, _ := row.values[i].(int64)
 					if column.name == "owner_id" {
-						column.refers = string(row.values[i+1].([]byte))
+						owner, _ := row.values[i+1].([]byte)
+						column.refers = string(owner)
 					}
 					if r := (reference{column.refers, id}); column.name == "id" && isNew(r) {
 						shown.values[i] = "new"

@@ -67,13 +67,18 @@ func (c config) filling(t *rapid.T) []step {
 			rows /= 2
 		}
 		if rows > 0 {
-			s := g.exec("INSERT IGNORE INTO " + table.name + g.valuesClause(table, rows, true))
-			s.writes = false // the stored rows are compared once, after the last
-			steps = append(steps, s)
+			steps = append(steps, g.fill(table, rows))
 		}
 	}
 	steps[len(steps)-1].writes = true
 	return steps
+}
+
+// fill leaves it to a later step to compare the stored rows.
+func (g *gen) fill(t *table, rows int) step {
+	s := g.exec("INSERT IGNORE INTO " + t.name + g.valuesClause(t, rows, true))
+	s.writes = false
+	return s
 }
 
 func (g *gen) chance(percent int) bool { return g.n(100) >= 100-percent }

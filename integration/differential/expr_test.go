@@ -133,6 +133,9 @@ func (g *gen) comparison(e expr) string {
 // keyPredicate is a condition on a key or an ID, in each form that can route.
 func (g *gen) keyPredicate(s source) string {
 	c := s.columns[0]
+	if s.table != nil && s.table.name == "accounts" && g.chance(60) {
+		return s.qualifier + "email" + pick(g, " = "+g.value(email(g)), " IN ("+g.list(1, 4, func() string { return g.value(email(g)) })+")")
+	}
 	if s.table != nil && s.table.key != "id" && g.chance(60) {
 		c = s.columns[1]
 	}

@@ -40,6 +40,7 @@ var configs = []config{
 	{name: "16 shards", shards: 16, answered: 0.99},
 	{name: "3 hashed shards with plain IDs", shards: 3, rule: shard.Hash, plainIDs: true, prepareStmt: true, answered: 0.99},
 	{name: "3 shards after a split", shards: 3, floor: true, answered: 0.99},
+	{name: "4 shards on 2 servers", shards: 4, on: []string{"main", "b"}, answered: 0.90},
 }
 
 const stepsPerCase = 60 // on average

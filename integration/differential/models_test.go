@@ -83,3 +83,18 @@ type Note struct {
 	OwnerType string `gorm:"type:varchar(20) COLLATE utf8mb4_bin"`
 	Body      string `gorm:"type:text COLLATE utf8mb4_general_ci"`
 }
+
+// Account and Device have unique columns that do not name their shard.
+
+type Account struct {
+	ID     int64
+	Email  *string `gorm:"type:varchar(40) COLLATE utf8mb4_general_ci;uniqueIndex"`
+	Credit int32
+}
+
+type Device struct {
+	ID     int64
+	UserID int64
+	Serial int32 `gorm:"uniqueIndex"`
+	Uses   int32
+}

@@ -162,7 +162,9 @@ func (p *pair) check(s step) error {
 }
 
 func (p *pair) compare(s step, got, want *outcome) error {
-	if !refused(got.err) && errorKind(got.err) != errorKind(want.err) {
+	// Rows are written shard by shard, so of two bad ones either can be the first.
+	eitherRow := p.config.foreignKeys && violates(got.err) && violates(want.err)
+	if !refused(got.err) && errorKind(got.err) != errorKind(want.err) && !eitherRow {
 		return fmt.Errorf("the error is %v; one table gives %v", got.err, want.err) //nolint:errorlint // they are only shown
 	}
 	if s.writes {

@@ -78,6 +78,8 @@ func idOf(name, table string, nullable bool) column {
 // Quarters add up exactly in any order.
 func quarters(g *gen) any { return float64(g.n(24)-4) / 4 }
 
+func email(g *gen) any { return fmt.Sprintf(pick(g, "a%d@x", "a%d@x", "A%d@X", "ä%d@x "), g.n(40)) }
+
 func instant(g *gen) any {
 	return epoch.Add(time.Duration(g.n(8)) * (11*time.Hour + 125*time.Millisecond))
 }
@@ -121,6 +123,12 @@ var tables = []*table{
 		idOf("id", "notes", false), idOf("owner_id", "users", true),
 		{"owner_type", exact, false, "", among("users", "users", "orders")}, {"body", folded, false, "", among(names...)},
 	}},
+	{name: "accounts", model: &Account{}, key: "id", index: "idx_accounts_email", rows: 30, columns: []column{
+		idOf("id", "accounts", false), {"email", folded, true, "", email}, {"credit", integer, false, "", upTo(0, 9)},
+	}},
+	{name: "devices", model: &Device{}, key: "user_id", rows: 30, columns: []column{
+		idOf("id", "devices", false), idOf("user_id", "users", false), {"serial", integer, false, "", upTo(0, 60)}, {"uses", integer, false, "", upTo(0, 9)},
+	}},
 	{name: "user_tags", model: &UserTag{}, key: "user_id", rows: 40, columns: []column{idOf("user_id", "users", false), idOf("tag_id", "tags", false)}},
 	{name: "order_tags", rows: 30, columns: []column{idOf("order_id", "orders", false), idOf("tag_id", "tags", false)}},
 }
@@ -163,7 +171,7 @@ func (g *gen) id(table string) int64 {
 	switch table {
 	case "countries", "tags":
 		return int64(1 + g.n(6))
-	case "profiles", "orders":
+	case "profiles", "orders", "devices":
 		return g.childID(g.id("users"))
 	case "items":
 		return g.childID(g.id("orders"))

@@ -53,6 +53,13 @@ func (o *outcome) note(format string, args ...any) {
 
 func (o *outcome) holds(table string, id int64) { o.ids = append(o.ids, reference{table, id}) }
 
+// promise checks that a model has its stored row's ID after an upsert.
+func (o *outcome) promise(model, stored int64) {
+	if model != stored {
+		o.broken = append(o.broken, fmt.Sprintf("the model has the ID %d and its row %d", model, stored))
+	}
+}
+
 // done notes how a GORM call ended.
 func (o *outcome) done(result *gorm.DB) error {
 	if result.Error == nil {
@@ -152,7 +159,7 @@ func (o *outcome) read(rows *sql.Rows, order order, folds bool) error {
 	return rows.Err()
 }
 
-var widths = regexp.MustCompile(`^(?:UNSIGNED )?(?:TINY|SMALL|MEDIUM|BIG)?(INT)$|^(?:VAR)?(CHAR)$|^(?:ENUM|SET)$`)
+var widths = regexp.MustCompile(`^(?:UNSIGNED )?(?:TINY|SMALL|MEDIUM|BIG)?(INT)$|^(?:(?:VAR)?CHAR|ENUM|SET|(?:TINY|MEDIUM|LONG)?TEXT)$`)
 
 // typeOf leaves out the width of a computed column: on one table too it depends
 // on whether the server's plan has a temporary table.
@@ -162,7 +169,7 @@ func typeOf(c *sql.ColumnType, computed bool) string {
 		return slices.ContainsFunc(t.columns, func(own column) bool { return own.name == c.Name() })
 	})
 	if found := widths.FindStringSubmatch(name); found != nil && (computed || !stored) {
-		return cmp.Or(found[1], "CHAR")
+		return cmp.Or(found[1], "text")
 	}
 	_, scale, _ := c.DecimalSize()
 	return fmt.Sprintf("%s scale %d", name, scale)
@@ -191,6 +198,9 @@ func errorKind(err error) string {
 	}
 	return fmt.Sprint(err)
 }
+
+// violates reports whether err is about a unique or a foreign key.
+func violates(err error) bool { return strings.HasSuffix(errorKind(err), "(23000)") }
 
 func (g *gen) sqlStep(marked string, run func(db *gorm.DB, o *outcome, sql string, args []any) error) step {
 	sql, args := g.bound(marked)

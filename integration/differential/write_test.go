@@ -12,7 +12,7 @@ import (
 // write makes a statement that changes rows.
 func (g *gen) write() step {
 	if g.chance(1) {
-		t := tableNamed(pick(g, "notes", "items", "profiles", "orders"))
+		t := tableNamed(pick(g, "notes", "items", "profiles", "orders", "accounts"))
 		s := g.exec("TRUNCATE " + g.maybe(50, "TABLE ") + t.name)
 		s.truncates = t
 		return s
@@ -27,13 +27,17 @@ func (g *gen) change() string {
 
 // written picks a table that has more than its key.
 func (g *gen) written() *table {
-	return tableNamed(pick(g, "users", "users", "users", "orders", "orders", "items", "profiles", "notes"))
+	return tableNamed(pick(g, "users", "users", "users", "orders", "orders", "items", "profiles", "notes", "accounts", "accounts", "devices"))
 }
 
 func (g *gen) assignment(s source) string {
 	c := pick(g, s.table.payload()...)
 	name := s.qualifier + c.name
-	if c.class <= double && c.refers == "" && c.name != "active" && g.chance(40) {
+	if c.name == "email" && g.chance(40) {
+		return name + " = " + pick(g, "UPPER(", "REVERSE(") + name + ")"
+	}
+	// Whether unique numbers clash as they count up depends on the order of the rows.
+	if c.class <= double && c.refers == "" && c.name != "active" && c.name != "serial" && g.chance(40) {
 		return name + " = " + name + " + " + g.value(int64(1+g.n(2)))
 	}
 	return name + " = " + g.value(g.cell(c))
@@ -48,6 +52,9 @@ func (g *gen) chosen(in scope, wherePercent int) string {
 	return where + " ORDER BY " + strings.Join(g.directed(append([]string{g.scalar(in).sql}, in.identity()...)), ", ") + " LIMIT " + g.value(int64(g.n(6)))
 }
 
+// With these the first rows can pass before one is out of range.
+var overflows = map[string]string{"users": "age = age * 400000000", "orders": "total = total * 100000", "items": "qty = qty * 6000"}
+
 func (g *gen) update() string {
 	t := g.written()
 	in := scope{sourceOf(t, pick(g, "", t.name+"."))}
@@ -55,9 +62,8 @@ func (g *gen) update() string {
 	switch n := g.n(40); {
 	case n >= 36 && t.name == "users":
 		set = "age = " + g.correlated(in).sql + " % 9"
-	case n == 35 && t.name != "profiles": // the first rows can pass before one is out of range
-		set = map[string]string{"users": "age = age * 400000000", "orders": "total = total * 100000", "items": "qty = qty * 6000", "notes": set}[t.name]
-		return "UPDATE " + t.name + " SET " + set + " WHERE id < " + g.value(int64(ownIDs))
+	case n == 35 && overflows[t.name] != "":
+		return "UPDATE " + t.name + " SET " + overflows[t.name]
 	case n == 34:
 		key := g.value(t.columns[slices.IndexFunc(t.columns, func(c column) bool { return c.name == t.key })].draw(g))
 		return "UPDATE " + t.name + " SET " + t.key + " = " + key + ", " + set + " WHERE " + pick(g, t.key+" = "+key, g.keyPredicate(in[0]))
@@ -91,7 +97,7 @@ func (g *gen) joinedWrite() string {
 		in[i].columns = slices.DeleteFunc(slices.Clone(in[i].columns), func(c column) bool { return c.name == set.name })
 	}
 	value := g.value(g.cell(set))
-	if theirs == "id" && set.class == integer && set.name != "active" { // one row is joined, so its value is defined
+	if theirs == "id" && set.class == integer && set.name != "active" && set.name != "serial" { // one row is joined, so its value is defined
 		value = "COALESCE(j.id, 0) % 7"
 	}
 	return "UPDATE " + joined + " SET w." + set.name + " = " + value + g.where(in, 75, 0)
@@ -126,13 +132,13 @@ func (g *gen) conflict(t *table) (verb, updates string) {
 }
 
 func (g *gen) insert() string {
-	t := g.table()
+	t := pick(g, g.table, g.written)()
 	verb, updates := g.conflict(t)
 	return verb + t.name + g.valuesClause(t, pick(g, 1, 1, 2, 3, 8), g.chance(60)) + updates
 }
 
 func (g *gen) insertSelect() string {
-	t := tableNamed(pick(g, "users", "orders", "profiles", "items", "notes"))
+	t := tableNamed(pick(g, "users", "orders", "profiles", "items", "notes", "accounts"))
 	verb, updates := g.conflict(t)
 	in := scope{sourceOf(t, "s.")}
 	columns := columnList(t.columns[g.n(2):])

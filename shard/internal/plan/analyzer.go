@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -16,7 +17,9 @@ type analyzer struct {
 	tables  Tables
 	err     error // the first refusal; analysis goes on harmlessly after it
 	offsets []int // of each token in the parsed copy
-	end     int   // of the parsed tokens: before RETURNING, if there is one
+	parser  *parser.Parser
+	depth   int // of subqueries, derived tables and CTEs around what is being read
+	end     int // of the parsed tokens: before RETURNING, if there is one
 
 	blocks     []*block
 	blockOf    map[*ast.SelectStmt]*block
@@ -67,7 +70,13 @@ func (a *analyzer) describe(database, name string) *Table {
 // finish derives what needs the whole statement: a subquery's route can
 // depend on a condition that stands after it.
 func (a *analyzer) finish() {
+	defer a.releaseParser()
 	mentioned := map[string]bool{}
+	if a.change != nil && a.Target != nil { // a Pick reads them
+		for _, name := range a.Target.ImageColumns(a.Target.Uniques) {
+			mentioned[strings.ToLower(name)] = true
+		}
+	}
 	for i := range a.text.Len() {
 		if a.text.IsName(i) {
 			mentioned[strings.ToLower(a.text.Value(i))] = true

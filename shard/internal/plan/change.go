@@ -23,6 +23,8 @@ type change struct {
 	targets []*source // what is written, the sharded sources first
 	moves   []move
 	pick    *split
+	// setsFromOthers is true if an assignment needs more than the row that it changes.
+	setsFromOthers bool
 
 	assigned []assigned
 	rekeyed  []layout.Unique // the lookups that it alters; pick then gives images
@@ -58,8 +60,10 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 }
 
 func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
-	a.walk(n.Expr, inside, inOther)
+	held := a.walk(n.Expr, inside, inOther)
 	set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name))
+	a.change.setsFromOthers = a.change.setsFromOthers || set == nil || held.subquery || held.tangled ||
+		slices.ContainsFunc(held.sources, func(s *source) bool { return s != set.source })
 	if set == nil {
 		// The server will name the unknown column, unless it was added just now.
 		if sources := inside.block.sources; len(sources) == 1 {
@@ -151,6 +155,16 @@ func (a *analyzer) renameQualifiers(s *source, within span) {
 		owner, known := a.qualifies[i]
 		if text.IsName(i) && text.Is(i+1, ".") && !text.Is(i+3, ".") && a.env.SameName(text.Value(i), s.alias) && (!known || owner == s) {
 			a.siteAt(i).target = true
+			if i > a.end && !a.keepsName(i) {
+				a.refuse("an expression of RETURNING would be named after a shard; give it a name with AS")
+			}
 		}
 	}
+}
+
+// keepsName reports whether the field of RETURNING around token i has a name apart from its text.
+func (a *analyzer) keepsName(i int) bool {
+	fields := a.text.List(span{From: a.end + 1, To: a.text.Len()})
+	at := slices.IndexFunc(fields, func(field span) bool { return field.Has(i) })
+	return at < 0 || fields[at].To == fields[at].From+3 || a.text.Is(fields[at].To-2, "AS")
 }

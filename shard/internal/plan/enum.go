@@ -17,6 +17,7 @@ type enumUse struct {
 	column   *column
 	ordering bool
 	numeric  bool      // the member's number may matter
+	extreme  bool      // the use is of the column's MIN or MAX
 	compared []operand // it matters if one of these is not a string
 }
 
@@ -28,8 +29,10 @@ type ordering struct {
 
 var (
 	textAggregates = []string{"count", "min", "max", "group_concat", "json_arrayagg", "json_objectagg"}
-	textFunctions  = []string{"concat", "concat_ws", "upper", "lower", "length", "char_length", "coalesce", "ifnull",
-		"find_in_set", "grouping", "left", "right", "substring", "substr", "replace", "trim", "any_value"}
+	textFunctions  = []string{"concat", "concat_ws", "upper", "lower", "length", "char_length",
+		"find_in_set", "grouping", "left", "right", "substring", "substr", "replace", "trim"}
+	// passingFunctions give one of their arguments, which on MySQL keeps its number.
+	passingFunctions = []string{"coalesce", "ifnull", "any_value"}
 )
 
 // useOfEnum returns nil unless c is an ENUM or SET whose type matters in n's place.
@@ -39,16 +42,22 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 	}
 	var others []ast.ExprNode
 	numeric := false
-	switch parent := w.parent(1).(type) {
+	n, up, extreme := w.outermostCarrier(n)
+	switch parent := w.parent(up).(type) {
 	case nil:
 		numeric = w.in == inCondition || w.in == inHaving || w.in == inOther
 	case *ast.ByItem:
-		if _, ordered := w.parent(2).(*ast.OrderByClause); ordered {
+		_, ordered := w.parent(up + 1).(*ast.OrderByClause)
+		if numeric = ordered && extreme; ordered && up == 1 {
 			return &enumUse{column: c, ordering: true}
+		}
+	case *ast.CaseExpr:
+		for _, when := range parent.WhenClauses {
+			others = append(others, when.Expr)
 		}
 	case *ast.IsNullExpr, *ast.PatternLikeOrIlikeExpr, *ast.PatternRegexpExpr, *ast.SetCollationExpr:
 	case *ast.AggregateFuncExpr:
-		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.F))
+		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.F)) || ordersByPosition(parent)
 	case *ast.WindowFuncExpr:
 		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.Name))
 	case *ast.FuncCallExpr:
@@ -62,7 +71,7 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 	default:
 		numeric = true
 	}
-	use := &enumUse{column: c, numeric: numeric}
+	use := &enumUse{column: c, numeric: numeric, extreme: extreme}
 	for _, other := range others {
 		if value, ok := w.operandOf(other); ok {
 			use.compared = append(use.compared, value)
@@ -74,6 +83,81 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 		return nil
 	}
 	return use
+}
+
+// outermostCarrier climbs from a column through the expressions that pass its
+// value on. It returns the last, and how far up that one's parent is.
+func (w *walker) outermostCarrier(n ast.ExprNode) (carrier ast.ExprNode, up int, extreme bool) {
+	for up = 1; ; up++ {
+		passes := false
+		switch parent := w.parent(up).(type) {
+		case *ast.AggregateFuncExpr:
+			passes = isExtreme(parent)
+			extreme = extreme || passes
+		case *ast.FuncCallExpr:
+			passes = slices.Contains(passingFunctions, parent.FnName.L) || parent.FnName.L == "if" && unparenthesized(parent.Args[0]) != n
+		case *ast.CaseExpr:
+			passes = unparenthesized(parent.Value) != n
+		case *ast.WhenClause:
+			if passes = unparenthesized(parent.Expr) != n; passes {
+				up++
+			}
+		}
+		if !passes {
+			return n, up, extreme
+		}
+		n = w.parent(up).(ast.ExprNode)
+	}
+}
+
+func isExtreme(call *ast.AggregateFuncExpr) bool {
+	return strings.EqualFold(call.F, "min") || strings.EqualFold(call.F, "max")
+}
+
+func ordersByPosition(call *ast.AggregateFuncExpr) bool {
+	return call.Order != nil && slices.ContainsFunc(call.Order.Items, func(by *ast.ByItem) bool {
+		_, isPosition := by.Expr.(*ast.PositionExpr)
+		return isPosition
+	})
+}
+
+// extremeMember returns the ENUM or SET column of which expr is the MIN or MAX, if there is one.
+func (a *analyzer) extremeMember(expr ast.ExprNode) *column {
+	if call, ok := unparenthesized(expr).(*ast.AggregateFuncExpr); ok && isExtreme(call) {
+		if c := a.columnOf(call.Args[0]); c != nil && c.def.enumerated() {
+			return c
+		}
+	}
+	return nil
+}
+
+// noteNumber notes that c, if it is an ENUM or SET, is used by its members' numbers.
+func (a *analyzer) noteNumber(c *column) {
+	if c != nil && c.def.enumerated() {
+		a.enumUses = append(a.enumUses, enumUse{column: c, numeric: true})
+	}
+}
+
+// noteCompared classes the columns of a subquery that IN, ANY or ALL compares.
+func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
+	var other ast.ExprNode
+	switch parent := w.parent(1).(type) {
+	case *ast.PatternInExpr:
+		other = parent.Expr
+	case *ast.CompareSubqueryExpr:
+		other = parent.L
+	}
+	if other == nil || unparenthesized(other) == ast.ExprNode(subquery) || w.isTextColumn(other) {
+		return
+	}
+	for _, c := range columns {
+		if c.def.enumerated() {
+			use := enumUse{column: c}
+			value, isValue := w.operandOf(other)
+			use.compared, use.numeric = []operand{value}, !isValue
+			w.enumUses = append(w.enumUses, use)
+		}
+	}
 }
 
 func (w *walker) isTextColumn(expr ast.ExprNode) bool {
@@ -120,7 +204,7 @@ func (r *run) checkEnumUse(use enumUse) {
 // degraded reports whether a column has come through a UNION of shards.
 func (r *run) degraded(c *column) bool {
 	for ; c != nil; c = c.origin {
-		if r.merged[c.source] || r.branched[c.source.query] {
+		if c.source != nil && (r.merged[c.source] || r.branched[c.source.query]) || r.branched[c.givenBy] {
 			return true
 		}
 	}

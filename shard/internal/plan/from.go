@@ -99,7 +99,7 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	name, isTable := n.Source.(*ast.TableName)
 	if !isTable {
 		// A derived table cannot see its neighbours.
-		columns, query := a.query(n.Source, &scope{parent: inside.parent, block: inside.block, only: []*source{}})
+		columns, query := a.innerQuery(n.Source, &scope{parent: inside.parent, block: inside.block, only: []*source{}})
 		adopt(columns)
 		s.query = query
 		return s

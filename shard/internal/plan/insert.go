@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -53,12 +55,14 @@ func (a *analyzer) insertStatement(s *ast.InsertStmt) {
 		return
 	}
 	table, at := unmark(name.Name)
+	var selected []*column
 	if s.Select != nil {
-		a.rootQuery(s.Select)
+		selected = a.rootQuery(s.Select)
 	}
 	target := &source{alias: table, block: &block{}}
 	target.block.sources = []*source{target}
 	a.tableSource(target, name.Schema.O, table)
+	a.checkCopiedMembers(selected, s.Columns, target)
 	inside := &scope{block: target.block}
 	a.unresolved = nil
 	for _, row := range s.Lists {
@@ -71,9 +75,49 @@ func (a *analyzer) insertStatement(s *ast.InsertStmt) {
 	for _, assignment := range s.OnDuplicate {
 		a.walk(assignment.Expr, inside, inOther)
 	}
+	if len(a.unresolved) > 0 && a.root != nil {
+		a.root.opaque = true // the updates need its tables by name
+	}
 	if target.sharded() && a.err == nil && a.expect(at >= 0) {
 		a.Kind, a.Target, a.insert = Insert, target.table, &insert{prefix: target.prefix}
 		a.shardedInsert(s, target, at)
+		a.checkSelection(s, selected, target)
+	}
+}
+
+// checkSelection gives the errors that no shard would be asked for if the SELECT found no row.
+func (a *analyzer) checkSelection(s *ast.InsertStmt, selected []*column, target *source) {
+	if s.Select == nil || len(s.Columns) == 0 {
+		return
+	}
+	for _, listed := range s.Columns {
+		if name := nameOf(listed.Name); target.column(name) == nil {
+			a.fail(&mysql.MySQLError{Number: fault.UnknownColumn, SQLState: [5]byte([]byte("42S22")), Message: fmt.Sprintf("Unknown column '%s' in 'field list'", name)})
+		}
+	}
+	// The columns behind a * may have changed since they were read.
+	if len(selected) != len(s.Columns) && len(a.whole) == 0 && a.root != nil && !a.root.opaque {
+		a.fail(&mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: "Column count doesn't match value count at row 1"})
+	}
+}
+
+// checkCopiedMembers deals with an ENUM or SET that is selected into a number,
+// which takes the member's number. Rows for a sharded table pass through here as text.
+func (a *analyzer) checkCopiedMembers(selected []*column, listed []*ast.ColumnName, target *source) {
+	into := visible(target.columns)
+	if len(listed) > 0 {
+		into = nil
+		for _, name := range listed {
+			into = append(into, target.column(nameOf(name.Name)))
+		}
+	}
+	for i, c := range selected[:min(len(selected), len(into))] {
+		if !c.def.enumerated() || into[i] == nil || into[i].def.Collation != "" {
+			continue
+		}
+		if a.noteNumber(c); target.sharded() {
+			a.refuse("%s is an ENUM or SET and is copied into a column that is not text; select %[1]s+0 or CONCAT(%[1]s)", c.name)
+		}
 	}
 }
 

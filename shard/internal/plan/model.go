@@ -96,7 +96,9 @@ type column struct {
 	name   string
 	source *source
 	def    *Column // nil for an expression of a derived table
-	origin *column // for a derived table, the column that it passes on
+	// givenBy is the SELECT whose result it is, if it has no source.
+	givenBy *block
+	origin  *column // for a derived table, the column that it passes on
 }
 
 func (c *column) qualified() string {
@@ -110,6 +112,7 @@ type join struct{ own, other *column }
 type item struct {
 	span    span    // empty for a column that stands for *
 	column  *column // set if it is only a column
+	member  *column // set if it is only the MIN or MAX of this ENUM or SET, whose type it then has
 	name    string  // of a field
 	named   bool    // the name does not come from the expression's text
 	field   *item   // the field that a position or an alias refers to

@@ -67,12 +67,21 @@ func (a *analyzer) parse(named []sqltext.TableRef) (statement ast.StmtNode, err 
 	p.SetSQLMode(parserMode(a.env.Mode))
 	statement, err = p.ParseOneStmt(copied.String(), "", "")
 	if copied.Len() < 1<<16 { // a pooled parser keeps its last text and tree alive
-		parsers.Put(p)
+		a.parser = p
 	}
 	if err != nil {
 		return nil, a.syntaxError(err)
 	}
 	return statement, nil
+}
+
+// releaseParser must come after the last use of the tree: the parser's next
+// run writes to nodes that this one has left on its stack.
+func (a *analyzer) releaseParser() {
+	if a.parser != nil {
+		parsers.Put(a.parser)
+		a.parser = nil
+	}
 }
 
 // syntaxError names the token at fault. The parser's message would quote the
@@ -158,7 +167,14 @@ func (a *analyzer) tokenAt(offset int) int {
 	return min(at, a.end-1)
 }
 
-func (a *analyzer) start(node ast.Node) int { return a.tokenAt(node.OriginTextPosition()) }
+func (a *analyzer) start(node ast.Node) int {
+	at := a.tokenAt(node.OriginTextPosition())
+	// NOT EXISTS is one node, whose position is that of either word.
+	for _, exists := node.(*ast.ExistsSubqueryExpr); exists && a.text.Is(at-1, "NOT"); {
+		at--
+	}
+	return at
+}
 
 // expect refuses the statement if its tokens and its syntax tree disagree.
 func (a *analyzer) expect(agree bool) bool {

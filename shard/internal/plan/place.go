@@ -29,6 +29,10 @@ func (r *run) place(s *source) []int {
 		shards = append(r.states[s.index].shards.members(s.table.Layout.Shards), 0)[:1]
 	}
 	if r.describing {
+		// The server must see when a statement reads the table that it writes.
+		if c := r.change; c != nil && c.targets[0].table == s.table && r.states[c.targets[0].index].fixed > 0 {
+			return r.place(c.targets[0])
+		}
 		return r.describingShard(s, shards)
 	}
 	return shards
@@ -126,6 +130,9 @@ func mark[K comparable, V any](m *map[K]V, key K, value V) {
 func (r *run) restrictTo(s *source, rows [][]driver.Value) {
 	l, state := s.table.Layout, &r.states[s.index]
 	first := r.place(s)[0]
+	if s.nullable { // an outer join has made these rows up
+		rows = slices.DeleteFunc(slices.Clone(rows), func(row []driver.Value) bool { return row[0] == nil })
+	}
 	if r.only, state.shards = (map[int][][]driver.Value{}), (bitset{}); len(rows) == 0 {
 		state.shards.add(first)
 	}

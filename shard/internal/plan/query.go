@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,11 +12,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-func (a *analyzer) rootQuery(node ast.Node) {
+func (a *analyzer) rootQuery(node ast.Node) (columns []*column) {
 	if subquery, ok := node.(*ast.SubqueryExpr); ok {
 		node = subquery.Query
 	}
-	_, a.root = a.query(node, nil)
+	columns, a.root = a.query(node, nil)
+	return columns
 }
 
 // query analyses a SELECT or a UNION. It returns the columns that it gives
@@ -26,9 +28,9 @@ func (a *analyzer) query(node ast.Node, outer *scope) ([]*column, *block) {
 		b := a.selectBlock(q, a.with(q.With, outer))
 		columns := make([]*column, len(b.fields))
 		for i, field := range b.fields {
-			columns[i] = &column{name: field.name, origin: field.column}
-			if field.column != nil {
-				columns[i].def = field.column.def
+			columns[i] = &column{name: field.name, givenBy: b}
+			if origin := cmp.Or(field.column, field.member); origin != nil {
+				columns[i].origin, columns[i].def = origin, origin.def
 			}
 		}
 		return columns, b
@@ -41,6 +43,13 @@ func (a *analyzer) query(node ast.Node, outer *scope) ([]*column, *block) {
 	}
 	a.expect(false)
 	return nil, nil
+}
+
+// innerQuery is query for a subquery, a derived table or a CTE.
+func (a *analyzer) innerQuery(node ast.Node, outer *scope) ([]*column, *block) {
+	a.depth++
+	defer func() { a.depth-- }()
+	return a.query(node, outer)
 }
 
 func (a *analyzer) setOperation(parts []ast.Node, order *ast.OrderByClause, outer *scope) []*column {
@@ -72,7 +81,7 @@ func (a *analyzer) with(clause *ast.WithClause, outer *scope) *scope {
 		if clause.IsRecursive {
 			inside = after
 		}
-		columns, query := a.query(definition.Query, inside)
+		columns, query := a.innerQuery(definition.Query, inside)
 		for i := range min(len(columns), len(cte.columns)) {
 			columns[i].name = cte.columns[i].name
 		}
@@ -245,8 +254,10 @@ func (a *analyzer) fields(parsed []*ast.SelectField, list span, star []*column, 
 			it.name = a.text.Slice(expr)
 		}
 		// Only the statement's own fields may have names longer than a column's.
-		if !it.named && len(it.name) > layout.MaxNameLength && (inside.parent != nil || len(it.name) > longestAlias) {
+		if !it.named && len(it.name) > layout.MaxNameLength && a.depth > 0 {
 			it.name = "Name_exp_" + strconv.Itoa(len(b.fields)+1)
+		} else if !it.named && len(it.name) > longestFieldName {
+			it.name = strings.ToValidUTF8(it.name[:longestFieldName], "")
 		}
 		if !it.named && len(a.sources) > before {
 			b.renamed = append(b.renamed, it)
@@ -255,7 +266,7 @@ func (a *analyzer) fields(parsed []*ast.SelectField, list span, star []*column, 
 	}
 }
 
-const longestAlias = 255
+const longestFieldName = 255 // bytes
 
 func (a *analyzer) wildcard(w *ast.WildCardField, written span, star []*column, b *block) {
 	if qualifier := nameOf(w.Table); qualifier != "" {
@@ -304,6 +315,9 @@ func (a *analyzer) byItems(parsed []*ast.ByItem, list span, inside *scope, in cl
 		}
 		if items[i].desc = by.Desc; in == inOrder {
 			a.noteOrdering(items[i].column, expr)
+			if member := items[i].target().member; member != nil {
+				a.noteNumber(&column{name: member.name, def: member.def, origin: member, givenBy: b})
+			}
 		}
 	}
 	return items
@@ -346,6 +360,7 @@ func (a *analyzer) item(expr ast.ExprNode, written span, inside *scope, in claus
 	if c := a.columnOf(expr); c != nil && c.source.block == inside.block {
 		it.column = c
 	}
+	it.member = a.extremeMember(expr)
 	return it
 }
 

@@ -273,6 +273,8 @@ func (s *splitter) addGroups() {
 		it := group.target()
 		s.failed = s.failed || !it.perRow()
 		atom := s.atom(it, true)
+		// A ROLLUP gives each mention of one value a level of its own.
+		s.failed = s.failed || s.block.rollup && s.grouped[atom]
 		s.grouped[atom], s.groups = true, append(s.groups, textPiece(atomRef(atom)))
 		if s.partial {
 			s.innerGroups = append(s.innerGroups, strconv.Itoa(atom+1))
@@ -356,6 +358,8 @@ func (s *splitter) withLeaves(it *item, inHaving bool) piece {
 	for _, l := range it.content.leaves {
 		if !s.partial || !l.inAggregate {
 			swaps = append(swaps, swap{l.span, s.leaf(l, inHaving)})
+		} else if l.enum != nil && l.enum.extreme {
+			s.split.enumUses = append(s.split.enumUses, *l.enum)
 		}
 	}
 	slices.SortFunc(swaps, func(x, y swap) int { return x.span.From - y.span.From })

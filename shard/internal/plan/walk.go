@@ -235,12 +235,13 @@ func (a *analyzer) noteQualifier(written span, s *source) {
 func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	w.subquery = true
 	before := w.fromInside
-	w.query(n.Query, w.scope)
+	columns, _ := w.innerQuery(n.Query, w.scope)
+	w.noteCompared(n, columns)
 	if w.fromInside == before {
 		return
 	}
 	at := w.start(n)
-	if w.text.Is(at, "NOT") {
+	for w.text.Is(at, "NOT") {
 		at++
 	}
 	if w.text.Is(at, "EXISTS") {

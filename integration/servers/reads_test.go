@@ -22,7 +22,7 @@ type Sample struct {
 	Ratio  float32 `gorm:"type:float"`
 	Big    uint64
 	At     string `gorm:"type:datetime(3)"`
-	Span   string `gorm:"type:time"`
+	Span   string `gorm:"type:time(0)"`
 	Digest []byte `gorm:"type:varbinary(8)"`
 	Body   string `gorm:"type:text"`
 }

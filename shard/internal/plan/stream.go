@@ -58,7 +58,8 @@ func (a *analyzer) planStream() {
 
 // weighable matches the collations that sort as their weights do, given the
 // padding: those with one level of weights, and MySQL's that do not pad.
-var weighable = regexp.MustCompile(`^(utf8(mb[34])?|latin1|ascii)_(\w*0900_\w+|(general|unicode|unicode_520|swedish)(_nopad)?_ci|(nopad_)?bin|uca1400(_nopad)?_ai_ci)$`)
+// MariaDB's NO PAD collations are not among them: its sorts ignore a trailing NUL.
+var weighable = regexp.MustCompile(`^(utf8(mb[34])?|latin1|ascii)_(\w*0900_\w+|(general|unicode|unicode_520|swedish)_ci|bin|uca1400_ai_ci)$`)
 
 // sortColumns returns the columns of a merge.Key for a value, or nil if its type has none.
 func sortColumns(def *Column, value string) []string {

@@ -165,7 +165,7 @@ func settleIDs(db *gorm.DB) {
 // that call, but its batches share a Config of their own, which can carry the journal.
 func earlierBatches(db *gorm.DB) *journal {
 	h, ok := db.Dialector.(*host)
-	if !ok || db.SkipDefaultTransaction || db.DisableNestedTransaction || db.Statement.ReflectValue.Kind() != reflect.Slice {
+	if !ok || db.SkipDefaultTransaction || db.Statement.ReflectValue.Kind() != reflect.Slice {
 		return nil
 	}
 	const toCallerOfCallbacks = 3

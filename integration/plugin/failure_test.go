@@ -36,6 +36,9 @@ func TestFailedCreateLeavesNoRowAndNoID(t *testing.T) {
 			return db.Session(&gorm.Session{CreateBatchSize: 2}).Create(users).Error
 		},
 		"generic batches": func(db *gorm.DB, users *[]User) error { return gorm.G[User](db).CreateInBatches(t.Context(), users, 2) },
+		"batches without nested transactions": func(db *gorm.DB, users *[]User) error {
+			return db.Session(&gorm.Session{DisableNestedTransaction: true}).CreateInBatches(users, 2).Error
+		},
 		"batches in a transaction": func(db *gorm.DB, users *[]User) error {
 			tx := db.Begin()
 			defer tx.Commit()

@@ -87,6 +87,20 @@ func TestHalfAlteredTableGoesOnWorking(t *testing.T) {
 	})
 }
 
+func TestLostConnectionIsNotTakenForAFinishedShard(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		s := migrated(t, d, shard.Table{Model: &Post{}, Shards: shards, UniquePerShard: true})
+		disconnect := func() {
+			migrator := s.column(t, "SELECT IS_USED_LOCK(CONCAT('gormshard:', LEFT(SHA2(DATABASE(), 256), 40)))")[0]
+			s.exec(t, "KILL "+migrator)
+		}
+		db := s.db.Session(&gorm.Session{Logger: tripwire{logger.Discard, []string{"`posts` DROP COLUMN"}, disconnect}})
+		wantMessage(t, db.Migrator().DropColumn(&Post{}, "Title"), "posts_1", "again")
+		check(t, s.db.Migrator().DropColumn(&Post{}, "Title"))
+		s.wantIn(t, "columns", "column_name = 'title'")
+	})
+}
+
 // migratorVariable makes the test binary a program that starts on that DSN.
 const migratorVariable = "GORMSHARD_TEST_MIGRATE"
 

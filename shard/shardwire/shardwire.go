@@ -52,12 +52,12 @@ func NewDB(dialector gorm.Dialector, config *gorm.Config, plugin *shard.Plugin) 
 }
 
 // NewCounter returns a buffered [mysqlid.Counter] with the default options. The
-// cleanup function stops the buffer, and leaves the pool open.
+// cleanup function closes the buffer and the counter, and leaves the pool open.
 func NewCounter(pool *sql.DB) (idsource.Source, func(), error) {
 	counter, err := mysqlid.NewCounter(pool, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	buffer := idsource.NewBuffer(counter, nil)
-	return buffer, func() { _ = buffer.Close() }, nil // Wire's cleanups cannot report, and only unused IDs are at stake
+	return buffer, func() { _ = errors.Join(buffer.Close(), counter.Close()) }, nil // Wire's cleanups cannot report, and only unused IDs are at stake
 }

@@ -99,12 +99,16 @@ func (p *renamer) ExecContext(ctx context.Context, query string, args ...any) (s
 
 func (p *renamer) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	query, args = p.rename(ctx, query, args)
-	return p.pool.QueryContext(ctx, query, args...)
+	rows, err := p.pool.QueryContext(ctx, query, args...)
+	p.run.unanswered = err
+	return rows, err
 }
 
 func (p *renamer) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	query, args = p.rename(ctx, query, args)
-	return p.pool.QueryRowContext(ctx, query, args...)
+	row := p.pool.QueryRowContext(ctx, query, args...)
+	p.run.unanswered = row.Err()
+	return row
 }
 
 func (p *renamer) PrepareContext(context.Context, string) (*sql.Stmt, error) {

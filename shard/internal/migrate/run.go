@@ -21,6 +21,8 @@ type run struct {
 	entries map[string]catalog.Entry // of the configured tables
 	conns   map[string]*sql.Conn
 	pools   []*sql.DB
+	// unanswered is the error of the last query. GORM's HasColumn and its kin take one for a no.
+	unanswered error
 }
 
 // look runs body with the catalog as it is now.

@@ -43,7 +43,7 @@ func (r *run) complete(l *layout.Layout, done func(gorm.Migrator) bool, apply fu
 	applied := false
 	err := r.eachShard(l, func(m gorm.Migrator) error {
 		if done != nil && !r.db.DryRun && done(m) {
-			return nil
+			return r.unanswered
 		}
 		applied = true
 		return apply(m)

@@ -1,0 +1,161 @@
+package split
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/move"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// namings are the suffixes that Adopt looks for. The empty one is the plugin's, which gorm.io/sharding shares.
+var namings = []string{"", "_%d", "_%02d", "_%03d", "_%04d", "%d", "%02d", "%03d", "%04d"}
+
+// Adopt registers tables that are split already, such as users_0 to users_15, in
+// place. It first verifies every row. Programs that write to them without the
+// plugin must have stopped. It returns the Plan, once there is one, with any error.
+func (a *Admin) Adopt(ctx context.Context, name string, options Options) (*Plan, error) {
+	name = bare(name)
+	plan, err := a.adopt(ctx, name, &options)
+	return plan, about(name, err)
+}
+
+func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, error) {
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	session, err := move.Begin(ctx, a.fleet, name, o.report)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	k, err := a.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored := k.entries[name].Layout
+	on, err := a.placement(o, stored)
+	switch {
+	case err != nil:
+		return nil, err
+	case o.Shards == 0:
+		return nil, errNoShards
+	case session.Job != nil:
+		return nil, errors.New("a split of it is unfinished; finish it, or run `shardctl abort`")
+	case stored != nil && placedAs(stored, o.Shards, on) && checkRule(stored, o) == nil:
+		return &Plan{Table: name, From: shown(stored), To: shown(stored), Unneeded: true}, nil
+	case stored != nil:
+		return nil, fmt.Errorf("the catalog has it already, with %d shards by %s", stored.Shards, stored.Key)
+	}
+	subject, err := a.findShards(ctx, name, o, on)
+	if err != nil {
+		return nil, err
+	}
+	l := subject.To
+	lookups, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o)
+	plan := &Plan{Table: name, Shards: measure(ctx, subject.Sources)}
+	err = a.examine(ctx, subject, o, plan)
+	l.Uniques = uniques
+	if plan.To = shown(l); err != nil {
+		return plan, err
+	}
+	plan.add(finding)
+	if approved, err := o.approve(plan); !approved {
+		return plan, err
+	}
+	if l.Floor, err = a.adoptedFloor(ctx, l, subject.Sources); err != nil {
+		return plan, err
+	}
+	return plan, session.Adopt(ctx, l, lookups)
+}
+
+// findShards tries each naming until all its tables exist.
+func (a *Admin) findShards(ctx context.Context, name string, o *Options, on []string) (*check.Subject, error) {
+	var missing []table.Part
+	for _, naming := range namings {
+		probe := &layout.Layout{Table: name, Shards: o.Shards, On: on, Naming: naming}
+		parts, err := table.Parts(a.fleet, name, probe)
+		if err != nil {
+			return nil, err
+		}
+		beyond := table.Part{Server: parts[o.Shards%len(on)%o.Shards].Server, Name: probe.Name(o.Shards)}
+		existing, err := table.Existing(ctx, append(slices.Clone(parts), beyond))
+		if err != nil {
+			return nil, err
+		}
+		absent := slices.DeleteFunc(slices.Clone(parts), func(p table.Part) bool { return slices.Contains(existing, p) })
+		if len(absent) > 0 {
+			if missing == nil || len(absent) < len(missing) {
+				missing = absent
+			}
+			continue
+		}
+		if slices.Contains(existing, beyond) {
+			return nil, fmt.Errorf("there is also %s, so it has more than %d shards; correct --shards", beyond, o.Shards)
+		}
+		shape, err := table.Describe(ctx, parts[0])
+		if err != nil {
+			return nil, err
+		}
+		l, err := firstLayout(name, shape, o, on)
+		if err != nil {
+			return nil, err
+		}
+		l.Naming, l.DecimalText = naming, o.GormSharding && l.TextKey
+		return &check.Subject{Fleet: a.fleet, From: l, To: l, Sources: parts, Shape: shape}, nil
+	}
+	return nil, fmt.Errorf("%d of its %d shards are missing, first %s; they must be numbered from 0; check --shards and --on", len(missing), o.Shards, missing[0])
+}
+
+// examine adds the checks to the plan, the last of which reads every row.
+func (a *Admin) examine(ctx context.Context, subject *check.Subject, o *Options, plan *Plan) error {
+	findings, err := check.Adopt(ctx, subject)
+	if plan.add(findings...); err != nil || plan.failure() != nil {
+		return err
+	}
+	old := *subject.To
+	old.PlainIDs = true // every ID that is there will be under the floor
+	verdict, err := a.audit(ctx, &old, subject.Sources, o)
+	if err != nil {
+		return err
+	}
+	rows := check.Finding{Name: "rows"}
+	for _, p := range verdict.Problems {
+		advice := "check --key, --hash and --gorm-sharding, or move the rows"
+		if p.Kind == "duplicate ID" {
+			advice = "IDs must be unique over all shards, so renumber the rows"
+		}
+		rows.Failures = append(rows.Failures, fmt.Sprintf("%s, %d times: %s; %s", p.Kind, p.Count, p.Examples[0], advice))
+	}
+	plain, err := table.Existing(ctx, []table.Part{{Server: a.fleet.Main, Name: old.Table}})
+	if len(plain) > 0 {
+		rows.Warnings = []string{"the plain table " + old.Table + " is not compared with the shards, and will be renamed " + layout.Retired(old.Table)}
+	}
+	plan.add(rows)
+	return err
+}
+
+// adoptedFloor is above the rows, the shards' own counters, and the sequence of gorm.io/sharding.
+func (a *Admin) adoptedFloor(ctx context.Context, l *layout.Layout, parts []table.Part) (int64, error) {
+	if l.ID == "" {
+		return 0, nil
+	}
+	stored, counter, err := table.Highest(ctx, parts, l.ID)
+	if err != nil {
+		return 0, err
+	}
+	floor := int64(min(max(stored, counter, 1), math.MaxInt64))
+	name := "gorm_sharding_" + l.Table + "_id_seq"
+	exists, err := a.fleet.Main.Tables(ctx)
+	if err != nil || !exists(name) {
+		return floor, err
+	}
+	sequence, err := a.fleet.Main.Record(ctx, "SELECT MAX(id) AS id FROM "+sqltext.Quote(name))
+	return max(floor, sequence.Int("id")), err
+}

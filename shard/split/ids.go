@@ -1,0 +1,101 @@
+package split
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/idsource/mysqlid"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// NextIDs takes n IDs from the sequence of a name. The source is "counter",
+// "last-insert-id" or "ticket", each with its default tables, and must be the
+// application's own. If the name is a sharded table's, the IDs are above its rows;
+// if they carry a slot, key is the shard key of the rows that they are for.
+func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([]int64, error) {
+	ids, err := openSource(source, a.fleet.Main.Plain())
+	if err != nil {
+		return nil, err
+	}
+	defer ids.Close()
+	name = bare(name)
+	l, slot, err := a.passRows(ctx, ids, name, key)
+	if err != nil {
+		return nil, about(name, err)
+	}
+	numbers, err := ids.Reserve(ctx, name, n)
+	for i, number := range numbers {
+		var fits bool
+		if numbers[i], fits = l.MakeID(number, slot); !fits {
+			return nil, about(name, errors.New("its IDs have reached 2^63"))
+		}
+	}
+	return numbers, err
+}
+
+type closingSource interface {
+	idsource.Source
+	io.Closer
+}
+
+func openSource(kind string, db *sql.DB) (closingSource, error) {
+	switch kind {
+	case "counter":
+		return mysqlid.NewCounter(db, nil)
+	case "last-insert-id":
+		return mysqlid.NewLastInsertID(db, nil)
+	case "ticket":
+		return mysqlid.NewTicket(db, nil)
+	}
+	return nil, fmt.Errorf("the source %q is not counter, last-insert-id or ticket", kind)
+}
+
+// passRows moves a sequence past its table's rows, as the plugin does, and says how to make IDs of its numbers.
+func (a *Admin) passRows(ctx context.Context, ids idsource.Source, name, key string) (l *layout.Layout, slot int, err error) {
+	k, err := a.load(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	if _, stored := k.entries[name]; !stored {
+		return &layout.Layout{}, 0, a.checkNotNumbered(ctx, name)
+	}
+	if l, err = k.sharded(name); err != nil || l.ID == "" {
+		return l, 0, err
+	}
+	if l.IDsCarrySlot() {
+		if key == "" {
+			return nil, 0, fmt.Errorf("its IDs depend on %s; give that value with --key", l.Key)
+		}
+		if slot, err = keySlot(l, key); err != nil {
+			return nil, 0, err
+		}
+	}
+	parts, err := table.Parts(a.fleet, name, l)
+	if err != nil {
+		return nil, 0, err
+	}
+	stored, _, err := table.Highest(ctx, parts, l.ID)
+	if number := l.Number(max(int64(min(stored, math.MaxInt64)), l.Floor)); err == nil && number > 0 {
+		err = ids.AdvancePast(ctx, name, number)
+	}
+	return l, slot, err
+}
+
+// checkNotNumbered refuses an unsplit table that numbers its rows itself.
+func (a *Admin) checkNotNumbered(ctx context.Context, name string) error {
+	plain, err := table.Existing(ctx, []table.Part{{Server: a.fleet.Main, Name: name}})
+	if err != nil || len(plain) == 0 {
+		return err
+	}
+	shape, err := table.Describe(ctx, plain[0])
+	if err == nil && shape.ID() != nil && shape.ID().AutoIncrement {
+		err = errors.New("it is not sharded, so its IDs come from AUTO_INCREMENT; insert the row without one")
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package binlog
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// source finds a watched table, or gives -1.
+func (f *Follower) source(database, name string) int {
+	if !f.Server.SameName(database, f.Server.Database()) {
+		return -1
+	}
+	return slices.IndexFunc(f.watch.Parts, func(p table.Part) bool { return p.Server == f.Server && f.Server.SameName(p.Name, name) })
+}
+
+// decode skips the rows of other tables, the copies above all.
+func (f *Follower) decode(event *replication.RowsEvent, data []byte) error {
+	at, err := event.DecodeHeader(data)
+	if err != nil || f.source(string(event.Table.Schema), string(event.Table.Table)) < 0 {
+		return err
+	}
+	return event.DecodeData(at, data)
+}
+
+func (f *Follower) changesIn(event *replication.BinlogEvent) (changes []Change, err error) {
+	switch e := event.Event.(type) {
+	case *replication.RowsEvent:
+		return f.changedRows(e, event.Header.EventType)
+	case *replication.TransactionPayloadEvent: // a compressed transaction
+		for _, inner := range e.Events {
+			more, err := f.changesIn(inner)
+			if changes = append(changes, more...); err != nil {
+				return nil, err
+			}
+		}
+	case *replication.QueryEvent:
+		return nil, f.checkStatement(string(e.Schema), string(e.Query))
+	case *replication.ExecuteLoadQueryEvent:
+		_, statement, _ := bytes.Cut(event.RawData, []byte("LOAD DATA"))
+		return nil, f.checkStatement(f.Server.Database(), "LOAD DATA"+string(statement))
+	}
+	return changes, nil
+}
+
+func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.EventType) (changes []Change, err error) {
+	source := f.source(string(event.Table.Schema), string(event.Table.Table))
+	if source < 0 {
+		return nil, nil
+	}
+	updates := event.Type() == replication.EnumRowsEventTypeUpdate || kind == replication.PARTIAL_UPDATE_ROWS_EVENT
+	columns := append(f.watch.Shape.KeyColumns(), f.watch.Placer)
+	var before table.Row
+	for i, image := range event.Rows {
+		values := make(table.Row, len(columns))
+		for j, c := range columns {
+			if c.Position < len(image) {
+				values[j] = valueOf(c, image[c.Position])
+			}
+			if values[j] == nil && updates && i%2 == 1 { // a minimal after-image has only what changed
+				values[j] = before[j]
+			}
+		}
+		key := values[:len(values)-1]
+		if slices.Contains(key, nil) {
+			return nil, fmt.Errorf("a change of %s in the binlog lacks the primary key; set binlog_row_image=FULL; %w", f.watch.Parts[source].Name, ErrBroken)
+		}
+		before, changes = values, append(changes, Change{source, key, values[len(key)]})
+	}
+	return changes, nil
+}
+
+// valueOf turns a key's value into the form in which a query gives it.
+func valueOf(c *table.Column, logged any) any {
+	if text, ok := logged.(string); ok {
+		value := []byte(text)
+		if c.Is("binary") { // the binlog drops the padding
+			value = append(value, make([]byte, max(c.Bytes-len(value), 0))...)
+		}
+		return value
+	}
+	switch number := reflect.ValueOf(logged); {
+	case !number.CanInt():
+		return nil
+	case c.Unsigned(): // the binlog does not say so
+		return table.Unsigned(uint64(number.Int()) << (64 - c.Bits()) >> (64 - c.Bits()))
+	default:
+		return number.Int()
+	}
+}

@@ -1,0 +1,105 @@
+// Package check looks, before anything is changed, for what would make a split fail or lose data.
+package check
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// A Subject is a split that is about to start or resume.
+type Subject struct {
+	Fleet            *server.Fleet
+	From, To         *layout.Layout // From is nil for a plain table
+	Sources, Targets []table.Part
+	Shape            *table.Shape
+	Rows             int64 // about
+	// Shares has about how many rows each target gets, once the checks have run.
+	Shares           []int64
+	Offline, Resumed bool
+}
+
+// A Finding is the outcome of one check. With neither list filled, it has passed.
+type Finding struct {
+	Name               string
+	Failures, Warnings []string
+}
+
+func (f *Finding) fail(format string, args ...any) {
+	f.Failures = append(f.Failures, fmt.Sprintf(format, args...))
+}
+
+func (f *Finding) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+// A check's error means that it could not look.
+type check struct {
+	name    string
+	run     func(context.Context, *Subject, *Finding) error
+	adopted bool // it also applies to tables that stay in place
+}
+
+var checks = []check{
+	{"privileges", privileges, false},
+	{"primary key", primaryKey, true},
+	{"shard key", shardKey, true},
+	{"engine", engine, true},
+	{"schema drift", drift, true},
+	{"foreign keys", foreignKeys, false},
+	{"triggers", triggers, false},
+	{"views", views, false},
+	{"routines", routines, false},
+	{"names", names, false},
+	{"binlog", binlogSettings, false},
+	{"old transactions", oldTransactions, false},
+	{"ID width", idWidth, true},
+	{"skew", skew, false},
+}
+
+// Split runs every check.
+func Split(ctx context.Context, s *Subject) ([]Finding, error) { return run(ctx, s, false) }
+
+// Adopt runs the checks that concern tables which stay in place.
+func Adopt(ctx context.Context, s *Subject) ([]Finding, error) { return run(ctx, s, true) }
+
+func run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, err error) {
+	for _, c := range checks {
+		if adopting && !c.adopted {
+			continue
+		}
+		finding := Finding{Name: c.name}
+		if err := c.run(ctx, s, &finding); err != nil {
+			finding.fail("%v", err)
+		}
+		findings = append(findings, finding)
+	}
+	return findings, ctx.Err()
+}
+
+// isSource reports whether a table of a server's own database is one of the sources.
+func (s *Subject) isSource(on *server.Server, name string) bool {
+	for _, p := range s.Sources {
+		if p.Server == on && on.SameName(p.Name, name) {
+			return true
+		}
+	}
+	return false
+}
+
+// eachRecord runs a query on every source's server.
+func (s *Subject) eachRecord(ctx context.Context, query string, visit func(*server.Server, server.Record)) error {
+	for _, on := range table.Servers(s.Sources) {
+		records, err := on.Records(ctx, query)
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			visit(on, record)
+		}
+	}
+	return nil
+}

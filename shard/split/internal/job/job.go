@@ -1,0 +1,154 @@
+// Package job stores how far a split has come, and which tables splits have left behind.
+package job
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/binlog"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// Format is the version of the rows that this release reads and writes.
+const Format = 1
+
+const nameColumn = "VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL"
+
+const createSplits = `CREATE TABLE IF NOT EXISTS gormshard_splits (
+	name    ` + nameColumn + ` PRIMARY KEY,
+	format  INT NOT NULL,
+	ordered BOOL NOT NULL DEFAULT FALSE,
+	job     MEDIUMTEXT CHARACTER SET utf8mb4 NOT NULL
+) ENGINE=InnoDB`
+
+// A Phase is what a split was last doing.
+type Phase string
+
+// The phases.
+const (
+	Creating  Phase = "creating"
+	Copying   Phase = "copying"
+	Comparing Phase = "comparing"
+	Postponed Phase = "postponed"
+	Cutting   Phase = "cutting over"
+	Aborting  Phase = "aborting"
+)
+
+// A Job is an unfinished split. The JSON form is stored.
+type Job struct {
+	Table   string         `json:"-"`
+	From    *layout.Layout `json:"from"` // nil for a plain table
+	To      *layout.Layout `json:"to"`
+	Offline bool           `json:"offline"`
+	Schema  string         `json:"schema"` // the fingerprint of the sources
+	Phase   Phase          `json:"phase"`
+	// Through is the primary key up to which rows are copied, unless Copied says that all are.
+	Through table.Row `json:"through"`
+	Copied  bool      `json:"copied"`
+	Rows    int64     `json:"rows"`
+	Total   int64     `json:"total"` // an estimate
+	// Positions says, by server, where the changes begin that are not applied yet.
+	Positions map[string]binlog.Position `json:"positions"`
+	Saved     time.Time                  `json:"saved"`
+}
+
+// NewLookups returns the lookups that the split builds. A reshard keeps those that the source has.
+func (j *Job) NewLookups() []layout.Unique {
+	if j.From != nil && j.From.Shards > 1 {
+		return nil
+	}
+	return j.To.Uniques
+}
+
+// Setup makes the tables of this package.
+func Setup(ctx context.Context, db catalog.DB) error {
+	_, err := db.ExecContext(ctx, createSplits)
+	if err == nil {
+		_, err = db.ExecContext(ctx, createRetired)
+	}
+	return err
+}
+
+// All returns every job, by table.
+func All(ctx context.Context, main *server.Server) (map[string]*Job, error) {
+	records, err := main.Records(ctx, "SELECT name, format, job FROM gormshard_splits")
+	if err != nil && !fault.Is(err, fault.NoSuchTable) {
+		return nil, err
+	}
+	jobs := map[string]*Job{}
+	for _, record := range records {
+		j := &Job{Table: record["name"]}
+		if err := errors.Join(checkFormat(record), j.decode(record["job"])); err != nil {
+			return nil, fmt.Errorf("the row of %s in gormshard_splits: %w", j.Table, err)
+		}
+		jobs[j.Table] = j
+	}
+	return jobs, nil
+}
+
+func checkFormat(record server.Record) error {
+	if record.Int("format") != Format {
+		return fmt.Errorf("it has format version %s and this release reads %d; upgrade shardctl", record["format"], Format)
+	}
+	return nil
+}
+
+func (j *Job) decode(stored string) error {
+	if err := json.Unmarshal([]byte(stored), j); err != nil {
+		return err
+	}
+	if j.To == nil {
+		return errors.New("it has no target")
+	}
+	if j.To.Table = j.Table; j.From == nil {
+		return j.To.Validate()
+	}
+	j.From.Table = j.Table
+	return errors.Join(j.From.Validate(), j.To.Validate())
+}
+
+// Load returns a table's job, or nil.
+func Load(ctx context.Context, main *server.Server, name string) (*Job, error) {
+	jobs, err := All(ctx, main)
+	return jobs[name], err
+}
+
+// Save writes the job.
+func (j *Job) Save(ctx context.Context, db catalog.DB) error {
+	j.Saved = time.Now().UTC().Truncate(time.Second)
+	stored, err := json.Marshal(j)
+	if err == nil {
+		_, err = db.ExecContext(ctx, "INSERT INTO gormshard_splits (name, format, job) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE job = VALUES(job)",
+			j.Table, Format, string(stored))
+	}
+	if err != nil {
+		return fmt.Errorf("save the checkpoint: %w", err)
+	}
+	return nil
+}
+
+// Remove deletes the job.
+func (j *Job) Remove(ctx context.Context, db catalog.DB) error {
+	_, err := db.ExecContext(ctx, "DELETE FROM gormshard_splits WHERE name = ?", j.Table)
+	return err
+}
+
+// Order says whether a postponed cut-over is to go ahead.
+func Order(ctx context.Context, db catalog.DB, name string, ordered bool) error {
+	_, err := db.ExecContext(ctx, "UPDATE gormshard_splits SET ordered = ? WHERE name = ?", ordered, name)
+	return err
+}
+
+// Ordered reports what Order has said.
+func Ordered(ctx context.Context, db *sql.DB, name string) (ordered bool, err error) {
+	err = db.QueryRowContext(ctx, "SELECT ordered FROM gormshard_splits WHERE name = ?", name).Scan(&ordered)
+	return ordered, err
+}

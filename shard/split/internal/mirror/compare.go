@@ -1,0 +1,105 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// A Verdict is what a comparison found that no change in the binlog explains.
+type Verdict struct {
+	Differences int
+	Example     string
+}
+
+// Compare reads every row on both sides, and every lookup entry that a row needs.
+// The rows that differ are copied again. It tells done how many it has read.
+func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verdict, err error) {
+	var mu sync.Mutex
+	visit := func(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {
+		// A commit that was logged before the split began may be invisible still, as
+		// that of a prepared XA transaction is. Only a dirty read shows its rows.
+		reader.Dirty = true
+		both, rows, err := m.readRange(ctx, reader, r)
+		if err != nil {
+			return 0, err
+		}
+		suspects, err := m.inspect(ctx, both)
+		for batch := range slices.Chunk(suspects, table.Batch) {
+			var proven []difference
+			if proven, err = m.prove(ctx, batch); err != nil {
+				break
+			}
+			mu.Lock()
+			if verdict.Differences += len(proven); verdict.Example == "" && len(proven) > 0 {
+				verdict.Example = m.describe(proven[0])
+			}
+			mu.Unlock()
+		}
+		return rows, err
+	}
+	err = m.walk(visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
+	return verdict, err
+}
+
+func (m *Mirror) inspect(ctx context.Context, both sides) ([]difference, error) {
+	found := both.differences(m.config.Shape)
+	for _, lookup := range m.lookups {
+		unserved, err := lookup.Unserved(ctx, both.wanted())
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range unserved {
+			found = append(found, difference{target: m.targetOf(row[m.key]), want: row, index: lookup.Index})
+		}
+	}
+	return found, nil
+}
+
+// prove returns the suspects that differ though they have not changed lately, and copies them all again.
+func (m *Mirror) prove(ctx context.Context, suspects []difference) (proven []difference, err error) {
+	var distinct backlog
+	for _, d := range suspects {
+		distinct.add(m.changeOf(d))
+	}
+	changes := distinct.list()
+	m.gate.Lock()
+	defer m.gate.Unlock()
+	for reached := false; !reached; {
+		if proven, reached, err = m.unexplained(ctx, changes); err != nil {
+			return nil, err
+		}
+		if reached {
+			m.backlog.add(changes...)
+		}
+		if _, err := m.apply(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return proven, nil
+}
+
+// unexplained reads the rows first and the binlog after, so whatever made a row newer than its copy is in the backlog.
+func (m *Mirror) unexplained(ctx context.Context, changes []*change) (found []difference, reached bool, err error) {
+	both, _, err := m.readChanges(ctx, changes)
+	if err != nil {
+		return nil, false, err
+	}
+	if found, err = m.inspect(ctx, both); err != nil || len(found) == 0 {
+		return nil, true, err
+	}
+	ends, err := m.ends(ctx)
+	if err == nil {
+		reached, err = m.reach(ctx, ends)
+	}
+	if err == nil {
+		_, err = m.collect()
+	}
+	accounted := map[string]bool{}
+	for _, c := range m.backlog.list() {
+		accounted[c.key.Identity()] = true
+	}
+	return slices.DeleteFunc(found, func(d difference) bool { return !first(accounted, m.config.Shape.Key(d.row())) }), reached, err
+}

@@ -1,0 +1,26 @@
+package mirror
+
+import (
+	"context"
+
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// Copy copies the rows above a key. It tells done, in order, how far it has come.
+func (m *Mirror) Copy(ctx context.Context, after table.Row, done func(through table.Row, rows int)) error {
+	return m.walk(m.copyChunk, done).Run(ctx, after)
+}
+
+func (m *Mirror) copyChunk(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {
+	m.gate.RLock()
+	defer m.gate.RUnlock()
+	both, rows, err := m.readRange(ctx, reader, r)
+	if err != nil {
+		return 0, err
+	}
+	failures, err := m.write(ctx, both, both.differences(m.config.Shape))
+	for _, f := range failures {
+		m.backlog.add(m.changeOf(f.difference))
+	}
+	return rows, err
+}

@@ -1,0 +1,176 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// sides has, for each target, the rows that it should hold and those that it does, among some keys.
+type sides []struct{ want, have []table.Row }
+
+// A difference is a row that a target lacks, has in excess, or has otherwise.
+type difference struct {
+	target     int
+	want, have table.Row // one may be nil
+	index      string    // set if only this index's lookup is wrong
+}
+
+func (d difference) row() table.Row {
+	if d.want != nil {
+		return d.want
+	}
+	return d.have
+}
+
+func (s sides) wanted() (rows []table.Row) {
+	for _, side := range s {
+		rows = append(rows, side.want...)
+	}
+	return rows
+}
+
+func (s sides) differences(shape *table.Shape) (found []difference) {
+	for target, side := range s {
+		// Both sides come in the order of their keys, unless several sources meet.
+		for len(side.want) > 0 && len(side.have) > 0 && side.want[0].Differs(side.have[0]) < 0 {
+			side.want, side.have = side.want[1:], side.have[1:]
+		}
+		unmatched := make(map[string]table.Row, len(side.have))
+		for _, row := range side.have {
+			unmatched[shape.Key(row).Identity()] = row
+		}
+		for _, want := range side.want {
+			var have table.Row
+			if len(unmatched) > 0 {
+				id := shape.Key(want).Identity()
+				have = unmatched[id]
+				delete(unmatched, id)
+			}
+			if have == nil || want.Differs(have) >= 0 {
+				found = append(found, difference{target: target, want: want, have: have})
+			}
+		}
+		for _, have := range unmatched {
+			found = append(found, difference{target: target, have: have})
+		}
+	}
+	return found
+}
+
+// readRange reads both sides of a chunk, and counts the sources' rows.
+func (m *Mirror) readRange(ctx context.Context, reader *table.Reader, r table.Range) (both sides, rows int, err error) {
+	both, filter := make(sides, len(m.config.Targets)), m.config.Shape.Within(r)
+	for source, p := range m.sources {
+		found, err := reader.ByKey(ctx, p, filter)
+		if err == nil {
+			err = m.place(source, found, both)
+		}
+		if rows += len(found); err != nil {
+			return nil, 0, err
+		}
+	}
+	copies := &table.Reader{Shape: reader.Shape, Budget: reader.Budget}
+	for target, p := range m.config.Targets {
+		if both[target].have, err = copies.ByKey(ctx, p, filter); err != nil {
+			return nil, 0, err
+		}
+	}
+	return both, rows, nil
+}
+
+// readChanges reads both sides of changes that are sorted by source, and returns those that are still being written.
+func (m *Mirror) readChanges(ctx context.Context, changes []*change) (both sides, locked []*change, err error) {
+	both = make(sides, len(m.config.Targets))
+	for len(changes) > 0 {
+		n := 1
+		for n < len(changes) && changes[n].source == changes[0].source {
+			n++
+		}
+		busy, err := m.readSource(ctx, changes[:n], both)
+		if err != nil {
+			return nil, nil, err
+		}
+		locked, changes = append(locked, busy...), changes[n:]
+	}
+	return both, locked, nil
+}
+
+func (m *Mirror) readSource(ctx context.Context, changes []*change, both sides) (locked []*change, err error) {
+	shape, source := m.config.Shape, changes[0].source
+	keys := make([]table.Row, len(changes))
+	for i, c := range changes {
+		keys[i] = c.key
+	}
+	reading, err := shape.Settled(ctx, m.sources[source], keys)
+	if err == nil {
+		err = m.place(source, reading.Rows, both)
+	}
+	if err != nil {
+		return nil, err
+	}
+	isLocked, sought := map[string]bool{}, make([][]table.Row, len(both))
+	for _, key := range reading.Locked {
+		isLocked[key.Identity()] = true
+	}
+	for _, row := range reading.Rows {
+		target := m.targetOf(row[m.key])
+		sought[target] = append(sought[target], shape.Key(row))
+	}
+	for _, c := range changes {
+		if isLocked[c.key.Identity()] {
+			locked = append(locked, c)
+			continue
+		}
+		for target := range both {
+			if slices.Contains(c.targets, target) || slices.Contains(c.targets, anyTarget) {
+				sought[target] = append(sought[target], c.key)
+			}
+		}
+	}
+	for target, keys := range sought {
+		copies, err := m.readCopies(ctx, target, keys)
+		if err != nil {
+			return nil, err
+		}
+		// A copy from another source, with the same key, is that source's to settle.
+		both[target].have = append(both[target].have, slices.DeleteFunc(copies, func(row table.Row) bool { return m.sourceOf(row) != source })...)
+	}
+	return locked, nil
+}
+
+// readCopies returns each row once, however many of the keys name it.
+func (m *Mirror) readCopies(ctx context.Context, target int, keys []table.Row) (copies []table.Row, err error) {
+	shape, asked, seen := m.config.Shape, map[string]bool{}, map[string]bool{}
+	keys = slices.DeleteFunc(keys, func(key table.Row) bool { return !first(asked, key) })
+	for batch := range slices.Chunk(keys, table.Batch) {
+		rows, err := (&table.Reader{Shape: shape}).ByKey(ctx, m.config.Targets[target], shape.Keys(batch))
+		if err != nil {
+			return nil, err
+		}
+		copies = append(copies, slices.DeleteFunc(rows, func(row table.Row) bool { return !first(seen, shape.Key(row)) })...)
+	}
+	return copies, nil
+}
+
+func first(seen map[string]bool, key table.Row) bool {
+	id := key.Identity()
+	defer func() { seen[id] = true }()
+	return !seen[id]
+}
+
+// describe names a difference, without the row's contents.
+func (m *Mirror) describe(d difference) string {
+	key, target := m.config.Shape.Key(d.row()), m.config.Targets[d.target]
+	switch {
+	case d.index != "":
+		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
+	case d.have == nil:
+		return fmt.Sprintf("%s lacks row %s", target, key)
+	case d.want == nil:
+		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
+	}
+	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, m.config.Shape.Columns[d.want.Differs(d.have)].Name)
+}

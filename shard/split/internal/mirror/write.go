@@ -1,0 +1,120 @@
+package mirror
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// A failure is a row that could not be copied. While another row's copy is out
+// of date the two can clash in a unique index, so it is tried again.
+type failure struct {
+	difference
+	cause error
+}
+
+// write removes differences, in a transaction on each server, and points the lookups at all wanted rows.
+func (m *Mirror) write(ctx context.Context, both sides, differences []difference) (failures []failure, err error) {
+	for _, s := range table.Servers(m.config.Targets) {
+		here := slices.DeleteFunc(slices.Clone(differences), func(d difference) bool { return m.config.Targets[d.target].Server != s })
+		if len(here) == 0 {
+			continue
+		}
+		err := table.Transact(ctx, s, func(tx *sql.Tx) error { return m.replace(ctx, tx, here) })
+		if fault.Is(err, fault.DuplicateKey) {
+			var more []failure
+			more, err = m.replaceSingly(ctx, s, here)
+			failures = append(failures, more...)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Also for rows that were in place: the last holder of a value may have been copied after them.
+	for _, lookup := range m.lookups {
+		if err := lookup.Write(ctx, both.wanted()); err != nil {
+			return nil, err
+		}
+	}
+	return failures, nil
+}
+
+// replace deletes and inserts, since an upsert could meet another row in a second unique index.
+func (m *Mirror) replace(ctx context.Context, tx *sql.Tx, differences []difference) error {
+	if err := m.delete(ctx, tx, differences); err != nil {
+		return err
+	}
+	fresh := make([][]table.Row, len(m.config.Targets))
+	for _, d := range differences {
+		if d.want != nil {
+			fresh[d.target] = append(fresh[d.target], d.want)
+		}
+	}
+	for target, rows := range fresh {
+		if err := m.insert(ctx, tx, target, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Mirror) replaceSingly(ctx context.Context, s *server.Server, differences []difference) (failures []failure, err error) {
+	err = table.Transact(ctx, s, func(tx *sql.Tx) error {
+		failures = nil
+		err := m.delete(ctx, tx, differences)
+		for i := 0; i < len(differences) && err == nil; i++ {
+			if d := differences[i]; d.want != nil {
+				if err = m.insert(ctx, tx, d.target, []table.Row{d.want}); fault.Is(err, fault.DuplicateKey) {
+					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", m.config.Shape.Key(d.want), err)}), nil
+				}
+			}
+		}
+		return err
+	})
+	return failures, err
+}
+
+func (m *Mirror) delete(ctx context.Context, tx *sql.Tx, differences []difference) error {
+	stale := make([][]table.Row, len(m.config.Targets))
+	for _, d := range differences {
+		if d.have != nil {
+			stale[d.target] = append(stale[d.target], m.config.Shape.Key(d.have))
+		}
+	}
+	for target, keys := range stale {
+		if err := m.config.Shape.Delete(ctx, tx, m.config.Targets[target], keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// insert leaves rows with JSON inside the server if it can, which keeps the
+// decimals and dates in a document. Such a row may be newer than the one that
+// was read, but then the binlog names it again.
+func (m *Mirror) insert(ctx context.Context, tx *sql.Tx, target int, rows []table.Row) error {
+	shape, to := m.config.Shape, m.config.Targets[target]
+	if !m.hasJSON {
+		return shape.Insert(ctx, tx, to, rows)
+	}
+	var far []table.Row
+	near := map[int][]table.Row{}
+	for _, row := range rows {
+		if source := m.sourceOf(row); m.sources[source].Server == to.Server {
+			near[source] = append(near[source], shape.Key(row))
+		} else {
+			far = append(far, row)
+		}
+	}
+	for source, keys := range near {
+		if err := shape.Transfer(ctx, tx, m.sources[source], to, keys); err != nil {
+			return err
+		}
+	}
+	return shape.Insert(ctx, tx, to, far)
+}

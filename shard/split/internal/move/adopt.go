@@ -1,0 +1,52 @@
+package move
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/split/internal/job"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// Adopt builds the lookups of tables that stay in place, retires a plain table of their name, and stores their layout.
+func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []lookup.Definition) error {
+	if err := s.Fleet.Cluster.Enroll(ctx, l); err != nil {
+		return err
+	}
+	if err := job.Setup(ctx, s.main()); err != nil {
+		return err
+	}
+	for _, d := range lookups {
+		s.note("lookup", "filling the lookup of %s", d.Index)
+		_, err := s.Fleet.Main.DB.ExecContext(ctx, d.Create)
+		if err == nil {
+			err = lookup.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
+		}
+		if err != nil {
+			return errors.Join(err, s.Fleet.Main.Drop(ctx, d.Table))
+		}
+	}
+	return s.locked(ctx, func() error {
+		if entry, err := s.entry(ctx); err != nil || entry.State != "" {
+			return errors.Join(err, errors.New("the catalog has got an entry for it meanwhile"))
+		}
+		if err := s.retirePlain(ctx); err != nil {
+			return err
+		}
+		return catalog.Store(ctx, s.main(), catalog.Entry{Table: s.Table, State: catalog.Ready, Layout: l})
+	})
+}
+
+func (s *Session) retirePlain(ctx context.Context) error {
+	plain, err := table.Existing(ctx, []table.Part{{Server: s.Fleet.Main, Name: s.Table}})
+	if err != nil || len(plain) == 0 {
+		return err
+	}
+	if _, err := s.main().ExecContext(ctx, renaming(plain, table.Retired(plain), s.Fleet.Main)); err != nil {
+		return err
+	}
+	return job.Retire(ctx, s.main(), s.Table, table.Retired(plain))
+}

@@ -1,0 +1,94 @@
+package server
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Record is a row as text, by the lower-case names of its columns. It lacks those that are NULL.
+type Record map[string]string
+
+// Int returns a column as a number, or 0.
+func (r Record) Int(column string) int64 {
+	n, _ := strconv.ParseInt(r[column], 10, 64)
+	return n
+}
+
+// Records runs a query with a small result.
+func (s *Server) Records(ctx context.Context, query string, args ...any) ([]Record, error) {
+	rows, err := s.DB.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, s.Failed(err)
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil {
+		return nil, s.Failed(err)
+	}
+	values, into := make([]sql.NullString, len(names)), make([]any, len(names))
+	for i := range values {
+		into[i] = &values[i]
+	}
+	var records []Record
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, s.Failed(err)
+		}
+		record := Record{}
+		for i, value := range values {
+			if value.Valid {
+				record[strings.ToLower(names[i])] = value.String
+			}
+		}
+		records = append(records, record)
+	}
+	return records, s.Failed(rows.Err())
+}
+
+// Record is like Records for one row. It is nil if there is none.
+func (s *Server) Record(ctx context.Context, query string, args ...any) (Record, error) {
+	records, err := s.Records(ctx, query, args...)
+	if len(records) == 0 {
+		return nil, err
+	}
+	return records[0], err
+}
+
+// Strings runs a query that gives one column.
+func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]string, error) {
+	records, err := s.Records(ctx, query, args...)
+	var values []string
+	for _, record := range records {
+		for _, value := range record {
+			values = append(values, value)
+		}
+	}
+	return values, err
+}
+
+// Tables returns a test for whether a table or view exists now.
+func (s *Server) Tables(ctx context.Context) (exists func(name string) bool, err error) {
+	names, err := s.Strings(ctx, "SHOW TABLES")
+	return func(name string) bool {
+		return slices.ContainsFunc(names, func(known string) bool { return s.SameName(known, name) })
+	}, err
+}
+
+// Drop drops a table if it exists.
+func (s *Server) Drop(ctx context.Context, table string) error {
+	_, err := s.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(table))
+	return s.Failed(err)
+}
+
+// OldTransactions describes the transactions that have been open for some seconds.
+func (s *Server) OldTransactions(ctx context.Context, seconds int) ([]string, error) {
+	// InnoDB reports a start in the system's time zone.
+	return s.Strings(ctx, `SELECT CONCAT('connection ', thread, ' (', age, ' s)') FROM (
+		SELECT trx_mysql_thread_id AS thread, TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(NOW(), '+00:00', 'SYSTEM')) AS age
+		FROM information_schema.innodb_trx) AS open WHERE age >= ? ORDER BY age DESC LIMIT 5`, seconds)
+}

@@ -1,0 +1,129 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+)
+
+// A Part is one physical table.
+type Part struct {
+	Server *server.Server
+	Name   string
+}
+
+// Parts returns the shards of a layout in order, or the plain table if it is nil.
+func Parts(fleet *server.Fleet, name string, l *layout.Layout) ([]Part, error) {
+	if l == nil {
+		return []Part{{fleet.Main, name}}, nil
+	}
+	parts := make([]Part, l.Shards)
+	for shard := range parts {
+		s, err := fleet.Find(l.Server(shard))
+		if err != nil {
+			return nil, err
+		}
+		parts[shard] = Part{s, l.Name(shard)}
+	}
+	return parts, nil
+}
+
+// Servers returns the servers that hold the parts, each once.
+func Servers(parts []Part) (servers []*server.Server) {
+	for _, p := range parts {
+		if !slices.Contains(servers, p.Server) {
+			servers = append(servers, p.Server)
+		}
+	}
+	return servers
+}
+
+// Existing returns the parts that exist now.
+func Existing(ctx context.Context, parts []Part) (existing []Part, err error) {
+	for _, s := range Servers(parts) {
+		exists, err := s.Tables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range parts {
+			if p.Server == s && exists(p.Name) {
+				existing = append(existing, p)
+			}
+		}
+	}
+	return existing, nil
+}
+
+// Retired returns the parts under the names that they have behind the fence.
+func Retired(parts []Part) []Part {
+	retired := make([]Part, len(parts))
+	for i, p := range parts {
+		retired[i] = Part{p.Server, layout.Retired(p.Name)}
+	}
+	return retired
+}
+
+func (p Part) String() string {
+	if p.Server.Name == layout.MainServer {
+		return p.Name
+	}
+	return p.Name + " on " + p.Server.Name
+}
+
+// Quoted returns the name as SQL.
+func (p Part) Quoted() string { return sqltext.Quote(p.Name) }
+
+func (p Part) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", p, err)
+}
+
+// Size is how much a table holds.
+type Size struct {
+	Rows, Bytes int64
+	Exact       bool // Rows was counted; a big table has the server's estimate
+}
+
+// Size measures the table.
+func (p Part) Size(ctx context.Context, countUpTo int) (Size, error) {
+	stats, err := p.Server.Record(ctx, "SELECT table_rows, data_length + index_length AS bytes FROM information_schema.tables "+
+		"WHERE table_schema = DATABASE() AND table_name = ?", p.Name)
+	size := Size{Rows: stats.Int("table_rows"), Bytes: stats.Int("bytes")}
+	if err != nil || size.Rows > int64(countUpTo) {
+		return size, err
+	}
+	err = p.Server.DB.QueryRowContext(ctx, "SELECT COUNT(*) FROM (SELECT 1 FROM "+p.Quoted()+" LIMIT ?) AS few", countUpTo+1).Scan(&size.Rows)
+	size.Exact = size.Rows <= int64(countUpTo)
+	return size, p.failed(err)
+}
+
+var nextAutoIncrement = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=(\d+)`)
+
+// Highest returns the highest ID in the parts, and the highest AUTO_INCREMENT among them.
+func Highest(ctx context.Context, parts []Part, id string) (stored, counter uint64, err error) {
+	for _, p := range parts {
+		var highest uint64
+		query := "SELECT GREATEST(COALESCE(MAX(" + sqltext.Quote(id) + "), 0), 0) FROM " + p.Quoted()
+		if err := p.Server.DB.QueryRowContext(ctx, query).Scan(&highest); err != nil {
+			return 0, 0, p.failed(err)
+		}
+		stored = max(stored, highest)
+		definition, err := p.Definition(ctx) // information_schema may have a stale value
+		if err != nil {
+			return 0, 0, err
+		}
+		if found := nextAutoIncrement.FindStringSubmatch(string(definition)); found != nil {
+			next, _ := strconv.ParseUint(found[2], 10, 64) // it is digits, from a 64-bit counter
+			counter = max(counter, next)
+		}
+	}
+	return stored, counter, nil
+}

@@ -1,0 +1,126 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+)
+
+// ErrTooBig reports a read that has spent its budget.
+var ErrTooBig = errors.New("too many bytes for one chunk")
+
+// lockedNow is MySQL's answer to NOWAIT. MariaDB's is a lock wait timeout.
+const lockedNow = 3572
+
+// A Reader reads rows, without locks.
+type Reader struct {
+	Shape *Shape
+	Dirty bool // it also sees what is not committed
+	// Budget, unless 0, is how many bytes all its reads may take. Bytes is what they have taken.
+	Budget, Bytes int
+}
+
+// Read returns the rows that match.
+func (r *Reader) Read(ctx context.Context, p Part, f Filter) ([]Row, error) {
+	return r.query(ctx, p, "", f)
+}
+
+// ByKey is Read for a filter on the primary key.
+func (r *Reader) ByKey(ctx context.Context, p Part, f Filter) ([]Row, error) {
+	return r.query(ctx, p, " FORCE INDEX (PRIMARY)", f)
+}
+
+// Edge returns some rows from the start of the table, or from its end.
+func (r *Reader) Edge(ctx context.Context, p Part, n int, end bool) ([]Row, error) {
+	order := (*Column).Quoted
+	if end {
+		order = func(c *Column) string { return c.Quoted() + " DESC" }
+	}
+	return r.ByKey(ctx, p, Filter{"TRUE ORDER BY " + list(r.Shape.KeyColumns(), order) + " LIMIT ?", []any{n}})
+}
+
+func (r *Reader) query(ctx context.Context, p Part, hint string, f Filter) ([]Row, error) {
+	db := p.Server.DB
+	if r.Dirty {
+		db = p.Server.Dirty
+	}
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).Selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, f.Args...)
+	if err != nil {
+		return nil, p.failed(err)
+	}
+	defer rows.Close()
+	found, err := r.scan(rows)
+	return found, p.failed(err)
+}
+
+func (r *Reader) scan(rows *sql.Rows) (found []Row, err error) {
+	scanned := make(Row, len(r.Shape.Columns))
+	into := make([]any, len(scanned))
+	for i := range into {
+		into[i] = &scanned[i]
+	}
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
+		}
+		row := make(Row, len(scanned))
+		for i, value := range scanned {
+			row[i] = normal(value)
+		}
+		if r.Bytes += row.Size(); r.Budget > 0 && r.Bytes > r.Budget {
+			return nil, ErrTooBig
+		}
+		found = append(found, row)
+	}
+	return found, rows.Err()
+}
+
+// A Reading is what Settled found.
+type Reading struct {
+	Rows    []Row
+	Settled []Row // the keys whose rows are in Rows, or surely absent
+	Locked  []Row // the keys that a transaction is still writing
+}
+
+// Settled reads rows that the binlog has named. An event can arrive before its
+// commit is visible, but its row is locked until then. So the reads lock, and
+// they never wait, since a reader that waits holds up the writers behind it.
+func (s *Shape) Settled(ctx context.Context, p Part, keys []Row) (Reading, error) {
+	var found Reading
+	seen := map[string]bool{}
+	read := func(keys []Row, how string) error {
+		f, lock := s.Keys(keys), " FOR SHARE "
+		if p.Server.MariaDB {
+			lock = " LOCK IN SHARE MODE "
+		}
+		f.SQL += lock + how
+		rows, err := (&Reader{Shape: s}).ByKey(ctx, p, f)
+		for _, row := range rows {
+			if id := s.Key(row).Identity(); !seen[id] {
+				seen[id], found.Rows, found.Settled = true, append(found.Rows, row), append(found.Settled, s.Key(row))
+			}
+		}
+		return err
+	}
+	if err := read(keys, "SKIP LOCKED"); err != nil {
+		return found, err
+	}
+	absent := slices.DeleteFunc(slices.Clone(keys), func(key Row) bool { return seen[key.Identity()] })
+	for queue := [][]Row{absent}; len(queue) > 0 && len(absent) > 0; queue = queue[1:] {
+		switch keys, err := queue[0], read(queue[0], "NOWAIT"); {
+		case err == nil:
+			found.Settled = append(found.Settled, keys...)
+		case !fault.Is(err, lockedNow, fault.LockWaitTimeout, fault.Deadlock):
+			return found, fmt.Errorf("read changed rows: %w", err)
+		case len(keys) == 1:
+			found.Locked = append(found.Locked, keys...)
+		default:
+			queue = append(queue, keys[:len(keys)/2], keys[len(keys)/2:])
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,144 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	firstChunkRows = 512
+	chunkBytes     = 4 << 20
+	// chunkBudget is where a chunk of unexpectedly big rows is given up and cut smaller.
+	chunkBudget = 8 * chunkBytes
+)
+
+// A Walk visits tables in chunks. A chunk is one range of primary keys in all
+// of them at once, so rows with the same key always meet.
+type Walk struct {
+	Shape   *Shape
+	Parts   []Part
+	Workers int
+	MaxRows int // in a chunk
+	// Wait, if set, is called before a chunk of about that many rows.
+	Wait func(ctx context.Context, rows int) error
+	// Visit reads a chunk with the Reader, and returns how many rows it has.
+	Visit func(context.Context, *Reader, Range) (rows int, err error)
+	// Done is told, in order, of each chunk that ends the visited start of the tables. The last has a nil key.
+	Done func(through Row, rows int)
+}
+
+// A walker hands out the chunks of a Walk.
+type walker struct {
+	*Walk
+	mu       sync.Mutex
+	after    Row
+	ended    bool
+	rows     int      // in the next chunk
+	underway []*chunk // in order
+}
+
+type chunk struct {
+	Range
+	rows    int
+	visited bool
+}
+
+// Run visits every key above after.
+func (w *Walk) Run(ctx context.Context, after Row) error {
+	state := &walker{Walk: w, after: after, rows: min(firstChunkRows, w.MaxRows)}
+	group, ctx := errgroup.WithContext(ctx)
+	for range w.Workers {
+		group.Go(func() error { return state.work(ctx) })
+	}
+	return group.Wait()
+}
+
+func (w *walker) work(ctx context.Context) error {
+	for {
+		c, err := w.next(ctx)
+		if c == nil || err != nil {
+			return err
+		}
+		if w.Wait != nil {
+			if err := w.Wait(ctx, c.rows); err != nil {
+				return err
+			}
+		}
+		rows, bytes, err := w.visit(ctx, c.Range, c.rows)
+		if err != nil {
+			return err
+		}
+		w.finish(c, rows, bytes)
+	}
+}
+
+func (w *walker) next(ctx context.Context) (*chunk, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ended {
+		return nil, nil
+	}
+	r, err := w.narrow(ctx, Range{After: w.after}, w.rows)
+	if err != nil {
+		return nil, err
+	}
+	c := &chunk{Range: r, rows: w.rows}
+	w.after, w.ended, w.underway = r.Through, r.Through == nil, append(w.underway, c)
+	return c, nil
+}
+
+// narrow lowers the end of a range until no part has more than its share of
+// the rows in it. Only the server knows how the keys are ordered.
+func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
+	keys := &Reader{Shape: w.Shape.Only(func(*Column) bool { return false })}
+	for _, p := range w.Parts {
+		f := w.Shape.Within(r)
+		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).Quoted) + " LIMIT 1 OFFSET ?"
+		f.Args = append(f.Args, max(rows/len(w.Parts), 1)-1)
+		last, err := keys.ByKey(ctx, p, f)
+		if err != nil {
+			return r, err
+		}
+		if len(last) > 0 {
+			r.Through = keys.Shape.Key(last[0])
+		}
+	}
+	return r, nil
+}
+
+func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes int, err error) {
+	reader := &Reader{Shape: w.Shape}
+	if planned > 1 {
+		reader.Budget = chunkBudget
+	}
+	if rows, err = w.Visit(ctx, reader, r); !errors.Is(err, ErrTooBig) {
+		return rows, reader.Bytes, err
+	}
+	rows, planned = 0, max(planned/8, 1)
+	for {
+		piece, err := w.narrow(ctx, r, planned)
+		if err != nil {
+			return 0, 0, err
+		}
+		moreRows, moreBytes, err := w.visit(ctx, piece, planned)
+		if rows, bytes = rows+moreRows, bytes+moreBytes; err != nil || piece.Through.Identity() == r.Through.Identity() {
+			return rows, bytes, err
+		}
+		r.After = piece.Through
+	}
+}
+
+func (w *walker) finish(c *chunk, rows, bytes int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if rows > 0 {
+		w.rows = max(min(2*w.rows, w.MaxRows, chunkBytes/(bytes/rows+1)), 1)
+	}
+	c.rows, c.visited = rows, true
+	for ; len(w.underway) > 0 && w.underway[0].visited; w.underway = w.underway[1:] {
+		w.Done(w.underway[0].Through, w.underway[0].rows)
+	}
+}

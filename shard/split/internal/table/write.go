@@ -1,0 +1,95 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+)
+
+// statementBytes keeps a statement well under any usual max_allowed_packet.
+const statementBytes = 1 << 20
+
+// deadlockRetries serves workers that meet in a unique index.
+const deadlockRetries = 20
+
+// Transact runs body in a transaction, again if that loses a deadlock.
+func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) error {
+	for attempt := 0; ; attempt++ {
+		tx, err := s.DB.BeginTx(ctx, nil)
+		if err != nil {
+			return s.Failed(err)
+		}
+		if err = body(tx); err == nil {
+			return s.Failed(tx.Commit())
+		}
+		_ = tx.Rollback() // the first error is the cause
+		if attempt == deadlockRetries || !fault.Is(err, fault.Deadlock, fault.SnapshotOutOfDate) {
+			return err
+		}
+	}
+}
+
+// Insert adds rows. The server computes generated columns anew.
+func (s *Shape) Insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) error {
+	return s.insert(ctx, tx, p, rows, "")
+}
+
+// Upsert is like Insert, but replaces a row with the same key. The table must have no second unique key.
+func (s *Shape) Upsert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) error {
+	assign := func(c *Column) string { return c.Quoted() + "=VALUES(" + c.Quoted() + ")" }
+	return s.insert(ctx, tx, p, rows, " ON DUPLICATE KEY UPDATE "+list(s.Columns, assign))
+}
+
+func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, closing string) error {
+	written := s.written()
+	opening, tuple := "INSERT INTO "+p.Quoted()+" ("+list(written, (*Column).Quoted)+") VALUES ", "("+list(written, (*Column).stored)+")"
+	args := make([]any, 0, len(written)*len(rows))
+	for len(rows) > 0 {
+		n, size := 0, 0
+		for args = args[:0]; n < len(rows) && (n == 0 || size+rows[n].Size() < statementBytes); n++ {
+			for i, value := range rows[n] {
+				if !s.Columns[i].Generated {
+					args = append(args, value)
+				}
+			}
+			size += rows[n].Size()
+		}
+		if _, err := tx.ExecContext(ctx, opening+repeat(tuple, ",", n)+closing, args...); err != nil {
+			return p.failed(err)
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+// Delete removes the rows with these primary keys.
+func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) error {
+	for batch := range slices.Chunk(keys, Batch) {
+		// Only this form takes a hint. A scan would wait for the rows of other workers.
+		f := s.Keys(batch)
+		if _, err := tx.ExecContext(ctx, "DELETE "+p.Quoted()+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Args...); err != nil {
+			return p.failed(err)
+		}
+	}
+	return nil
+}
+
+// Transfer inserts rows from another table on the same server, without their leaving it.
+func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []Row) error {
+	columns := list(s.written(), (*Column).Quoted)
+	for batch := range slices.Chunk(keys, Batch) {
+		f := s.Keys(batch)
+		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + columns + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
+		if _, err := tx.ExecContext(ctx, query, f.Args...); err != nil {
+			return to.failed(err)
+		}
+	}
+	return nil
+}
+
+func (s *Shape) written() []*Column {
+	return slices.DeleteFunc(slices.Clone(s.Columns), func(c *Column) bool { return c.Generated })
+}

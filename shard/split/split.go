@@ -1,0 +1,232 @@
+package split
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/job"
+	"github.com/gormshard/gormshard/shard/split/internal/move"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+	"github.com/gormshard/gormshard/shard/split/internal/throttle"
+)
+
+// Split takes a plain table to shards, or a sharded one to another count or
+// other servers. The old tables stay until Cleanup. If it fails or ctx ends, the
+// table is in service as before, and the same call resumes. It returns the Plan,
+// once there is one, with any error.
+func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *Plan, err error) {
+	err = a.with(ctx, name, func(name string, _ known) error {
+		if err := options.complete(); err != nil {
+			return err
+		}
+		s := &splitting{Admin: a, name: name, options: &options}
+		defer s.close()
+		err := s.run(ctx)
+		plan = s.plan
+		return err
+	})
+	return plan, err
+}
+
+// splitting is one call of Split.
+type splitting struct {
+	*Admin
+	name    string
+	options *Options
+
+	session  *move.Session // nil in a dry run
+	job      *job.Job
+	fenced   bool
+	plan     *Plan
+	replicas []*server.Server
+	subject  check.Subject
+}
+
+func (s *splitting) run(ctx context.Context) (err error) {
+	if !s.options.DryRun {
+		if s.session, err = move.Begin(ctx, s.fleet, s.name, s.options.report); err != nil {
+			return err
+		}
+	}
+	if s.session != nil && s.session.Job != nil {
+		if s.fenced, err = s.session.Recover(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.prepare(ctx); err != nil || s.plan.Unneeded {
+		return err
+	}
+	if approved, err := s.options.approve(s.plan); !approved {
+		return err
+	}
+	if !s.plan.Resumed {
+		if err := s.session.Start(ctx, s.job); err != nil {
+			return err
+		}
+	}
+	o := s.options
+	return s.session.Run(ctx, move.Settings{
+		Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
+		Limits: throttle.Limits{
+			RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: s.replicas,
+			Servers: table.Servers(slices.Concat(s.subject.Sources, s.subject.Targets)),
+		},
+	}, s.fenced)
+}
+
+// prepare finds or makes the job, and checks it. It changes nothing.
+func (s *splitting) prepare(ctx context.Context) error {
+	k, err := s.load(ctx)
+	if err != nil {
+		return err
+	}
+	entry, resumed := k.entries[s.name], k.jobs[s.name] != nil
+	var findings []check.Finding
+	if s.job = k.jobs[s.name]; resumed {
+		err = s.checkSameJob()
+	} else {
+		findings, err = s.newJob(ctx, entry)
+	}
+	if err != nil {
+		return err
+	}
+	if s.job == nil {
+		s.plan = &Plan{Table: s.name, From: shown(entry.Layout), To: shown(entry.Layout), Unneeded: true}
+		return nil
+	}
+	s.subject = check.Subject{Fleet: s.fleet, From: s.job.From, To: s.job.To, Rows: s.job.Total, Offline: s.job.Offline, Resumed: resumed}
+	if s.subject.Sources, err = table.Parts(s.fleet, s.name, s.job.From); err != nil {
+		return err
+	}
+	if s.subject.Targets, err = table.Parts(s.fleet, s.name, s.job.To); err != nil {
+		return err
+	}
+	s.plan = &Plan{Table: s.name, From: shown(s.job.From), To: shown(s.job.To), Resumed: resumed}
+	if entry.State != catalog.Moving { // behind a fence the sources have other names, and cannot have changed
+		if err := s.check(ctx); err != nil {
+			return err
+		}
+	}
+	s.plan.add(findings...)
+	s.openReplicas(ctx)
+	return nil
+}
+
+func (s *splitting) checkSameJob() error {
+	o, to := s.options, s.job.To
+	on, err := s.placement(o, to)
+	switch {
+	case err != nil:
+		return err
+	case s.job.Phase == job.Aborting:
+		return errors.New("an abort is unfinished; run `shardctl abort` again")
+	case !placedAs(to, cmp.Or(o.Shards, to.Shards), on) || checkRule(to, o) != nil || o.Offline != s.job.Offline ||
+		o.UniquePerShard && len(s.job.NewLookups()) > 0:
+		return fmt.Errorf("another split is unfinished, to %d shards by %s on %s (offline: %t); run it as before, or run `shardctl abort`",
+			to.Shards, to.Key, strings.Join(to.On, ","), s.job.Offline)
+	}
+	return nil
+}
+
+// newJob sets no job if the table is as asked already.
+func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings []check.Finding, err error) {
+	o, from := s.options, entry.Layout
+	on, err := s.placement(o, from)
+	switch {
+	case err != nil:
+		return nil, err
+	case o.Shards == 0:
+		return nil, errNoShards
+	case entry.State != "" && entry.State != catalog.Ready:
+		return nil, fmt.Errorf("a migration has left it in the state %q; run that again first", entry.State)
+	case from != nil:
+		if err := checkRule(from, o); err != nil || placedAs(from, o.Shards, on) {
+			return nil, err
+		}
+	}
+	sources, err := table.Parts(s.fleet, s.name, from)
+	if err != nil {
+		return nil, err
+	}
+	// The fingerprint comes first, so that it shows any change under what is read after it.
+	definitions, err := table.Definitions(ctx, sources, from)
+	if err != nil {
+		return nil, err
+	}
+	j := &job.Job{Table: s.name, From: from, Offline: o.Offline, Schema: table.Fingerprint(definitions...)}
+	shape, err := table.Describe(ctx, sources[0])
+	if err == nil && from == nil {
+		j.To, err = firstLayout(s.name, shape, o, on)
+	} else if err == nil {
+		j.To, err = nextLayout(from, o, on)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(sources) == 1 {
+		var finding check.Finding
+		_, j.To.Uniques, finding = lookupsFor(ctx, sources[0], j.To, o)
+		findings = append(findings, finding)
+	}
+	s.job = j
+	j.Total, err = estimate(ctx, sources)
+	return findings, err
+}
+
+func estimate(ctx context.Context, parts []table.Part) (rows int64, err error) {
+	for _, p := range parts {
+		size, err := p.Size(ctx, countUpTo/len(parts))
+		if rows += size.Rows; err != nil {
+			return 0, err
+		}
+	}
+	return rows, nil
+}
+
+func (s *splitting) check(ctx context.Context) (err error) {
+	if s.subject.Shape, err = table.Describe(ctx, s.subject.Sources[0]); err != nil {
+		return err
+	}
+	if s.subject.Shape.Column(s.job.To.Key) == nil {
+		return fmt.Errorf("it has lost its key column %s", s.job.To.Key)
+	}
+	findings, err := check.Split(ctx, &s.subject)
+	s.plan.add(findings...)
+	for shard, rows := range s.subject.Shares {
+		s.plan.Shards = append(s.plan.Shards, Shard{Server: s.job.To.Server(shard), Table: s.job.To.Name(shard), Rows: rows})
+	}
+	return err
+}
+
+func (s *splitting) openReplicas(ctx context.Context) {
+	finding := check.Finding{Name: "replicas"}
+	for i, dsn := range s.options.Replicas {
+		replica, err := server.Open(ctx, fmt.Sprintf("replica %d", i+1), dsn)
+		if err == nil {
+			s.replicas = append(s.replicas, replica)
+			_, err = throttle.Lag(ctx, replica)
+		}
+		if err != nil {
+			finding.Failures = append(finding.Failures, err.Error()+"; mend it, or leave its --replica out")
+		}
+	}
+	if len(s.options.Replicas) > 0 {
+		s.plan.add(finding)
+	}
+}
+
+func (s *splitting) close() {
+	for _, replica := range s.replicas {
+		_ = replica.Close() // it was only read
+	}
+	if s.session != nil {
+		s.session.Close()
+	}
+}

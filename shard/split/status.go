@@ -1,0 +1,155 @@
+package split
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// countUpTo is how many of a logical table's rows are counted rather than estimated.
+const countUpTo = 200_000
+
+// Status describes a sharded database.
+type Status struct {
+	Tables []TableStatus `json:"tables"`
+	// InDoubt lists, by server, the transactions that are prepared and not yet settled.
+	InDoubt map[string][]string `json:"in_doubt,omitempty"`
+	// Problems says what could not be looked at.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// TableStatus describes one logical table.
+type TableStatus struct {
+	Table string `json:"table"`
+	// State is unsplit, or the catalog's: ready, moving, creating or dropping.
+	State  string  `json:"state"`
+	Layout *Layout `json:"layout"`
+	Shards []Shard `json:"shards"`
+	// HighestID is the highest in a row, and IDsLeft how many more the column has room for.
+	HighestID uint64 `json:"highest_id,omitempty"`
+	IDsLeft   *int64 `json:"ids_left,omitempty"`
+	// Split is the one that is unfinished, if any.
+	Split *SplitStatus `json:"split,omitempty"`
+	// Old is what Cleanup would drop.
+	Old []string `json:"old,omitempty"`
+}
+
+// SplitStatus is the last checkpoint of an unfinished split.
+type SplitStatus struct {
+	To      *Layout   `json:"to"`
+	Phase   string    `json:"phase"`
+	Running bool      `json:"running"`
+	Copied  int64     `json:"copied"`
+	Total   int64     `json:"total"` // an estimate
+	Saved   time.Time `json:"saved"`
+}
+
+// Status describes the named tables, or all that are sharded or being split.
+func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
+	if len(names) == 0 {
+		k, err := a.load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = k.names()
+	}
+	status := &Status{Tables: []TableStatus{}, InDoubt: map[string][]string{}}
+	for _, name := range names {
+		err := a.with(ctx, name, func(name string, k known) error {
+			described, err := a.describe(ctx, name, k)
+			if status.Tables = append(status.Tables, described); err != nil {
+				status.Problems = append(status.Problems, about(name, err).Error())
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range a.fleet.All {
+		enrolled, err := a.fleet.Enrolled(ctx, s)
+		if enrolled && err == nil {
+			prepared, failure := a.fleet.Cluster.InDoubt(ctx, a.fleet.Cluster.Server(s.Name))
+			for _, xid := range prepared {
+				status.InDoubt[s.Name] = append(status.InDoubt[s.Name], xid.String())
+			}
+			err = failure
+		}
+		if err != nil {
+			status.Problems = append(status.Problems, fmt.Sprintf("in-doubt transactions: %v", err))
+		}
+	}
+	return status, ctx.Err()
+}
+
+// describe returns what it has found with any error.
+func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStatus, err error) {
+	entry := k.entries[name]
+	if t = (TableStatus{Table: name, State: string(entry.State), Layout: shown(entry.Layout)}); t.State == "" {
+		t.State = "unsplit"
+	}
+	for _, old := range k.retired[name] {
+		t.Old = append(t.Old, old.Name)
+	}
+	if j := k.jobs[name]; j != nil {
+		t.Split = &SplitStatus{To: shown(j.To), Phase: string(j.Phase), Copied: j.Rows, Total: j.Total, Saved: j.Saved}
+		if t.Split.Running, err = a.fleet.Main.Held(ctx, name); err != nil {
+			return t, err
+		}
+	}
+	parts, err := table.Parts(a.fleet, name, entry.Layout)
+	if err != nil || entry.State == catalog.Moving { // reading the sources could hold the cut-over up
+		return t, err
+	}
+	t.Shards = measure(ctx, parts)
+	if slices.ContainsFunc(t.Shards, func(s Shard) bool { return s.Problem != "" }) {
+		return t, nil
+	}
+	definitions, err := table.Definitions(ctx, parts, entry.Layout)
+	if err != nil {
+		return t, err
+	}
+	for shard, difference := range table.Drift(definitions) {
+		t.Shards[shard].Problem = difference
+	}
+	return t, t.findRoom(ctx, parts, entry.Layout)
+}
+
+func (t *TableStatus) findRoom(ctx context.Context, parts []table.Part, l *layout.Layout) error {
+	shape, err := table.Describe(ctx, parts[0])
+	if err != nil {
+		return err
+	}
+	id := shape.ID()
+	if l == nil {
+		l = &layout.Layout{}
+	} else {
+		id = shape.Column(l.ID)
+	}
+	if id == nil {
+		return nil
+	}
+	if t.HighestID, _, err = table.Highest(ctx, parts, id.Name); err != nil {
+		return err
+	}
+	used := l.Number(max(int64(min(t.HighestID, math.MaxInt64)), l.Floor))
+	t.IDsLeft = new(max(l.Number(id.HighestID())-used, 0))
+	return nil
+}
+
+func measure(ctx context.Context, parts []table.Part) []Shard {
+	shards := make([]Shard, len(parts))
+	for i, p := range parts {
+		size, err := p.Size(ctx, countUpTo/len(parts))
+		if shards[i] = (Shard{Server: p.Server.Name, Table: p.Name, Rows: size.Rows, Exact: size.Exact, Bytes: size.Bytes}); err != nil {
+			shards[i].Problem = "cannot be read: " + err.Error()
+		}
+	}
+	return shards
+}

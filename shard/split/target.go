@@ -1,0 +1,116 @@
+package split
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+var errNoShards = errors.New("give the number of shards, with --shards")
+
+// firstLayout returns the layout that the plugin would give a new table of this shape.
+func firstLayout(name string, shape *table.Shape, o *Options, on []string) (*layout.Layout, error) {
+	l := &layout.Layout{Table: name, Rule: layout.Modulo, Shards: o.Shards, Slots: layout.SlotsFor(o.Shards), Generation: 1, On: on}
+	id, key := shape.ID(), shape.Column(o.Key)
+	switch {
+	case key != nil:
+	case o.Key != "":
+		return nil, fmt.Errorf("the key %q is not among its columns: %s", o.Key, strings.Join(shape.Names(), ", "))
+	case id != nil:
+		key = id
+	case len(shape.Primary) == 1:
+		key = shape.KeyColumns()[0]
+	case len(shape.Primary) == 0:
+		return nil, fmt.Errorf("%w: it has no primary key; add one with ALTER TABLE", ErrCheckFailed)
+	default:
+		return nil, errors.New("its primary key has several columns; choose the shard key with --key")
+	}
+	if l.Key, l.TextKey = key.Name, key.Bits() == 0; l.TextKey || o.Hash {
+		l.Rule = layout.CRC32
+	}
+	if id != nil {
+		l.ID, l.PlainIDs = id.Name, o.PlainIDs && id != key
+	}
+	return l, nil
+}
+
+// nextLayout returns the layout that follows another.
+func nextLayout(from *layout.Layout, o *Options, on []string) (*layout.Layout, error) {
+	if o.Shards > from.Slots {
+		return nil, fmt.Errorf("it has %d slots, and cannot have more shards than that", from.Slots)
+	}
+	to := *from
+	to.Shards, to.On, to.Generation, to.Naming = o.Shards, on, from.Generation+1, ""
+	if to.Shards == 1 {
+		to.Uniques = nil
+	}
+	if slices.ContainsFunc(from.Uniques, func(u layout.Unique) bool { return !u.Ready }) {
+		return nil, errors.New("a migration has left a unique index unfinished; run AutoMigrate first")
+	}
+	return &to, nil
+}
+
+// checkRule refuses options that ask for another rule than a layout has, which running programs could not follow.
+func checkRule(l *layout.Layout, o *Options) error {
+	switch {
+	case o.Key != "" && !strings.EqualFold(o.Key, l.Key):
+		return fmt.Errorf("its key is %s, and cannot become %s", l.Key, o.Key)
+	case o.Hash && l.Rule != layout.CRC32:
+		return errors.New("its keys are not hashed, and the rule cannot change")
+	case o.PlainIDs && l.IDsCarrySlot():
+		return errors.New("its IDs carry their slot, and that cannot change")
+	}
+	return nil
+}
+
+// placement returns the servers that the options name, or else those that a table has.
+func (a *Admin) placement(o *Options, current *layout.Layout) ([]string, error) {
+	if len(o.On) == 0 && current != nil {
+		return current.On, nil
+	} else if len(o.On) == 0 {
+		return []string{layout.MainServer}, nil
+	}
+	on := make([]string, len(o.On))
+	for i, name := range o.On {
+		s, err := a.fleet.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		on[i] = s.Name
+	}
+	return on, nil
+}
+
+// placedAs reports whether a layout has that many shards on those servers.
+func placedAs(l *layout.Layout, shards int, on []string) bool {
+	for shard := range l.Shards {
+		if l.Server(shard) != on[shard%len(on)] {
+			return false
+		}
+	}
+	return l.Shards == shards
+}
+
+// lookupsFor finds the lookups that a layout needs for the indexes of a table.
+func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Options) (needed []lookup.Definition, uniques []layout.Unique, finding check.Finding) {
+	finding.Name = "unique indexes"
+	if o.UniquePerShard {
+		return nil, nil, finding
+	}
+	needed, err := lookup.Needed(ctx, model.Server.DB, model.Name, l)
+	if err != nil {
+		finding.Failures = []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ") + " with --unique-per-shard"}
+	}
+	for _, d := range needed {
+		d.Ready = true
+		uniques = append(uniques, d.Unique)
+	}
+	return needed, uniques, finding
+}

@@ -14,6 +14,9 @@ func (g *gen) associationRead() step {
 	userID, orderID, countryID, limit := g.id("users"), g.id("orders"), g.id("countries"), 1+g.n(10)
 	preload := pick(g, "Orders", "Profile", "Country", "Manager", "Tags", "Notes", "Orders.Items", "Orders.Tags", "Manager.Country", clause.Associations)
 	join, orderJoin := pick(g, "Profile", "Country", "Manager", "Manager.Profile"), pick(g, "User", "User.Country", "User.Profile")
+	if g.joinsByKey {
+		join, orderJoin = "Profile", pick(g, "User", "User.Profile")
+	}
 	users := func(name string, query func(db *gorm.DB) *gorm.DB) func() step {
 		return call(name+text, func(db *gorm.DB, o *outcome) error {
 			var users []User

@@ -178,6 +178,10 @@ func (g *gen) related(in scope) (t *table, theirs string, ours expr) {
 			}
 		}
 	}
+	if g.joinsByKey && s.table != nil && s.table.key != "" {
+		t = tableNamed(pick(g, "users", "orders", "profiles", "devices", "user_tags"))
+		return t, t.key, s.expr(s.table.column(s.table.key))
+	}
 	if len(edges) == 0 || g.chance(12) {
 		t = g.table()
 		return t, g.column(scope{sourceOf(t, "")}, integer).sql, s.expr(s.columns[0])
@@ -199,7 +203,11 @@ func (g *gen) subquery(outer scope) (from string, inner scope, theirs, ours stri
 
 func (g *gen) subqueryPredicate(outer scope, depth int) string {
 	from, inner, theirs, ours := g.subquery(outer)
-	switch g.n(8) {
+	form := g.n(8)
+	if g.joinsByKey {
+		form %= 6
+	}
+	switch form {
 	case 7:
 		return fmt.Sprintf("%s %s (SELECT %s%s%s)", ours, pick(g, "> ALL", "= ANY", "< ANY"), theirs, from, g.where(inner, 80, depth))
 	case 6:

@@ -30,6 +30,8 @@ type config struct {
 	plainIDs    bool
 	foreignKeys bool
 	prepareStmt bool
+	// joinsByKey makes joins and subqueries tie sharded tables by their keys.
+	joinsByKey bool
 	// answered is the least share of steps that must not be refused.
 	answered float64
 }
@@ -40,7 +42,9 @@ var configs = []config{
 	{name: "16 shards", shards: 16, answered: 0.99},
 	{name: "3 hashed shards with plain IDs", shards: 3, rule: shard.Hash, plainIDs: true, prepareStmt: true, answered: 0.99},
 	{name: "3 shards after a split", shards: 3, floor: true, answered: 0.99},
-	{name: "4 shards on 2 servers", shards: 4, on: []string{"main", "b"}, answered: 0.90},
+	// Joins and subqueries across servers are refused, and about a quarter of the usual mix has one.
+	{name: "2 servers", shards: 4, on: []string{"main", "b"}, answered: 0.70},
+	{name: "2 servers and joins by key", shards: 4, on: []string{"main", "b"}, joinsByKey: true, answered: 0.90},
 }
 
 const stepsPerCase = 60 // on average

@@ -37,7 +37,9 @@ func (g *gen) table() *table {
 func (g *gen) from(depth int) (string, scope) {
 	joins := pick(g, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2)
 	t := g.table()
-	if joins > 0 && g.chance(10) {
+	if joins > 0 && g.joinsByKey {
+		depth = 0
+	} else if joins > 0 && g.chance(10) {
 		t = tableNamed("countries")
 	}
 	text, first := g.source(t, joins == 0, depth)
@@ -76,7 +78,7 @@ func (g *gen) source(t *table, alone bool, depth int) (string, source) {
 func (g *gen) derived(t *table, keeps string, depth int) (string, source) {
 	alias, inner := g.alias(), scope{sourceOf(t, "")}
 	s := sourceOf(t, alias+".")
-	kept := t.columns[slices.IndexFunc(t.columns, func(c column) bool { return c.name == keeps })]
+	kept := t.column(keeps)
 	body := " FROM " + t.name + g.where(inner, 60, depth)
 	switch s.table = nil; g.n(4) {
 	case 3:
@@ -139,7 +141,9 @@ func (g *gen) closing(sql string, keys, ties []string) selection {
 		return selection{sql, unordered}
 	}
 	by := several(g, 0, 2, func() string { return pick(g, keys...) })
-	if sql += " ORDER BY " + strings.Join(g.directed(append(by, ties...)), ", "); g.chance(60) {
+	// MariaDB can lose rows of a DISTINCT whose order names a column twice.
+	by = append(slices.Compact(by), slices.DeleteFunc(slices.Clone(ties), func(tie string) bool { return slices.Contains(by, tie) })...)
+	if sql += " ORDER BY " + strings.Join(g.directed(by), ", "); g.chance(60) {
 		sql += g.limit()
 	}
 	return selection{sql, ordered}

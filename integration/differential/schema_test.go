@@ -50,6 +50,10 @@ func (t *table) primary() []column {
 	return t.columns
 }
 
+func (t *table) column(name string) column {
+	return t.columns[slices.IndexFunc(t.columns, func(c column) bool { return c.name == name })]
+}
+
 // payload returns the columns that do not place a row.
 func (t *table) payload() []column {
 	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.name == "id" || c.name == t.key })

@@ -65,7 +65,7 @@ func (g *gen) update() string {
 	case n == 35 && overflows[t.name] != "":
 		return "UPDATE " + t.name + " SET " + overflows[t.name]
 	case n == 34:
-		key := g.value(t.columns[slices.IndexFunc(t.columns, func(c column) bool { return c.name == t.key })].draw(g))
+		key := g.value(t.column(t.key).draw(g))
 		return "UPDATE " + t.name + " SET " + t.key + " = " + key + ", " + set + " WHERE " + pick(g, t.key+" = "+key, g.keyPredicate(in[0]))
 	}
 	return "UPDATE " + t.name + " SET " + set + g.chosen(in, 85)
@@ -78,7 +78,7 @@ func (g *gen) delete() string {
 
 func (g *gen) joinedWrite() string {
 	t := g.written()
-	if g.chance(10) {
+	if !g.joinsByKey && g.chance(10) {
 		t = tableNamed("countries")
 	}
 	in := scope{sourceOf(t, "w.")}

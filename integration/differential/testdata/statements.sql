@@ -174,6 +174,9 @@ UPDATE users SET age = 1 WHERE age < (SELECT AVG(age) FROM users) -- may fail
 UPDATE users SET age = 1 WHERE id = 4 AND EXISTS (SELECT 1 FROM users t WHERE t.id = 5) -- may fail
 DELETE FROM users WHERE id IN (SELECT manager_id FROM users) -- may fail
 UPDATE users w LEFT JOIN users j ON j.id = w.manager_id SET w.age = w.age + 1, w.code = 'x' WHERE j.active OR j.id IS NULL
+UPDATE users u LEFT JOIN users w ON w.id = u.manager_id SET w.age = w.age + 1
+DELETE w FROM users u LEFT JOIN users w ON w.id = u.manager_id WHERE u.age > 3
+DELETE FROM accounts WHERE (SELECT COUNT(*) FROM accounts t WHERE t.id = accounts.id) > 1 -- may fail
 UPDATE users w JOIN users j ON j.id = w.manager_id SET w.age = j.score -- may be refused
 UPDATE users u JOIN (SELECT user_id, COUNT(*) n FROM orders GROUP BY user_id) o ON o.user_id = u.id SET u.age = o.n
 UPDATE users u, profiles p SET u.age = 1, p.visits = 2 WHERE p.user_id = u.id

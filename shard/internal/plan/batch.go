@@ -55,6 +55,10 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Route, error)
 			r.write(r.rootLock)
 		}
 	})}
+	if len(r.merged)+len(r.branched) > 0 {
+		r.describeOn = r.route.Steps[0].Flat()[0].Server
+		r.route.Describe = r.describe(func() { r.emit(query) })
+	}
 	return r.route, r.err
 }
 

@@ -48,7 +48,7 @@ func (r *run) routeChange() {
 	} else {
 		r.eachShard(target, shards, func(int) { route.Steps = append(route.Steps, r.framed(r.changeOneShard)) })
 	}
-	if len(rereads) > 0 || len(r.merged) > 0 {
+	if len(rereads) > 0 || len(r.merged) > 0 || route.Pick != nil && len(r.sources) > 1 {
 		r.describeOn = target.table.Layout.Server(shards[0])
 		r.eachShard(target, shards[:1], func(int) { route.Describe = r.describe(r.changeOneShard) })
 	}
@@ -87,7 +87,7 @@ func (r *run) checkPick(rereads []*source) {
 	setsRead := slices.ContainsFunc(rereads, func(s *source) bool {
 		return c.sets.Has(s.span.From) || c.with.Has(s.span.From) && strings.Contains(strings.ToUpper(r.text.Slice(c.sets)), "SELECT")
 	})
-	if c.pick == nil || len(c.targets) > 1 || !c.sets.Empty() && (len(c.block.sources) > 1 || setsRead) {
+	if c.pick == nil || len(c.targets) > 1 || !c.sets.Empty() && (len(c.block.sources) > 1 && c.setsFromOthers || setsRead) {
 		r.fail(r.unsupported("the statement reads rows that it changes in other shards; select the IDs and values first, then write by ID"))
 	}
 }
@@ -132,6 +132,12 @@ func (r *run) changePicked() {
 	switch shard := r.place(target)[0]; {
 	case len(c.block.sources) == 1:
 		r.emit(c.head)
+	case !c.sets.Empty() && !c.setsFromOthers:
+		r.emit(c.verb)
+		r.write(" ")
+		r.source(target)
+		r.write(" SET ")
+		r.emit(c.sets)
 	case !c.sets.Empty(): // the WHERE may be what joins the tables
 		r.emit(c.head)
 		where.andSpan(c.block.where)

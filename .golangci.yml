@@ -28,7 +28,7 @@ linters:
         idsource:
           files: ["**/idsource/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd]
+          allow: [$gostd, github.com/gormshard/gormshard/internal/refill]
         sources:
           files: ["**/idsource/**", "!**/integration/**", "!$test"]
           deny:

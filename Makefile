@@ -2,6 +2,7 @@
 
 PACKAGES ?= ./...
 TESTFLAGS ?=
+BENCHFLAGS ?=
 
 tool := go tool -modfile=tools/go.mod
 withservers := bin/withservers
@@ -15,10 +16,10 @@ test: $(withservers)
 	$(withservers) go test -race -count=1 $(TESTFLAGS) $(PACKAGES)
 
 bench: $(withservers)
-	$(withservers) go run ./internal/cmd/bench
+	$(withservers) go run ./internal/cmd/bench $(BENCHFLAGS)
 
 soak: $(withservers)
-	GORMSHARD_SOAK=1 $(withservers) go test -count=1 -timeout 0 -run Soak -v ./integration/...
+	GORMSHARD_SOAK=1 $(withservers) go test -count=1 -timeout 0 -p 1 -run Soak -v ./integration/...
 
 servers: $(withservers)
 	$(withservers)

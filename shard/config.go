@@ -4,6 +4,9 @@ import (
 	"database/sql"
 	"log/slog"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/gormshard/gormshard/idsource"
 )
 
@@ -30,6 +33,11 @@ type Config struct {
 
 	// Logger receives rare events, such as a change of layout. If nil, it is slog.Default().
 	Logger *slog.Logger
+
+	// MeterProvider and TracerProvider receive OpenTelemetry metrics and spans.
+	// If both are nil, nothing is measured.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 }
 
 // Table configures one sharded table. Shards and On apply when the table is

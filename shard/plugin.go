@@ -19,6 +19,7 @@ import (
 	"github.com/gormshard/gormshard/internal/registry"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/router"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 // Plugin is a gorm.Plugin that shards the tables of its Config. It serves one *gorm.DB.
@@ -88,6 +89,9 @@ func (p *Plugin) open(db *gorm.DB, h *host, models []model, s *setup) (err error
 	config := router.Config{
 		Pool: pool, Cluster: servers, Strict: p.config.Strict, OneServerWrites: p.config.OneServerWrites,
 		Logger: cmp.Or(p.config.Logger, slog.Default()), OnClose: func() error { return owned.Close() },
+	}
+	if config.Telemetry, err = telemetry.New(p.config.MeterProvider, p.config.TracerProvider); err != nil {
+		return fmt.Errorf("shard: Config.MeterProvider: %w", err)
 	}
 	source := p.config.IDs
 	if source == nil {

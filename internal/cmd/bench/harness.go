@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"runtime"
 	"slices"
 	"sync"
@@ -29,6 +30,8 @@ type contender struct {
 type harness struct {
 	rounds  int
 	turn    time.Duration
+	rows    int64
+	work    *regexp.Regexp
 	servers servers
 	out     io.Writer
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
@@ -37,8 +38,12 @@ type Route struct {
 	// logical ones of which every row is read.
 	Tables, Scans []string
 
-	run *run
+	run     *run
+	touched bitset
 }
+
+// Shards counts the shards that the statements so far have named. Those of the same number in different tables count once.
+func (route *Route) Shards() int { return len(route.touched.members(layout.MaxSlots)) }
 
 // A Probe looks for a row that makes a statement wrong.
 type Probe struct {
@@ -141,7 +146,9 @@ func (r *run) closingAt() int {
 }
 
 func (r *run) noteTable(t *Table, shard int) {
-	r.runOn(t.Layout.Server(shard))
+	if r.runOn(t.Layout.Server(shard)); !r.describing {
+		r.route.touched.add(shard)
+	}
 	if r.explaining && !slices.Contains(r.route.Tables, t.Layout.Name(shard)) {
 		r.route.Tables = append(r.route.Tables, t.Layout.Name(shard))
 	}

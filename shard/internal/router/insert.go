@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -55,7 +56,11 @@ func (j *job) insert() error {
 		if created := j.call.Created; created != nil && j.env.SameName(created.Table, in.table.Name) {
 			in.created = created
 		}
-		switch err := in.run(selection); {
+		err := in.run(selection)
+		if in.Batch != nil {
+			j.noteShards(in.Route)
+		}
+		switch {
 		case err == nil:
 			in.report()
 			return nil
@@ -74,9 +79,12 @@ func (j *job) insert() error {
 
 func (in *insertion) run(selection *plan.Route) error {
 	if selection != nil {
+		if err := in.checkChange(selection); err != nil {
+			return err
+		}
 		return in.atomically(func() (err error) {
 			in.tx.noteSnapshot()
-			if in.selected, err = in.fetch(selection.Steps[0]); err != nil {
+			if in.selected, err = in.selectRows(selection.Steps[0]); err != nil {
 				return err
 			}
 			if err := in.prepare(); err != nil {
@@ -93,6 +101,27 @@ func (in *insertion) run(selection *plan.Route) error {
 		return in.store(groups)
 	}
 	return in.atomically(func() error { return in.store(groups) })
+}
+
+// selectRows is fetch with times as the text that the server would copy into another type of column.
+func (in *insertion) selectRows(s plan.Statement) ([][]driver.Value, error) {
+	result, err := in.query(s, false, true)
+	if err != nil {
+		return nil, err
+	}
+	held, err := hold(result)
+	for at, c := range held.columns {
+		format := time.DateOnly
+		if c.databaseType != "DATE" {
+			format = strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", int(min(c.scale, 6))), ".")
+		}
+		for _, row := range held.values {
+			if t, ok := row[at].(time.Time); ok && !t.IsZero() {
+				row[at] = t.Format(format)
+			}
+		}
+	}
+	return bindable(held.values), err
 }
 
 // prepare reads the rows' keys and draws their IDs.
@@ -124,6 +153,7 @@ func (in *insertion) prepare() (err error) {
 	if in.created != nil {
 		highest = in.created.MaxID
 	}
+	in.ids.ceiling.Store(min(highest, in.table.Column(in.table.Layout.ID).MaxInt()))
 	return assign(in.Batch, in.numbers, highest)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 const (
@@ -37,6 +38,8 @@ type job struct {
 
 	call    *Call
 	planned *planned
+	began   time.Time // only if there is telemetry, like the next
+	seen    *telemetry.Call
 	retried bool // after a table was missing
 	earlier int  // statements that the transaction ran before this one
 	// steps is set while several physical statements must take effect together.
@@ -56,6 +59,14 @@ func (j *job) run() error {
 	if j.call = CallOf(j.ctx); j.tx != nil {
 		j.earlier = j.tx.statements
 	}
+	j.began = j.router.Telemetry.Now()
+	err := j.runUntilCurrent()
+	j.seen.End(err)
+	return err
+}
+
+// runUntilCurrent plans the statement anew for as long as its plan turns out to be old.
+func (j *job) runUntilCurrent() error {
 	for attempt := 1; ; attempt++ {
 		err := j.attempt()
 		if err == nil {
@@ -79,6 +90,9 @@ func (j *job) attempt() error {
 	}
 	j.planned = j.plan(j.ctx, j.sql)
 	p := j.planned
+	if t := j.router.Telemetry; t != nil && j.seen == nil && len(p.tables) > 0 {
+		j.seen = t.Begin(j.ctx, operationOf(j.sql), p.tables[0].Wanted.Table, j.began)
+	}
 	if p.err != nil {
 		return p.err
 	}
@@ -104,13 +118,30 @@ func (j *job) attempt() error {
 	route, err := p.Route(j.args, false)
 	if err != nil {
 		return err
-	} else if route.Locate != nil {
+	}
+	defer j.noteShards(route)
+	if route.Locate != nil {
 		return j.runLocated(route)
 	}
 	if err := j.check(route); err != nil {
 		return err
 	}
 	return j.runRoute(route)
+}
+
+// operationOf names a statement for metrics, which must have few distinct labels.
+func operationOf(sql string) string {
+	switch verb := verbOf(sql); verb {
+	case "SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "TRUNCATE", "WITH":
+		return verb
+	}
+	return "OTHER"
+}
+
+func (j *job) noteShards(route *plan.Route) {
+	if j.seen != nil {
+		j.seen.Touches(route.Shards())
+	}
 }
 
 func (j *job) runRoute(route *plan.Route) error {

@@ -13,10 +13,11 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 const (
-	preparedPerLink = 512
+	preparedPerLink = 2048
 	// longestKept is the longest SQL whose prepared form is worth the server's memory.
 	longestKept = 64 << 10
 	// A process keeps to this fraction of max_prepared_stmt_count, which all clients share.
@@ -47,11 +48,12 @@ type budget struct {
 // A link is a connection to one server.
 type link struct {
 	physicalConn
-	server *cluster.Server
-	named  bool // errors say which server it is
-	budget *budget
-	kept   *simplelru.LRU[string, physicalStmt]
-	broken bool
+	server    *cluster.Server
+	named     bool // errors say which server it is
+	budget    *budget
+	telemetry *telemetry.Telemetry
+	kept      *simplelru.LRU[string, physicalStmt]
+	broken    bool
 	// replayed counts the session's settings that this link has been given.
 	replayed int
 	lockName string // by which another session can find this one
@@ -59,7 +61,7 @@ type link struct {
 }
 
 func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error) {
-	l := &link{server: server, named: r.several, budget: &r.prepared[server.Index]}
+	l := &link{server: server, named: r.several, budget: &r.prepared[server.Index], telemetry: r.Telemetry}
 	if server != r.Cluster.Main() {
 		if _, err := r.Cluster.Verify(ctx, server); err != nil {
 			return nil, err
@@ -118,7 +120,8 @@ func (l *link) failed(err error) error {
 // prepare returns a statement, and whether the caller must close it.
 func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
 	sql := s.SQL
-	if stmt, ok := l.kept.Get(sql); ok {
+	stmt, kept := l.kept.Get(sql)
+	if l.telemetry.Looked(ctx, telemetry.Prepared, kept); kept {
 		return stmt, false, nil
 	}
 	if stmt, err = l.prepareAnew(ctx, sql); err != nil {

@@ -30,6 +30,7 @@ func (j *job) pass(watched bool) error {
 	if err = j.send(l, watched); errors.Is(err, driver.ErrSkip) {
 		return err
 	}
+	j.seen.Sent(l.server.Name, j.began, err)
 	usual := isWrite || isRead && verb != "SET" || j.tx != nil && (verb == "SAVEPOINT" || verb == "RELEASE")
 	if !usual && err == nil || strings.Contains(j.sql, ";") {
 		j.noteUnusual(verb, j.sql, j.args)

@@ -53,8 +53,9 @@ func (j *job) exec(s plan.Statement) (counts, error) {
 	if err != nil {
 		return counts{}, err
 	}
+	began := j.router.Telemetry.Now()
 	result, err := l.exec(j.ctx, s)
-	if err != nil {
+	if j.seen.Sent(l.server.Name, began, err); err != nil {
 		return counts{}, j.noteError(l, err)
 	}
 	return countsOf(result), nil
@@ -71,7 +72,7 @@ func (j *job) query(s plan.Statement, writes, binary bool) (driver.Rows, error) 
 	if err != nil {
 		return nil, err
 	}
-	result, err := l.query(j.ctx, s, binary)
+	result, err := j.queryOn(l, s, binary)
 	if err != nil {
 		return nil, j.noteError(l, err)
 	}
@@ -79,6 +80,14 @@ func (j *job) query(s plan.Statement, writes, binary bool) (driver.Rows, error) 
 		result = j.watchRows(l, result)
 	}
 	return result, nil
+}
+
+// queryOn changes nothing but the link, so it can run for several at once.
+func (j *job) queryOn(l *link, s plan.Statement, binary bool) (driver.Rows, error) {
+	began := j.router.Telemetry.Now()
+	result, err := l.query(j.ctx, s, binary)
+	j.seen.Sent(l.server.Name, began, err)
+	return result, err
 }
 
 // fetch returns the rows of a physical query, as values that can be bound again.

@@ -11,6 +11,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 // Plans are cached in two sizes, which bounds their memory without weighing each.
@@ -56,9 +57,11 @@ func (c *conn) plan(ctx context.Context, sql string) *planned {
 	}
 	if len(sql) <= longText {
 		if p, ok := cache.Get(key); ok && p.version == version {
+			r.Telemetry.Looked(ctx, telemetry.Plans, true)
 			return p
 		}
 	}
+	r.Telemetry.Looked(ctx, telemetry.Plans, false)
 	p := &planned{version: version}
 	if p.Plan, p.err = plan.Build(sql, c.env, planner{c, ctx, p}); p.err == nil && len(sql) <= longText {
 		cache.Add(key, p)

@@ -3,6 +3,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -18,6 +19,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 // Config configures a Router.
@@ -30,6 +32,7 @@ type Config struct {
 	// OneServerWrites refuses a transaction's write to a second server.
 	OneServerWrites bool
 	Logger          *slog.Logger
+	Telemetry       *telemetry.Telemetry
 	// OnClose runs when the Router's pool is closed.
 	OnClose func() error
 }
@@ -78,7 +81,7 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 		return nil, errors.Join(err, r.Close())
 	}
 	r.db = sql.OpenDB(r)
-	if err := r.followLimits(); err != nil {
+	if err := cmp.Or(r.followLimits(), r.Telemetry.Watch(r.levels)); err != nil {
 		r.OnClose = nil
 		return nil, errors.Join(err, r.db.Close())
 	}
@@ -147,8 +150,9 @@ func (r *Router) Close() error {
 	r.stop()
 	r.mu.Unlock()
 	r.background.Wait()
+	err := r.Telemetry.Close()
 	if r.OnClose != nil {
-		return r.OnClose()
+		err = errors.Join(err, r.OnClose())
 	}
-	return nil
+	return err
 }

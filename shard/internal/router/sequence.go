@@ -16,6 +16,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
 // tablesPerQuery keeps a UNION short: a long one is slower than several.
@@ -24,6 +25,7 @@ const tablesPerQuery = 64
 // A sequence gives the numbers from which one layout's IDs are made.
 type sequence struct {
 	servers    *cluster.Cluster
+	telemetry  *telemetry.Telemetry
 	source     idsource.Source
 	layout     *layout.Layout
 	withholder idsource.Withholder
@@ -32,6 +34,7 @@ type sequence struct {
 	seeding *semaphore.Weighted
 	seeded  atomic.Bool
 	passed  atomic.Int64 // the source is known to have reached this number
+	ceiling atomic.Int64 // the highest ID that the last insert could have taken
 }
 
 // Ability finds an optional interface on a source, or on one that it wraps.
@@ -49,8 +52,8 @@ func Ability[T any](source idsource.Source) (ability T, ok bool) {
 	return ability, ok
 }
 
-func newSequence(servers *cluster.Cluster, source idsource.Source, l *layout.Layout) *sequence {
-	s := &sequence{servers: servers, source: source, layout: l, seeding: semaphore.NewWeighted(1)}
+func (r *Router) newSequence(source idsource.Source, l *layout.Layout) *sequence {
+	s := &sequence{servers: r.Cluster, telemetry: r.Telemetry, source: source, layout: l, seeding: semaphore.NewWeighted(1)}
 	s.withholder, _ = Ability[idsource.Withholder](source)
 	s.returner, _ = Ability[idsource.Returner](source)
 	return s
@@ -58,7 +61,7 @@ func newSequence(servers *cluster.Cluster, source idsource.Source, l *layout.Lay
 
 // context lets a source that has lost its record ask where to go on.
 func (s *sequence) context(ctx context.Context) context.Context {
-	return inuse.With(ctx, func(ctx context.Context) (int64, error) { return s.highest(ctx, false) })
+	return inuse.With(s.telemetry.CountingRefills(ctx, s.layout.Table), func(ctx context.Context) (int64, error) { return s.highest(ctx, false) })
 }
 
 func (s *sequence) failed(err error) error {
@@ -69,6 +72,7 @@ func (s *sequence) failed(err error) error {
 }
 
 func (s *sequence) take(ctx context.Context, n int) ([]int64, error) {
+	defer s.telemetry.WaitedForIDs(ctx, s.layout.Table, s.telemetry.Now())
 	if err := s.seed(ctx); err != nil {
 		return nil, err
 	}

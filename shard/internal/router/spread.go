@@ -47,7 +47,7 @@ func (j *job) startAll(parts []plan.Statement, binary bool) ([]feed, error) {
 	for i, part := range parts {
 		f := &feeds[i]
 		group.Go(func() error {
-			f.rows, f.err = f.link.query(j.ctx, part, binary)
+			f.rows, f.err = j.queryOn(f.link, part, binary)
 			return f.err
 		})
 	}
@@ -116,7 +116,7 @@ func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err err
 		return nil, err
 	}
 	// The caller's values may all have gone to the parts, but decide the protocol as before.
-	if result, err = scratch.query(j.ctx, s, binary || len(j.args) > 0); err != nil {
+	if result, err = j.queryOn(scratch, s, binary || len(j.args) > 0); err != nil {
 		return nil, j.noteError(scratch, err)
 	}
 	return &rows{Rows: j.watchRows(scratch, result), closed: drop}, nil

@@ -154,10 +154,11 @@ func (r *Router) adopt(ctx context.Context, t *table, entry catalog.Entry) {
 			r.noteLayout(ctx, t.Wanted, l)
 		}
 		if l != nil && l.ID != "" {
-			state.ids = newSequence(r.Cluster, t.IDs, l)
+			state.ids = r.newSequence(t.IDs, l)
 		}
 	}
 	t.state.Store(state)
+	r.Telemetry.Reloaded(ctx, t.Wanted.Table)
 	r.ForgetSchemas()
 }
 

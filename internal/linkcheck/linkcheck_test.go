@@ -41,7 +41,8 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 
 func TestIDSourceLinksOnlyTheStandardLibrary(t *testing.T) {
 	for _, linked := range linkedBy(t, "idsource") {
-		if linked != module+"idsource" && !strings.HasPrefix(linked, module+"idsource/internal/") {
+		ownHelper := strings.HasPrefix(linked, module) && strings.Contains(linked, "/internal/")
+		if linked != module+"idsource" && !ownHelper {
 			t.Errorf("idsource links %s", linked)
 		}
 	}

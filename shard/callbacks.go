@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
@@ -162,6 +163,14 @@ func unprepared(pool gorm.ConnPool) gorm.ConnPool {
 
 // ownerOf returns the *sql.DB behind a pool or a transaction, or nil if it cannot be told.
 func ownerOf(pool gorm.ConnPool) *sql.DB {
-	owner, _ := (&gorm.DB{Config: &gorm.Config{ConnPool: unprepared(pool)}}).DB()
-	return owner
+	switch p := unprepared(pool).(type) {
+	case *sql.DB:
+		return p
+	case *sql.Tx:
+		return sqlpool.OwnerOf(p)
+	case gorm.GetDBConnector:
+		owner, _ := p.GetDBConn()
+		return owner
+	}
+	return nil
 }

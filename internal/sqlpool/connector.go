@@ -113,3 +113,13 @@ func field[T any](db *sql.DB, name string) (*T, error) {
 	}
 	return (*T)(value.Addr().UnsafePointer()), nil
 }
+
+var txOwner, txHasOwner = reflect.TypeFor[sql.Tx]().FieldByName("db")
+
+// OwnerOf returns the pool that began a transaction, or nil if this Go version hides it.
+func OwnerOf(tx *sql.Tx) *sql.DB {
+	if tx == nil || !txHasOwner || txOwner.Type != reflect.TypeFor[*sql.DB]() {
+		return nil
+	}
+	return (*sql.DB)(reflect.ValueOf(tx).Elem().Field(txOwner.Index[0]).UnsafePointer())
+}

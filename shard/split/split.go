@@ -63,6 +63,9 @@ func (s *splitting) run(ctx context.Context) (err error) {
 	if err := s.prepare(ctx); err != nil || s.plan.Unneeded {
 		return err
 	}
+	if s.fenced { // the table is out of service until this ends
+		s.options.Confirm = nil
+	}
 	if approved, err := s.options.approve(s.plan); !approved {
 		return err
 	}

@@ -1,0 +1,74 @@
+// Command shardctl splits live tables into shards, and looks after them. See docs/split.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/gormshard/gormshard/shard/split"
+)
+
+// The exit codes.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitUnfit   = 3 // a check failed, or verify found a problem
+	exitBusy    = 4
+	exitStopped = 130
+)
+
+func main() {
+	// Further signals are absorbed too: the fence must come down first.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// With this, a closed pipe is an error rather than sudden death.
+	signal.Ignore(syscall.SIGPIPE)
+	c := &cli{}
+	code := c.finish(ctx, c.root().ExecuteContext(ctx))
+	stop()
+	os.Exit(code)
+}
+
+// finish reports an error, and returns the exit code.
+func (c *cli) finish(ctx context.Context, err error) int {
+	if err == nil {
+		return 0
+	}
+	code, message := exitFailed, err.Error()
+	switch {
+	case !c.started || errors.As(err, new(usageError)):
+		code, message = exitUsage, message+"; see shardctl --help"
+	case ctx.Err() != nil:
+		if code = exitStopped; errors.Is(err, context.Canceled) {
+			message = "stopped; the same command goes on from here"
+		}
+	case errors.Is(err, split.ErrCheckFailed) || errors.Is(err, errProblems):
+		code = exitUnfit
+	case errors.Is(err, split.ErrBusy):
+		code = exitBusy
+	}
+	if message = withoutPasswords(message, os.Args[1:]); c.json {
+		_ = writeJSON(os.Stderr, map[string]string{"error": message}) // there is nowhere left to report to
+	} else {
+		fmt.Fprintln(os.Stderr, "shardctl:", message)
+	}
+	return code
+}
+
+var password = regexp.MustCompile(`^(?:.*?://)?[^:]*(:.+@)`)
+
+// withoutPasswords covers a DSN that was typed where something else belongs, and so is quoted back.
+func withoutPasswords(message string, args []string) string {
+	for _, arg := range args {
+		if found := password.FindStringSubmatch(arg); found != nil {
+			quoted := strings.Trim(fmt.Sprintf("%q", found[1]), `"`)
+			message = strings.NewReplacer(found[1], ":***@", quoted, ":***@").Replace(message)
+		}
+	}
+	return message
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/gormshard/gormshard/shard/split"
+)
+
+// print writes a result as JSON, or else calls text.
+func (c *cli) print(result any, text func()) error {
+	if c.json {
+		return writeJSON(os.Stdout, result)
+	}
+	text()
+	return nil
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func describe(l *split.Layout) string {
+	if l == nil {
+		return "one plain table"
+	}
+	key := l.Key
+	if l.Hash {
+		key = "the hash of " + key
+	}
+	return fmt.Sprintf("%s by %s on %s", count(l.Shards, "shard"), key, strings.Join(l.On, ", "))
+}
+
+func printPlan(plan *split.Plan) {
+	fmt.Printf("%s: to %s", plan.Table, describe(plan.To))
+	if plan.From != nil {
+		fmt.Printf(", from %s", describe(plan.From))
+	}
+	if plan.Resumed {
+		fmt.Print(" (resumed)")
+	}
+	fmt.Print("\n\n")
+	for _, check := range plan.Checks {
+		for _, failure := range check.Failures {
+			fmt.Printf("  FAIL  %s: %s\n", check.Name, failure)
+		}
+		for _, warning := range check.Warnings {
+			fmt.Printf("  warn  %s: %s\n", check.Name, warning)
+		}
+		if len(check.Failures)+len(check.Warnings) == 0 {
+			fmt.Printf("  ok    %s\n", check.Name)
+		}
+	}
+	fmt.Println()
+	printShards(plan.Shards)
+	if len(plan.To.Uniques) > 0 {
+		fmt.Printf("Unique over all shards, through lookups: %s\n", strings.Join(plan.To.Uniques, ", "))
+	}
+	fmt.Printf("Every program that uses the table must have the plugin, with: %s\n", configFor(plan.To))
+}
+
+// configFor lists what must match in the application, or it could not follow the cut-over.
+func configFor(l *split.Layout) string {
+	config := fmt.Sprintf("Key: %q", l.Key)
+	if l.Hash {
+		config += ", Rule: shard.Hash"
+	}
+	if l.ID != "" && l.ID != l.Key {
+		config += fmt.Sprint(", PlainIDs: ", l.PlainIDs)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(l.On))) {
+		if name != "main" {
+			config += fmt.Sprintf(", Servers[%q]", name)
+		}
+	}
+	return config
+}
+
+func printShards(shards []split.Shard) {
+	if len(shards) == 0 {
+		return
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, shard := range shards {
+		about, size := "about ", ""
+		if shard.Exact {
+			about = ""
+		}
+		if shard.Bytes > 0 {
+			size = fmt.Sprintf("% .1f", decor.SizeB1024(shard.Bytes))
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s%s\t%s\t%s\n", shard.Table, shard.Server, about, count(int(shard.Rows), "row"), size, shard.Problem)
+	}
+	_ = table.Flush() // a Builder never fails
+	for line := range strings.Lines(text.String()) {
+		fmt.Println(strings.TrimRight(line, " \n"))
+	}
+	fmt.Println()
+}
+
+func printStatus(status *split.Status) {
+	if len(status.Tables) == 0 {
+		fmt.Println("No table is sharded.")
+	}
+	for _, t := range status.Tables {
+		fmt.Printf("%s: %s, %s\n", t.Table, t.State, describe(t.Layout))
+		if t.Layout != nil && len(t.Layout.Uniques) > 0 {
+			fmt.Printf("  lookups: %s\n", strings.Join(t.Layout.Uniques, ", "))
+		}
+		if t.IDsLeft != nil {
+			fmt.Printf("  highest ID %d, with room for %d more\n", t.HighestID, *t.IDsLeft)
+		}
+		if s := t.Split; s != nil {
+			running := "running"
+			if !s.Running {
+				running = "stopped at " + s.Saved.Format(time.RFC3339) + "; run shardctl split again, or shardctl abort"
+			}
+			fmt.Printf("  split to %s: %s, %d of about %d rows copied, %s\n", describe(s.To), s.Phase, s.Copied, s.Total, running)
+		}
+		if len(t.Old) > 0 {
+			fmt.Printf("  %s for shardctl cleanup, first %s\n", count(len(t.Old), "old table"), t.Old[0])
+		}
+		printShards(t.Shards)
+	}
+	if len(status.InDoubt) == 0 && len(status.Problems) == 0 {
+		fmt.Println("No transaction is in doubt.")
+	}
+	for _, server := range slices.Sorted(maps.Keys(status.InDoubt)) {
+		fmt.Printf("In doubt on %s, until a running plugin settles them:\n  %s\n", server, strings.Join(status.InDoubt[server], "\n  "))
+	}
+	for _, problem := range status.Problems {
+		fmt.Println("Not seen:", problem)
+	}
+}
+
+func printVerdict(verdict *split.Verdict) {
+	fmt.Printf("%s: %s, %s\n", verdict.Table, count(int(verdict.Rows), "row"), count(len(verdict.Problems), "problem"))
+	for _, problem := range verdict.Problems {
+		fmt.Printf("%s, %s:\n  %s\n", problem.Kind, count(int(problem.Count), "time"), strings.Join(problem.Examples, "\n  "))
+	}
+}

@@ -211,7 +211,8 @@ func (g *gen) subqueryPredicate(outer scope, depth int) string {
 	case 7:
 		return fmt.Sprintf("%s %s (SELECT %s%s%s)", ours, pick(g, "> ALL", "= ANY", "< ANY"), theirs, from, g.where(inner, 80, depth))
 	case 6:
-		return fmt.Sprintf("%s %s (SELECT %s(%s)%s%s)", ours, pick(g, "=", ">", "<="), pick(g, "MAX", "MIN", "AVG"), theirs, from, g.where(inner, 50, depth))
+		// No "= AVG": through a non-unique index, MySQL itself finds 5 equal to 4.5.
+		return fmt.Sprintf("%s %s(%s)%s%s)", ours, pick(g, "= (SELECT MAX", "= (SELECT MIN", "> (SELECT AVG", "<= (SELECT AVG"), theirs, from, g.where(inner, 50, depth))
 	case 5:
 		return fmt.Sprintf("(SELECT COUNT(*)%s WHERE %s = %s) > %d", from, theirs, ours, g.n(3))
 	case 4, 3:

@@ -35,7 +35,7 @@ func (g *gen) table() *table {
 
 // from makes a FROM clause. More than half have one table.
 func (g *gen) from(depth int) (string, scope) {
-	joins := pick(g, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2)
+	joins := pick(g, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2)
 	t := g.table()
 	if joins > 0 && g.joinsByKey {
 		depth = 0
@@ -186,11 +186,12 @@ func (g *gen) selectTotals() selection {
 	return selection{"SELECT " + list + from + g.where(in, 60, 1) + g.having(in, 8) + g.maybe(10, " LIMIT 1"), ordered}
 }
 
-// total is an aggregate, or sometimes arithmetic on one.
+// total is an aggregate, or sometimes arithmetic on one. None multiplies: an
+// average has hidden digits, which one table too keeps only under some plans.
 func (g *gen) total(in scope) expr {
 	e := g.aggregate(in)
 	if e.class <= double && g.chance(15) {
-		e.sql = fmt.Sprintf(pick(g, "COALESCE(%s, 0)", "%s + COUNT(*)", "ROUND(%s, 1)", "%s * 100"), e.sql)
+		e.sql = fmt.Sprintf(pick(g, "COALESCE(%s, 0)", "%s + COUNT(*)", "ROUND(%s, 1)", "- %s"), e.sql)
 	}
 	return e
 }

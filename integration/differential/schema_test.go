@@ -60,7 +60,7 @@ func (t *table) payload() []column {
 }
 
 var (
-	names    = []string{"ann", "Ann", "ann ", "ann\t", "änn", "bob", "BOB", "cy", "", "o'x", "users", "?", "Zoë", "10", "9"}
+	names    = []string{"ann", "Ann", "ann ", "ann\t", "änn", "bob", "BOB", "cy", "", "o'x", "users", "?", "Zoë", "10", "9", "a", "A"}
 	codes    = []string{"a", "A", "a\t", "b", "ä", "", "/* x", `\`, "id = 1", "😀"}
 	amounts  = []string{"0", "0.01", "0.10", "1.00", "-2.50", "33.33", "100.07", "999999.99"}
 	balances = append([]string{"12345678901234567890.01", "12345678901234567890.02"}, amounts...)

@@ -31,6 +31,8 @@ SELECT age FROM users GROUP BY age HAVING MAX(score) > 1 ORDER BY MIN(id)
 SELECT COUNT(*) FROM users GROUP BY age HAVING age > 2
 SELECT id, age FROM users HAVING age > 3 ORDER BY id LIMIT 4
 SELECT DISTINCT COUNT(*) FROM users GROUP BY age ORDER BY 1
+SELECT COUNT(DISTINCT HEX(name)), MAX(LENGTH(name)), COUNT(DISTINCT name) FROM users
+SELECT HEX(name), COUNT(DISTINCT age), MAX(score) FROM users GROUP BY HEX(name)
 SELECT COUNT(DISTINCT age, active), COUNT(ALL age), SUM(ALL age), BIT_OR(age), BIT_AND(id), BIT_XOR(id) FROM users
 SELECT COUNT(*), SUM(age), AVG(age), MIN(name), BIT_AND(age), GROUP_CONCAT(name) FROM users WHERE age > 100
 SELECT COUNT(*), 1, 'a' FROM users WHERE id IN (NULL)
@@ -140,6 +142,11 @@ SELECT u.id, o.id FROM users u LEFT JOIN orders o ON o.user_id = u.age WHERE o.u
 SELECT u.id, o.id FROM users u LEFT JOIN orders o ON o.user_id = u.id AND u.id = 3
 SELECT u.id, o.id FROM users u LEFT JOIN orders o ON o.user_id = u.id AND o.user_id = 3 ORDER BY u.id, o.id LIMIT 9
 SELECT u.id, n.id FROM users u JOIN notes n ON n.body = u.name WHERE u.age = 3
+SELECT u.id, n.id FROM notes n LEFT JOIN users u ON u.name = n.owner_type WHERE u.age > 0
+SELECT a.id, b.id FROM users a RIGHT JOIN notes n ON n.id = a.age JOIN users b ON b.code = n.body WHERE n.id > 0
+SELECT a.id, b.id FROM users a JOIN users b ON b.code = a.name WHERE a.id > 0 GROUP BY 1, 2 WITH ROLLUP
+SELECT u.id, m.id, t.id, o.id FROM users u LEFT JOIN users m ON m.id = u.manager_id LEFT JOIN users t ON t.id = m.manager_id LEFT JOIN orders o ON o.user_id = t.age WHERE u.age > 3
+SELECT EXISTS (SELECT 1 FROM users WHERE age > 7), EXISTS (SELECT age FROM users GROUP BY age HAVING COUNT(*) > 3), EXISTS (SELECT DISTINCT age FROM users ORDER BY age)
 SELECT u.id, n.id FROM users u JOIN notes n ON n.body = u.id WHERE n.id > 2
 SELECT u.id FROM users u JOIN orders o ON LEFT(o.status, 1) = 'n' AND o.user_id = u.id STRAIGHT_JOIN tags t ON t.id = u.age
 SELECT u.id FROM users u FORCE INDEX FOR ORDER BY (PRIMARY) IGNORE KEY FOR JOIN (idx_users_age) WHERE age = 3 ORDER BY id

@@ -55,7 +55,9 @@ type cutoff struct {
 }
 
 func (r *run) limitOf(b *block) cutoff {
-	if b.limit == nil {
+	if b.limit == nil && b.exists {
+		return cutoff{rows: 1}
+	} else if b.limit == nil {
 		return cutoff{}
 	}
 	rows, _ := r.rowsNeeded(b)
@@ -82,14 +84,14 @@ func (r *run) driver(b *block) *source {
 		if r.only != nil && b == r.root {
 			return d
 		}
-		suits := len(shards) > 1 && !b.volatileInside
+		suits, copies := len(shards) > 1 && !b.volatileInside, len(shards)*r.repeats()
 		r.eachShard(d, shards[:1], func(int) {
 			suits = suits && !slices.ContainsFunc(b.sources, r.spansShards)
 			reads := 0
 			for _, s := range b.nested {
 				if n := len(r.place(s)); n > 1 {
 					// Reading a whole table once beats reading it in every branch.
-					suits, reads = suits && len(s.pushed) > 0, reads+n*len(shards)
+					suits, reads = suits && len(s.pushed) > 0, reads+n*copies
 				}
 			}
 			suits = suits && reads <= maxRepeatedReads
@@ -99,6 +101,17 @@ func (r *run) driver(b *block) *source {
 		}
 	}
 	return nil
+}
+
+// repeats bounds how often enclosing blocks write out what is being written.
+func (r *run) repeats() int {
+	n := 1
+	for i, s := range r.sources {
+		if r.states[i].fixed > 0 {
+			n = min(n*len(r.states[i].shards.members(s.table.Layout.Shards)), maxRepeatedReads)
+		}
+	}
+	return max(n, 1)
 }
 
 // branches writes b in its two levels.

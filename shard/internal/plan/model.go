@@ -32,6 +32,8 @@ type block struct {
 	opaque bool
 	// assigns blocks depend on the order in which one statement visits all rows.
 	assigns bool
+	// exists blocks stand under EXISTS, so one row is as good as all.
+	exists bool
 	// ranked blocks give their rows by full-text score unless they say otherwise.
 	ranked bool
 	// rightUsing blocks have a RIGHT JOIN with USING, or a natural one.
@@ -146,6 +148,7 @@ type aggregate struct {
 	span, args span
 	name       string
 	mergeable  bool
+	ofSet      bool // it depends only on which values its columns have
 }
 
 // A site is a place where the text that is sent can differ from the caller's.

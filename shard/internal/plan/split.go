@@ -94,7 +94,7 @@ func totalOrder(orders []*item, s *source) []*item {
 
 func (a *analyzer) findLeader(b *block, orders []*item) *leader {
 	required := slices.DeleteFunc(slices.Clone(b.sources), func(s *source) bool { return s.nullable })
-	if len(b.sources) < 2 || len(required) != 1 || !a.limitsRows(b) || b.distinct || a.loose[b] {
+	if len(b.sources) < 2 || len(required) != 1 || b.limit == nil || !a.limitsRows(b) || b.distinct || a.loose[b] {
 		return nil
 	}
 	s := required[0]
@@ -113,7 +113,7 @@ func (a *analyzer) findLeader(b *block, orders []*item) *leader {
 
 // limitsRows reports whether b's LIMIT counts the rows that its WHERE passes.
 func (a *analyzer) limitsRows(b *block) bool {
-	return b.limit != nil && !b.aggregated && !b.windowed && b.having == nil &&
+	return (b.limit != nil || b.exists) && !b.aggregated && !b.windowed && b.having == nil &&
 		a.text.FindWord(b.options, "SQL_CALC_FOUND_ROWS") == b.options.To
 }
 
@@ -166,6 +166,9 @@ func (a *analyzer) newSplit(b *block, fields, orders []*item) *split {
 		s.windows = s.withLeaves(b.windows, false)
 	}
 	s.addOrders(orders)
+	if b.aggregated && !s.partial && b.windows == nil {
+		s.distinct = ignoreDuplicates(slices.Concat(fields, orders, []*item{b.having}))
+	}
 	if s.failed {
 		return nil
 	}
@@ -186,6 +189,13 @@ func (s *splitter) canMerge(items []*item) bool {
 		}
 	}
 	return true
+}
+
+// ignoreDuplicates reports whether the items' aggregates give the same if equal rows count once.
+func ignoreDuplicates(items []*item) bool {
+	return !slices.ContainsFunc(items, func(it *item) bool {
+		return it != nil && slices.ContainsFunc(it.content.aggregates, func(g *aggregate) bool { return !g.ofSet })
+	})
 }
 
 func (it *item) target() *item {

@@ -7,8 +7,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// maxFeedReads bounds shards times feeding shards: MariaDB runs a CTE anew for each use.
-const maxFeedReads = 1 << 14
+// MariaDB runs a CTE anew for each use, so these bound shards times feeding shards.
+const (
+	maxFeedReads    = 1 << 14
+	maxChainedReads = 1 << 12
+	maxFeedChain    = 3
+)
 
 // union writes a source as a derived table over its shards. This serves any
 // statement; filters go into the branches so that they still use indexes.
@@ -18,41 +22,60 @@ func (r *run) union(s *source, shards []int) {
 	if r.text.FindWord(b.lock, "OF") < b.lock.To {
 		r.fail(r.unsupported("FOR UPDATE OF cannot reach into a join of tables that sit on different shards; leave out OF"))
 	}
-	feeds := r.feedsOf(s, len(shards))
+	feeds := r.feedsOf([]*source{s}, "_gs_feed"+strconv.Itoa(s.index), len(shards))
 	if len(s.pushed)+len(feeds) == 0 && !r.leads(s) {
 		r.noteScan(s)
 	}
 	r.write("(")
-	for i, feed := range feeds {
-		if i == 0 {
-			r.write("WITH ")
-		} else {
-			r.write(",")
-		}
-		r.write(feedName(s, i), " AS (")
-		r.filtered(feed.other.source, feed.other.qualified(), nil, " UNION ")
-		r.write(") ")
-	}
-	r.filtered(s, s.exposed, feeds, " UNION ALL ")
+	r.defineFeeds(feeds, new("WITH "))
+	r.filtered(s, s.exposed, feeds)
 	r.write(") AS ", sqltext.Quote(s.alias))
 }
 
-func feedName(s *source, i int) string {
-	return "_gs_feed" + strconv.Itoa(s.index) + "_" + strconv.Itoa(i)
+// A feed is a CTE with the values that a join can match, which narrows the table on its other side.
+type feed struct {
+	join
+	name  string
+	feeds []feed // that narrow it in turn
 }
 
-// feedsOf returns the joins through which a filter on another table narrows s.
-func (r *run) feedsOf(s *source, shards int) []join {
+func (r *run) defineFeeds(feeds []feed, separator *string) {
+	for _, f := range feeds {
+		r.defineFeeds(f.feeds, separator)
+		r.write(*separator, f.name, " AS (")
+		r.filtered(f.other.source, f.other.qualified(), f.feeds)
+		r.write(") ")
+		*separator = ","
+	}
+}
+
+// feedsOf returns the joins through which a filter on another table narrows the
+// last source of a chain, whose tables are read that many times.
+func (r *run) feedsOf(chain []*source, name string, reads int) (feeds []feed) {
+	s := chain[len(chain)-1]
 	// A locking read sees newer rows than a subquery does, and a write may not
 	// read its own table in one.
-	if r.change != nil || r.lock(s.block) != "" {
+	if r.change != nil || r.lock(s.block) != "" || len(chain) > maxFeedChain {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(s.feeds), func(feed join) bool {
-		other := feed.other.source
-		tooMany := other.sharded() && shards*len(r.place(other)) > maxFeedReads
-		return tooMany || r.lock(other.block) != "" || len(other.pushed) == 0 && !r.leads(other)
-	})
+	for _, j := range s.feeds {
+		other, total := j.other.source, reads
+		if other.sharded() {
+			total *= len(r.place(other))
+		}
+		if total > maxFeedReads || len(chain) > 1 && total > maxChainedReads || r.lock(other.block) != "" || slices.Contains(chain, other) {
+			continue
+		}
+		f := feed{join: j, name: name + "_" + strconv.Itoa(len(feeds))}
+		narrow := len(other.pushed) > 0 || r.leads(other)
+		if !narrow {
+			f.feeds = r.feedsOf(append(slices.Clip(chain), other), f.name, total)
+		}
+		if narrow || len(f.feeds) > 0 {
+			feeds = append(feeds, f)
+		}
+	}
+	return feeds
 }
 
 func (r *run) leads(s *source) bool {
@@ -64,10 +87,10 @@ func (r *run) leads(s *source) bool {
 }
 
 // filtered writes a query for columns of the rows of s that can matter.
-func (r *run) filtered(s *source, columns string, feeds []join, union string) {
+func (r *run) filtered(s *source, columns string, feeds []feed) {
 	branch := func(i int) {
 		if i > 0 {
-			r.write(union)
+			r.write(" UNION ALL ")
 		}
 		if r.write("(SELECT ", columns, " FROM "); s.sharded() {
 			r.source(s)
@@ -78,8 +101,8 @@ func (r *run) filtered(s *source, columns string, feeds []join, union string) {
 		for _, condition := range s.pushed {
 			where.andSpan(condition)
 		}
-		for i, feed := range feeds {
-			where.and(func() { r.write(feed.own.qualified(), " IN (SELECT * FROM ", feedName(s, i), ")") })
+		for _, f := range feeds {
+			where.and(func() { r.write(f.own.qualified(), " IN (SELECT * FROM ", f.name, ")") })
 		}
 		if r.leads(s) {
 			rows, _ := r.rowsNeeded(s.block)

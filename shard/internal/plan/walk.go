@@ -141,6 +141,12 @@ func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
 		name: name, span: span{From: at, To: w.text.After(at + 1)}, args: w.text.Inside(at + 1),
 		mergeable: !n.Distinct && slices.Contains(mergeableFunctions, name),
 	}
+	// An expression could tell apart two strings that a column's collation does not.
+	w.aggregate.ofSet = (n.Distinct && slices.Contains(mergeableFunctions, name) || isExtreme(n)) &&
+		!slices.ContainsFunc(n.Args, func(arg ast.ExprNode) bool {
+			_, isColumn := unparenthesized(arg).(*ast.ColumnNameExpr)
+			return !isColumn
+		})
 	w.aggregates = append(w.aggregates, w.aggregate)
 	w.scope.block.aggregated = true
 	w.ownBefore, w.enclosingBefore = w.own, w.enclosing
@@ -235,7 +241,10 @@ func (a *analyzer) noteQualifier(written span, s *source) {
 func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	w.subquery = true
 	before := w.fromInside
-	columns, _ := w.innerQuery(n.Query, w.scope)
+	columns, b := w.innerQuery(n.Query, w.scope)
+	if _, exists := w.parent(1).(*ast.ExistsSubqueryExpr); exists && b != nil {
+		b.exists = true
+	}
 	w.noteCompared(n, columns)
 	if w.fromInside == before {
 		return
@@ -277,9 +286,10 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 		return
 	}
 	// A NULL on either side would let the other rows change the answer, so only
-	// columns that place their rows, and are never NULL, qualify.
+	// columns that place their rows, and are never NULL, qualify, unless the IN
+	// is a whole condition, for which NULL is as good as false.
 	_, placesX := placement(x)
-	if _, placesY := placement(y); placesX && placesY {
+	if _, placesY := placement(y); placesX && placesY || len(w.parents) == 0 && !n.Not {
 		w.joins[y.source] = append(w.joins[y.source], join{y, x})
 	}
 }

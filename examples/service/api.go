@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
@@ -21,7 +23,7 @@ type page[T any] struct {
 	Next  string `json:"next,omitempty"`
 }
 
-func routes(a api) http.Handler {
+func routes(a api, health healthCheck, metrics *prometheus.Registry) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /users", respond(http.StatusCreated, a.createUser))
 	mux.Handle("GET /users", respond(http.StatusOK, a.listUsers))
@@ -29,6 +31,8 @@ func routes(a api) http.Handler {
 	mux.Handle("POST /users/{id}/orders", respond(http.StatusCreated, a.createOrder))
 	mux.Handle("GET /users/{id}/orders", respond(http.StatusOK, a.listOrders))
 	mux.Handle("GET /orders/{id}", respond(http.StatusOK, a.getOrder))
+	mux.Handle("GET /healthz", health)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	return http.MaxBytesHandler(mux, maxBodyBytes)
 }
 

@@ -8,7 +8,7 @@ import (
 	"net/http"
 )
 
-// A refusal is an error that the client caused, and is told about.
+// A refusal is an error that the client is told about.
 type refusal struct {
 	status int
 	cause  string

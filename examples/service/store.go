@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+	"go.opentelemetry.io/otel/metric"
 	gormmysql "gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
@@ -38,9 +39,10 @@ type Order struct {
 // dataSource is a DSN. Wire tells values apart by their types.
 type dataSource string
 
-func newShardConfig(ids idsource.Source) shard.Config {
+func newShardConfig(ids idsource.Source, meters metric.MeterProvider) shard.Config {
 	return shard.Config{
-		IDs: ids,
+		IDs:           ids,
+		MeterProvider: meters,
 		Tables: []shard.Table{
 			{Model: &User{}, Shards: 16},
 			{Model: &Order{}, Shards: 16, Key: "user_id"},

@@ -15,6 +15,7 @@ func newHandler(ctx context.Context, dsn dataSource) (http.Handler, func(), erro
 	panic(wire.Build(
 		shardwire.Set, shardwire.CounterSet,
 		openPool, newDialector, newGormConfig, newShardConfig,
+		newRegistry, newMeterProvider, newHealthCheck,
 		newUsers, newOrders, wire.Struct(new(api), "*"), routes,
 	))
 }

@@ -27,16 +27,25 @@ func newHandler(ctx context.Context, dsn dataSource) (http.Handler, func(), erro
 		cleanup()
 		return nil, nil, err
 	}
-	shardConfig := newShardConfig(source)
-	plugin := shard.New(shardConfig)
-	gormDB, cleanup3, err := shardwire.NewDB(dialector, config, plugin)
+	registry := newRegistry()
+	meterProvider, cleanup3, err := newMeterProvider(registry)
 	if err != nil {
+		cleanup2()
+		cleanup()
+		return nil, nil, err
+	}
+	shardConfig := newShardConfig(source, meterProvider)
+	plugin := shard.New(shardConfig)
+	gormDB, cleanup4, err := shardwire.NewDB(dialector, config, plugin)
+	if err != nil {
+		cleanup3()
 		cleanup2()
 		cleanup()
 		return nil, nil, err
 	}
 	repo, err := newUsers(ctx, gormDB)
 	if err != nil {
+		cleanup4()
 		cleanup3()
 		cleanup2()
 		cleanup()
@@ -44,6 +53,7 @@ func newHandler(ctx context.Context, dsn dataSource) (http.Handler, func(), erro
 	}
 	repoRepo, err := newOrders(ctx, gormDB)
 	if err != nil {
+		cleanup4()
 		cleanup3()
 		cleanup2()
 		cleanup()
@@ -53,8 +63,17 @@ func newHandler(ctx context.Context, dsn dataSource) (http.Handler, func(), erro
 		users:  repo,
 		orders: repoRepo,
 	}
-	handler := routes(mainApi)
+	mainHealthCheck, err := newHealthCheck(gormDB)
+	if err != nil {
+		cleanup4()
+		cleanup3()
+		cleanup2()
+		cleanup()
+		return nil, nil, err
+	}
+	handler := routes(mainApi, mainHealthCheck, registry)
 	return handler, func() {
+		cleanup4()
 		cleanup3()
 		cleanup2()
 		cleanup()

@@ -21,9 +21,9 @@ type service struct {
 	addr string
 }
 
-func start(t *testing.T, program string, d *testdb.Database) service {
+func start(t *testing.T, program, dsn string) service {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, "-addr", "127.0.0.1:0", "-dsn", d.DSN)
+	cmd := exec.CommandContext(t.Context(), program, "-addr", "127.0.0.1:0", "-dsn", dsn)
 	cmd.Stderr = os.Stderr
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)
@@ -42,6 +42,7 @@ type reply struct {
 	Item   string
 	Items  []reply
 	Next   string
+	Status string
 	Error  string
 }
 

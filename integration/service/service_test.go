@@ -18,18 +18,20 @@ import (
 func TestService(t *testing.T) {
 	program := testdb.Build(t, "examples/service")
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
-		s := start(t, program, d)
+		s := start(t, program, d.DSN)
 		t.Run("stores rows in their shards", func(t *testing.T) { testStoresRows(t, s, d) })
 		t.Run("names the fault in a bad request", func(t *testing.T) { testBadRequests(t, s) })
+		t.Run("serves metrics", func(t *testing.T) { testMetrics(t, s) })
 		t.Run("finishes a request at shutdown", func(t *testing.T) { testShutdown(t, s, d) })
 		t.Run("carries on after a restart", func(t *testing.T) {
-			s := start(t, program, d)
+			s := start(t, program, d.DSN)
 			user := s.call(t, 201, "POST /users", `{"name": "newest"}`)
 			if all := s.call(t, 200, "GET /users", "").Items; len(all) < 2 || all[len(all)-1].ID != user.ID {
 				t.Errorf("user %d is not after the old ones: %v", user.ID, all)
 			}
 		})
 	})
+	t.Run("is healthy only while its server answers", func(t *testing.T) { testHealth(t, program) })
 	t.Run("keeps a bad DSN's password to itself", func(t *testing.T) {
 		output, err := exec.CommandContext(t.Context(), program, "-dsn", "root:secret/shop").CombinedOutput()
 		if err == nil || strings.Contains(string(output), "secret") || !strings.Contains(string(output), "-dsn") {

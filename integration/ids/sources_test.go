@@ -148,10 +148,12 @@ func (r recipe) siteIn(t *testing.T, d *testdb.Database) site {
 func deleteKeys(t *testing.T, s site) {
 	client, ctx := redis.NewClient(&redis.Options{Addr: s.Redis[0]}), context.Background()
 	defer client.Close()
-	for keys := client.Scan(ctx, 0, s.Prefix+":*", 1000).Iterator(); keys.Next(ctx); {
-		if err := client.Del(ctx, keys.Val()).Err(); err != nil {
-			t.Error(err)
-		}
+	keys, err := client.Keys(ctx, s.Prefix+":*").Result()
+	if err == nil && len(keys) > 0 {
+		err = client.Del(ctx, keys...).Err()
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }
 

@@ -149,10 +149,11 @@ func (c contents) lines(o *outcome, isNew func(reference) bool) (lines []string)
 
 func (c config) checkPlacement(stored contents) error {
 	for t, rows := range stored {
+		c := c.of(t)
 		at := slices.IndexFunc(t.columns, func(c column) bool { return c.name == t.key })
 		for i := 0; at >= 0 && i < len(rows); i++ {
 			row := rows[i]
-			slot := c.slot(row.values[at].(int64))
+			slot := c.slot(row.values[at])
 			if int(slot)%c.shards != row.shard {
 				return fmt.Errorf("%s holds a row of another shard: %s", c.physical(t, row.shard), row)
 			}

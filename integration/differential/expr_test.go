@@ -149,7 +149,10 @@ func (g *gen) keyPredicate(s source) string {
 		other := g.number(scope{s})
 		return fmt.Sprintf("(%s, %s) %s (%s, %s)", other.sql, key.sql, pick(g, "=", ">", "<="), g.operand(other), value())
 	case 7, 6:
-		low, _ := c.draw(g).(int64)
+		low, isNumber := c.draw(g).(int64)
+		if !isNumber {
+			return g.comparison(key)
+		}
 		format := pick(g, "%s BETWEEN %s AND %s", "%s >= %s AND %[1]s < %[3]s", "%[2]s < %[1]s AND %[3]s >= %[1]s")
 		return fmt.Sprintf(format, key.sql, g.value(low), g.value(low+int64(g.n(6))))
 	case 5, 4, 3:
@@ -178,7 +181,7 @@ func (g *gen) related(in scope) (t *table, theirs string, ours expr) {
 			}
 		}
 	}
-	if g.joinsByKey && s.table != nil && s.table.key != "" {
+	if g.joinsByKey && s.table != nil && s.table.key != "" && !s.table.textKey() {
 		t = tableNamed(pick(g, "users", "orders", "profiles", "devices", "user_tags"))
 		return t, t.key, s.expr(s.table.column(s.table.key))
 	}

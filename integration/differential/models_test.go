@@ -98,3 +98,10 @@ type Device struct {
 	Serial int32 `gorm:"uniqueIndex"`
 	Uses   int32
 }
+
+// Session has a string for its key.
+type Session struct {
+	ID    int64
+	Token string `gorm:"type:varchar(20) COLLATE utf8mb4_bin"`
+	Hits  int32
+}

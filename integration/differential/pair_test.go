@@ -56,7 +56,7 @@ func newPair(t *testing.T, kind devserver.Kind, c config) *pair {
 		}
 	}
 	for _, table := range tables {
-		if table.key != "" {
+		if c := c.of(table); table.key != "" {
 			settings.Tables = append(settings.Tables, shard.Table{Model: table.model, Shards: c.shards, Key: table.key, Rule: c.rule, On: c.on, PlainIDs: c.plainIDs})
 		}
 	}

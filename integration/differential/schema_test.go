@@ -43,6 +43,8 @@ type table struct {
 
 func (t *table) hasID() bool { return t.columns[0].name == "id" }
 
+func (t *table) textKey() bool { return t.key == "token" }
+
 func (t *table) primary() []column {
 	if t.hasID() {
 		return t.columns[:1]
@@ -64,6 +66,7 @@ var (
 	codes    = []string{"a", "A", "a\t", "b", "ä", "", "/* x", `\`, "id = 1", "😀"}
 	amounts  = []string{"0", "0.01", "0.10", "1.00", "-2.50", "33.33", "100.07", "999999.99"}
 	balances = append([]string{"12345678901234567890.01", "12345678901234567890.02"}, amounts...)
+	tokens   = append([]string{"7", "07"}, codes...)
 	tiers    = []string{"low", "mid", "high"}
 	statuses = []string{"new", "paid", "done"}
 	epoch    = time.Date(2024, 2, 28, 12, 0, 0, 0, time.UTC)
@@ -133,6 +136,9 @@ var tables = []*table{
 	{name: "devices", model: &Device{}, key: "user_id", rows: 30, columns: []column{
 		idOf("id", "devices", false), idOf("user_id", "users", false), {"serial", integer, false, "", upTo(0, 60)}, {"uses", integer, false, "", upTo(0, 9)},
 	}},
+	{name: "sessions", model: &Session{}, key: "token", rows: 30, columns: []column{
+		idOf("id", "sessions", false), {"token", exact, false, "", among(tokens...)}, {"hits", integer, false, "", upTo(0, 9)},
+	}},
 	{name: "user_tags", model: &UserTag{}, key: "user_id", rows: 40, columns: []column{idOf("user_id", "users", false), idOf("tag_id", "tags", false)}},
 	{name: "order_tags", rows: 30, columns: []column{idOf("order_id", "orders", false), idOf("tag_id", "tags", false)}},
 }
@@ -151,11 +157,24 @@ func (c config) slots() int64 {
 	return slots
 }
 
-func (c config) slot(key int64) int64 {
-	if c.rule == shard.Hash {
-		return int64(crc32.ChecksumIEEE([]byte(strconv.FormatInt(key, 10)))) % c.slots()
+// of returns the config as it applies to a table.
+func (c config) of(t *table) config {
+	if t.textKey() {
+		c.rule, c.plainIDs = shard.Hash, true
 	}
-	return (key%c.slots() + c.slots()) % c.slots()
+	return c
+}
+
+func (c config) slot(key any) int64 {
+	number, isNumber := key.(int64)
+	if c.rule == shard.Modulo {
+		return (number%c.slots() + c.slots()) % c.slots()
+	}
+	text, _ := key.([]byte)
+	if isNumber {
+		text = strconv.AppendInt(nil, number, 10)
+	}
+	return int64(crc32.ChecksumIEEE(text)) % c.slots()
 }
 
 func (c config) physical(t *table, i int) string {
@@ -192,12 +211,19 @@ func (g *gen) childID(key int64) int64 {
 	return n*g.slots() + g.slot(key)
 }
 
+func (g *gen) idFor(key any) int64 {
+	if token, ok := key.(string); ok {
+		return int64(slices.Index(tokens, token)*2 + 1 + g.n(2))
+	}
+	return g.childID(key.(int64))
+}
+
 // row draws a value for each column.
 func (g *gen) row(t *table) []any {
 	row := make([]any, len(t.columns))
 	for i, c := range t.columns {
 		if row[i] = g.cell(c); i == 1 && c.name == t.key && t.hasID() {
-			row[0] = g.childID(row[1].(int64))
+			row[0] = g.idFor(row[1])
 		}
 	}
 	return row

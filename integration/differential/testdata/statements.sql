@@ -55,6 +55,8 @@ SELECT age, SUM(COUNT(*)) OVER (ORDER BY age), RANK() OVER (ORDER BY SUM(balance
 SELECT COUNT(*) FROM users LIMIT 1 OFFSET 1
 
 -- Order
+SELECT id, age FROM users FORCE INDEX (idx_users_age) ORDER BY age LIMIT 7 OFFSET 7
+SELECT id, age FROM users FORCE INDEX (idx_users_age) ORDER BY age DESC LIMIT 7 OFFSET 7
 SELECT HEX(name) FROM users ORDER BY name COLLATE utf8mb4_bin, id
 SELECT id FROM users ORDER BY BINARY name DESC, id LIMIT 9
 SELECT id, name COLLATE utf8mb4_bin AS n FROM users ORDER BY n, id LIMIT 9
@@ -122,6 +124,14 @@ SELECT id, NOT EXISTS (SELECT 1 FROM orders WHERE user_id = users.id), id IN (SE
 SELECT id FROM users WHERE CASE WHEN age > 1 AND active THEN id = 3 ELSE id > 9 END AND age BETWEEN 0 AND 6 AND INTERVAL 1 DAY + seen > '2024-03-01'
 SELECT id FROM users WHERE name SOUNDS LIKE 'an' OR name RLIKE '^b' OR code LIKE 'a|%' ESCAPE '|' -- may be refused
 SELECT TRIM(LEADING 'a' FROM name), SUBSTRING(name FROM 2 FOR 1), POSITION('n' IN name), CONVERT(name USING latin1), CAST(age AS DECIMAL(5,1)) FROM users
+
+SELECT * FROM sessions WHERE token IN ('a', 'b ', _binary'A', 'ä') OR token = 'B' COLLATE utf8mb4_general_ci
+SELECT * FROM sessions WHERE token = 0 OR token = 7
+SELECT * FROM sessions WHERE token IN ('b', 0)
+SELECT * FROM sessions WHERE token IN ('b', 'Ä' COLLATE utf8mb4_general_ci)
+SELECT * FROM sessions WHERE (token, 1) IN (('b', 1), (0, 1))
+SELECT a.id, b.id FROM sessions a JOIN sessions b ON b.token = a.token
+SELECT a.id, u.id FROM sessions a JOIN users u ON u.id = a.token
 
 -- Joins
 SELECT * FROM orders JOIN profiles USING (user_id)

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -83,6 +84,9 @@ func (r *run) source(s *source) {
 type cutList struct {
 	byShard  map[int][]int
 	anywhere []int
+	// mixed is true if an item is not of the key's type. The server may then
+	// choose how to compare by all the items, so none can be left out.
+	mixed bool
 }
 
 // list writes the part of an IN list that concerns the shard at hand, if there is just one.
@@ -96,13 +100,18 @@ func (r *run) list(list *valueList) bool {
 		cut = &cutList{byShard: map[int][]int{}}
 		l := list.source.table.Layout
 		for i, o := range list.values {
-			if slot, ok := slotOf(l, list.byID, o.value(r.args)); ok {
+			value := o.value(r.args)
+			if slot, ok := slotOf(l, list.byID, value); ok {
 				cut.byShard[l.Shard(slot)] = append(cut.byShard[l.Shard(slot)], i)
 			} else {
-				cut.anywhere = append(cut.anywhere, i)
+				_, isInteger := layout.ParseInt(value)
+				cut.anywhere, cut.mixed = append(cut.anywhere, i), cut.mixed || value != nil && (!isInteger || !list.byID)
 			}
 		}
 		mark(&r.lists, list, cut)
+	}
+	if cut.mixed {
+		return false
 	}
 	kept := slices.Concat(cut.byShard[shards[0]], cut.anywhere)
 	if len(kept) == 0 {

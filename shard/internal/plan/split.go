@@ -166,6 +166,7 @@ func (a *analyzer) newSplit(b *block, fields, orders []*item) *split {
 		s.windows = s.withLeaves(b.windows, false)
 	}
 	s.addOrders(orders)
+	s.breakTies(orders)
 	if b.aggregated && !s.partial && b.windows == nil {
 		s.distinct = ignoreDuplicates(slices.Concat(fields, orders, []*item{b.having}))
 	}
@@ -349,6 +350,18 @@ func (s *splitter) addOrders(orders []*item) {
 		s.topN = s.topN && known && it.perRow() && (position > 0 || !b.distinct)
 		s.innerOrder = append(s.innerOrder, strconv.Itoa(atom+1)+direction(order))
 		s.split.orders = append(s.split.orders, value.within("", direction(order)))
+	}
+}
+
+// breakTies keeps tied rows in the order of their primary key, as an index does,
+// so that pages do not overlap. In the branches it could turn an indexed order into a sort.
+func (s *splitter) breakTies(orders []*item) {
+	b := s.block
+	if len(orders) == 0 || b.aggregated || b.distinct || b.windowed || len(b.sources) == 0 {
+		return
+	}
+	for _, tie := range totalOrder(orders, b.sources[0])[len(orders):] {
+		s.split.orders = append(s.split.orders, textPiece(atomRef(s.atom(tie, false))+direction(tie)))
 	}
 }
 

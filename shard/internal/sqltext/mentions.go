@@ -41,6 +41,10 @@ func (w *Watchlist) Mentioned(sql string) bool {
 			}
 		}
 		start = at + 1
+		// The version of a /*!50000 comment needs no space after it.
+		for at < len(sql) && sql[at] == '!' && start < len(sql) && isDigit(sql[start]) {
+			start++
+		}
 	}
 	return w.always
 }

@@ -38,13 +38,13 @@ func (t *Text) Tables() []TableRef {
 			listing, expected = listing[:max(level, 1)], false
 		case t.Is(i, ","):
 			expected = listing[level]
-		case expected && t.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "IF", "NOT", "EXISTS", "OJ"):
+		case expected && t.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "IF", "NOT", "EXISTS"),
+			t.Is(i, "QUICK") && t.Is(i-1, "DELETE", "LOW_PRIORITY", "IGNORE"), t.Is(i, "OJ") && t.Is(i-1, "{"):
 		case t.startsTableList(i):
 			listing[level], expected = true, true
 		case t.Is(i, "INSERT", "REPLACE") && !t.Is(i+1, "("), t.Is(i, "INTO"), !dml && t.precedesTableInDDL(i):
 			expected = true
-		case t.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT", "WINDOW", "RETURNING", "DUPLICATE", ";"),
-			t.Is(i, "GROUP", "ORDER") && !t.Is(i-1, "FOR"):
+		case t.endsTableList(i):
 			listing[level], expected = false, false
 		case expected && t.IsName(i):
 			ref := TableRef{Name: t.Value(i), At: i}
@@ -63,6 +63,15 @@ func (t *Text) startsTableList(i int) bool {
 	return t.Is(i, "FROM", "JOIN", "STRAIGHT_JOIN", "TABLE", "TABLES", "DELETE") && !t.Is(i-1, "FOR") ||
 		t.Is(i, "UPDATE") && !t.Is(i-1, "KEY", "FOR") ||
 		t.Is(i, "USING") && t.Is(t.Verb(), "DELETE", "WITH")
+}
+
+// endsTableList looks around the words that some server lets be a name.
+func (t *Text) endsTableList(i int) bool {
+	return t.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT", ";") ||
+		t.Is(i, "GROUP", "ORDER") && !t.Is(i-1, "FOR") ||
+		t.Is(i, "WINDOW") && t.Is(i+2, "AS") ||
+		t.Is(i, "DUPLICATE") && t.Is(i+1, "KEY") ||
+		t.Is(i, "RETURNING") && !t.Is(i+1, ",") && t.Is(0, "INSERT", "REPLACE", "DELETE")
 }
 
 func (t *Text) precedesTableInDDL(i int) bool {

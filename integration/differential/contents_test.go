@@ -36,7 +36,7 @@ func columnList(columns []column) string {
 	return strings.Join(names, ", ")
 }
 
-func (s *side) contents() (contents, error) {
+func (s *side) contents(tables []*table) (contents, error) {
 	all := contents{}
 	for _, t := range tables {
 		selects := map[*sql.DB][]string{}
@@ -78,24 +78,24 @@ func (c contents) read(t *table, pool *sql.DB, query string) error {
 	return rows.Err()
 }
 
-// compareContents checks the stored rows after a write, and adds to each
+// compareContents checks the rows of some tables after a write, and adds to each
 // outcome the rows that its models name. New rows then get the same IDs on both sides.
-func (p *pair) compareContents(got, want *outcome) error {
-	sharded, err := p.sharded.contents()
+func (p *pair) compareContents(tables []*table, got, want *outcome) error {
+	sharded, err := p.sharded.contents(tables)
 	if err != nil {
 		return err
 	}
-	plain, err := p.plain.contents()
+	plain, err := p.plain.contents(tables)
 	if err != nil {
 		return err
 	}
 	known := map[reference]bool{}
-	for t, rows := range p.stored {
-		for _, row := range rows {
+	for _, t := range tables {
+		for _, row := range p.stored[t] {
 			known[reference{t.name, row.id()}] = true
 		}
+		p.stored[t] = sharded[t]
 	}
-	p.stored = sharded
 	if err := p.config.checkPlacement(sharded); err != nil {
 		return err
 	}
@@ -113,6 +113,9 @@ func (c contents) lines(o *outcome, isNew func(reference) bool) (lines []string)
 		// A row can refer to another of its table, which a second pass knows.
 		for pass := range 2 {
 			for _, row := range c[t] {
+				if pass == 0 && !isNew(reference{t.name, row.id()}) {
+					continue
+				}
 				shown := storedRow{values: slices.Clone(row.values)}
 				for i, column := range t.columns {
 					id, _ := row.values[i].(int64)
@@ -201,7 +204,7 @@ func (p *pair) raiseAutoIncrement(tables ...*table) error {
 
 // empty starts a case from nothing, so that it replays with the same IDs in the shards.
 func (p *pair) empty() error {
-	p.ids, p.stored = idsource.Memory{}, nil
+	p.ids, p.stored = idsource.Memory{}, contents{}
 	for _, t := range tables {
 		for _, place := range slices.Concat(p.plain.places[t], p.sharded.places[t]) {
 			if _, err := place.pool.Exec("DELETE FROM " + place.name); err != nil {

@@ -55,10 +55,10 @@ func (g *gen) step() step {
 		option[step]{16, g.write}, option[step]{10, g.writeCall}, option[step]{6, g.associationWrite}, option[step]{2, g.transaction})
 }
 
-// filling empties the tables and fills them anew. Each table's rows come from
+// filling gives the tables their first rows. Each table's rows come from
 // one seed, so that shrinking cuts them off rather than trying every value.
 func (c config) filling(t *rapid.T) []step {
-	steps := []step{{empties: true}}
+	var steps []step
 	for _, table := range tables {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed of "+table.name), uint64(table.rows)))
 		g := &gen{config: c, n: random.IntN}
@@ -70,15 +70,11 @@ func (c config) filling(t *rapid.T) []step {
 			steps = append(steps, g.fill(table, rows))
 		}
 	}
-	steps[len(steps)-1].writes = true
 	return steps
 }
 
-// fill leaves it to a later step to compare the stored rows.
 func (g *gen) fill(t *table, rows int) step {
-	s := g.exec("INSERT IGNORE INTO " + t.name + g.valuesClause(t, rows, true))
-	s.writes = false
-	return s
+	return g.exec("INSERT IGNORE INTO " + t.name + g.valuesClause(t, rows, true))
 }
 
 func (g *gen) chance(percent int) bool { return g.n(100) >= 100-percent }

@@ -47,7 +47,7 @@ var configs = []config{
 	{name: "2 servers and joins by key", shards: 4, on: []string{"main", "b"}, joinsByKey: true, answered: 0.90},
 }
 
-const stepsPerCase = 60 // on average
+const stepsPerCase = 80 // on average
 
 func TestSameAnswers(t *testing.T) {
 	setDefault(t, "rapid.seed", 1)
@@ -87,17 +87,13 @@ func compareAll(t *testing.T, steps int, tolerance float64) {
 func runCase(t *rapid.T, p *pair, salt int) {
 	// All subtests share rapid's seed. Skipping draws gives each its own cases.
 	rapid.SliceOfN(rapid.Bool(), salt, salt).Draw(t, "salt")
+	must(t, p.empty())
 	for _, s := range p.config.filling(t) {
-		if err := p.check(s); err != nil {
-			t.Fatal(err)
-		}
+		must(t, p.check(s))
 	}
 	steps := p.config.steps()
-	t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) {
-		if err := p.count(steps.Draw(t, "step")); err != nil {
-			t.Fatal(err)
-		}
-	}})
+	t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) { must(t, p.count(steps.Draw(t, "step"))) }})
+	must(t, p.compareEverything())
 }
 
 // setDefault sets a flag for the length of a test, unless the command line has.
@@ -116,7 +112,7 @@ func givenFlags() (names []string) {
 	return names
 }
 
-func must(t *testing.T, err error) {
+func must(t rapid.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

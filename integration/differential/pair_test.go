@@ -116,7 +116,7 @@ func withoutForeignKeys(t *testing.T, d *testdb.Database) *sql.DB {
 
 func (s *side) run(step step) *outcome {
 	o := &outcome{}
-	s.log.sent = nil
+	s.log.sent, s.log.written = nil, nil
 	o.err = step.run(s.db, o)
 	return o
 }
@@ -134,9 +134,6 @@ func (p *pair) count(s step) error {
 
 // check runs a step on both sides, and returns how they differ.
 func (p *pair) check(s step) error {
-	if s.empties {
-		return p.empty()
-	}
 	got, want := p.sharded.run(s), &outcome{}
 	p.plain.log.sent = nil
 	if !refused(got.err) {
@@ -168,7 +165,7 @@ func (p *pair) compare(s step, got, want *outcome) error {
 		return fmt.Errorf("the error is %v; one table gives %v", got.err, want.err) //nolint:errorlint // they are only shown
 	}
 	if s.writes {
-		if err := p.compareContents(got, want); err != nil {
+		if err := p.compareContents(p.sharded.log.written, got, want); err != nil {
 			return err
 		}
 	}
@@ -180,6 +177,8 @@ func (p *pair) compare(s step, got, want *outcome) error {
 	}
 	return difference("the answer", got.lines, want.lines)
 }
+
+func (p *pair) compareEverything() error { return p.compareContents(tables, &outcome{}, &outcome{}) }
 
 func difference(what string, got, want []string) error {
 	at := 0
@@ -197,6 +196,8 @@ func difference(what string, got, want []string) error {
 type recorder struct {
 	logger.Interface
 	sent []func() string
+	// written lists the tables that its writes name. The others are compared when the case ends.
+	written []*table
 }
 
 func (r *recorder) Info(_ context.Context, format string, args ...any) {
@@ -206,6 +207,11 @@ func (r *recorder) Info(_ context.Context, format string, args ...any) {
 func (r *recorder) Trace(_ context.Context, _ time.Time, call func() (string, int64), _ error) {
 	sql, _ := call()
 	r.sent = append(r.sent, func() string { return sql })
+	for _, t := range tables {
+		if !strings.HasPrefix(sql, "SELECT") && strings.Contains(sql, t.name) && !slices.Contains(r.written, t) {
+			r.written = append(r.written, t)
+		}
+	}
 }
 
 func (r *recorder) String() string {

@@ -22,8 +22,6 @@ type step struct {
 	text   string
 	run    func(db *gorm.DB, o *outcome) error
 	writes bool
-	// empties marks the step that starts a case.
-	empties bool
 	// truncates names a table whose AUTO_INCREMENT the step resets.
 	truncates *table
 }

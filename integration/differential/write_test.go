@@ -92,6 +92,9 @@ func (g *gen) joinedWrite() string {
 	payload := slices.DeleteFunc(t.payload(), func(c column) bool {
 		return c.refers != "" || "w."+c.name == ours.sql || other == t && c.name == theirs
 	})
+	if len(payload) == 0 {
+		return g.update()
+	}
 	set := pick(g, payload...)
 	for i := range in {
 		in[i].columns = slices.DeleteFunc(slices.Clone(in[i].columns), func(c column) bool { return c.name == set.name })

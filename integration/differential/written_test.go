@@ -51,10 +51,8 @@ func isForOther(remark string, kind devserver.Kind) bool {
 func refill(t *testing.T, p *pair) {
 	must(t, p.empty())
 	g := &gen{config: p.config, n: rand.New(rand.NewPCG(1, 1)).IntN}
-	for i, table := range tables {
-		s := g.fill(table, table.rows)
-		s.writes = i == len(tables)-1
-		must(t, p.check(s))
+	for _, table := range tables {
+		must(t, p.check(g.fill(table, table.rows)))
 	}
 }
 

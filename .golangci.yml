@@ -28,7 +28,10 @@ linters:
         idsource:
           files: ["**/idsource/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/gormshard/gormshard/internal/refill]
+          allow:
+            - $gostd
+            - github.com/gormshard/gormshard/internal/refill
+            - github.com/gormshard/gormshard/idsource/internal/request
         sources:
           files: ["**/idsource/**", "!**/integration/**", "!$test"]
           deny:

@@ -42,12 +42,16 @@ func TestMain(m *testing.M) {
 
 // openEmpty opens GORM on an empty database.
 func openEmpty() *gorm.DB {
+	db, err := gorm.Open(mysql.Open(emptyDSN()), &gorm.Config{Logger: logger.Discard})
+	check(err)
+	return db
+}
+
+func emptyDSN() string {
 	name, err := server.CreateDatabase(context.Background())
 	check(err)
 	databases = append(databases, name)
-	db, err := gorm.Open(mysql.Open(server.DSN(name)), &gorm.Config{Logger: logger.Discard})
-	check(err)
-	return db
+	return server.DSN(name)
 }
 
 // openShop shards users and their orders four ways.

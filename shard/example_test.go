@@ -1,6 +1,7 @@
 package shard_test
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 	"log"
@@ -43,6 +44,30 @@ func Example() {
 	check(db.Preload("Orders").First(&found, ada.ID).Error) // reads users_01 and orders_01
 	fmt.Printf("%+v\n", found)
 	// Output: {ID:1 Name:Ada Orders:[{ID:1025 UserID:1 Total:250}]}
+}
+
+func ExampleConfig_servers() {
+	db := openEmpty()
+	second, err := sql.Open("mysql", emptyDSN())
+	check(err)
+	defer second.Close()
+	on := []string{"main", "second"} // even shards on GORM's own server, odd ones on the other
+	plugin := shard.New(shard.Config{
+		Servers: map[string]*sql.DB{"second": second},
+		Tables: []shard.Table{
+			{Model: &User{}, Shards: 4, On: on},
+			{Model: &Order{}, Shards: 4, On: on, Key: "user_id"},
+		},
+	})
+	check(db.Use(plugin))
+	defer plugin.Close()
+	check(db.AutoMigrate(&User{}, &Order{}))
+	check(db.Create([]User{{Name: "Ada"}, {Name: "Grace"}}).Error) // on both servers, or on neither
+
+	var names []string
+	check(db.Model(&User{}).Order("name DESC").Pluck("name", &names).Error)
+	fmt.Println(names)
+	// Output: [Grace Ada]
 }
 
 func ExampleRule() {

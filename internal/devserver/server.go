@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -100,6 +101,11 @@ func (s *Server) initData(ctx context.Context) error {
 	argv, err := s.launcher.initCommand(s.root)
 	if err != nil {
 		return err
+	}
+	for _, arg := range s.args {
+		if strings.HasPrefix(arg, "--lower-case-table-names") { // MySQL fixes it for the life of the data directory
+			argv = append(argv, arg)
+		}
 	}
 	if s.process, err = startProcess(argv, s.root, s.watchdog); err != nil {
 		return err

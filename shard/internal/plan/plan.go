@@ -146,6 +146,11 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 // IsQuery reports whether the statement is a SELECT.
 func (p *Plan) IsQuery() bool { return p.isQuery }
 
+// ReadsSnapshot is false for a write that looks only at the newest rows of its own table.
+func (p *Plan) ReadsSnapshot() bool {
+	return p.Kind == Read || p.Kind == Insert && len(p.sources) > 0 || len(p.sources) > 1
+}
+
 // Updates reports whether the statement can change a stored row of a sharded table.
 func (p *Plan) Updates() bool {
 	return p.change != nil && !p.change.sets.Empty() || p.insert != nil && p.insert.conflict == Update

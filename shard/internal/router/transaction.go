@@ -167,7 +167,7 @@ func (tx *transaction) noteSnapshot() {
 	}
 }
 
-// admit refuses a plan for tables that were filled after the transaction's
+// admit refuses a read of tables that were filled after the transaction's
 // snapshot was taken: it would silently see old rows in them.
 func (tx *transaction) admit(p *planned) error {
 	if tx == nil {
@@ -176,7 +176,7 @@ func (tx *transaction) admit(p *planned) error {
 	tx.routed = tx.routed || p.Kind != plan.Plain
 	tx.updated = tx.updated || p.Updates()
 	for _, use := range p.tables {
-		if tx.snapshotAt != 0 && use.epoch >= tx.snapshotAt && use.Layout != nil && p.Kind != plan.Plain {
+		if tx.snapshotAt != 0 && use.epoch >= tx.snapshotAt && use.Layout != nil && p.ReadsSnapshot() {
 			return tx.abandon(use.Wanted.Table, nil)
 		}
 	}

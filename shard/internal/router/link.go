@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -14,14 +13,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
-)
-
-const (
-	preparedPerLink = 2048
-	// longestKept is the longest SQL whose prepared form is worth the server's memory.
-	longestKept = 64 << 10
-	// A process keeps to this fraction of max_prepared_stmt_count, which all clients share.
-	preparedShare = 4
 )
 
 // physicalConn is what the router needs of the MySQL driver, or of a wrapper around it.
@@ -39,12 +30,6 @@ type physicalStmt interface {
 	driver.StmtQueryContext
 }
 
-// A budget counts the statements that a process keeps prepared on one server.
-type budget struct {
-	kept, limit atomic.Int64
-	known       atomic.Bool
-}
-
 // A link is a connection to one server.
 type link struct {
 	physicalConn
@@ -53,6 +38,7 @@ type link struct {
 	budget    *budget
 	telemetry *telemetry.Telemetry
 	kept      *simplelru.LRU[string, physicalStmt]
+	keptText  int64
 	broken    bool
 	// replayed counts the session's settings that this link has been given.
 	replayed int
@@ -75,8 +61,8 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 	if l.physicalConn, ok = conn.(physicalConn); !ok {
 		return nil, errors.Join(fmt.Errorf("shard: the driver's connection %T does not take contexts", conn), conn.Close())
 	}
-	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(_ string, stmt physicalStmt) { // fails only for a size below 1
-		l.budget.kept.Add(-1)
+	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(sql string, stmt physicalStmt) { // fails only for a size below 1
+		l.count(-1, sql)
 		_ = stmt.Close() // fails only on a broken connection, which frees it too
 	})
 	if r.several {
@@ -115,46 +101,6 @@ func (l *link) failed(err error) error {
 		return err
 	}
 	return l.server.Failed(err)
-}
-
-// prepare returns a statement, and whether the caller must close it.
-func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
-	sql := s.SQL
-	stmt, kept := l.kept.Get(sql)
-	if l.telemetry.Looked(ctx, telemetry.Prepared, kept); kept {
-		return stmt, false, nil
-	}
-	if stmt, err = l.prepareAnew(ctx, sql); err != nil {
-		return nil, false, err
-	}
-	if s.Once || len(sql) > longestKept {
-		return stmt, true, nil
-	}
-	if l.budget.kept.Load() >= l.budget.limit.Load() {
-		if _, _, evicted := l.kept.RemoveOldest(); !evicted {
-			return stmt, true, nil
-		}
-	}
-	l.budget.kept.Add(1)
-	l.kept.Add(sql, stmt)
-	return stmt, false, nil
-}
-
-func (l *link) prepareAnew(ctx context.Context, sql string) (physicalStmt, error) {
-	prepared, err := l.PrepareContext(ctx, sql)
-	if fault.Is(err, fault.TooManyPrepared) && l.kept.Len() > 0 {
-		l.budget.limit.Store(l.budget.kept.Load() / 2)
-		l.kept.Purge()
-		prepared, err = l.PrepareContext(ctx, sql)
-	}
-	if err != nil {
-		return nil, l.failed(err)
-	}
-	stmt, ok := prepared.(physicalStmt)
-	if !ok {
-		return nil, errors.Join(fmt.Errorf("shard: the driver's statement %T does not take contexts", prepared), prepared.Close())
-	}
-	return stmt, nil
 }
 
 // do runs SQL that has no values.

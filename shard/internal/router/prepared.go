@@ -1,0 +1,82 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
+)
+
+const (
+	preparedPerLink = 2048
+	// longestKept is the longest SQL whose prepared form is worth the server's memory.
+	longestKept = 64 << 10
+	// A process keeps to this fraction of max_prepared_stmt_count, which all clients share.
+	preparedShare = 4
+	// A prepared statement takes hundreds of times its text in the server's memory, so the text is bounded
+	// too: for one link, and for all of a process's links to one server. Each link may have a little in any case.
+	textPerLink, textPerServer, textInAnyCase = 256 << 10, 1 << 20, 16 << 10
+)
+
+// A budget counts the statements that a process keeps prepared on one server.
+type budget struct {
+	kept, limit, text atomic.Int64
+	known             atomic.Bool
+}
+
+// prepare returns a statement, and whether the caller must close it.
+func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
+	sql := s.SQL
+	stmt, kept := l.kept.Get(sql)
+	if l.telemetry.Looked(ctx, telemetry.Prepared, kept); kept {
+		return stmt, false, nil
+	}
+	if stmt, err = l.prepareAnew(ctx, sql); err != nil {
+		return nil, false, err
+	}
+	if s.Once || len(sql) > longestKept {
+		return stmt, true, nil
+	}
+	for !l.hasRoom(sql) {
+		if _, _, evicted := l.kept.RemoveOldest(); !evicted {
+			return stmt, true, nil
+		}
+	}
+	l.count(1, sql)
+	l.kept.Add(sql, stmt)
+	return stmt, false, nil
+}
+
+func (l *link) hasRoom(sql string) bool {
+	size := int64(len(sql))
+	return l.budget.kept.Load() < l.budget.limit.Load() && l.keptText+size <= textPerLink &&
+		(l.budget.text.Load()+size <= textPerServer || l.keptText+size <= textInAnyCase)
+}
+
+// count adds n statements of that text to the budget.
+func (l *link) count(n int64, sql string) {
+	l.keptText += n * int64(len(sql))
+	l.budget.kept.Add(n)
+	l.budget.text.Add(n * int64(len(sql)))
+}
+
+func (l *link) prepareAnew(ctx context.Context, sql string) (physicalStmt, error) {
+	prepared, err := l.PrepareContext(ctx, sql)
+	if fault.Is(err, fault.TooManyPrepared) && l.kept.Len() > 0 {
+		l.budget.limit.Store(l.budget.kept.Load() / 2)
+		l.kept.Purge()
+		prepared, err = l.PrepareContext(ctx, sql)
+	}
+	if err != nil {
+		return nil, l.failed(err)
+	}
+	stmt, ok := prepared.(physicalStmt)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("shard: the driver's statement %T does not take contexts", prepared), prepared.Close())
+	}
+	return stmt, nil
+}

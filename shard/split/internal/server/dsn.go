@@ -32,12 +32,12 @@ func parseDSN(dsn string) (*mysql.Config, error) {
 	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
 		return nil, errDSN
 	}
-	config.Params, config.Collation, config.Logger = nil, "", &mysql.NopLogger{}
+	config.Params, config.Logger = nil, &mysql.NopLogger{}
 	config.ParseTime, config.ColumnsWithAlias, config.MultiStatements, config.AllowAllFiles = false, false, false, false
 	config.ReadTimeout, config.WriteTimeout, config.Timeout = 0, 0, cmp.Or(config.Timeout, dialTimeout)
 	// One round trip a statement. Package table reads and binds values so that the text loses nothing.
 	config.InterpolateParams, config.MaxAllowedPacket = true, 0
-	return config, nil
+	return config, config.Apply(mysql.Charset("utf8mb4", ""))
 }
 
 // sslModes translates the ssl-mode of MySQL's own URLs.

@@ -23,8 +23,13 @@ type service struct {
 
 func start(t *testing.T, program, dsn string) service {
 	t.Helper()
+	return startLogging(t, program, dsn, os.Stderr)
+}
+
+func startLogging(t *testing.T, program, dsn string, log *os.File) service {
+	t.Helper()
 	cmd := exec.CommandContext(t.Context(), program, "-addr", "127.0.0.1:0", "-dsn", dsn)
-	cmd.Stderr = os.Stderr
+	cmd.Stderr = log
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())

@@ -1,0 +1,231 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime/metrics"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormshard/gormshard/shard"
+	"github.com/gormshard/gormshard/shard/split"
+)
+
+func init() { suites["split"] = benchSplit }
+
+const (
+	splitShards  = 16
+	splitWriters = 8
+	// settling is the time after a cut-over in which a write may still pay for it.
+	settling = 500 * time.Millisecond
+)
+
+// A Member is a row of the table that is split.
+type Member struct {
+	ID      int64
+	Name    string
+	Balance int64
+}
+
+// A splitRound is what one round has measured on one table.
+type splitRound struct {
+	insertSelect, copied, compared float64 // seconds
+	heap                           float64 // MiB
+	fenced, atCutOver, otherwise   float64 // milliseconds
+}
+
+func benchSplit(ctx context.Context, h *harness) error {
+	rows := [][]string{{"rows", "INSERT..SELECT, s", "copy, x", "comparison, x", "live heap, MiB", "intent to flip, ms", "longest write, ms", "the same before, ms"}}
+	for _, size := range []int64{max(h.rows/10, 1), h.rows} {
+		var rounds []splitRound
+		err := h.servers.withDatabase(ctx, func(db *sql.DB, name string) error {
+			b := &splitBench{db: db, dsn: h.servers.sql.DSN(name), rows: size}
+			err := b.fill(ctx)
+			for round := 0; round < h.rounds && err == nil; round++ {
+				err = b.round(ctx, round%2 == 0)
+				rounds = append(rounds, b.splitRound)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		row := []string{fmt.Sprint(size)}
+		for _, figure := range []func(splitRound) float64{
+			func(r splitRound) float64 { return r.insertSelect },
+			func(r splitRound) float64 { return r.copied / r.insertSelect },
+			func(r splitRound) float64 { return r.compared / r.insertSelect },
+			func(r splitRound) float64 { return r.heap },
+			func(r splitRound) float64 { return r.fenced },
+			func(r splitRound) float64 { return r.atCutOver },
+			func(r splitRound) float64 { return r.otherwise },
+		} {
+			row = append(row, seriesOf(rounds, figure).String())
+		}
+		rows = append(rows, row)
+	}
+	return h.printTable(fmt.Sprintf("One table to %d shards; %d writers join for the cut-over", splitShards, splitWriters), rows)
+}
+
+type splitBench struct {
+	db   *sql.DB
+	dsn  string
+	rows int64
+	splitRound
+}
+
+func (b *splitBench) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := b.db.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *splitBench) fill(ctx context.Context) error {
+	err := b.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
+		"bio VARCHAR(255), joined DATETIME(3), KEY (joined))", "INSERT INTO members VALUES (1, 'first', 0, NULL, NOW(3))")
+	for have := int64(1); have < b.rows && err == nil; have *= 2 {
+		err = b.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, MD5(id + %[1]d), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
+	}
+	return err
+}
+
+// round times both contenders, and then undoes the split.
+func (b *splitBench) round(ctx context.Context, baselineFirst bool) error {
+	turns := []func(context.Context) error{b.baseline, b.split}
+	if !baselineFirst {
+		slices.Reverse(turns)
+	}
+	if err := turns[0](ctx); err != nil {
+		return err
+	}
+	return turns[1](ctx)
+}
+
+func (b *splitBench) baseline(ctx context.Context) error {
+	if err := b.exec(ctx, "CREATE TABLE baseline LIKE members"); err != nil {
+		return err
+	}
+	began := time.Now()
+	err := b.exec(ctx, "INSERT INTO baseline SELECT * FROM members")
+	b.insertSelect = time.Since(began).Seconds()
+	return errors.Join(err, b.exec(ctx, "DROP TABLE baseline"))
+}
+
+// split copies a quiet table, as the baseline does, and postpones the cut-over until writers are at work.
+func (b *splitBench) split(ctx context.Context) error {
+	admin, err := split.Open(ctx, b.dsn, nil)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	steps, postponed, flipped := map[string]time.Time{}, make(chan struct{}), make(chan struct{})
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	b.heap = 0
+	progress := func(p split.Progress) {
+		if metrics.Read(heap); steps["postponed"].IsZero() && p.Done > 0 {
+			b.heap = max(b.heap, float64(heap[0].Value.Uint64())/(1<<20))
+		}
+		if !steps[p.Step].IsZero() {
+			return
+		}
+		if steps[p.Step] = time.Now(); p.Step == "postponed" {
+			close(postponed)
+		}
+	}
+	var writes [splitWriters][]timedWrite
+	group, inner := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(flipped)
+		_, err := admin.Split(inner, "members", split.Options{Shards: splitShards, Postpone: true, Progress: progress})
+		return err
+	})
+	group.Go(func() error {
+		select {
+		case <-postponed:
+			return b.write(inner, &writes, func() error { return admin.CutOver(inner, "members") }, flipped)
+		case <-inner.Done():
+			return nil
+		}
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	b.copied, b.compared = steps["compare"].Sub(steps["copy"]).Seconds(), steps["postponed"].Sub(steps["compare"]).Seconds()
+	b.fenced = float64(steps["flip"].Sub(steps["intent"])) / float64(time.Millisecond)
+	all, end := slices.Concat(writes[:]...), steps["flip"].Add(settling)
+	b.atCutOver = longest(all, steps["cutover"], time.Now())
+	b.otherwise = longest(all, steps["cutover"].Add(-end.Sub(steps["cutover"])), steps["cutover"])
+
+	undo := []string{"RENAME TABLE members_retired TO members", "DELETE FROM gormshard_catalog"}
+	for i := range splitShards {
+		undo = append(undo, fmt.Sprintf("DROP TABLE members_%02d", i))
+	}
+	return b.exec(ctx, append(undo, "DROP TABLE IF EXISTS auto_id")...)
+}
+
+type timedWrite struct{ began, ended time.Time }
+
+// longest returns the milliseconds of the slowest write that ended in a span.
+func longest(writes []timedWrite, from, to time.Time) (ms float64) {
+	for _, w := range writes {
+		if w.ended.After(from) && !w.ended.After(to) {
+			ms = max(ms, float64(w.ended.Sub(w.began))/float64(time.Millisecond))
+		}
+	}
+	return ms
+}
+
+// write runs the writers from before order until after flipped.
+func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWrite, order func() error, flipped <-chan struct{}) error {
+	db, err := gorm.Open(mysql.Open(b.dsn), &gorm.Config{Logger: logger.Discard})
+	if err != nil {
+		return err
+	}
+	plugin := shard.New(shard.Config{Tables: []shard.Table{{Model: &Member{}, Shards: splitShards}}, Logger: slog.New(slog.DiscardHandler)})
+	if err := db.Use(plugin); err != nil {
+		return err
+	}
+	defer plugin.Close()
+	if pool, err := db.DB(); err == nil {
+		pool.SetMaxIdleConns(splitWriters)
+	}
+	var done atomic.Bool
+	var group errgroup.Group
+	for i := range writes {
+		group.Go(func() (err error) {
+			for db := db.WithContext(ctx); !done.Load() && err == nil; time.Sleep(10 * time.Millisecond) {
+				began, old := time.Now(), &Member{ID: 1 + rand.Int64N(b.rows)}
+				switch rand.IntN(4) {
+				case 0:
+					err = db.Create(&Member{Name: "new"}).Error
+				case 1:
+					err = db.Delete(old).Error
+				default:
+					err = db.Model(old).Update("balance", gorm.Expr("balance + 1")).Error
+				}
+				writes[i] = append(writes[i], timedWrite{began, time.Now()})
+			}
+			return err
+		})
+	}
+	time.Sleep(2 * settling)
+	if err = order(); err == nil {
+		<-flipped
+		time.Sleep(settling)
+	}
+	done.Store(true)
+	return errors.Join(err, group.Wait())
+}

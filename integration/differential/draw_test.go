@@ -21,6 +21,7 @@ type gen struct {
 	values   []any
 	aliases  int
 	ctes     []string
+	noOffset bool
 	literals bool // write values into the text instead of binding them
 	// folds is set once a result may show any one of several equal strings.
 	folds bool

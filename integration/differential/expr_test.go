@@ -68,7 +68,8 @@ func (g *gen) scalar(in scope) expr {
 	case folded:
 		return apply(folded, "UPPER(%s)", "LEFT(%s, 1)", "COALESCE(%s, 'none')", "TRIM(%s)", "CONCAT('users', %s)")
 	case exact:
-		return apply(exact, "CONCAT(%s, '.')", "HEX(%s)", "NULLIF(%s, 'a')")
+		// No NULLIF: MariaDB loses rows of a DISTINCT that is ordered by one.
+		return apply(exact, "CONCAT(%s, '.')", "HEX(%s)", "IFNULL(%s, 'a')")
 	case member:
 		return apply(folded, "CONCAT(%s)", "UPPER(%s)", "COALESCE(%s, 'none')")
 	}

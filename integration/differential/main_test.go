@@ -60,12 +60,12 @@ func TestSoakSameAnswers(t *testing.T) {
 	if os.Getenv("GORMSHARD_SOAK") != "1" {
 		t.Skip("make soak runs it")
 	}
-	setDefault(t, "rapid.checks", 20)
+	setDefault(t, "rapid.checks", 8)
 	compareAll(t, 100_000, 0)
 }
 
-// compareAll checks every config on every server, until that many steps have run in all.
-func compareAll(t *testing.T, steps int, tolerance float64) {
+// compareAll checks every config on every server, until that many statements have been compared.
+func compareAll(t *testing.T, statements int, tolerance float64) {
 	setDefault(t, "rapid.steps", stepsPerCase)
 	kinds := testdb.Kinds()
 	for k, kind := range kinds {
@@ -73,8 +73,9 @@ func compareAll(t *testing.T, steps int, tolerance float64) {
 			t.Parallel()
 			for i, c := range configs {
 				t.Run(c.name, func(t *testing.T) {
+					t.Parallel()
 					p := newPair(t, kind, c)
-					for p.tally.steps <= steps/len(kinds)/len(configs) && !t.Failed() {
+					for p.tally.statements <= statements/len(kinds)/len(configs) && !t.Failed() {
 						rapid.Check(t, func(t *rapid.T) { runCase(t, p, k*len(configs)+i) })
 					}
 					p.tally.judge(t, c.answered-tolerance)

@@ -233,12 +233,13 @@ type tally struct {
 // refuse groups refusals by their advice.
 func (t *tally) refuse(err error) {
 	t.unanswered++
-	t.refusals[err.Error()[strings.LastIndex(err.Error(), ";")+1:]]++
+	message, _, _ := strings.Cut(err.Error(), "\n")
+	t.refusals[message[strings.LastIndex(message, ";")+1:]]++
 }
 
 func (t *tally) judge(test *testing.T, least float64) {
 	answered := 1 - float64(t.unanswered)/float64(t.steps)
-	test.Logf("%d steps, %d statements: %.2f%% answered; %d steps failed alike on both sides", t.steps, t.statements, 100*answered, t.failed)
+	test.Logf("%s: %d steps, %d statements: %.2f%% answered; %d steps failed alike on both sides", test.Name(), t.steps, t.statements, 100*answered, t.failed)
 	for _, advice := range slices.Sorted(maps.Keys(t.refusals)) {
 		test.Logf("%6d refused:%s", t.refusals[advice], advice)
 	}

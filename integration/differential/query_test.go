@@ -102,10 +102,11 @@ func (g *gen) derived(t *table, keeps string, depth int) (string, source) {
 
 func (g *gen) limit() string {
 	count := g.value(int64(pick(g, 1, 2, 3, 5, 10, 20, 100, 0)))
-	switch g.n(5) {
-	case 4:
+	switch form := g.n(5); {
+	case g.noOffset:
+	case form == 4:
 		return " LIMIT " + g.value(int64(g.n(12))) + ", " + count
-	case 3:
+	case form == 3:
 		return " LIMIT " + count + " OFFSET " + g.value(int64(g.n(12)))
 	}
 	return " LIMIT " + count
@@ -141,9 +142,7 @@ func (g *gen) closing(sql string, keys, ties []string) selection {
 		return selection{sql, unordered}
 	}
 	by := several(g, 0, 2, func() string { return pick(g, keys...) })
-	// MariaDB can lose rows of a DISTINCT whose order names a column twice.
-	by = append(slices.Compact(by), slices.DeleteFunc(slices.Clone(ties), func(tie string) bool { return slices.Contains(by, tie) })...)
-	if sql += " ORDER BY " + strings.Join(g.directed(by), ", "); g.chance(60) {
+	if sql += " ORDER BY " + strings.Join(g.directed(append(by, ties...)), ", "); g.chance(60) {
 		sql += g.limit()
 	}
 	return selection{sql, ordered}
@@ -176,7 +175,8 @@ func (g *gen) selectRows() selection {
 func (g *gen) selectDistinct() selection {
 	from, in := g.from(1)
 	list, keys := g.fields(several(g, 1, 2, func() expr { return g.scalar(in) }))
-	g.folds = true
+	// MariaDB ignores the OFFSET of a DISTINCT join whose fields come from one constant row.
+	g.folds, g.noOffset = true, len(in) > 1
 	return g.closing("SELECT DISTINCT "+list+from+g.where(in, 50, 1), keys, slices.Clone(keys))
 }
 
@@ -219,7 +219,8 @@ func (g *gen) selectGroups() selection {
 	list, names := g.fields(append(exprs, several(g, 0, 3, func() expr { return g.total(in) })...))
 	g.folds = true
 	sql := "SELECT " + list + from + " GROUP BY " + strings.Join(names[:len(groups)], ", ")
-	if g.chance(5) {
+	// Grouping one table by its primary key, MariaDB forgets the DISTINCT of a total.
+	if g.chance(5) && !strings.Contains(list, "DISTINCT") {
 		return selection{sql + " WITH ROLLUP", rolledUp}
 	}
 	if last := names[len(names)-1]; last[0] == 'c' && len(last) == 2 && g.chance(20) {

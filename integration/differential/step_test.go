@@ -169,6 +169,9 @@ func typeOf(c *sql.ColumnType, computed bool) string {
 	if found := widths.FindStringSubmatch(name); found != nil && (computed || !stored) {
 		return cmp.Or(found[1], "text")
 	}
+	if name == "FLOAT" && (computed || !stored) {
+		name = "DOUBLE"
+	}
 	_, scale, _ := c.DecimalSize()
 	return fmt.Sprintf("%s scale %d", name, scale)
 }
@@ -179,6 +182,8 @@ func show(value any) string {
 		return "NULL"
 	case []byte:
 		return fmt.Sprintf("%q", v)
+	case float32: // typeOf has compared the widths
+		return show(float64(v))
 	case time.Time:
 		return v.Format(time.RFC3339Nano)
 	}

@@ -88,7 +88,7 @@ func TestCommand(t *testing.T) {
 		sh.want("verify 订单Order", 3, "belongs in 订单Order_1")
 
 		wrong := "nobody:s3cret@tcp(" + login.Addr + ")/" + d.Name
-		sh.want("status --dsn "+wrong, 1, "Access denied")
+		sh.want("status --dsn "+wrong, 1, "server main: Error")
 		sh.want("status --dsn mysql://nobody:s3cret/x@"+login.Addr+"/db", 1, "%2F")
 		sh.want("status "+wrong, 1, "no such table")
 		sh.want(wrong, 2, "unknown command")

@@ -166,14 +166,18 @@ func TestDeathBehindTheFenceNamesTheCure(t *testing.T) {
 	t.Parallel()
 	d := testdb.New(t, testdb.Kinds()[0])
 	seed(t, d, 50)
-	db := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2})
-	child{DSN: d.DSN, Shards: 2}.run(t, "fence")
+	other := testdb.New(t, d.Kind)
+	db, servers := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2}), map[string]string{"eu": other.DSN}
+	child{DSN: d.DSN, Shards: 2, Servers: servers, On: []string{"main", "eu"}}.run(t, "fence")
 	wantError(t, db.Create(&Item{}).Error, "shardctl split items", "shardctl abort items")
 
-	if aborted, err := open(t, d, nil).Abort(t.Context(), "items"); err != nil || !aborted {
+	_, err := open(t, d, nil).Abort(t.Context(), "items") // as while the new server is down
+	wantError(t, err, "in service", "--server eu")
+	must(t, db.Create(&Item{}).Error)
+	if aborted, err := open(t, d, servers).Abort(t.Context(), "items"); err != nil || !aborted {
 		t.Fatal(aborted, err)
 	}
-	must(t, db.Create(&Item{}).Error)
+	wantTables(t, other.Direct, "")
 	wantTables(t, d.Direct, "items")
 	wantValue(t, d.Direct, "SELECT COUNT(*) FROM items", "51")
 }

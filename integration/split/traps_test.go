@@ -137,6 +137,7 @@ func TestAResumedRunComparesAgain(t *testing.T) {
 func TestWhatTheBinlogCannotTellStopsIt(t *testing.T) {
 	for cause, statements := range map[string][]string{
 		"schema changed":        {"ALTER TABLE items ADD note TEXT"},
+		"CREATE on items":       {"CREATE TABLE child (id BIGINT, FOREIGN KEY (id) REFERENCES items (id))", "DROP TABLE child"},
 		"TRUNCATE":              {"TRUNCATE items"},
 		"logged as a statement": {"SET binlog_format = STATEMENT", "UPDATE items SET version = 1"},
 	} {
@@ -209,7 +210,7 @@ func TestAnOpenTransactionHoldsUpOnlyTheCutOver(t *testing.T) {
 		wantError(t, err, "a transaction on server main", "in service")
 		must(t, holder.Rollback())
 
-		run(t, d.Direct, "CREATE TABLE notes (id INT PRIMARY KEY)")
+		run(t, d.Direct, "CREATE TABLE notes LIKE items")
 		err = db.Transaction(func(tx *gorm.DB) error {
 			must(t, tx.Raw("SELECT COUNT(*) FROM notes").Scan(new(int)).Error) // takes a snapshot
 			splitItems(t, admin, split.Options{})

@@ -19,12 +19,10 @@ func (f *Follower) checkStatement(database, statement string) error {
 	if text.Is(verb, "ANALYZE", "OPTIMIZE", "FLUSH", "GRANT", "REVOKE", "SAVEPOINT", "ROLLBACK", "XA") {
 		return nil
 	}
-	refs := text.Tables()
-	if text.Is(verb, "CREATE") && text.Is(verb+1, "TABLE") {
-		refs = refs[:min(len(refs), 1)] // the others are only read
-	}
-	for _, ref := range refs {
-		if f.source(cmp.Or(ref.Database, database), ref.Name) < 0 {
+	creates := text.Is(verb, "CREATE") && text.Is(verb+1, "TABLE")
+	for i, ref := range text.Tables() {
+		onlyRead := creates && i > 0 && !text.Is(ref.At-1, "REFERENCES") && !text.Is(ref.At-3, "REFERENCES")
+		if onlyRead || f.source(cmp.Or(ref.Database, database), ref.Name) < 0 {
 			continue
 		}
 		// The statement itself is not shown: it may hold the application's data.

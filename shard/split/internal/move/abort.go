@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -12,6 +13,9 @@ import (
 func (s *Session) Abort(ctx context.Context) error {
 	if err := s.lift(ctx); err != nil {
 		return err
+	}
+	if err := s.findTargets(); err != nil {
+		return fmt.Errorf("it is in service, but its copies remain: %w", err)
 	}
 	if err := s.enter(ctx, job.Aborting); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,9 @@ type Settings struct {
 
 // Run takes the job to its end. Fenced is what Recover has reported.
 func (s *Session) Run(ctx context.Context, settings Settings, fenced bool) error {
+	if err := s.findTargets(); err != nil {
+		return err
+	}
 	if s.Job.Offline {
 		if err := s.runOffline(ctx, settings, fenced); err != nil {
 			return s.retreat(ctx, err)
@@ -99,10 +103,8 @@ func (s *Session) tending(ctx context.Context, m *mirror.Mirror, work func(conte
 		}
 	})
 	err := group.Wait()
-	if saveErr := s.update(ctx, checkpoint); err == nil {
-		err = saveErr
-	}
-	return err
+	// A statement that is cut short can fail in other ways than with the context's error.
+	return cmp.Or(ctx.Err(), err, s.update(ctx, checkpoint))
 }
 
 // keepHolds keeps idle connections from timing out. The main one is busy with checkpoints.

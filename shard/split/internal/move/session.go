@@ -56,24 +56,23 @@ func Begin(ctx context.Context, fleet *server.Fleet, name string, progress func(
 	return s, nil
 }
 
-// locate finds the job's tables, and takes the lock wherever one may be renamed.
+// locate finds the job's sources, and takes the lock wherever one may be renamed.
 func (s *Session) locate(ctx context.Context) (err error) {
 	if s.sources, err = table.Parts(s.Fleet, s.Table, s.Job.From); err != nil {
 		return err
 	}
-	if s.targets, err = table.Parts(s.Fleet, s.Table, s.Job.To); err != nil {
-		return err
-	}
-	return s.holdAll(ctx)
-}
-
-func (s *Session) holdAll(ctx context.Context) error {
 	for _, on := range append([]*server.Server{s.Fleet.Main}, table.Servers(s.sources)...) {
 		if err := s.hold(ctx, on); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// findTargets comes after any lifting of the fence, which so works while a new server is down.
+func (s *Session) findTargets() (err error) {
+	s.targets, err = table.Parts(s.Fleet, s.Table, s.Job.To)
+	return err
 }
 
 // hold takes the lock on a server, again if its connection has ended.

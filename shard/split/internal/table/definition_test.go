@@ -1,0 +1,39 @@
+package table
+
+import (
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+func TestAShardIsMadeLikeItsSource(t *testing.T) {
+	quoted := strings.NewReplacer("~", "`").Replace
+	source := Definition(quoted(`CREATE TABLE ~t_1~ (
+  ~a AUTO_INCREMENT~ int NOT NULL AUTO_INCREMENT COMMENT 'no AUTO_INCREMENT',
+  ~b~ text DEFAULT ' AUTO_INCREMENT',
+  CONSTRAINT ~chk_~~b_1~ CHECK (1),
+  CONSTRAINT ~t_1_chk_1~ CHECK (1)
+) ENGINE=InnoDB AUTO_INCREMENT=9 COMMENT=' AUTO_INCREMENT=9'`))
+	want := quoted(`CREATE TABLE IF NOT EXISTS ~t_g2_2~ (
+  ~a AUTO_INCREMENT~ int NOT NULL COMMENT 'no AUTO_INCREMENT',
+  ~b~ text DEFAULT ' AUTO_INCREMENT',
+  CONSTRAINT ~chk_~~b_g2_2~ CHECK (1),
+  CONSTRAINT ~t_chk_1_g2_2~ CHECK (1)
+) ENGINE=InnoDB COMMENT=' AUTO_INCREMENT=9'`)
+	from, to := &layout.Layout{Table: "t", Shards: 2, Generation: 1}, &layout.Layout{Table: "t", Shards: 4, Generation: 2}
+	if got := source.Logical(from, 1).Create(to, 2); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestAKeySurvivesTheCheckpoint(t *testing.T) {
+	key := Row{int64(math.MinInt64), uint64(math.MaxUint64), []byte("12"), []byte{0xff, 0}, []byte{}}
+	stored, err := json.Marshal(key)
+	var loaded Row
+	if err != nil || json.Unmarshal(stored, &loaded) != nil || loaded.Identity() != key.Identity() {
+		t.Errorf("%v was stored as %s and loaded as %v: %v", key, stored, loaded, err)
+	}
+}

@@ -42,7 +42,7 @@ func (d Definition) Logical(l *layout.Layout, shard int) Definition {
 	}
 	return d.renameConstraints(func(name string) string {
 		if rest, ok := strings.CutPrefix(name, l.Name(shard)+"_"); ok { // the server chose this name
-			name = l.Table + "_" + rest
+			return l.Table + "_" + rest
 		}
 		return strings.TrimSuffix(name, l.Suffix(shard))
 	})

@@ -21,11 +21,12 @@ const (
 
 // A progress shows reports on standard error: as bars on a terminal, and as lines otherwise.
 type progress struct {
-	reports chan split.Progress
-	closed  chan struct{}
-	json    bool
-	bars    *mpb.Progress // nil without a terminal
+	reports  chan split.Progress
+	closed   chan struct{}
+	json     bool
+	terminal bool
 
+	bars     *mpb.Progress // nil unless a bar is shown
 	bar      *mpb.Bar
 	counting bool
 	from     int64 // rows that an earlier run has done
@@ -36,9 +37,7 @@ type progress struct {
 
 func (c *cli) startProgress() *progress {
 	p := &progress{reports: make(chan split.Progress, queuedReports), closed: make(chan struct{}), json: c.json}
-	if !c.json && term.IsTerminal(int(os.Stderr.Fd())) {
-		p.bars = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(30), mpb.PopCompletedMode())
-	}
+	p.terminal = term.IsTerminal(int(os.Stderr.Fd()))
 	go func() {
 		defer close(p.closed)
 		for report := range p.reports {
@@ -58,10 +57,8 @@ func (p *progress) report(report split.Progress) {
 func (p *progress) close() {
 	close(p.reports)
 	<-p.closed
-	if p.bar != nil {
-		p.bar.Abort(false)
-	}
 	if p.bars != nil {
+		p.bar.Abort(false)
 		p.bars.Wait()
 	}
 }
@@ -96,7 +93,8 @@ func (p *progress) show(r split.Progress) {
 func (p *progress) count(r split.Progress) {
 	if !p.counting {
 		p.from, p.began, p.printed = r.Done, time.Now(), time.Now()
-		if p.bars != nil {
+		if p.terminal {
+			p.bars = mpb.New(mpb.WithOutput(os.Stderr), mpb.WithWidth(30))
 			p.bar = p.newBar(r)
 		}
 	}
@@ -105,7 +103,8 @@ func (p *progress) count(r split.Progress) {
 	case p.bars != nil:
 		p.bar.SetCurrent(r.Done)
 		if p.bar.SetTotal(r.Total, !p.counting); !p.counting {
-			p.bar = nil
+			p.bars.Wait()
+			p.bars = nil
 		}
 	case !p.counting:
 		fmt.Fprintf(os.Stderr, "%s: %d rows in %s\n", r.Step, r.Done, time.Since(p.began).Round(time.Millisecond))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -26,6 +27,9 @@ const createTable = "CREATE TABLE IF NOT EXISTS " + Table + ` (
 	state  VARCHAR(32) CHARACTER SET ascii NOT NULL,
 	layout TEXT CHARACTER SET utf8mb4 NOT NULL
 ) ENGINE=InnoDB`
+
+// storedName takes a name twice. A server that ignores case gets one entry for all spellings.
+const storedName = "IF(@@lower_case_table_names = 0, ?, LOWER(?))"
 
 // State says whether a layout's tables may be used.
 type State string
@@ -52,10 +56,10 @@ type DB interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// Load returns the entries of the named tables, or of all if none is named.
+// Load returns the entries of the named tables, spelled as they are named, or of all if none is named.
 func Load(ctx context.Context, db DB, tables ...string) (map[string]Entry, error) {
 	entries := map[string]Entry{}
-	rows, err := db.QueryContext(ctx, "SELECT name, format, state, layout FROM "+Table)
+	rows, err := db.QueryContext(ctx, "SELECT name, format, state, layout, @@lower_case_table_names <> 0 FROM "+Table)
 	if fault.Is(err, fault.NoSuchTable) {
 		return entries, nil
 	} else if err != nil {
@@ -66,10 +70,14 @@ func Load(ctx context.Context, db DB, tables ...string) (map[string]Entry, error
 		var entry Entry
 		var format int
 		var stored []byte
-		if err := rows.Scan(&entry.Table, &format, &entry.State, &stored); err != nil {
+		var foldCase bool
+		if err := rows.Scan(&entry.Table, &format, &entry.State, &stored, &foldCase); err != nil {
 			return nil, fmt.Errorf("shard: read %s: %w", Table, err)
 		}
-		if len(tables) > 0 && !slices.Contains(tables, entry.Table) {
+		at := slices.IndexFunc(tables, func(name string) bool { return name == entry.Table || foldCase && strings.EqualFold(name, entry.Table) })
+		if at >= 0 {
+			entry.Table = tables[at]
+		} else if len(tables) > 0 {
 			continue
 		}
 		if err := entry.decode(format, stored); err != nil {
@@ -108,8 +116,8 @@ func Store(ctx context.Context, db DB, entry Entry) error {
 		return err
 	}
 	write := func() error {
-		_, err := db.ExecContext(ctx, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES (?, ?, ?, ?)",
-			entry.Table, Format, string(entry.State), string(stored))
+		_, err := db.ExecContext(ctx, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES ("+storedName+", ?, ?, ?)",
+			entry.Table, entry.Table, Format, string(entry.State), string(stored))
 		return err
 	}
 	if err = write(); fault.Is(err, fault.NoSuchTable) {
@@ -125,7 +133,7 @@ func Store(ctx context.Context, db DB, entry Entry) error {
 
 // Remove deletes the entry of a table.
 func Remove(ctx context.Context, db DB, table string) error {
-	if _, err := db.ExecContext(ctx, "DELETE FROM "+Table+" WHERE name = ?", table); err != nil {
+	if _, err := db.ExecContext(ctx, "DELETE FROM "+Table+" WHERE name = "+storedName, table, table); err != nil {
 		return fmt.Errorf("shard: table %s: write %s: %w", table, Table, err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
@@ -65,7 +66,7 @@ func (r *run) syncLookups(table string) (broken string, err error) {
 	}
 	for _, u := range l.Uniques {
 		// One shard needs no lookup, but keeps those it has for the day it is split again.
-		if l.Shards > 1 && !slices.ContainsFunc(needed, func(d lookup.Definition) bool { return d.Table == u.Table }) {
+		if l.Shards > 1 && !slices.ContainsFunc(needed, func(d lookup.Definition) bool { return strings.EqualFold(d.Table, u.Table) }) {
 			if err := r.removeLookup(l.Table, u.Table); err != nil {
 				return "", err
 			}
@@ -76,7 +77,7 @@ func (r *run) syncLookups(table string) (broken string, err error) {
 
 func (r *run) lookupNamed(table, name string) (u layout.Unique, listed bool) {
 	uniques := r.entries[table].Layout.Uniques
-	if at := slices.IndexFunc(uniques, func(u layout.Unique) bool { return u.Table == name }); at >= 0 {
+	if at := slices.IndexFunc(uniques, func(u layout.Unique) bool { return strings.EqualFold(u.Table, name) }); at >= 0 {
 		return uniques[at], true
 	}
 	return u, false
@@ -86,7 +87,7 @@ func (r *run) lookupNamed(table, name string) (u layout.Unique, listed bool) {
 func (r *run) list(table, name string, uniques ...layout.Unique) error {
 	entry := r.entries[table]
 	l := *entry.Layout
-	l.Uniques = append(slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool { return u.Table == name }), uniques...)
+	l.Uniques = append(slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool { return strings.EqualFold(u.Table, name) }), uniques...)
 	return r.store(&l, entry.State)
 }
 

@@ -110,6 +110,9 @@ func (r *run) attempt(body func()) Statement {
 		case len(r.merged)+len(r.branched) > known && r.checkEnumUses():
 		case len(r.bound) > maxPlaceholders && r.inline < inlineStrings:
 			r.inline++
+		case len(r.bound) > maxPlaceholders:
+			r.fail(r.unsupported("over all its shards the statement is past the limit of %d placeholders; narrow it by the key, or send less at once", maxPlaceholders))
+			return Statement{}
 		default:
 			return Statement{SQL: r.out.String(), Args: r.bound, Server: r.server}
 		}
@@ -142,6 +145,15 @@ func (r *run) bind(value driver.Value) {
 		case int64, uint64:
 			r.write(" ", fmt.Sprint(v), " ")
 			return
+		case []byte:
+			if r.inline == inlineStrings && v != nil {
+				charset := "binary"
+				if utf8.Valid(v) { // the driver sends bytes as text
+					charset = r.env.Charset
+				}
+				r.write(fmt.Sprintf(" _%s X'%x' ", charset, v))
+				return
+			}
 		case string:
 			if r.inline == inlineStrings && utf8.ValidString(v) {
 				r.write(fmt.Sprintf(" _%s X'%x' ", r.env.Charset, v))

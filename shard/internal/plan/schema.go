@@ -20,6 +20,7 @@ type Env struct {
 	FoldCase    bool // table names match in any letter case
 	MariaDB     bool
 	FullGroupBy bool // ONLY_FULL_GROUP_BY
+	CutsResults bool // sql_select_limit is set
 }
 
 // SameName compares table or database names as the server does.

@@ -16,7 +16,9 @@ import (
 const (
 	// fenceWait is how long a statement waits for a cut-over to end.
 	fenceWait = 10 * time.Second
-	fencePoll = 5 * time.Millisecond
+	// pinnedWait is how long it waits if its transaction may be in the cut-over's way.
+	pinnedWait = 2 * time.Second
+	fencePoll  = 5 * time.Millisecond
 	// maxReplans bounds the fight with a schema that keeps changing.
 	maxReplans = 5
 )
@@ -87,6 +89,9 @@ func (j *job) attempt() error {
 	j.router.keepFresh(j.ctx)
 	if err := j.learnEnv(j.ctx); err != nil {
 		return err
+	}
+	if j.env.CutsResults {
+		return errSelectLimit
 	}
 	j.planned = j.plan(j.ctx, j.sql)
 	p := j.planned
@@ -196,6 +201,9 @@ func (j *job) moved() (changed bool, moving string) {
 }
 
 func (j *job) awaitLayout() (changed bool, err error) {
+	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
+	// ends, which keeps a cut-over that is given up from renaming the table back.
+	pins := j.tx != nil && j.router.Env().MariaDB && verbOf(j.sql) == "UPDATE"
 	for began, waited := time.Now(), false; ; waited = true {
 		if j.router.Reload(j.ctx) != nil {
 			return false, j.ctx.Err()
@@ -206,6 +214,9 @@ func (j *job) awaitLayout() (changed bool, err error) {
 			retry := changed || waited || !j.retried
 			j.retried = true
 			return retry, nil
+		}
+		if pins = pins && !j.tx.restart(j.ctx, j.earlier); pins && time.Since(began) > pinnedWait {
+			return false, j.tx.abandon(moving, nil)
 		}
 		if time.Since(began) > fenceWait {
 			return false, StoppedSplit(moving)

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -70,14 +69,8 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 			return nil, errors.Join(err, l.close())
 		}
 	}
-	if !l.budget.known.Load() {
-		rows, err := l.all(ctx, plan.Statement{SQL: "SELECT @@max_prepared_stmt_count"}, false)
-		if err != nil {
-			return nil, errors.Join(err, l.close())
-		}
-		limit, _ := strconv.ParseInt(text(rows[0][0]), 10, 64)
-		l.budget.limit.Store(limit / preparedShare)
-		l.budget.known.Store(true)
+	if err := l.learnBudget(ctx); err != nil {
+		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
 }

@@ -44,7 +44,11 @@ func (j *job) linkFor(s plan.Statement, writes bool) (*link, error) {
 	if j.dirty {
 		return j.sideLink(j.ctx, j.router.Cluster.Server(s.Server))
 	}
-	return j.use(j.router.Cluster.Server(s.Server), writes, j.sql)
+	l, err := j.use(j.router.Cluster.Server(s.Server), writes, j.sql)
+	if err != nil {
+		return nil, err
+	}
+	return l, j.checkSize(l, s)
 }
 
 // exec runs a physical statement that writes.
@@ -138,5 +142,8 @@ func (j *job) logical(err error) error {
 		}
 		return word
 	})
+	if server.Number == fault.NeedsReprepare { // the server has tried three times
+		renamed.Message += "; raise table_definition_cache above the number of shards on the server"
+	}
 	return &renamed
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -15,18 +14,10 @@ const (
 	preparedPerLink = 2048
 	// longestKept is the longest SQL whose prepared form is worth the server's memory.
 	longestKept = 64 << 10
-	// A process keeps to this fraction of max_prepared_stmt_count, which all clients share.
-	preparedShare = 4
 	// A prepared statement takes hundreds of times its text in the server's memory, so the text is bounded
 	// too: for one link, and for all of a process's links to one server. Each link may have a little in any case.
 	textPerLink, textPerServer, textInAnyCase = 256 << 10, 1 << 20, 16 << 10
 )
-
-// A budget counts the statements that a process keeps prepared on one server.
-type budget struct {
-	kept, limit, text atomic.Int64
-	known             atomic.Bool
-}
 
 // prepare returns a statement, and whether the caller must close it.
 func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
@@ -41,7 +32,7 @@ func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt
 	if s.Once || len(sql) > longestKept {
 		return stmt, true, nil
 	}
-	for !l.hasRoom(sql) {
+	for crowded := l.crowded(ctx); crowded || !l.hasRoom(sql); crowded = false {
 		if _, _, evicted := l.kept.RemoveOldest(); !evicted {
 			return stmt, true, nil
 		}

@@ -125,7 +125,7 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 	if err != nil {
 		return table, err
 	}
-	columns, err := link.all(ctx, plan.Statement{SQL: "SHOW FULL COLUMNS FROM " + quoted}, false)
+	columns, err := link.show(ctx, "SHOW FULL COLUMNS FROM "+quoted)
 	if err != nil {
 		return table, err
 	}
@@ -134,7 +134,7 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 		column.NotNull, column.HasDefault = text(row[3]) == "NO", row[5] != nil
 		table.Columns = append(table.Columns, column)
 	}
-	parts, err := link.all(ctx, plan.Statement{SQL: "SHOW INDEX FROM " + quoted}, false)
+	parts, err := link.show(ctx, "SHOW INDEX FROM "+quoted)
 	hasID := map[string]bool{} // by unique index
 	for _, row := range parts {
 		index, column := text(row[2]), text(row[4])
@@ -151,6 +151,17 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 		}
 	}
 	return table, err
+}
+
+// show waits for a table that is being renamed. Inside a transaction MariaDB refuses to.
+func (l *link) show(ctx context.Context, statement string) ([][]driver.Value, error) {
+	const skippedForDDL = 1684
+	for began := time.Now(); ; time.Sleep(fencePoll) {
+		rows, err := l.all(ctx, plan.Statement{SQL: statement}, false)
+		if !fault.Is(err, skippedForDDL) || time.Since(began) > fenceWait {
+			return rows, err
+		}
+	}
 }
 
 var (

@@ -33,7 +33,7 @@ type session struct {
 
 func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
 	rows, err := main.all(ctx, plan.Statement{
-		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit LIMIT 1",
+		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32 LIMIT 1",
 	}, false)
 	if err != nil {
 		return env, false, err
@@ -43,7 +43,7 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 	return plan.Env{
 		Current: text(row[0]), Charset: text(row[1]),
 		FoldCase: text(row[3]) != "0", MariaDB: strings.Contains(text(row[4]), "MariaDB"),
-		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"),
+		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1",
 		Mode: sqltext.Mode{
 			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
 			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
@@ -76,6 +76,8 @@ func (c *conn) learnEnv(ctx context.Context) error {
 	}
 	return nil
 }
+
+var errSelectLimit = fault.New(fault.ErrUnsupported, "sql_select_limit would cut the plugin's own reads short; leave it at DEFAULT, and use LIMIT")
 
 // In these encodings the second byte of a character can be a backslash or a quote.
 var ambiguousCharsets = []string{"gbk", "gb18030", "big5", "sjis", "cp932"}

@@ -30,6 +30,9 @@ func (r *Router) start(ctx context.Context) error {
 	if env.Home = env.Current; env.Home == "" {
 		return errors.New("shard: the connection has no default database; name one in the DSN")
 	}
+	if env.CutsResults {
+		return errSelectLimit
+	}
 	r.fresh.Store(&env)
 	if err := r.Reload(ctx); err != nil {
 		return err

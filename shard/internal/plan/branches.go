@@ -84,7 +84,10 @@ func (r *run) driver(b *block) *source {
 		if r.only != nil && b == r.root {
 			return d
 		}
-		suits, copies := len(shards) > 1 && !b.volatileInside, len(shards)*r.repeats()
+		suits, copies, budget := len(shards) > 1 && !b.volatileInside, len(shards), maxRepeatedReads
+		if repeats := r.repeats(); repeats > 1 { // its neighbours may be repeated as often
+			copies, budget = copies*repeats, budget/4
+		}
 		r.eachShard(d, shards[:1], func(int) {
 			suits = suits && !slices.ContainsFunc(b.sources, r.spansShards)
 			reads := 0
@@ -94,7 +97,7 @@ func (r *run) driver(b *block) *source {
 					suits, reads = suits && len(s.pushed) > 0, reads+n*copies
 				}
 			}
-			suits = suits && reads <= maxRepeatedReads
+			suits = suits && reads <= budget
 		})
 		if suits {
 			return d

@@ -122,7 +122,7 @@ func (m *Mirror) applyBatch(ctx context.Context, batch []*change) (locked []*cha
 		return nil, nil, err
 	}
 	differences := both.differences(m.config.Shape)
-	if failures, err = m.write(ctx, both, differences); err != nil || len(failures) == 0 && len(differences) == 0 {
+	if failures, err = m.write(ctx, both, m.lanes(differences, fanOut)); err != nil || len(failures) == 0 && len(differences) == 0 {
 		return locked, nil, err
 	}
 	altered, err := m.readBack(ctx, differences, failures)
@@ -141,10 +141,12 @@ func (m *Mirror) readBack(ctx context.Context, written []difference, failed []fa
 			both[d.target].want, keys[d.target] = append(both[d.target].want, d.want), append(keys[d.target], shape.Key(d.want))
 		}
 	}
-	for target := range both {
-		if both[target].have, err = m.readCopies(ctx, target, keys[target]); err != nil {
-			return nil, err
-		}
+	err = spread(len(both), func(target int) (err error) {
+		both[target].have, err = m.readCopies(ctx, target, keys[target])
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	for _, d := range both.differences(shape) {
 		altered = append(altered, failure{d, errors.New("a value cannot be copied exactly: " + m.describe(d))})

@@ -18,7 +18,7 @@ func (m *Mirror) copyChunk(ctx context.Context, reader *table.Reader, r table.Ra
 	if err != nil {
 		return 0, err
 	}
-	failures, err := m.write(ctx, both, both.differences(m.config.Shape))
+	failures, err := m.write(ctx, both, m.lanes(both.differences(m.config.Shape), 1))
 	for _, f := range failures {
 		m.backlog.add(m.changeOf(f.difference))
 	}

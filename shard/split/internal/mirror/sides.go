@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -81,64 +83,89 @@ func (m *Mirror) readRange(ctx context.Context, reader *table.Reader, r table.Ra
 	return both, rows, nil
 }
 
-// readChanges reads both sides of changes that are sorted by source, and returns those that are still being written.
-func (m *Mirror) readChanges(ctx context.Context, changes []*change) (both sides, locked []*change, err error) {
-	both = make(sides, len(m.config.Targets))
-	for len(changes) > 0 {
-		n := 1
-		for n < len(changes) && changes[n].source == changes[0].source {
-			n++
-		}
-		busy, err := m.readSource(ctx, changes[:n], both)
-		if err != nil {
-			return nil, nil, err
-		}
-		locked, changes = append(locked, busy...), changes[n:]
+// fanOut is how many statements the catch-up has under way. It waits mostly for round trips, and writers may wait for it.
+const fanOut = 8
+
+// spread runs n tasks side by side. One that fails does not cut the others short.
+func spread(n int, task func(i int) error) error {
+	var group errgroup.Group
+	group.SetLimit(fanOut)
+	for i := range n {
+		group.Go(func() error { return task(i) })
 	}
-	return both, locked, nil
+	return group.Wait()
 }
 
-func (m *Mirror) readSource(ctx context.Context, changes []*change, both sides) (locked []*change, err error) {
-	shape, source := m.config.Shape, changes[0].source
-	keys := make([]table.Row, len(changes))
-	for i, c := range changes {
-		keys[i] = c.key
+// A search is for the copies, in one target, of some rows of one source.
+type search struct {
+	source, target int
+	keys, found    []table.Row
+}
+
+// readChanges reads both sides of some changes, and returns those that are still being written.
+func (m *Mirror) readChanges(ctx context.Context, changes []*change) (both sides, locked []*change, err error) {
+	bySource, readings := make([][]*change, len(m.sources)), make([]table.Reading, len(m.sources))
+	for _, c := range changes {
+		bySource[c.source] = append(bySource[c.source], c)
 	}
-	reading, err := shape.Settled(ctx, m.sources[source], keys)
-	if err == nil {
-		err = m.place(source, reading.Rows, both)
-	}
+	err = spread(len(bySource), func(source int) (err error) {
+		var keys []table.Row
+		for _, c := range bySource[source] {
+			keys = append(keys, c.key)
+		}
+		if len(keys) > 0 {
+			readings[source], err = m.config.Shape.Settled(ctx, m.sources[source], keys)
+		}
+		return err
+	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	isLocked, sought := map[string]bool{}, make([][]table.Row, len(both))
+	both = make(sides, len(m.config.Targets))
+	var searches []*search
+	for source, reading := range readings {
+		if err := m.place(source, reading.Rows, both); err != nil {
+			return nil, nil, err
+		}
+		more, busy := m.searchesFor(source, bySource[source], reading)
+		searches, locked = append(searches, more...), append(locked, busy...)
+	}
+	err = spread(len(searches), func(i int) (err error) {
+		searches[i].found, err = m.readCopies(ctx, searches[i].target, searches[i].keys)
+		return err
+	})
+	for _, s := range searches {
+		// A copy from another source, with the same key, is that source's to settle.
+		both[s.target].have = append(both[s.target].have, slices.DeleteFunc(s.found, func(row table.Row) bool { return m.sourceOf(row) != s.source })...)
+	}
+	return both, locked, err
+}
+
+// searchesFor looks where each row belongs now, and wherever its changes say that it has been.
+func (m *Mirror) searchesFor(source int, changes []*change, reading table.Reading) (searches []*search, locked []*change) {
+	isLocked, sought := map[string]bool{}, map[int][]table.Row{}
 	for _, key := range reading.Locked {
 		isLocked[key.Identity()] = true
 	}
 	for _, row := range reading.Rows {
 		target := m.targetOf(row[m.key])
-		sought[target] = append(sought[target], shape.Key(row))
+		sought[target] = append(sought[target], m.config.Shape.Key(row))
 	}
 	for _, c := range changes {
 		if isLocked[c.key.Identity()] {
 			locked = append(locked, c)
 			continue
 		}
-		for target := range both {
+		for target := range m.config.Targets {
 			if slices.Contains(c.targets, target) || slices.Contains(c.targets, anyTarget) {
 				sought[target] = append(sought[target], c.key)
 			}
 		}
 	}
 	for target, keys := range sought {
-		copies, err := m.readCopies(ctx, target, keys)
-		if err != nil {
-			return nil, err
-		}
-		// A copy from another source, with the same key, is that source's to settle.
-		both[target].have = append(both[target].have, slices.DeleteFunc(copies, func(row table.Row) bool { return m.sourceOf(row) != source })...)
+		searches = append(searches, &search{source: source, target: target, keys: keys})
 	}
-	return locked, nil
+	return searches, locked
 }
 
 // readCopies returns each row once, however many of the keys name it.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
@@ -18,30 +17,48 @@ type failure struct {
 	cause error
 }
 
-// write removes differences, in a transaction on each server, and points the lookups at all wanted rows.
-func (m *Mirror) write(ctx context.Context, both sides, differences []difference) (failures []failure, err error) {
-	for _, s := range table.Servers(m.config.Targets) {
-		here := slices.DeleteFunc(slices.Clone(differences), func(d difference) bool { return m.config.Targets[d.target].Server != s })
-		if len(here) == 0 {
-			continue
+// A lane is the differences that one transaction removes.
+type lane struct {
+	server      *server.Server
+	differences []difference
+	failures    []failure
+}
+
+// lanes shares the targets of each server out among some transactions.
+func (m *Mirror) lanes(differences []difference, perServer int) (lanes []*lane) {
+	known, ofTarget, targetsOn := map[*server.Server][]*lane{}, make([]*lane, len(m.config.Targets)), map[*server.Server]int{}
+	for _, d := range differences {
+		if ofTarget[d.target] == nil {
+			on := m.config.Targets[d.target].Server
+			if len(known[on]) < perServer {
+				fresh := &lane{server: on}
+				known[on], lanes = append(known[on], fresh), append(lanes, fresh)
+			}
+			ofTarget[d.target] = known[on][targetsOn[on]%perServer]
+			targetsOn[on]++
 		}
-		err := table.Transact(ctx, s, func(tx *sql.Tx) error { return m.replace(ctx, tx, here) })
+		ofTarget[d.target].differences = append(ofTarget[d.target].differences, d)
+	}
+	return lanes
+}
+
+// write removes differences, and points the lookups at all wanted rows.
+func (m *Mirror) write(ctx context.Context, both sides, lanes []*lane) (failures []failure, err error) {
+	err = spread(len(lanes)+len(m.lookups), func(i int) error {
+		if i >= len(lanes) { // also for rows that were in place: the last holder of a value may have been copied after them
+			return m.lookups[i-len(lanes)].Write(ctx, both.wanted())
+		}
+		l := lanes[i]
+		err := table.Transact(ctx, l.server, func(tx *sql.Tx) error { return m.replace(ctx, tx, l.differences) })
 		if fault.Is(err, fault.DuplicateKey) {
-			var more []failure
-			more, err = m.replaceSingly(ctx, s, here)
-			failures = append(failures, more...)
+			l.failures, err = m.replaceSingly(ctx, l.server, l.differences)
 		}
-		if err != nil {
-			return nil, err
-		}
+		return err
+	})
+	for _, l := range lanes {
+		failures = append(failures, l.failures...)
 	}
-	// Also for rows that were in place: the last holder of a value may have been copied after them.
-	for _, lookup := range m.lookups {
-		if err := lookup.Write(ctx, both.wanted()); err != nil {
-			return nil, err
-		}
-	}
-	return failures, nil
+	return failures, err
 }
 
 // replace deletes and inserts, since an upsert could meet another row in a second unique index.

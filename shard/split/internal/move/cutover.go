@@ -103,7 +103,7 @@ func (s *Session) closeIn(ctx context.Context, m *mirror.Mirror) error {
 		switch took := time.Since(began); {
 		case err != nil:
 			return err
-		case took < shortRound && left == 0, round == maxRounds && took < drainTimeout/4:
+		case took < shortRound && (left == 0 || round > 2), round == maxRounds && took < drainTimeout/4:
 			return nil
 		case round == maxRounds:
 			return fmt.Errorf("%w: rows change about as fast as they are copied", errNotNow)

@@ -81,9 +81,8 @@ func (r *Reader) scan(rows *sql.Rows) (found []Row, err error) {
 
 // A Reading is what Settled found.
 type Reading struct {
-	Rows    []Row
-	Settled []Row // the keys whose rows are in Rows, or surely absent
-	Locked  []Row // the keys that a transaction is still writing
+	Rows   []Row
+	Locked []Row // the keys that a transaction is still writing; any other without a row is surely absent
 }
 
 // Settled reads rows that the binlog has named. An event can arrive before its
@@ -101,7 +100,7 @@ func (s *Shape) Settled(ctx context.Context, p Part, keys []Row) (Reading, error
 		rows, err := (&Reader{Shape: s}).ByKey(ctx, p, f)
 		for _, row := range rows {
 			if id := s.Key(row).Identity(); !seen[id] {
-				seen[id], found.Rows, found.Settled = true, append(found.Rows, row), append(found.Settled, s.Key(row))
+				seen[id], found.Rows = true, append(found.Rows, row)
 			}
 		}
 		return err
@@ -113,7 +112,6 @@ func (s *Shape) Settled(ctx context.Context, p Part, keys []Row) (Reading, error
 	for queue := [][]Row{absent}; len(queue) > 0 && len(absent) > 0; queue = queue[1:] {
 		switch keys, err := queue[0], read(queue[0], "NOWAIT"); {
 		case err == nil:
-			found.Settled = append(found.Settled, keys...)
 		case !fault.Is(err, lockedNow, fault.LockWaitTimeout, fault.Deadlock):
 			return found, fmt.Errorf("read changed rows: %w", err)
 		case len(keys) == 1:

@@ -33,6 +33,11 @@ func TestThreeServers(t *testing.T) {
 			{"no XA on one server", testNoXAOnOneServer},
 			{"one-server writes", testOneServerWrites},
 			{"deadlock", testDeadlock},
+			{"lock order", testLockOrder},
+			{"implicit commit", testImplicitCommit},
+			{"lost lock", testLostLock},
+			{"settings", testSettings},
+			{"awkward times", testAwkwardTimes},
 			{"recovery", testRecovery},
 			{"a server is down", testServerDown},
 		} {

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -52,6 +54,10 @@ var script = []string{
 	"DELETE FROM users WHERE email = 'B@x'",
 	"INSERT INTO users (id, email) VALUES (16, 'b@x')",
 	"DELETE FROM users WHERE id > 4 ORDER BY id LIMIT 2",
+	"INSERT INTO users (id, email) VALUES (40, '0123')",
+	"REPLACE INTO users (id, email) VALUES (41, 123)",
+	"INSERT INTO users (id, email, team, seat) VALUES (42, 123, '9', '09') ON DUPLICATE KEY UPDATE name = 'by a number'",
+	"INSERT IGNORE INTO users (id, email) VALUES (43, '" + strings.Repeat("long", 20) + "')",
 	"TRUNCATE users",
 	"INSERT INTO users (id, email) VALUES (2, 'a@x')",
 }
@@ -181,5 +187,63 @@ func TestGeneratedColumnAndCascade(t *testing.T) {
 		equal(t, "a read", db.First(&Handle{}, "folded = 'ann'").Error, gorm.ErrRecordNotFound)
 		check(t, db.Create(&Handle{OwnerID: 2, Name: "ANN"}).Error)
 		equal(t, "handles", fmt.Sprint(s.stored(t, "SELECT CONCAT(owner_id, name) FROM handles_#")), "[2ANN 2Bob]")
+
+		many := func(owner int64) []Handle {
+			handles := make([]Handle, 600) // more than one batch of entries
+			for i := range handles {
+				handles[i] = Handle{OwnerID: owner, Name: fmt.Sprint(i)}
+			}
+			return handles
+		}
+		check(t, errors.Join(db.Create(many(2)).Error, db.Delete(&Owner{ID: 2}).Error, db.Create(&Owner{ID: 4}).Error))
+		check(t, db.Create(many(4)).Error)
+	})
+}
+
+type Visit struct {
+	ID    int64
+	Day   time.Time `gorm:"type:date;uniqueIndex:visit"`
+	At    time.Time `gorm:"uniqueIndex:visit"`
+	Price float64   `gorm:"type:decimal(6,2);uniqueIndex:visit"`
+	Code  string    `gorm:"type:binary(4);uniqueIndex:visit"`
+}
+
+func TestUpsertOfValuesThatTheServerRounds(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		db, now := s.open(t, shard.Table{Model: &Visit{}}), time.Date(2025, 3, 4, 5, 6, 7, 123_456_789, time.UTC)
+		for range shards {
+			check(t, db.Clauses(clause.OnConflict{DoNothing: true}).Create(&Visit{Day: now, At: now, Price: 1.234, Code: "a"}).Error)
+		}
+		equal(t, "visits", len(s.stored(t, "SELECT id FROM visits_#")), 1)
+	})
+}
+
+// One locks the row first and the other the entry, which on two servers could wait for ever.
+func TestDeleteAgainstUpsert(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		db := site{d, testdb.New(t, d.Kind), []string{"main", "b"}}.open(t, shard.Table{Model: &User{}})
+		var rivals sync.WaitGroup
+		for _, statement := range []string{"DELETE FROM users WHERE id = 1", "INSERT INTO users (id, email) VALUES (1, 'a@x') ON DUPLICATE KEY UPDATE name = 'x'"} {
+			rivals.Go(func() {
+				for i := 0; i < 40 && !t.Failed(); i++ {
+					if err := db.Exec(statement).Error; err != nil {
+						t.Errorf("%s: %v", statement, err)
+					}
+				}
+			})
+		}
+		rivals.Wait()
+	})
+}
+
+func TestSafeUpdates(t *testing.T) {
+	eachSite(t, func(t *testing.T, s site) {
+		db := s.open(t, shard.Table{Model: &User{}})
+		check(t, db.Create(&User{}).Error)
+		err := db.Connection(func(conn *gorm.DB) error {
+			return conn.Exec("SET sql_safe_updates = 1").Exec("DELETE FROM users").Error
+		})
+		equal(t, "refused", errors.Is(err, shard.ErrUnsupported), true)
+		equal(t, "users", len(s.stored(t, "SELECT id FROM users_#")), 1)
 	})
 }

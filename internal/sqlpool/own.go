@@ -30,7 +30,7 @@ func NewOwn(parent *sql.DB, size int, setup ...string) (*Own, error) {
 	if err != nil {
 		return nil, err
 	}
-	setup = append([]string{"SET autocommit = 1"}, setup...)
+	setup = append([]string{"SET autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0"}, setup...)
 	return &Own{parent: parent, connector: prepared{connector, setup}, size: size}, nil
 }
 

@@ -37,6 +37,7 @@ const (
 	NullInNotNull      = 1048
 	UnknownColumn      = 1054
 	DuplicateKey       = 1062
+	CannotReopen       = 1137
 	NoSuchTable        = 1146
 	LockWaitTimeout    = 1205
 	LockTableFull      = 1206

@@ -83,6 +83,11 @@ func (s SQL) Select(n int) string {
 	return "SELECT " + Columns(s.withSlot()) + " FROM " + s.table() + " WHERE " + Repeat(Match(s.Columns), " OR ", n)
 }
 
+// Exact takes n entries, and gives those that are stored with the same slot.
+func (s SQL) Exact(n int) string {
+	return "SELECT " + Columns(s.withSlot()) + " FROM " + s.table() + " WHERE " + Repeat(Match(s.withSlot()), " OR ", n)
+}
+
 // Count takes n entries, and counts those that are stored with the same slot.
 func (s SQL) Count(n int) string {
 	return "SELECT COUNT(*) FROM " + s.table() + " WHERE " + Repeat(Match(s.withSlot()), " OR ", n)

@@ -21,6 +21,7 @@ type Env struct {
 	MariaDB     bool
 	FullGroupBy bool // ONLY_FULL_GROUP_BY
 	CutsResults bool // sql_select_limit is set
+	SafeUpdates bool // sql_safe_updates
 }
 
 // SameName compares table or database names as the server does.

@@ -3,6 +3,7 @@ package router
 import (
 	"database/sql/driver"
 	"fmt"
+	"slices"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -44,6 +45,9 @@ func (j *job) checkChange(route *plan.Route) error {
 	if j.planned.Kind == plan.Truncate {
 		return j.checkTruncate()
 	}
+	if j.env.SafeUpdates && route.Pick != nil && route.Everywhere != "" {
+		return fault.New(fault.ErrUnsupported, "table %s: sql_safe_updates cannot check a write that picks its rows first; add a condition on the key", route.Everywhere)
+	}
 	if route.Describe == nil {
 		return nil
 	}
@@ -79,6 +83,7 @@ func (j *job) checkTruncate() error {
 }
 
 func (j *job) changeSteps(route *plan.Route, total *tally) error {
+	slices.SortStableFunc(route.Probes, func(a, b plan.Probe) int { return j.compareServers(a.Server, b.Server) })
 	for _, probe := range route.Probes {
 		found, err := j.fetch(probe.Statement)
 		if err != nil {
@@ -105,6 +110,7 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 }
 
 func (j *job) writeSteps(steps []plan.Statement, total *tally) error {
+	slices.SortStableFunc(steps, func(a, b plan.Statement) int { return j.compareServers(a.Server, b.Server) })
 	for _, step := range steps {
 		done, returned, err := j.write(step)
 		if err != nil {

@@ -30,7 +30,7 @@ func (tx *transaction) rollBack() (err error) {
 
 func (tx *transaction) Commit() error {
 	tx.conn.tx = nil
-	if err := tx.poisoned(); err != nil {
+	if err := cmp.Or(tx.poisoned(), tx.checkReaders()); err != nil {
 		_ = tx.rollBack() // a link that fails to roll back is closed, which does the same
 		return err
 	}
@@ -65,6 +65,22 @@ func (tx *transaction) Commit() error {
 		_ = tx.end(b, err == nil)
 	}
 	return err
+}
+
+// checkReaders makes sure that the branches which have only read still hold the locks that the writes rely on.
+func (tx *transaction) checkReaders() error {
+	if tx.failed != nil || !slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.written }) {
+		return nil
+	}
+	for _, b := range tx.branches {
+		if b.written {
+			continue
+		}
+		if err := b.link.do(tx.ctx, "DO 0"); err != nil {
+			return fmt.Errorf("shard: commit failed, and nothing was changed: %w", err)
+		}
+	}
+	return nil
 }
 
 // prepare inserts the decision row and then prepares the written branches. Package xa says why in that order.

@@ -47,7 +47,10 @@ func (in *insertion) groups() []group {
 		order[i] = i
 	}
 	// Every transaction takes the shards in the same order, which avoids deadlocks.
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(in.Rows[a].Shard, in.Rows[b].Shard) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		a, b = in.Rows[a].Shard, in.Rows[b].Shard
+		return cmp.Or(in.compareServers(in.table.Layout.Server(a), in.table.Layout.Server(b)), cmp.Compare(a, b))
+	})
 	width := len(in.args)/max(len(in.Rows), 1) + 2
 	if len(in.selected) > 0 {
 		width = len(in.selected[0]) + 1

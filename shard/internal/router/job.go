@@ -58,6 +58,9 @@ func (j *job) run() error {
 	if !j.router.watch.Mentioned(j.sql) {
 		return j.pass(false)
 	}
+	if err := j.noticeEnd(j.ctx); err != nil {
+		return err
+	}
 	if j.call = CallOf(j.ctx); j.tx != nil {
 		j.earlier = j.tx.statements
 	}

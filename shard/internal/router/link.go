@@ -36,7 +36,7 @@ type link struct {
 	named     bool // errors say which server it is
 	budget    *budget
 	telemetry *telemetry.Telemetry
-	kept      *simplelru.LRU[string, physicalStmt]
+	kept      *simplelru.LRU[preparedKey, physicalStmt]
 	keptText  int64
 	broken    bool
 	// replayed counts the session's settings that this link has been given.
@@ -60,8 +60,8 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 	if l.physicalConn, ok = conn.(physicalConn); !ok {
 		return nil, errors.Join(fmt.Errorf("shard: the driver's connection %T does not take contexts", conn), conn.Close())
 	}
-	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(sql string, stmt physicalStmt) { // fails only for a size below 1
-		l.count(-1, sql)
+	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(key preparedKey, stmt physicalStmt) { // fails only for a size below 1
+		l.count(-1, key.sql)
 		_ = stmt.Close() // fails only on a broken connection, which frees it too
 	})
 	if r.several {
@@ -104,7 +104,7 @@ func (l *link) do(ctx context.Context, sql string) error {
 
 // exec takes the way that database/sql would, apart from keeping statements prepared.
 func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error) {
-	if !l.kept.Contains(s.SQL) {
+	if !l.kept.Contains(keyOf(s)) {
 		if result, err := l.ExecContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
 			return result, l.failed(err)
 		}
@@ -122,7 +122,7 @@ func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error
 
 // query is like exec. Only the binary protocol gives FLOAT values exactly.
 func (l *link) query(ctx context.Context, s plan.Statement, binary bool) (driver.Rows, error) {
-	if !binary && (len(s.Args) == 0 || !l.kept.Contains(s.SQL)) {
+	if !binary && (len(s.Args) == 0 || !l.kept.Contains(keyOf(s))) {
 		if rows, err := l.QueryContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
 			return rows, l.failed(err)
 		}

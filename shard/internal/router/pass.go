@@ -1,13 +1,19 @@
 package router
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
+
+// harmlessVerbs start statements that never commit.
+var harmlessVerbs = []string{"WITH", "DO", "EXPLAIN", "DESC", "DESCRIBE", "TABLE", "VALUES"}
 
 var selectWord = sqltext.NewWatchlist("select")
 
@@ -20,6 +26,14 @@ func (j *job) pass(watched bool) error {
 	}
 	isWrite := verb == "INSERT" || verb == "REPLACE" || verb == "UPDATE" || verb == "DELETE"
 	isRead := verb == "SELECT" || verb == "SHOW" || verb == "SET" || verb == "WITH" && j.wantsRows
+	if verb == "SET" {
+		if err := j.checkSet(); err != nil {
+			return err
+		}
+	}
+	if !isRead && !isWrite && j.tx.spansServers() && !slices.Contains(harmlessVerbs, verb) {
+		return fault.New(fault.ErrUnsupported, "%s could commit the main server's part of a transaction that spans servers; run it before or after the transaction", cmp.Or(verb, "the statement"))
+	}
 	l, err := j.use(j.router.Cluster.Main(), !isRead, j.sql)
 	if err != nil {
 		return err
@@ -32,11 +46,16 @@ func (j *job) pass(watched bool) error {
 	}
 	j.seen.Sent(l.server.Name, j.began, err)
 	usual := isWrite || isRead && verb != "SET" || j.tx != nil && (verb == "SAVEPOINT" || verb == "RELEASE")
-	if !usual && err == nil || strings.Contains(j.sql, ";") {
-		j.noteUnusual(verb, j.sql, j.args)
+	if !usual || strings.Contains(j.sql, ";") { // DDL commits even if it fails
+		j.noteUnusual()
 	}
 	if err != nil {
 		return j.noteError(l, err)
+	}
+	if verb == "SET" {
+		if err := j.noteSet(l); err != nil {
+			return err
+		}
 	}
 	if j.owedID != 0 && isWrite && (j.wantsRows || countsOf(j.result).insertID != 0) {
 		j.owedID = 0

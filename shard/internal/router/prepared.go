@@ -19,10 +19,37 @@ const (
 	textPerLink, textPerServer, textInAnyCase = 256 << 10, 1 << 20, 16 << 10
 )
 
+// A preparedKey has the types of the values too. MySQL keeps the types that a
+// statement has once been run with: after name = 7, "ann" would be read as 0.
+type preparedKey struct {
+	sql   string
+	types uint64 // a hash
+}
+
+func keyOf(s plan.Statement) preparedKey {
+	const prime = 1099511628211 // FNV's
+	key := preparedKey{sql: s.SQL}
+	for _, arg := range s.Args {
+		kind := uint64(1) // NULL, or sent as text
+		switch arg.Value.(type) {
+		case int64:
+			kind = 2
+		case uint64:
+			kind = 3
+		case float64:
+			kind = 4
+		case bool:
+			kind = 5
+		}
+		key.types = (key.types ^ kind) * prime
+	}
+	return key
+}
+
 // prepare returns a statement, and whether the caller must close it.
 func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt, once bool, err error) {
-	sql := s.SQL
-	stmt, kept := l.kept.Get(sql)
+	sql, key := s.SQL, keyOf(s)
+	stmt, kept := l.kept.Get(key)
 	if l.telemetry.Looked(ctx, telemetry.Prepared, kept); kept {
 		return stmt, false, nil
 	}
@@ -38,7 +65,7 @@ func (l *link) prepare(ctx context.Context, s plan.Statement) (stmt physicalStmt
 		}
 	}
 	l.count(1, sql)
-	l.kept.Add(sql, stmt)
+	l.kept.Add(key, stmt)
 	return stmt, false, nil
 }
 

@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"database/sql/driver"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,9 +10,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
-
-// maxSettings bounds the SET statements that a session keeps for its other links.
-const maxSettings = 64
 
 // session is what the caller's statements have done to the main link's state.
 type session struct {
@@ -33,7 +29,7 @@ type session struct {
 
 func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
 	rows, err := main.all(ctx, plan.Statement{
-		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32 LIMIT 1",
+		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates LIMIT 1",
 	}, false)
 	if err != nil {
 		return env, false, err
@@ -43,7 +39,7 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 	return plan.Env{
 		Current: text(row[0]), Charset: text(row[1]),
 		FoldCase: text(row[3]) != "0", MariaDB: strings.Contains(text(row[4]), "MariaDB"),
-		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1",
+		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1", SafeUpdates: text(row[7]) == "1",
 		Mode: sqltext.Mode{
 			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
 			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
@@ -108,35 +104,11 @@ func verbOf(sql string) string {
 }
 
 // noteUnusual records a statement that is not a plain query or change of rows.
-func (c *conn) noteUnusual(verb, sql string, args []driver.NamedValue) {
+func (c *conn) noteUnusual() {
 	c.envKnown, c.customised, c.mayBeInTx = false, true, true
-	if verb != "SET" {
-		return
+	if c.tx != nil {
+		c.tx.mayHaveEnded = true
 	}
-	text, err := sqltext.Scan(sql, c.env.Mode)
-	for i := range text.Len() {
-		word := strings.ToLower(text.Token(i))
-		userVariable := text.Kind(i) == sqltext.Variable && !strings.HasPrefix(word, "@@")
-		if err != nil || userVariable || text.Is(i, "SELECT", "PASSWORD", "STATEMENT", ";") || text.Is(1, "TRANSACTION") ||
-			strings.Contains(word, "global") || strings.Contains(word, "persist") || strings.Contains(word, "autocommit") {
-			return
-		}
-	}
-	c.settings = append(slices.DeleteFunc(c.settings, func(s plan.Statement) bool { return s.SQL == sql }), plan.Statement{SQL: sql, Args: slices.Clone(args)})
-	c.settings = c.settings[max(0, len(c.settings)-maxSettings):]
-	c.settingsMade++
-}
-
-// replay gives another link the settings that the caller has made on the main one.
-func (c *conn) replay(ctx context.Context, l *link) error {
-	for _, setting := range c.settings {
-		if _, err := l.exec(ctx, setting); err != nil {
-			return c.noteError(l, err)
-		}
-	}
-	l.replayed = c.settingsMade
-	l.kept.Purge()
-	return nil
 }
 
 var lastInsertID = sqltext.NewWatchlist("last_insert_id")

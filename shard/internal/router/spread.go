@@ -10,9 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/merge"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 const (
@@ -32,7 +34,7 @@ type feed struct {
 // startAll starts the parts of a query in parallel. Parts that lock go one
 // after the other, in one order for all: no server sees a deadlock between two.
 func (j *job) startAll(parts []plan.Statement, binary bool) ([]feed, error) {
-	parts = slices.SortedFunc(slices.Values(parts), func(a, b plan.Statement) int { return cmp.Compare(a.Server, b.Server) })
+	parts = slices.SortedFunc(slices.Values(parts), func(a, b plan.Statement) int { return j.compareServers(a.Server, b.Server) })
 	feeds := make([]feed, len(parts))
 	for i, part := range parts {
 		var err error
@@ -55,6 +57,14 @@ func (j *job) startAll(parts []plan.Statement, binary bool) ([]feed, error) {
 		return nil, j.endAll(feeds)
 	}
 	return feeds, nil
+}
+
+// compareServers gives the order in which every statement takes its locks: the main server, with its lookups, is first.
+func (j *job) compareServers(a, b string) int {
+	if a == b {
+		return 0
+	}
+	return cmp.Compare(j.router.Cluster.Server(a).Index, j.router.Cluster.Server(b).Index)
 }
 
 // endAll closes the feeds, and returns the first error that any has had.
@@ -116,7 +126,9 @@ func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err err
 		return nil, err
 	}
 	// The caller's values may all have gone to the parts, but decide the protocol as before.
-	if result, err = j.queryOn(scratch, s, binary || len(j.args) > 0); err != nil {
+	if result, err = j.queryOn(scratch, s, binary || len(j.args) > 0); fault.Is(err, fault.CannotReopen) {
+		return nil, fault.New(fault.ErrUnsupported, "table %s: MySQL cannot use a CTE over several servers twice; write it out at each use", j.planned.tables[0].Wanted.Table)
+	} else if err != nil {
 		return nil, j.noteError(scratch, err)
 	}
 	return &rows{Rows: j.watchRows(scratch, result), closed: drop}, nil
@@ -127,7 +139,11 @@ func (j *job) fillInput(scratch *link, input plan.Input) error {
 	if _, err := scratch.exec(j.ctx, input.Create); err != nil {
 		return j.noteError(scratch, err)
 	}
-	feeds, err := j.startAll(input.Parts, true)
+	parts, err := j.withTimesAsText(scratch, input)
+	if err != nil {
+		return err
+	}
+	feeds, err := j.startAll(parts, true)
 	if err != nil {
 		return err
 	}
@@ -153,6 +169,28 @@ func (j *job) fillInput(scratch *link, input plan.Input) error {
 	}
 	_ = group.Wait() // the feeds keep their errors
 	return cmp.Or(j.endAll(feeds), j.noteError(scratch, scratchErr))
+}
+
+// withTimesAsText keeps dates out of time.Time, which has no room for the year 1 or an hour that the clocks skip.
+func (j *job) withTimesAsText(scratch *link, input plan.Input) ([]plan.Statement, error) {
+	result, err := scratch.query(j.ctx, plan.Statement{SQL: "SELECT * FROM " + input.Table}, false)
+	if err != nil {
+		return nil, j.noteError(scratch, err)
+	}
+	empty, err := hold(result)
+	var fields []string
+	parts, hasTime := slices.Clone(input.Parts), false
+	for _, c := range empty.columns[1:] {
+		field := sqltext.Quote(c.name)
+		if strings.HasPrefix(c.databaseType, "DATE") || c.databaseType == "TIMESTAMP" {
+			field, hasTime = "CAST("+field+" AS CHAR)", true
+		}
+		fields = append(fields, field)
+	}
+	for i := 0; hasTime && i < len(parts); i++ {
+		parts[i].SQL = "SELECT " + strings.Join(fields, ",") + " FROM (" + parts[i].SQL + ") AS _gs"
+	}
+	return parts, j.noteError(scratch, err)
 }
 
 // copyRows hands a result to store in bounded batches, until that reports a failure.

@@ -27,10 +27,11 @@ type transaction struct {
 	branches []*branch
 	key      string // of the decision row; empty until there is an XA branch
 
-	savepoints []string // quoted, for servers that join later
-	statements int      // physical ones
-	routed     bool     // it has named a sharded table
-	updated    bool     // it may have changed a stored row of one
+	savepoints   []string // quoted, for servers that join later
+	statements   int      // physical ones
+	routed       bool     // it has named a sharded table
+	updated      bool     // it may have changed a stored row of one
+	mayHaveEnded bool     // by a statement such as DDL, which commits
 	// snapshotAt is 1 more than the epoch of the layouts at its first read; 0 before.
 	snapshotAt uint64
 	// failed is why a server has ended its branch, after which statements there would autocommit.
@@ -63,6 +64,27 @@ func (tx *transaction) branchOn(l *link) *branch {
 		}
 	}
 	return nil
+}
+
+func (tx *transaction) spansServers() bool {
+	return tx != nil && slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.link.server.Index > 0 })
+}
+
+// noticeEnd forgets a transaction that a statement has committed. As on one
+// table, later statements then commit by themselves, and each must be whole.
+func (c *conn) noticeEnd(ctx context.Context) error {
+	tx := c.tx
+	if tx == nil || !tx.mayHaveEnded || tx.failed != nil || tx.branchOn(c.links[0]) == nil {
+		return nil
+	}
+	tx.mayHaveEnded, c.mayBeInTx = false, true
+	open, err := c.inSQLTransaction(ctx)
+	if err == nil && !open && tx.spansServers() {
+		tx.fail(errors.New("a statement has committed its part on the main server"))
+	} else if err == nil && !open {
+		c.tx = nil
+	}
+	return err
 }
 
 // poisoned returns why the transaction cannot go on. On one server, one that

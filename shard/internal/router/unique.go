@@ -75,7 +75,7 @@ func (k keeper) claim(entries []lookup.Entry) error {
 			if at := strings.LastIndex(duplicate.Message, " '"); at >= 0 {
 				duplicate.Message = duplicate.Message[:at] + " '" + k.indexName() + "'"
 			}
-			return &clash{&duplicate, k, batch}
+			return &clash{&duplicate, k, entries}
 		} else if err != nil {
 			return err
 		}
@@ -91,13 +91,30 @@ func (k keeper) indexName() string {
 }
 
 // release removes the entries of rows that the job has locked.
-func (k keeper) release(entries []lookup.Entry) error {
+func (k keeper) release(entries []lookup.Entry) (err error) {
 	for batch := range slices.Chunk(entries, lookup.Batch) {
-		if _, err := k.exec(bound(k.sql.Delete(len(batch)), "", slices.Concat(batch...))); err != nil {
+		if batch, err = k.unlocked(batch); err == nil && len(batch) > 0 {
+			_, err = k.exec(bound(k.sql.Delete(len(batch)), "", slices.Concat(batch...)))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// unlocked leaves out the entries that a rival holds while it waits for their
+// rows on another server. Neither server would see that deadlock. The rival tidies up.
+func (k keeper) unlocked(entries []lookup.Entry) (free []lookup.Entry, err error) {
+	l := k.planned.Target.Layout
+	if !slices.ContainsFunc(entries, func(e lookup.Entry) bool { return l.Server(l.Shard(e.Slot())) != layout.MainServer }) {
+		return entries, nil
+	}
+	found, err := k.fetch(bound(k.sql.Exact(len(entries))+forUpdate+" SKIP LOCKED", "", slices.Concat(entries...)))
+	for _, row := range found {
+		free = append(free, row)
+	}
+	return free, err
 }
 
 // stored returns the entry that has the same values, or nil.
@@ -126,28 +143,41 @@ func (k keeper) prune(entry lookup.Entry) (pruned bool, err error) {
 	if exists, err := k.hasRow(entry, forShare); err != nil || exists {
 		return false, err
 	}
-	return true, k.release([]lookup.Entry{entry})
+	_, err = k.exec(bound(k.sql.Delete(1), "", entry))
+	return true, err
 }
 
 // heal reports whether a statement that has been undone clashed only with entries that have no row.
 func (c *clash) heal() (healed bool) {
 	k := c.keeper
-	var values []driver.Value
-	for _, entry := range c.entries {
-		values = append(values, entry.Values()...)
-	}
 	k.tx.noteSnapshot()
-	taken, err := k.fetch(bound(k.sql.Select(len(c.entries))+forShare, "", values))
-	for _, entry := range taken {
-		// Without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
-		if exists, err := k.hasRow(entry, ""); err != nil || exists {
+	for batch := range slices.Chunk(c.entries, lookup.Batch) {
+		var values []driver.Value
+		for _, entry := range batch {
+			values = append(values, entry.Values()...)
+		}
+		taken, err := k.fetch(bound(k.sql.Select(len(batch))+forShare, "", values))
+		for _, entry := range taken {
+			// Without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
+			if exists, err := k.hasRow(entry, ""); err != nil || exists {
+				return false
+			}
+		}
+		if err != nil || len(taken) > 0 && k.atomically(func() error { return k.pruneAll(taken) }) != nil {
 			return false
 		}
-		if k.atomically(func() (err error) { healed, err = k.prune(entry); return err }) != nil || !healed {
-			return false
+		healed = healed || len(taken) > 0
+	}
+	return healed
+}
+
+func (k keeper) pruneAll(entries [][]driver.Value) error {
+	for _, entry := range entries {
+		if _, err := k.prune(entry); err != nil {
+			return err
 		}
 	}
-	return healed && err == nil
+	return nil
 }
 
 // images reads the rows of a shard that match one of some conditions.

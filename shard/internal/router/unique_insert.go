@@ -49,11 +49,28 @@ func (in *insertion) offeredEntries(k keeper) (entries []lookup.Entry, known boo
 
 // identity returns the key and the primary key of row i.
 func (in *insertion) identity(i int) ([]driver.Value, error) {
-	values, known := in.Offered(i, in.table.ImageColumns(nil))
-	if !known {
-		return nil, fault.New(fault.ErrUnsupported, "insert %s: a global unique index needs each row's primary key; bind its values", in.table.Name)
+	values, known, err := in.asStored(i, in.table.ImageColumns(nil))
+	if err == nil && !known {
+		return nil, fault.New(fault.ErrUnsupported, "insert %s: a global unique index needs each row's primary key; bind values that fit its columns", in.table.Name)
 	}
-	return values, nil
+	return values, err
+}
+
+// asStored returns what some columns of row i will hold, if that can be told beforehand.
+func (in *insertion) asStored(i int, columns []string) (values []driver.Value, known bool, err error) {
+	values, known = in.Offered(i, columns)
+	for n := 0; known && n < len(values); n++ {
+		var cast string
+		if values[n], cast, known = in.table.Column(columns[n]).Stored(values[n]); cast == "" {
+			continue
+		}
+		converted, err := in.fetch(bound("SELECT CAST(CAST(? AS "+cast+") AS CHAR)", "", values[n:n+1]))
+		if err != nil {
+			return nil, false, err
+		}
+		values[n], known = converted[0][0], converted[0][0] != nil
+	}
+	return values, known, nil
 }
 
 // claimStored claims values that the server has worked out.
@@ -129,7 +146,10 @@ func (u *upsert) run() error {
 func (u *upsert) lockEntries() (err error) {
 	u.offered, u.held = make([]lookup.Entry, len(u.keepers)), make([]lookup.Entry, len(u.keepers))
 	for n, k := range u.keepers {
-		values, known := u.Offered(u.row, k.sql.Columns)
+		values, known, err := u.asStored(u.row, k.sql.Columns)
+		if err != nil {
+			return err
+		}
 		if u.guessed = u.guessed || !known; known {
 			u.offered[n] = newEntry(values, u.Slot(u.row))
 		}
@@ -150,7 +170,8 @@ func (k keeper) take(entry lookup.Entry) (lookup.Entry, error) {
 		}
 		held, err := k.stored(entry, forUpdate)
 		if err == nil && held == nil {
-			err = fault.New(fault.ErrUnsupported, "insert %s: the columns of %s cannot hold %.64q exactly", k.planned.Target.Name, k.sql.Index, lookup.Show(entry.Values()))
+			err = fault.New(fault.ErrUnsupported, "insert %s: %.64q clashes on %s with a value that is not equal to it, as in an index on a prefix; "+
+				"read the row, then update or create it", k.planned.Target.Name, lookup.Show(entry.Values()), k.sql.Index)
 		}
 		if err != nil || held.Slot() == entry.Slot() {
 			return held, err
@@ -268,7 +289,7 @@ func (u *upsert) ensure(k keeper, entry lookup.Entry) error {
 		return err
 	}
 	if u.guessed || u.Ignores() {
-		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out; "+
+		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out or cut to fit; "+
 			"bind the index's values, or read the row and then update it", u.table.Name, k.sql.Index)
 	}
 	return k.claim([]lookup.Entry{entry}) // for the server's own error

@@ -170,7 +170,7 @@ func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, 
 func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 	r.write("SELECT ")
 	if !b.options.Empty() {
-		if gap := r.gapBefore(b.options.From + 1); strings.Contains(gap, "/*+") {
+		if gap := r.gapBefore(b.options.From + 1); strings.HasPrefix(strings.TrimSpace(gap), "/*+") {
 			r.write(gap)
 		}
 		if r.text.FindWord(b.options, "STRAIGHT_JOIN") < b.options.To {

@@ -43,6 +43,7 @@ func FuzzSplice(f *testing.F) {
 		"%c INSERT INTO users (name, age) VALUES (%s, ?), (CONCAT(%s %c, %s), 1) ON DUPLICATE KEY UPDATE %c name = %s",
 	}
 	f.Add("users")
+	f.Add("not a hint: /*+")
 	f.Add("FROM users WHERE id = 1 ? ' \" ` \\ /* -- ; \uE000 \xff\n")
 	f.Add(strings.Repeat("(", 300))
 	f.Fuzz(func(t *testing.T, content string) {

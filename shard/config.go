@@ -67,6 +67,10 @@ type Table struct {
 	// by ID needs one shard rather than all. Snowflake IDs have no bits to spare.
 	PlainIDs bool
 
+	// OwnIDs says that every row comes with its ID, as in a table that shares its
+	// parent's primary key. A row without one is then ErrNoKey, and no source is used.
+	OwnIDs bool
+
 	// UniquePerShard accepts that a unique index without the Key holds only
 	// within each shard. Otherwise AutoMigrate gives it a lookup table on "main",
 	// which keeps it unique over all shards and finds a row by it.

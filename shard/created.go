@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -30,6 +31,9 @@ type journal struct {
 	holders []idHolder
 }
 
+// noModels tells the router only that GORM will read the result. It names no table, so it is never written.
+var noModels = &router.Created{}
+
 // offerModels asks the router for the IDs of the INSERT that comes next. GORM's
 // own ways to learn them assume one table that counts up.
 func (h *host) offerModels(db *gorm.DB) {
@@ -37,16 +41,23 @@ func (h *host) offerModels(db *gorm.DB) {
 	if c == nil || db.Error != nil || db.DryRun {
 		return
 	}
-	table := h.setup.Load().router.Configured(statement.Table)
+	c.Created = noModels
+	name := statement.Table
+	if insert, ok := statement.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
+		name = insert.Table.Name
+	}
+	table := h.setup.Load().router.Configured(name)
 	if table == nil || table.Wanted.ID == "" {
 		return
 	}
 	created := &router.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
 	var field *schema.Field
-	if statement.Schema != nil {
-		if field = statement.Schema.FieldsByDBName[table.Wanted.ID]; field == nil || highestInteger(field) == 0 {
+	if s := statement.Schema; s != nil {
+		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(column, table.Wanted.ID) })
+		if at < 0 || highestInteger(s.FieldsByDBName[s.DBNames[at]]) == 0 {
 			return
 		}
+		field = s.FieldsByDBName[s.DBNames[at]]
 		created.MaxID = highestInteger(field)
 	}
 	c.Created, c.unshield = created, shieldMaps(statement)

@@ -163,7 +163,7 @@ func (m model) checkSource(source idsource.Source, l *layout.Layout) error {
 	if spanner.MaxID() > highestInteger(id) {
 		return m.wrong("IDs", "the source's IDs do not fit %s, a %s; make it an int64", id.Name, id.FieldType)
 	}
-	if highest, fits := l.MakeID(spanner.MaxID(), l.Slots-1); !fits || highest > highestInteger(id) {
+	if l.IDsCarrySlot() {
 		return m.wrong("IDs", "the source's IDs have no bits to spare for the row's place; set PlainIDs")
 	}
 	return nil

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -124,7 +125,9 @@ func (p *Plugin) open(db *gorm.DB, h *host, models []model, s *setup) (err error
 func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source idsource.Source) (tables []router.Table, err error) {
 	for _, m := range models {
 		table := router.Table{IDs: m.IDs, UniquePerShard: m.UniquePerShard}
-		if table.IDs == nil {
+		if m.OwnIDs {
+			table.IDs = noSource{}
+		} else if table.IDs == nil {
 			table.IDs = source
 		}
 		if table.Wanted, err = m.layout(db, servers); err != nil {
@@ -143,9 +146,18 @@ func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source 
 	return tables, nil
 }
 
+// noSource is the source of a table with OwnIDs.
+type noSource struct{}
+
+func (noSource) Reserve(context.Context, string, int) ([]int64, error) {
+	return nil, fmt.Errorf("%w: the row has no ID, and Table.OwnIDs is set; give it one", ErrNoKey)
+}
+
+func (noSource) AdvancePast(context.Context, string, int64) error { return nil }
+
 // Close ends the plugin's connections and background work, and so makes the
-// *gorm.DB unusable. Closing the pool from db.DB() does the same. Pools and ID
-// sources that the caller made stay open.
+// *gorm.DB unusable. Closing the pool that db.DB() gives after Use does the
+// same. Pools and ID sources that the caller made stay open.
 func (p *Plugin) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

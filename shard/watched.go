@@ -28,6 +28,10 @@ func (h *host) watchCallback(callbacks processor, name string) error {
 			defer func() { statement.ConnPool = pool }()
 			statement.ConnPool = watchedPool{pool, s, refusal}
 		}
+		// While the SQL is built, types such as datatypes.JSON look for MySQL's own dialector.
+		config, unwrapped := db.Config, *db.Config
+		defer func() { db.Config = config }()
+		unwrapped.Dialector, db.Config = h.Dialector, &unwrapped
 		send(db)
 	})
 }

@@ -16,7 +16,9 @@ import (
 // AutoMigrate implements gorm.Migrator.
 func (m *Migrator) AutoMigrate(values ...any) error {
 	subjects, concerned := m.ordered(values, true)
-	if !concerned {
+	if err := m.checkNotSharded(subjects); err != nil {
+		return err
+	} else if !concerned {
 		return m.Migrator.AutoMigrate(values...)
 	}
 	return m.change(func(r *run) error { return r.migrate(subjects, false) })
@@ -25,10 +27,34 @@ func (m *Migrator) AutoMigrate(values ...any) error {
 // CreateTable implements gorm.Migrator.
 func (m *Migrator) CreateTable(values ...any) error {
 	subjects, concerned := m.ordered(values, false)
-	if !concerned {
+	if err := m.checkNotSharded(subjects); err != nil {
+		return err
+	} else if !concerned {
 		return m.Migrator.CreateTable(values...)
 	}
 	return m.change(func(r *run) error { return r.migrate(subjects, true) })
+}
+
+// checkNotSharded keeps a model that the configuration has forgotten from getting a plain table beside its shards.
+func (m *Migrator) checkNotSharded(subjects []subject) error {
+	var tables []string
+	for _, s := range subjects {
+		if !m.configured(s.table) {
+			tables = append(tables, s.table)
+		}
+	}
+	if tables == nil || m.config.Router == nil {
+		return nil
+	}
+	db, err := m.config.Router.Cluster.Main().DB()
+	if err != nil {
+		return err
+	}
+	entries, err := catalog.Load(m.db.Statement.Context, db, tables...)
+	for table := range entries {
+		return fmt.Errorf("shard: table %s: it is sharded in this database, but not in this program; add its model to Config.Tables", table)
+	}
+	return err
 }
 
 // migrate checks every table before it changes any. If mustBeNew, a table that exists is the server's error.
@@ -172,5 +198,24 @@ func (r *run) finishTable(s subject) error {
 	if l == nil || r.entries[l.Table].State != catalog.Creating {
 		return nil
 	}
+	if err := r.startSequence(l); err != nil {
+		return err
+	}
 	return r.store(l, catalog.Ready)
+}
+
+var firstID = regexp.MustCompile(`(?i)\bAUTO_INCREMENT\s*=?\s*(\d+)`)
+
+// startSequence honours AUTO_INCREMENT=n among a new table's options.
+func (r *run) startSequence(l *layout.Layout) error {
+	options, _ := r.db.Get("gorm:table_options")
+	found := firstID.FindStringSubmatch(fmt.Sprint(options))
+	if found == nil || l.ID == "" || r.db.DryRun {
+		return nil
+	}
+	first, err := strconv.ParseInt(found[1], 10, 64)
+	if err != nil || first < 2 {
+		return err
+	}
+	return r.router.Configured(l.Table).IDs.AdvancePast(r.ctx, l.Table, l.Number(first-1))
 }

@@ -27,7 +27,8 @@ type insertion struct {
 	ids      *sequence // nil if the table has no ID
 	created  *Created  // nil unless a model awaits the IDs
 	selected [][]driver.Value
-	numbers  []int64 // drawn for the rows that need an ID
+	numbers  []int64    // drawn for the rows that need an ID
+	unpassed layout.Int // the highest of the caller's own IDs, if the sequence has yet to pass it
 
 	affected int64
 	fates    []fate
@@ -62,6 +63,7 @@ func (j *job) insert() error {
 		}
 		switch {
 		case err == nil:
+			in.passOwnID()
 			in.report()
 			return nil
 		case !errors.Is(err, errIDTaken):
@@ -138,13 +140,14 @@ func (in *insertion) prepare() (err error) {
 			own = row.ID
 		}
 	}
+	if needed == 0 {
+		in.unpassed = own // not yet: a row that is rejected must not use up the sequence
+		return nil
+	}
 	if own.Abs > 0 {
 		if err := in.ids.pass(in.ctx, own); err != nil {
 			return err
 		}
-	}
-	if needed == 0 {
-		return nil
 	}
 	if in.numbers, err = in.ids.take(in.ctx, needed); err != nil {
 		return err
@@ -180,6 +183,16 @@ func (in *insertion) clashesOnAssignedID(err error, rows []int) bool {
 	return slices.ContainsFunc(rows, func(i int) bool {
 		return in.Rows[i].NeedsID && slices.Contains(entry, in.Rows[i].ID.String())
 	})
+}
+
+// passOwnID cannot fail the insert, which is done. An ID that is drawn again will clash and be replaced.
+func (in *insertion) passOwnID() {
+	if in.unpassed.Abs == 0 {
+		return
+	}
+	if err := in.ids.pass(in.ctx, in.unpassed); err != nil {
+		in.router.Logger.WarnContext(in.ctx, "shard: cannot move the sequence past a row's own ID", "table", in.table.Name, "error", err)
+	}
 }
 
 // giveBack returns the drawn numbers to a source that takes them, if no row can hold one.
@@ -218,8 +231,10 @@ func (in *insertion) report() {
 	} else if in.ReportsID() && last != 0 {
 		in.owedID = last
 	}
-	if in.created != nil {
+	if in.created != nil || in.call.Created != nil && len(in.fates) > 1 {
 		last = 0 // or GORM would count the models' IDs up from it
+	}
+	if in.created != nil {
 		in.created.IDs, in.created.Changed = make([]layout.Int, len(in.fates)), make([]bool, len(in.fates))
 		for i, fate := range in.fates {
 			in.created.IDs[i], in.created.Changed[i] = fate.stored, in.Rows[i].NeedsID || fate.stored != in.Rows[i].ID

@@ -10,6 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
@@ -54,7 +55,13 @@ type job struct {
 	result driver.Result
 }
 
+var rowCount = sqltext.NewWatchlist("row_count")
+
 func (j *job) run() error {
+	if j.wroteShards && rowCount.Mentioned(j.sql) && calls(j.sql, j.env.Mode, "ROW_COUNT") {
+		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
+	}
+	j.wroteShards = false
 	if !j.router.watch.Mentioned(j.sql) {
 		return j.pass(false)
 	}
@@ -67,7 +74,18 @@ func (j *job) run() error {
 	j.began = j.router.Telemetry.Now()
 	err := j.runUntilCurrent()
 	j.seen.End(err)
+	j.wroteShards = err == nil && j.planned.Target != nil && j.planned.Kind != plan.Read
 	return err
+}
+
+func calls(sql string, mode sqltext.Mode, function string) bool {
+	text, _ := sqltext.Scan(sql, mode) // even text with a fault has its tokens
+	for i := range text.Len() {
+		if text.Is(i, function) && text.Is(i+1, "(") {
+			return true
+		}
+	}
+	return false
 }
 
 // runUntilCurrent plans the statement anew for as long as its plan turns out to be old.

@@ -23,6 +23,7 @@ type session struct {
 	settings     []plan.Statement // the SET statements so far
 	settingsMade int
 
+	wroteShards bool // the last statement did
 	// owedID is what LAST_INSERT_ID() must give, until the server is told; or 0.
 	owedID int64
 }

@@ -184,7 +184,7 @@ func compatible(wanted, stored *layout.Layout) error {
 	case !strings.EqualFold(wanted.ID, stored.ID):
 		return differs("the ID column of Model", cmp.Or(wanted.ID, "none"), cmp.Or(stored.ID, "none"))
 	case wanted.IDsCarrySlot() != stored.IDsCarrySlot():
-		return differs("PlainIDs", wanted.PlainIDs, stored.PlainIDs)
+		return fmt.Errorf("%w, and keep a source that suits it: PlainIDs is fixed when a table is first sharded", differs("PlainIDs", wanted.PlainIDs, stored.PlainIDs))
 	}
 	return nil
 }

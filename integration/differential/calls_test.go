@@ -83,7 +83,7 @@ func readCall[T any](g *gen, t *table) step {
 			return o.done(where(db).FindInBatches(&batch, limit+5, func(*gorm.DB, int) error { return noteModels(o, batch, ordered) }))
 		}),
 		call("Rows", func(db *gorm.DB, o *outcome) error {
-			rows, err := where(db.Model(new(T))).Order(sorted).Rows() //nolint:rowserrcheck // read does
+			rows, err := where(db.Model(new(T))).Order(sorted).Rows()
 			if err != nil {
 				return err
 			}

@@ -212,7 +212,7 @@ func (g *gen) sqlStep(marked string, run func(db *gorm.DB, o *outcome, sql strin
 
 func (g *gen) rows(marked string, order order) step {
 	return g.sqlStep(marked, func(db *gorm.DB, o *outcome, sql string, args []any) error {
-		rows, err := db.Raw(sql, args...).Rows() //nolint:rowserrcheck // read does
+		rows, err := db.Raw(sql, args...).Rows()
 		if err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func (g *gen) insertSelect() string {
 	in := scope{sourceOf(t, "s.")}
 	columns := columnList(t.columns[g.n(2):])
 	if g.chance(30) { // from another table
-		t, in = tableNamed("notes"), scope{sourceOf(tableNamed("users"), "s.")}
+		in = scope{sourceOf(tableNamed("users"), "s.")}
 		return "INSERT INTO notes (owner_id, owner_type, body) SELECT id, 'users', name FROM users s" + g.where(in, 100, 1) + " ORDER BY id LIMIT 5"
 	}
 	return verb + t.name + " (" + columns + ") SELECT " + columns + " FROM " + t.name + " s" + g.where(in, 80, 1) + " ORDER BY s.id LIMIT 6" + updates

@@ -292,7 +292,7 @@ func (s *splitter) addGroups() {
 		}
 		// MariaDB gives a ROLLUP in the order of its groups, and allows no ORDER BY.
 		if s.block.rollup && s.env.MariaDB && it.column != nil && it.column.def.enumerated() {
-			s.split.enumUses = append(s.split.enumUses, enumUse{column: it.column, numeric: true})
+			s.enumUses = append(s.enumUses, enumUse{column: it.column, numeric: true})
 		}
 	}
 }
@@ -343,13 +343,13 @@ func (s *splitter) addOrders(orders []*item) {
 		case enumerated && known:
 			value = textPiece(rank(it.column.def, s.outer(atom)))
 			s.topN = s.topN && it.column.source.table != nil
-			s.split.enumUses = append(s.split.enumUses, enumUse{column: it.column, ordering: true})
+			s.enumUses = append(s.enumUses, enumUse{column: it.column, ordering: true})
 		case position > 0:
 			value = textPiece(strconv.Itoa(position))
 		}
 		s.topN = s.topN && known && it.perRow() && (position > 0 || !b.distinct)
 		s.innerOrder = append(s.innerOrder, strconv.Itoa(atom+1)+direction(order))
-		s.split.orders = append(s.split.orders, value.within("", direction(order)))
+		s.orders = append(s.orders, value.within("", direction(order)))
 	}
 }
 
@@ -361,7 +361,7 @@ func (s *splitter) breakTies(orders []*item) {
 		return
 	}
 	for _, tie := range totalOrder(orders, b.sources[0])[len(orders):] {
-		s.split.orders = append(s.split.orders, textPiece(atomRef(s.atom(tie, false))+direction(tie)))
+		s.orders = append(s.orders, textPiece(atomRef(s.atom(tie, false))+direction(tie)))
 	}
 }
 
@@ -382,7 +382,7 @@ func (s *splitter) withLeaves(it *item, inHaving bool) piece {
 		if !s.partial || !l.inAggregate {
 			swaps = append(swaps, swap{l.span, s.leaf(l, inHaving)})
 		} else if l.enum != nil && l.enum.extreme {
-			s.split.enumUses = append(s.split.enumUses, *l.enum)
+			s.enumUses = append(s.enumUses, *l.enum)
 		}
 	}
 	slices.SortFunc(swaps, func(x, y swap) int { return x.span.From - y.span.From })
@@ -416,7 +416,7 @@ func (s *splitter) leaf(l leaf, inHaving bool) string {
 	if l.enum == nil {
 		return text
 	}
-	if s.split.enumUses = append(s.split.enumUses, *l.enum); l.enum.ordering {
+	if s.enumUses = append(s.enumUses, *l.enum); l.enum.ordering {
 		return rank(l.column.def, text)
 	}
 	return text

@@ -67,7 +67,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.AggregateFuncExpr:
 		w.enterAggregate(n)
 	case *ast.WindowFuncExpr:
-		w.content.windowed, w.scope.block.windowed = true, true
+		w.windowed, w.scope.block.windowed = true, true
 	case *ast.FuncCallExpr:
 		w.function(n.FnName.L)
 	case *ast.BinaryOperationExpr:
@@ -212,8 +212,8 @@ func (w *walker) aliasNamed(qualifier, name string) *item {
 }
 
 func (w *walker) noteSource(s *source) {
-	if !slices.Contains(w.content.sources, s) {
-		w.content.sources = append(w.content.sources, s)
+	if !slices.Contains(w.sources, s) {
+		w.sources = append(w.sources, s)
 	}
 }
 

@@ -25,6 +25,7 @@ var suites = map[string]func(context.Context, *harness) error{
 	"buffer": benchBuffer,
 	"plugin": benchPlugin,
 	"email":  benchEmail,
+	"split":  benchSplit,
 	"scale":  benchScale,
 }
 

@@ -21,8 +21,6 @@ import (
 	"github.com/gormshard/gormshard/shard/split"
 )
 
-func init() { suites["split"] = benchSplit }
-
 const (
 	splitShards  = 16
 	splitWriters = 8

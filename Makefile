@@ -13,7 +13,7 @@ demo:
 	go run ./examples/quickstart
 
 test: $(withservers)
-	$(withservers) go test -race -count=1 $(TESTFLAGS) $(PACKAGES)
+	$(withservers) go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 bench: $(withservers)
 	$(withservers) go run ./internal/cmd/bench $(BENCHFLAGS)

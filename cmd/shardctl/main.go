@@ -68,6 +68,9 @@ func withoutPasswords(message string, args []string) string {
 		if found := password.FindStringSubmatch(arg); found != nil {
 			quoted := strings.Trim(fmt.Sprintf("%q", found[1]), `"`)
 			message = strings.NewReplacer(found[1], ":***@", quoted, ":***@").Replace(message)
+			if first, _, listed := strings.Cut(quoted, ","); listed && first != ":" { // a list flag has cut it
+				message = strings.ReplaceAll(message, first, ":***")
+			}
 		}
 	}
 	return message

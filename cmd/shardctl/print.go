@@ -148,7 +148,7 @@ func printStatus(status *split.Status) {
 		fmt.Printf("In doubt on %s, until a running plugin settles them:\n  %s\n", server, strings.Join(status.InDoubt[server], "\n  "))
 	}
 	for _, problem := range status.Problems {
-		fmt.Println("Not seen:", problem)
+		fmt.Println("Problem:", problem)
 	}
 }
 

@@ -50,6 +50,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check or verify found a problem
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if _, flag, found := strings.Cut(err.Error(), " in -"); found && strings.Trim(flag, "0123456789") == "" {
 			return fmt.Errorf("-%s was taken for a flag; put a negative number last, after --", flag)
+		} else if found { // it may be mysql's -pPASSWORD
+			return fmt.Errorf("unknown flag -%.1s; a login goes in --dsn", flag)
 		}
 		return err
 	})

@@ -11,6 +11,8 @@ import (
 	"github.com/gormshard/gormshard/shard/split"
 )
 
+const maxShards = 1024
+
 func layoutFlags(cmd *cobra.Command, o *split.Options) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -73,6 +75,9 @@ type operation func(context.Context, string, split.Options) (*split.Plan, error)
 
 // carryOut shows the plan, asks, and shows progress.
 func (c *cli) carryOut(ctx context.Context, operate operation, table string, o split.Options, verb string) error {
+	if o.Shards < 0 || o.Shards > maxShards {
+		return usage("--shards must be from 1 to %d", maxShards)
+	}
 	progress, shown := c.startProgress(), c.json
 	o.Progress = func(p split.Progress) { progress.report(p) }
 	o.Confirm = func(plan *split.Plan) error {

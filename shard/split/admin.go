@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -72,18 +73,41 @@ func bare(name string) string {
 	return name
 }
 
+func (a *Admin) unqualified(typed string) string {
+	return bare(strings.TrimPrefix(strings.TrimSpace(typed), a.fleet.Main.Database()+"."))
+}
+
+var ownTable = regexp.MustCompile(`(?i)^(gormshard_.*|auto_id|create_id|id_claims|id_seq_.*|snowflake_leases)$`)
+
+// checkFree refuses a physical table that gormshard uses already.
+func (k known) checkFree(name string) error {
+	if ownTable.MatchString(name) {
+		return errors.New("it is one of gormshard's own tables, and must stay whole")
+	}
+	for _, owner := range k.names() {
+		j, l := k.jobs[owner], k.entries[owner].Layout
+		if l != nil && slices.Contains(l.Names(), name) || j != nil && slices.Contains(j.To.Names(), name) {
+			return fmt.Errorf("it is a shard of %s; name that table", owner)
+		}
+		if slices.ContainsFunc(k.retired[owner], func(old job.Old) bool { return old.Name == name }) {
+			return fmt.Errorf("it is an old copy of %s, which `shardctl cleanup` drops", owner)
+		}
+	}
+	return nil
+}
+
+var errNoSuchTable = errors.New("there is no such table")
+
 // resolve returns the stored name of a logical table.
 func (a *Admin) resolve(ctx context.Context, typed string) (string, known, error) {
 	main := a.fleet.Main
-	name := bare(strings.TrimPrefix(strings.TrimSpace(typed), main.Database()+"."))
+	name := a.unqualified(typed)
 	k, err := a.load(ctx)
 	if err != nil {
 		return name, k, err
 	}
-	for _, entry := range k.entries {
-		if entry.Layout != nil && slices.Contains(entry.Layout.Names(), name) {
-			return name, k, fmt.Errorf("it is a shard of %s; name that table", entry.Table)
-		}
+	if err := k.checkFree(name); err != nil {
+		return name, k, err
 	}
 	plain, err := main.Strings(ctx, "SHOW TABLES")
 	if err != nil {
@@ -96,7 +120,7 @@ func (a *Admin) resolve(ctx context.Context, typed string) (string, known, error
 	if at := slices.IndexFunc(names, func(stored string) bool { return strings.EqualFold(stored, name) }); at >= 0 {
 		return name, k, fmt.Errorf("there is no such table, but there is %s; this server tells upper from lower case", names[at])
 	}
-	return name, k, fmt.Errorf("there is no such table in database %s", main.Database())
+	return name, k, fmt.Errorf("%w in database %s", errNoSuchTable, main.Database())
 }
 
 // with calls use with a table's stored name, and names the table in its error.

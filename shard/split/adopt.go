@@ -21,7 +21,7 @@ var namings = []string{"", "_%d", "_%02d", "_%03d", "_%04d", "%d", "%02d", "%03d
 // place. It first verifies every row. Programs that write to them without the
 // plugin must have stopped. It returns the Plan, once there is one, with any error.
 func (a *Admin) Adopt(ctx context.Context, name string, options Options) (*Plan, error) {
-	name = bare(name)
+	name = a.unqualified(name)
 	plan, err := a.adopt(ctx, name, &options)
 	return plan, about(name, err)
 }
@@ -58,7 +58,12 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 		return nil, err
 	}
 	l := subject.To
-	lookups, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o)
+	for _, taken := range append(l.Names(), name) {
+		if err := k.checkFree(taken); err != nil {
+			return nil, fmt.Errorf("%s: %w", taken, err)
+		}
+	}
+	_, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o)
 	plan := &Plan{Table: name, Shards: measure(ctx, subject.Sources)}
 	err = a.examine(ctx, subject, o, plan)
 	l.Uniques = uniques
@@ -72,7 +77,30 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 	if l.Floor, err = a.adoptedFloor(ctx, l, subject.Sources); err != nil {
 		return plan, err
 	}
+	if err := renameIndexes(ctx, l, subject.Sources); err != nil {
+		return plan, err
+	}
+	lookups, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o) // under the new names
+	if l.Uniques = uniques; len(finding.Failures) > 0 {
+		return plan, errors.New(finding.Failures[0])
+	}
 	return plan, session.Adopt(ctx, l, lookups)
+}
+
+// renameIndexes gives each index the name that AutoMigrate looks for, or it would add a second.
+func renameIndexes(ctx context.Context, l *layout.Layout, parts []table.Part) error {
+	for shard, p := range parts {
+		names, err := p.Server.Strings(ctx, "SELECT DISTINCT index_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ?", p.Name)
+		for _, name := range names {
+			if logical := table.LogicalName(name, l, shard); logical != name && err == nil {
+				_, err = p.Server.DB.ExecContext(ctx, "ALTER TABLE "+p.Quoted()+" RENAME INDEX "+sqltext.Quote(name)+" TO "+sqltext.Quote(logical))
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("rename the indexes of %s: %w", p, err)
+		}
+	}
+	return nil
 }
 
 // findShards tries each naming until all its tables exist.
@@ -133,11 +161,24 @@ func (a *Admin) examine(ctx context.Context, subject *check.Subject, o *Options,
 		}
 		rows.Failures = append(rows.Failures, fmt.Sprintf("%s, %d times: %s; %s", p.Kind, p.Count, p.Examples[0], advice))
 	}
-	plain, err := table.Existing(ctx, []table.Part{{Server: a.fleet.Main, Name: old.Table}})
-	if len(plain) > 0 {
-		rows.Warnings = []string{"the plain table " + old.Table + " is not compared with the shards, and will be renamed " + layout.Retired(old.Table)}
-	}
+	err = a.examinePlain(ctx, old.Table, verdict.Rows, &rows)
 	plan.add(rows)
+	return err
+}
+
+// examinePlain keeps a live table from being replaced by shards that were never filled.
+func (a *Admin) examinePlain(ctx context.Context, name string, inShards int64, f *check.Finding) error {
+	exists, err := a.fleet.Main.Tables(ctx)
+	if err != nil || !exists(name) {
+		return err
+	}
+	plain, err := a.fleet.Main.Record(ctx, "SELECT COUNT(*) AS n FROM "+sqltext.Quote(name))
+	if plain.Int("n") > inShards {
+		f.Failures = append(f.Failures, fmt.Sprintf("the plain table %s has %d rows and the shards only %d; "+
+			"if it is the live one, drop the shards and use `shardctl split`, and otherwise rename it away", name, plain.Int("n"), inShards))
+	} else {
+		f.Warnings = append(f.Warnings, "the plain table "+name+" is not compared with the shards, and will be renamed "+layout.Retired(name))
+	}
 	return err
 }
 

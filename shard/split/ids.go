@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
@@ -24,8 +25,14 @@ func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([
 		return nil, err
 	}
 	defer ids.Close()
-	name = bare(name)
-	l, slot, err := a.passRows(ctx, ids, name, key)
+	name, k, err := a.resolve(ctx, name)
+	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") {
+		err = nil // a sequence needs no table
+	}
+	if err != nil {
+		return nil, about(name, err)
+	}
+	l, slot, err := a.passRows(ctx, ids, k, name, key)
 	if err != nil {
 		return nil, about(name, err)
 	}
@@ -57,11 +64,7 @@ func openSource(kind string, db *sql.DB) (closingSource, error) {
 }
 
 // passRows moves a sequence past its table's rows, as the plugin does, and says how to make IDs of its numbers.
-func (a *Admin) passRows(ctx context.Context, ids idsource.Source, name, key string) (l *layout.Layout, slot int, err error) {
-	k, err := a.load(ctx)
-	if err != nil {
-		return nil, 0, err
-	}
+func (a *Admin) passRows(ctx context.Context, ids idsource.Source, k known, name, key string) (l *layout.Layout, slot int, err error) {
 	if _, stored := k.entries[name]; !stored {
 		return &layout.Layout{}, 0, a.checkNotNumbered(ctx, name)
 	}

@@ -116,6 +116,8 @@ func (s *splitting) prepare(ctx context.Context) error {
 		if err := s.check(ctx); err != nil {
 			return err
 		}
+	} else {
+		findings = append(findings, check.Finding{Name: "fence", Warnings: []string{"a cut-over has begun, so the table is out of service and was not checked; finish the split, or abort it"}})
 	}
 	s.plan.add(findings...)
 	s.openReplicas(ctx)
@@ -142,6 +144,8 @@ func (s *splitting) checkSameJob() error {
 func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings []check.Finding, err error) {
 	o, from := s.options, entry.Layout
 	on, err := s.placement(o, from)
+	// One shard places no row, so it can take another key or rule, as after a split that did not match the code.
+	anew := from == nil || from.Shards == 1 && o.Key != "" && checkRule(from, o) != nil
 	switch {
 	case err != nil:
 		return nil, err
@@ -149,7 +153,7 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 		return nil, errNoShards
 	case entry.State != "" && entry.State != catalog.Ready:
 		return nil, fmt.Errorf("a migration has left it in the state %q; run that again first", entry.State)
-	case from != nil:
+	case !anew:
 		if err := checkRule(from, o); err != nil || placedAs(from, o.Shards, on) {
 			return nil, err
 		}
@@ -165,13 +169,16 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 	}
 	j := &job.Job{Table: s.name, From: from, Offline: o.Offline, Schema: table.Fingerprint(definitions...)}
 	shape, err := table.Describe(ctx, sources[0])
-	if err == nil && from == nil {
+	if err == nil && anew {
 		j.To, err = firstLayout(s.name, shape, o, on)
 	} else if err == nil {
 		j.To, err = nextLayout(from, o, on)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if from != nil {
+		j.To.Generation = from.Generation + 1
 	}
 	if len(sources) == 1 {
 		var finding check.Finding

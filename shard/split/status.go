@@ -1,13 +1,16 @@
 package split
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -15,12 +18,15 @@ import (
 // countUpTo is how many of a logical table's rows are counted rather than estimated.
 const countUpTo = 200_000
 
+// xaDenied is how MySQL answers XA RECOVER without the privilege.
+const xaDenied = 1401
+
 // Status describes a sharded database.
 type Status struct {
 	Tables []TableStatus `json:"tables"`
 	// InDoubt lists, by server, the transactions that are prepared and not yet settled.
 	InDoubt map[string][]string `json:"in_doubt,omitempty"`
-	// Problems says what could not be looked at.
+	// Problems says what could not be looked at, or is amiss outside the shards.
 	Problems []string `json:"problems,omitempty"`
 }
 
@@ -81,6 +87,9 @@ func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 			}
 			err = failure
 		}
+		if fault.Is(err, xaDenied) {
+			err = fmt.Errorf("grant XA_RECOVER_ADMIN on server %s to list them", s.Name)
+		}
 		if err != nil {
 			status.Problems = append(status.Problems, fmt.Sprintf("in-doubt transactions: %v", err))
 		}
@@ -108,6 +117,9 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 		return t, err
 	}
 	t.Shards = measure(ctx, parts)
+	if stray, err := a.strayPlainTable(ctx, name); entry.Layout != nil && (err != nil || stray != "") {
+		return t, cmp.Or(err, errors.New(stray))
+	}
 	if slices.ContainsFunc(t.Shards, func(s Shard) bool { return s.Problem != "" }) {
 		return t, nil
 	}

@@ -61,7 +61,7 @@ func nextLayout(from *layout.Layout, o *Options, on []string) (*layout.Layout, e
 func checkRule(l *layout.Layout, o *Options) error {
 	switch {
 	case o.Key != "" && !strings.EqualFold(o.Key, l.Key):
-		return fmt.Errorf("its key is %s, and cannot become %s", l.Key, o.Key)
+		return fmt.Errorf("its key is %s, and can become %s only from one shard; split it to --shards 1 first", l.Key, o.Key)
 	case o.Hash && l.Rule != layout.CRC32:
 		return errors.New("its keys are not hashed, and the rule cannot change")
 	case o.PlainIDs && l.IDsCarrySlot():
@@ -102,6 +102,7 @@ func placedAs(l *layout.Layout, shards int, on []string) bool {
 func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Options) (needed []lookup.Definition, uniques []layout.Unique, finding check.Finding) {
 	finding.Name = "unique indexes"
 	if o.UniquePerShard {
+		finding.Warnings = []string{"those without the key will hold only within each shard; the code must set Table.UniquePerShard too"}
 		return nil, nil, finding
 	}
 	needed, err := lookup.Needed(ctx, model.Server.DB, model.Name, l)

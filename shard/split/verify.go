@@ -20,7 +20,7 @@ type Verdict struct {
 	Problems []Problem `json:"problems"`
 }
 
-// A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup" or "counter".
+// A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter" or "plain table".
 type Problem struct {
 	Kind     string   `json:"kind"`
 	Count    int64    `json:"count"`
@@ -44,12 +44,27 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 		if verdict, err = a.audit(ctx, l, parts, &options); err != nil {
 			return err
 		}
+		stray, err := a.strayPlainTable(ctx, name)
+		if err != nil {
+			return err
+		} else if stray != "" {
+			verdict.Problems = append(verdict.Problems, Problem{"plain table", 1, []string{stray}})
+		}
 		return a.verifyCounter(ctx, l, parts, verdict)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return verdict, nil
+}
+
+// strayPlainTable describes a plain table that has the name of a sharded one, if there is one.
+func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error) {
+	exists, err := a.fleet.Main.Tables(ctx)
+	if err != nil || !exists(name) {
+		return "", err
+	}
+	return "there is a plain table " + name + ", whose rows the plugin does not see; stop the program without the plugin that made it, move its rows and drop it", nil
 }
 
 func (a *Admin) audit(ctx context.Context, l *layout.Layout, parts []table.Part, o *Options) (*Verdict, error) {

@@ -222,7 +222,7 @@ func (tx *transaction) restart(ctx context.Context, before int) bool {
 	if before > 0 || len(tx.savepoints) > 0 {
 		return false
 	}
-	tx.rollBack()
+	_ = tx.rollBack() // a link that fails is closed, and joining it fails below
 	*tx = transaction{conn: tx.conn, ctx: tx.ctx, options: tx.options}
 	if !tx.conn.router.several {
 		tx.failed = tx.join(ctx, tx.conn.links[0])

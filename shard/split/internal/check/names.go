@@ -23,7 +23,7 @@ func names(ctx context.Context, s *Subject, f *Finding) error {
 	}
 	taken, err := table.Existing(ctx, needed)
 	if len(taken) > 0 {
-		f.fail("%d tables are in the way, first %s; rename them, or see `shardctl cleanup` and `shardctl adopt`", len(taken), taken[0])
+		f.fail("tables are in the way (%d, first %s); rename them, or see `shardctl cleanup` and `shardctl adopt`", len(taken), taken[0])
 	}
 	return err
 }

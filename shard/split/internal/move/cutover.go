@@ -123,7 +123,8 @@ func (s *Session) finish(ctx context.Context, m *mirror.Mirror) error {
 	ctx, cancel := steady(ctx)
 	defer cancel()
 	to := *s.Job.To
-	if s.Job.From == nil && to.ID != "" {
+	// Under another key or rule, the IDs that there are name no shard.
+	if from := s.Job.From; to.ID != "" && (from == nil || from.Key != to.Key || from.Rule != to.Rule || from.PlainIDs != to.PlainIDs) {
 		stored, counter, err := table.Highest(ctx, table.Retired(s.sources), to.ID)
 		if err != nil {
 			return err

@@ -19,6 +19,9 @@ const quotedName = "`(?:[^`]|``)+`"
 
 var (
 	constraintLine = regexp.MustCompile("(?m)^  CONSTRAINT " + quotedName)
+	indexLine      = regexp.MustCompile("(?m)^  (?:[A-Z]+ )?KEY " + quotedName)
+	// Each shard's foreign key refers to a shard of its own.
+	referredShard  = regexp.MustCompile("( REFERENCES `[^`]+?)_(g\\d+_)?\\d+`")
 	numberedColumn = regexp.MustCompile("(?m)^(  " + quotedName + " [^'\n]*?) AUTO_INCREMENT")
 	// MySQL prints a column's character set or not, by how the table was made. The collation implies it.
 	columnCharset = regexp.MustCompile(` CHARACTER SET \w+ COLLATE`)
@@ -40,22 +43,23 @@ func (d Definition) Logical(l *layout.Layout, shard int) Definition {
 	if l == nil {
 		return d
 	}
-	return d.renameConstraints(func(name string) string {
-		if rest, ok := strings.CutPrefix(name, l.Name(shard)+"_"); ok { // the server chose this name
-			return l.Table + "_" + rest
-		}
-		return strings.TrimSuffix(name, l.Suffix(shard))
-	})
+	d = d.rename(indexLine, func(name string) string { return l.Logical(LogicalName(name, l, shard)) })
+	return d.rename(constraintLine, func(name string) string { return strings.TrimSuffix(LogicalName(name, l, shard), l.Suffix(shard)) })
+}
+
+// LogicalName undoes the names that the server and GORM make from a physical table's, such as idx_orders_3_sku.
+func LogicalName(name string, l *layout.Layout, shard int) string {
+	return strings.Replace("_"+name, "_"+l.Name(shard)+"_", "_"+l.Table+"_", 1)[1:]
 }
 
 // Create returns the statement that makes a shard from a Logical definition.
 func (d Definition) Create(l *layout.Layout, shard int) string {
-	body := d.renameConstraints(func(name string) string { return l.Constraint(name, shard) })
+	body := d.rename(constraintLine, func(name string) string { return l.Constraint(name, shard) })
 	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(l.Name(shard)) + " (\n" + string(body)
 }
 
-func (d Definition) renameConstraints(rename func(string) string) Definition {
-	return Definition(constraintLine.ReplaceAllStringFunc(string(d), func(line string) string {
+func (d Definition) rename(lines *regexp.Regexp, rename func(string) string) Definition {
+	return Definition(lines.ReplaceAllStringFunc(string(d), func(line string) string {
 		start, quoted, _ := strings.Cut(line, "`")
 		return start + sqltext.Quote(rename(strings.ReplaceAll(quoted[:len(quoted)-1], "``", "`")))
 	}))
@@ -63,7 +67,7 @@ func (d Definition) renameConstraints(rename func(string) string) Definition {
 
 // lines returns the columns in their order, then the rest in an order of our own.
 func (d Definition) lines() []string {
-	lines := strings.Split(columnCharset.ReplaceAllString(string(d), " COLLATE"), "\n")
+	lines := strings.Split(columnCharset.ReplaceAllString(referredShard.ReplaceAllString(string(d), "$1`"), " COLLATE"), "\n")
 	columns := 0
 	for i, line := range lines {
 		if lines[i] = strings.Trim(line, " ,"); strings.HasPrefix(line, "  `") {

@@ -20,9 +20,8 @@ type locator struct {
 // A Locate asks a lookup for the slots of the rows that a statement can match.
 type Locate struct {
 	Statement
-	// OneTable is true if the statement reads nothing else, and RowPerEntry if
-	// it also gives one row at most for each slot found.
-	OneTable, RowPerEntry bool
+	// RowPerEntry is true if the statement reads nothing else, and gives one row at most for each entry found.
+	RowPerEntry bool
 }
 
 func foldEqual(a, b string) bool { return strings.EqualFold(a, b) }
@@ -91,7 +90,7 @@ func (r *run) locate() bool {
 		oneTable := len(r.sources) == 1 && len(r.Uses) == 1
 		b := l.source.block
 		statement.Locks = lock != ""
-		r.located, r.route.Locate = l.source, &Locate{statement, oneTable, oneTable && b == r.root && !b.aggregated && len(b.sources) == 1}
+		r.located, r.route.Locate = l.source, &Locate{statement, oneTable && b == r.root && !b.aggregated && len(b.sources) == 1}
 		if r.explaining {
 			r.route.Tables = append(r.route.Tables, l.unique.Table)
 		}

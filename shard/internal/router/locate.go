@@ -1,67 +1,115 @@
 package router
 
 import (
+	"database/sql"
 	"database/sql/driver"
-	"slices"
 
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// locate completes a route with what its lookup says.
-func (j *job) locate(route *plan.Route) (slots [][]driver.Value, err error) {
-	if slots, err = j.fetch(route.Locate.Statement); err != nil {
-		return nil, err
+// locate completes a route with what its lookup says, and returns the number of entries.
+func (j *job) locate(route *plan.Route) (entries int, err error) {
+	slots, err := j.fetch(route.Locate.Statement)
+	if err != nil {
+		return 0, err
 	}
 	if err := route.Located(slots); err != nil {
-		return nil, err
+		return 0, err
 	}
-	return slots, j.check(route)
+	return len(slots), j.check(route)
 }
 
-// runLocated runs a statement that a lookup narrows.
+// runLocated runs a statement that a lookup narrows. Between the two reads a value
+// can go to a row in another shard, unless they lock or share a snapshot.
 func (j *job) runLocated(route *plan.Route) error {
 	switch {
-	case !j.planned.IsQuery():
-		return j.atomically(func() error {
-			if _, err := j.locate(route); err != nil {
-				return err
-			}
-			return j.runRoute(route)
-		})
-	case j.tx != nil && j.tx.updated && !route.Locate.Locks:
+	case route.Locate.Locks:
+		return j.atomically(func() error { return j.runHeld(route) })
+	case j.tx != nil && j.tx.updated:
 		// A row that the transaction has updated is visible to it even if its entry is newer than the snapshot.
-		if err := route.Unlocated(); err != nil {
-			return err
-		}
-		return j.read(route)
+		return j.readUnlocated(route)
+	case !route.Locate.RowPerEntry || !j.wantsRows:
+		return j.readInOneSnapshot(route)
 	}
 	j.tx.noteSnapshot()
-	slots, err := j.locate(route)
+	entries, err := j.locate(route)
 	if err == nil {
 		err = j.read(route)
 	}
-	if err != nil || !j.wantsRows || route.Locate.Locks && j.tx != nil || route.Locate.OneTable && len(slots) == 0 {
+	if err != nil {
 		return err
 	}
-	return j.confirm(route, slots)
+	found, err := j.holdRows()
+	if err != nil || found >= entries { // nearly always, and then nothing has moved away
+		return err
+	}
+	if route, err = j.planned.Route(j.args, false); err != nil {
+		return err
+	}
+	defer j.noteShards(route)
+	return j.readInOneSnapshot(route)
 }
 
-// confirm makes sure that no value went to a row in another shard between the two reads.
-func (j *job) confirm(route *plan.Route, slots [][]driver.Value) error {
+// runHeld leaves no result open, so that a transaction can end after it.
+func (j *job) runHeld(route *plan.Route) error {
+	_, err := j.locate(route)
+	if err == nil {
+		err = j.runRoute(route)
+	}
+	if err == nil && j.wantsRows {
+		_, err = j.holdRows()
+	}
+	return err
+}
+
+func (j *job) holdRows() (n int, err error) {
 	held, err := hold(j.rows)
-	if j.rows = nil; err != nil {
+	j.rows = held.rows()
+	return len(held.values), err
+}
+
+func (j *job) readUnlocated(route *plan.Route) error {
+	if err := route.Unlocated(); err != nil {
 		return err
 	}
-	if !route.Locate.RowPerEntry || len(held.values) < len(slots) {
-		again, err := j.fetch(route.Locate.Statement)
-		if err != nil {
+	return j.read(route)
+}
+
+func (j *job) readInOneSnapshot(route *plan.Route) error {
+	if j.tx != nil {
+		if repeatable, err := j.repeatsReads(); err != nil {
 			return err
+		} else if !repeatable {
+			return j.readUnlocated(route)
 		}
-		if !slices.EqualFunc(slots, again, func(a, b []driver.Value) bool { return lookup.Entry(a).Slot() == lookup.Entry(b).Slot() }) {
-			return errReplan
-		}
+		j.tx.noteSnapshot()
+		return j.runHeld(route)
 	}
-	j.rows = held.rows()
-	return nil
+	if open, err := j.inSQLTransaction(j.ctx); err != nil {
+		return err
+	} else if open {
+		return j.readUnlocated(route)
+	}
+	tx, err := j.BeginTx(j.ctx, driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelRepeatableRead)})
+	if err != nil {
+		return err
+	}
+	if err := j.runHeld(route); err != nil {
+		_ = tx.Rollback() // a link that fails to roll back is closed, which does the same
+		return err
+	}
+	return tx.Commit()
+}
+
+// repeatsReads reports whether the transaction keeps one snapshot.
+func (j *job) repeatsReads() (bool, error) {
+	if level := sql.IsolationLevel(j.tx.options.Isolation); level != sql.LevelDefault {
+		return level >= sql.LevelRepeatableRead, nil
+	}
+	variable := "@@transaction_isolation"
+	if j.env.MariaDB {
+		variable = "@@tx_isolation"
+	}
+	rows, err := j.fetch(plan.Statement{SQL: "SELECT " + variable + " NOT LIKE 'READ-%'"})
+	return err == nil && text(rows[0][0]) == "1", err
 }

@@ -1,7 +1,7 @@
 // Command bench measures speed as ratios between contenders that take turns on
 // the same servers. With no argument it runs every suite.
 //
-//	bench [-rounds 5] [-turn 400ms] [-rows 1000000] [-work Create] [-server mysql] [suite...]
+//	bench [-rounds 15] [-turn 200ms] [-rows 1000000] [-work Create] [-server mysql] [suite...]
 package main
 
 import (
@@ -31,8 +31,8 @@ var suites = map[string]func(context.Context, *harness) error{
 
 func main() {
 	h := &harness{out: os.Stdout, work: regexp.MustCompile("")}
-	flag.IntVar(&h.rounds, "rounds", 5, "turns that each contender gets")
-	flag.DurationVar(&h.turn, "turn", 400*time.Millisecond, "measured time of one turn")
+	flag.IntVar(&h.rounds, "rounds", 15, "turns that each contender gets")
+	flag.DurationVar(&h.turn, "turn", 200*time.Millisecond, "measured time of one turn")
 	flag.Int64Var(&h.rows, "rows", 1_000_000, "rows in the plugin's tables")
 	flag.Func("work", "a regular expression for the plugin's comparisons to run", func(pattern string) (err error) {
 		h.work, err = regexp.Compile(pattern)

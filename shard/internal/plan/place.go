@@ -72,7 +72,9 @@ func (r *run) source(s *source) {
 		return
 	}
 	r.noteTable(s.table, shards[0])
-	if r.write(qualifier(s.prefix, s.table, shards[0]), s.table.Physical(shards[0])); !s.bare || r.written == "" {
+	r.nameFrom = r.out.Len()
+	r.write(qualifier(s.prefix, s.table, shards[0]), s.table.Physical(shards[0]))
+	if r.nameTo = r.out.Len(); !s.bare || r.written == "" {
 		r.write(" AS ", sqltext.Quote(s.alias))
 	}
 	if !s.hints.Empty() {

@@ -55,6 +55,7 @@ type Plan struct {
 	change   *change
 	insert   *insert
 	locators []locator
+	keyed    *keyedText
 
 	// The rest is for tables with shards on other servers than the main one.
 	anchors  []bool // by token: it must be run on the main server
@@ -91,6 +92,7 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	if len(p.sources) == 0 && p.Target == nil {
 		return &Plan{}, nil
 	}
+	p.planKeyed()
 	return p, nil
 }
 

@@ -54,6 +54,9 @@ type Probe struct {
 
 // Route picks the shards and writes the statements.
 func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
+	if route := p.keyedRoute(args); route != nil && !explain {
+		return route, nil
+	}
 	r, err := p.newRun(args)
 	if err != nil {
 		return nil, err

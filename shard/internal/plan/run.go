@@ -37,6 +37,8 @@ type run struct {
 	out    strings.Builder
 	bound  []driver.NamedValue
 	inline inlining
+	// Where in out the last shard was named.
+	nameFrom, nameTo int
 
 	states []sourceState // by source index
 	// What has gone through a UNION so far.
@@ -63,12 +65,19 @@ type sourceState struct {
 	fixed  int    // while one of its shards is being written: that shard + 1
 }
 
-func (p *Plan) newRun(args []driver.NamedValue) (*run, error) {
+func (p *Plan) checkArgs(args []driver.NamedValue) error {
 	if len(args) != p.text.Params {
-		return nil, fmt.Errorf("sql: expected %d arguments, got %d", p.text.Params, len(args))
+		return fmt.Errorf("sql: expected %d arguments, got %d", p.text.Params, len(args))
 	}
 	if slices.ContainsFunc(args, func(arg driver.NamedValue) bool { return arg.Name != "" }) {
-		return nil, p.unsupported("the driver has no named parameters; use ?")
+		return p.unsupported("the driver has no named parameters; use ?")
+	}
+	return nil
+}
+
+func (p *Plan) newRun(args []driver.NamedValue) (*run, error) {
+	if err := p.checkArgs(args); err != nil {
+		return nil, err
 	}
 	r := &run{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
 	for i, s := range p.sources {

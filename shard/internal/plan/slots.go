@@ -33,6 +33,17 @@ func (s *bitset) unite(other *bitset) {
 	}
 }
 
+// only returns the member of a set that has just one.
+func (s *bitset) only() (n int, ok bool) {
+	count := 0
+	for i, word := range s.words {
+		if word != 0 {
+			n, count = i*64+bits.TrailingZeros64(word), count+bits.OnesCount64(word)
+		}
+	}
+	return n, count == 1 && !s.all
+}
+
 // members returns the numbers in s, which are below size, in ascending order.
 func (s *bitset) members(size int) []int {
 	var members []int

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gormshard/gormshard/shard/split"
 )
 
-var errProblems = errors.New("verify found problems")
+var errProblems = errors.New("found problems")
 
 func (c *cli) statusCommand() *cobra.Command {
 	return &cobra.Command{
@@ -21,9 +22,16 @@ func (c *cli) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.print(status, func() { printStatus(status) })
+			if err = c.print(status, func() { printStatus(status) }); err == nil && slices.ContainsFunc(status.Tables, hasFaultyShard) {
+				return errProblems
+			}
+			return err
 		}),
 	}
+}
+
+func hasFaultyShard(t split.TableStatus) bool {
+	return slices.ContainsFunc(t.Shards, func(s split.Shard) bool { return s.Problem != "" })
 }
 
 func (c *cli) locateCommand() *cobra.Command {

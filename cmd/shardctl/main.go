@@ -18,7 +18,7 @@ import (
 const (
 	exitFailed  = 1
 	exitUsage   = 2
-	exitUnfit   = 3 // a check failed, or verify found a problem
+	exitUnfit   = 3 // a check failed, or verify or status found a problem
 	exitBusy    = 4
 	exitStopped = 130
 )

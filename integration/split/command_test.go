@@ -86,6 +86,8 @@ func TestCommand(t *testing.T) {
 		wantTables(t, d.Direct, "订单Order_0 订单Order_1")
 		run(t, d.Direct, "UPDATE `订单Order_0` SET `用户` = 9")
 		sh.want("verify 订单Order", 3, "belongs in 订单Order_1")
+		run(t, d.Direct, "DROP TABLE `订单Order_1`")
+		sh.want("status", 3, "cannot be read")
 
 		wrong := "nobody:s3cret@tcp(" + login.Addr + ")/" + d.Name
 		sh.want("status --dsn "+wrong, 1, "server main: Error")

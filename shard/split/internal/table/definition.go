@@ -43,8 +43,17 @@ func (d Definition) Logical(l *layout.Layout, shard int) Definition {
 	if l == nil {
 		return d
 	}
-	d = d.rename(indexLine, func(name string) string { return l.Logical(LogicalName(name, l, shard)) })
-	return d.rename(constraintLine, func(name string) string { return strings.TrimSuffix(LogicalName(name, l, shard), l.Suffix(shard)) })
+	// A name holds the shard's table or ends in its suffix. In the first kind, as in t_1_chk_1, a last number is its own.
+	orElse := func(unsuffixed func(string) string) func(string) string {
+		return func(name string) string {
+			if logical := LogicalName(name, l, shard); logical != name {
+				return logical
+			}
+			return unsuffixed(name)
+		}
+	}
+	d = d.rename(indexLine, orElse(l.Logical))
+	return d.rename(constraintLine, orElse(func(name string) string { return strings.TrimSuffix(name, l.Suffix(shard)) }))
 }
 
 // LogicalName undoes the names that the server and GORM make from a physical table's, such as idx_orders_3_sku.

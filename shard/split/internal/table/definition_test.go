@@ -14,12 +14,14 @@ func TestAShardIsMadeLikeItsSource(t *testing.T) {
 	source := Definition(quoted(`CREATE TABLE ~t_1~ (
   ~a AUTO_INCREMENT~ int NOT NULL AUTO_INCREMENT COMMENT 'no AUTO_INCREMENT',
   ~b~ text DEFAULT ' AUTO_INCREMENT',
+  KEY ~fk_t_1_line_1~ (~b~(9)),
   CONSTRAINT ~chk_~~b_1~ CHECK (1),
   CONSTRAINT ~t_1_chk_1~ CHECK (1)
 ) ENGINE=InnoDB AUTO_INCREMENT=9 COMMENT=' AUTO_INCREMENT=9'`))
 	want := quoted(`CREATE TABLE IF NOT EXISTS ~t_g2_2~ (
   ~a AUTO_INCREMENT~ int NOT NULL COMMENT 'no AUTO_INCREMENT',
   ~b~ text DEFAULT ' AUTO_INCREMENT',
+  KEY ~fk_t_line_1~ (~b~(9)),
   CONSTRAINT ~chk_~~b_g2_2~ CHECK (1),
   CONSTRAINT ~t_chk_1_g2_2~ CHECK (1)
 ) ENGINE=InnoDB COMMENT=' AUTO_INCREMENT=9'`)

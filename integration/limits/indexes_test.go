@@ -66,7 +66,7 @@ var indexedByTheServer = []string{
 // These read a whole table, with the one that Explain must name.
 var scanning = []struct{ sql, table string }{
 	{"SELECT * FROM users", "users"},
-	{"SELECT COUNT(*) FROM orders", "orders"},
+	{"SELECT COUNT(*), SUM(total) FROM orders", "orders"}, // MySQL 8.0 hides the reads of a lone COUNT(*) from its counters
 	{"UPDATE users SET age = age", "users"},
 	{"SELECT * FROM users WHERE email = 'u77' AND id IN (SELECT buyer_id FROM orders)", "orders"},
 	{"SELECT country_id, COUNT(*) FROM users GROUP BY country_id ORDER BY country_id LIMIT 3", "users"},

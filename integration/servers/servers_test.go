@@ -145,7 +145,7 @@ func testCancel(t *testing.T, s site) {
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error)
 		go func() {
-			done <- db.WithContext(ctx).Raw("SELECT " + fields + " FROM users WHERE BENCHMARK(10000000000, MD5(name)) = 0").Scan(&[]int64{}).Error
+			done <- db.WithContext(ctx).Raw("SELECT " + fields + " FROM users WHERE BENCHMARK(10000000000, SHA2(name, 256)) = 0").Scan(&[]int64{}).Error
 		}()
 		eventually(t, "the query runs on all three servers at once", func() bool { return running() == 3 })
 		cancel()

@@ -95,7 +95,7 @@ func (b *splitBench) fill(ctx context.Context) error {
 	err := b.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
 		"bio VARCHAR(255), joined DATETIME(3), KEY (joined))", "INSERT INTO members VALUES (1, 'first', 0, NULL, NOW(3))")
 	for have := int64(1); have < b.rows && err == nil; have *= 2 {
-		err = b.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, MD5(id + %[1]d), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
+		err = b.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, LEFT(SHA2(id + %[1]d, 256), 32), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
 	}
 	return err
 }

@@ -258,6 +258,10 @@ func (g *gen) aggregate(in scope) expr {
 	switch g.n(12) {
 	case 11:
 		e := g.column(in, integer)
+		if len(in) > 1 {
+			// On plain tables too, MySQL concatenates the NULLs of a bare column if ON fixes its outer table's primary key.
+			e.sql = "COALESCE(" + e.sql + ")"
+		}
 		return expr{fmt.Sprintf("GROUP_CONCAT(%s%s ORDER BY %[2]s)", distinct, e.sql), exact, among("1")}
 	case 10:
 		return expr{"SUM(" + g.comparison(g.column(in)) + ")", integer, upTo(0, 3)}

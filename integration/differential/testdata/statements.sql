@@ -200,6 +200,12 @@ UPDATE users u, profiles p SET u.age = 1, p.visits = 2 WHERE p.user_id = u.id
 UPDATE users u LEFT JOIN profiles p ON p.user_id = u.id SET p.visits = 2, u.age = 1 -- may be refused
 UPDATE users u LEFT JOIN profiles p ON p.user_id = u.age SET p.visits = p.visits + 1
 UPDATE users SET age = age + 1, score = age, tier = DEFAULT, id = id ORDER BY tier, id LIMIT 4
+UPDATE users SET age = 77, score = age WHERE id IN (SELECT id FROM users t WHERE t.age > 3) -- MariaDB only, may be refused
+UPDATE users SET age = 77, score = age WHERE manager_id IN (SELECT id FROM users t) -- MariaDB only, may be refused
+UPDATE users SET age = 77, score = age WHERE id IN (SELECT user_id FROM orders WHERE id < 4) -- may be refused
+UPDATE users w JOIN users j ON j.id = w.manager_id SET w.age = 77, w.score = w.age -- may be refused
+UPDATE users SET score = age, age = age + 1 WHERE age > 3 AND id IN (SELECT user_id FROM orders)
+UPDATE users SET code = 'x', age = (SELECT COUNT(*) FROM orders WHERE user_id = users.id) ORDER BY code, id LIMIT 4
 UPDATE IGNORE users AS u SET u.name = NULL WHERE u.age > 3
 UPDATE users SET name = NULL WHERE age > 3 -- may fail
 UPDATE countries SET region = (SELECT COUNT(*) FROM users WHERE country_id = countries.id)

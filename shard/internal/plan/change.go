@@ -57,6 +57,29 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 		a.assignment(assignment, inside)
 	}
 	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
+	if a.err == nil && len(a.sources) > 1 && a.readsWhatItHasSet(s.List, inside) {
+		a.refuse("SET reads a column that it has just set, and beside a join or subquery the server's plan decides if that is the old or the new value; " +
+			"repeat the expression for the new value, or read the column before setting it for the old")
+	}
+}
+
+// readsWhatItHasSet reports whether an assignment uses a column that an earlier one sets.
+func (a *analyzer) readsWhatItHasSet(list []*ast.Assignment, inside *scope) bool {
+	written, setUpTo := a.text.List(a.change.sets), map[*column]int{}
+	if !a.expect(len(written) == len(list)) {
+		return false
+	}
+	for i, n := range slices.Backward(list) { // the first of two that set a column counts
+		if set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name)); set != a.columnOf(n.Expr) {
+			setUpTo[set] = written[i].To
+		}
+	}
+	for reference, read := range a.resolved {
+		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: a.change.sets.To}).Has(a.start(reference)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {

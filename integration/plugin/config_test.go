@@ -150,7 +150,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 	const password = "open-sesame-1234"
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		wrong := must(driver.ParseDSN(d.DSN))(t)
-		wrong.User, wrong.Passwd = "gormshard_nobody", password
+		wrong.Passwd = password // of a real user: for an unknown one MySQL picks a login method, and so the error, at random
 		dialector := mysql.New(mysql.Config{DSN: wrong.FormatDSN(), SkipInitializeWithVersion: true})
 		db := must(gorm.Open(dialector, &gorm.Config{DisableAutomaticPing: true, Logger: logger.Discard}))(t)
 		defer must(db.DB())(t).Close()

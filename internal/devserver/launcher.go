@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // A launcher knows how to run one kind of server out of one directory.
@@ -55,7 +56,10 @@ func (l nativeLauncher) serveCommand(root string, port int) []string {
 }
 
 func (nativeLauncher) signal(_ string, p *process, sig os.Signal) error {
-	return p.cmd.Process.Signal(sig)
+	if err := p.cmd.Process.Signal(sig); err != nil || sig != syscall.SIGSTOP {
+		return err
+	}
+	return p.awaitStop()
 }
 
 func (nativeLauncher) container(string) string { return "" }

@@ -123,3 +123,13 @@ func withOutput(err error, output []byte) error {
 	}
 	return fmt.Errorf("%w; its output ends:\n%s", err, tail)
 }
+
+// awaitStop waits for a SIGSTOP to reach every thread. Until then the others can still answer.
+func (p *process) awaitStop() error {
+	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if pid, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED|syscall.WNOHANG, nil); err != nil || pid != 0 {
+			return err
+		}
+	}
+	return errors.New("it did not stop, or was stopped already")
+}

@@ -143,7 +143,7 @@ func (s *Server) Dir() string {
 	return dataDir(s.root)
 }
 
-// Signal sends sig to the server's process.
+// Signal sends sig to the server's process. After SIGSTOP it waits until the process has stopped.
 func (s *Server) Signal(sig os.Signal) error {
 	return s.control("signal", func() error {
 		if s.process == nil {

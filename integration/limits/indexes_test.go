@@ -66,7 +66,7 @@ var indexedByTheServer = []string{
 // These read a whole table, with the one that Explain must name.
 var scanning = []struct{ sql, table string }{
 	{"SELECT * FROM users", "users"},
-	{"SELECT COUNT(*), SUM(total) FROM orders", "orders"}, // MySQL 8.0 hides the reads of a lone COUNT(*) from its counters
+	{"SELECT COUNT(*), SUM(total) FROM orders", "orders"},
 	{"UPDATE users SET age = age", "users"},
 	{"SELECT * FROM users WHERE email = 'u77' AND id IN (SELECT buyer_id FROM orders)", "orders"},
 	{"SELECT country_id, COUNT(*) FROM users GROUP BY country_id ORDER BY country_id LIMIT 3", "users"},
@@ -107,6 +107,10 @@ func TestRowsRead(t *testing.T) {
 			if n, named := reads(t, db, c.sql), scans(c.sql); n < tableRows || !slices.Contains(named, c.table) {
 				t.Errorf("%s\nread %d rows, and Explain says that it scans %v", c.sql, n, named)
 			}
+		}
+		// MySQL 8.0 hides the reads of a lone COUNT(*) from its counters, so only Explain is asked.
+		if named := scans("SELECT COUNT(*) FROM orders"); !slices.Contains(named, "orders") {
+			t.Errorf("Explain says that a COUNT(*) of orders scans %v", named)
 		}
 		// Each row is read once from each table, and not again from a union.
 		for _, sql := range aggregating {

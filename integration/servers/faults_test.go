@@ -60,7 +60,7 @@ func transferThrough(t *testing.T, faults []fault) {
 		outcomes := map[string]string{}
 		kill := startTeller(t, mainDSN, otherDSN, outcomes)
 		for _, f := range faults {
-			sprung := &trap{f.statement, f.after, make(chan string, 1), make(chan struct{})}
+			sprung := &trap{statement: f.statement, after: f.after, struck: make(chan string, 1), resume: make(chan struct{})}
 			armed.Store(sprung)
 			var server string
 			select {

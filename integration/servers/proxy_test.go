@@ -14,9 +14,11 @@ import (
 type trap struct {
 	statement string
 	// after lets the server run the statement, and loses its answer.
-	after  bool
-	struck chan string // takes the server's name; the connection is cut when resume is closed
-	resume chan struct{}
+	after bool
+	// halfOpen cuts the client's side at once, so that only the server's side lasts until resume.
+	halfOpen bool
+	struck   chan string // takes the server's name; the connection is cut when resume is closed
+	resume   chan struct{}
 }
 
 // proxied returns a DSN that reaches a server through a proxy which springs the armed trap.
@@ -75,6 +77,9 @@ func relay(name string, client net.Conn, upstream string, armed *atomic.Pointer[
 			if muted.Store(true); t.after {
 				_, _ = server.Write(packet)
 				<-answered
+			}
+			if t.halfOpen {
+				_ = client.Close()
 			}
 			t.struck <- name
 			<-t.resume

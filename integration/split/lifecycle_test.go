@@ -101,7 +101,7 @@ func TestStatusListsTransactionsInDoubt(t *testing.T) {
 		admin := open(t, d, map[string]string{"eu": other.DSN})
 		splitItems(t, admin, split.Options{Shards: 2, On: []string{"main", "EU"}})
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", valueOf(t, d.Direct, "SELECT cluster FROM gormshard_server"), "eu", other.Name))
-		xid := fmt.Sprintf("'%s','%.12x%.12[2]x',%d", rand.Text()[:26], sum[:], 0x677301)
+		xid := fmt.Sprintf("'%s','%.12x%.12[2]x%.16s',%d", rand.Text()[:26], sum[:], rand.Text(), 0x677301)
 		session := other.Open(t)
 		session.SetMaxOpenConns(1)
 		run(t, session, "XA START "+xid, "DELETE FROM items_1", "XA END "+xid, "XA PREPARE "+xid)

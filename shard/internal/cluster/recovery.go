@@ -20,46 +20,6 @@ const (
 	sweepsPerPrune = 5
 )
 
-// InDoubt lists the prepared branches on a server.
-func (c *Cluster) InDoubt(ctx context.Context, server *Server) ([]xa.XID, error) {
-	tag, err := c.Verify(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	db, err := server.DB()
-	if err != nil {
-		return nil, err
-	}
-	prepared, err := xa.Prepared(ctx, db, tag)
-	return prepared, server.Failed(err)
-}
-
-// Outcome reports whether a branch's transaction has committed. If not, it never will.
-func (c *Cluster) Outcome(ctx context.Context, xid xa.XID) (committed bool, err error) {
-	for _, server := range c.Servers {
-		if tag := server.tag.Load(); tag == nil || *tag != xid.Decider {
-			continue
-		}
-		db, err := server.DB()
-		if err != nil {
-			return false, err
-		}
-		committed, err = xa.Outcome(ctx, db, xid.Transaction)
-		return committed, server.Failed(err)
-	}
-	return false, fmt.Errorf("shard: the server that decides transaction %s is down or not configured", xid.Transaction)
-}
-
-// Finish commits or rolls back a prepared branch, and reports whether it is gone.
-func (s *Server) Finish(ctx context.Context, xid xa.XID, commit bool) (gone bool, err error) {
-	db, err := s.DB()
-	if err != nil {
-		return false, err
-	}
-	gone, err = xa.Finish(ctx, db, xid, commit)
-	return gone, s.Failed(err)
-}
-
 // Recovery settles the branches that are left prepared, and prunes decisions.
 type Recovery struct {
 	Cluster *Cluster
@@ -67,7 +27,8 @@ type Recovery struct {
 	// Waiting counts the branches that have stayed prepared from one sweep to the next.
 	Waiting atomic.Int64
 
-	seen        map[xa.XID]bool
+	// seen has the branches of the last sweep, each with when it was first found released, if it was.
+	seen        map[xa.XID]time.Time
 	lastProblem string
 }
 
@@ -115,15 +76,23 @@ func (r *Recovery) sweep(ctx context.Context, prune bool) error {
 			return err
 		})
 	}
-	seen, open, waiting := map[xa.XID]bool{}, map[string]bool{}, int64(0)
+	seen, open, waiting := map[xa.XID]time.Time{}, map[string]bool{}, int64(0)
 	err := r.eachServer(ctx, func(ctx context.Context, server *Server) error {
 		prepared, err := r.Cluster.InDoubt(ctx, server)
 		for _, xid := range prepared {
-			// One that is seen for the first time is most likely being committed by its owner.
-			if seen[xid], open[xid.Transaction] = true, true; r.seen[xid] {
+			releasedAt, seenBefore := r.seen[xid]
+			if seenBefore {
 				waiting++
+			}
+			if releasedAt.IsZero() {
+				released, failure := server.released(ctx, xid)
+				if err = errors.Join(err, failure); released {
+					releasedAt = time.Now()
+				}
+			} else if time.Since(releasedAt) >= xa.HandOver {
 				err = errors.Join(err, r.settle(ctx, server, xid))
 			}
+			seen[xid], open[xid.Transaction] = releasedAt, true
 		}
 		return err
 	})
@@ -145,7 +114,7 @@ func (r *Recovery) settle(ctx context.Context, server *Server, xid xa.XID) error
 	if err != nil {
 		return err
 	}
-	gone, err := server.Finish(ctx, xid, committed)
+	gone, err := r.Cluster.finish(ctx, server, xid, committed)
 	if gone {
 		r.Logger.InfoContext(ctx, "shard: settled an in-doubt transaction", "server", server.Name, "transaction", xid.Transaction, "committed", committed)
 	}

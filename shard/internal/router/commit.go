@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
-
-const settlePoll = 10 * time.Millisecond
 
 func (tx *transaction) Rollback() error {
 	tx.conn.tx = nil
@@ -161,23 +158,9 @@ func (tx *transaction) end(b *branch, commit bool) error {
 	}
 	// A connection that is pooled in the middle of XA would lose later writes.
 	if _ = l.close(); b.prepared {
-		return b.settle(ctx, commit)
+		return tx.conn.router.Cluster.Settle(ctx, l.server, b.xid, commit)
 	} else if !commit {
 		return nil
 	}
 	return err
-}
-
-// settle finishes a prepared branch whose own link is lost.
-func (b *branch) settle(ctx context.Context, commit bool) error {
-	for {
-		if gone, err := b.link.server.Finish(ctx, b.xid, commit); gone || err != nil {
-			return err
-		}
-		select { // the server has not yet noticed that the owner is gone
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(settlePoll):
-		}
-	}
 }

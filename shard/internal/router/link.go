@@ -12,6 +12,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
+	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
 // physicalConn is what the router needs of the MySQL driver, or of a wrapper around it.
@@ -41,8 +42,8 @@ type link struct {
 	broken    bool
 	// replayed counts the session's settings that this link has been given.
 	replayed int
-	lockName string // by which another session can find this one
-	sideAt   int    // 1 more than replayed, once it is set up as a side link
+	session  xa.Session // by which another session can find this one
+	sideAt   int        // 1 more than replayed, once it is set up as a side link
 }
 
 func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error) {

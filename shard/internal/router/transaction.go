@@ -148,7 +148,7 @@ func (tx *transaction) startXA(ctx context.Context, b *branch) (err error) {
 	if tx.key == "" {
 		tx.key = xa.NewTransaction()
 	}
-	b.xid.Transaction = tx.key
+	b.xid.Transaction, b.xid.Owner = tx.key, b.link.session
 	if b.xid.Decider, err = servers.Verify(ctx, tx.branches[0].link.server); err != nil {
 		return err
 	}

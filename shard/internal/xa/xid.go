@@ -31,11 +31,22 @@ func NewTag(cluster, server, database string) Tag {
 	return Tag(hex.EncodeToString(sum[:])[:tagLength])
 }
 
+// A Session names a connection, which holds the session's Lock while it lasts.
+// The server's own number would not do: after a restart, it is someone else's.
+type Session string
+
+// NewSession returns a name that fills what two Tags leave of an XID's 64-byte qualifier.
+func NewSession() Session { return Session(rand.Text()[:16]) }
+
+// Lock returns a name for GET_LOCK.
+func (s Session) Lock() string { return "gormshard:" + string(s) }
+
 // An XID names one branch.
 type XID struct {
 	Transaction string // the key of the decision row
 	Decider     Tag    // where that row is
 	Branch      Tag
+	Owner       Session // that started it
 }
 
 // NewTransaction returns a key for a decision row.
@@ -43,15 +54,15 @@ func NewTransaction() string { return rand.Text()[:26] }
 
 // String returns the XID as SQL, which cannot bind one.
 func (x XID) String() string {
-	return fmt.Sprintf("'%s','%s%s',%d", x.Transaction, x.Decider, x.Branch, formatID)
+	return fmt.Sprintf("'%s','%s%s%s',%d", x.Transaction, x.Decider, x.Branch, x.Owner, formatID)
 }
 
-var written = regexp.MustCompile(`^([A-Z2-7]{26})([0-9a-f]{24})([0-9a-f]{24})$`)
+var written = regexp.MustCompile(`^([A-Z2-7]{26})([0-9a-f]{24})([0-9a-f]{24})([A-Z2-7]{16})$`)
 
 func parse(format int64, data string) (XID, bool) {
 	parts := written.FindStringSubmatch(data)
 	if format != formatID || parts == nil {
 		return XID{}, false
 	}
-	return XID{parts[1], Tag(parts[2]), Tag(parts[3])}, true
+	return XID{parts[1], Tag(parts[2]), Tag(parts[3]), Session(parts[4])}, true
 }

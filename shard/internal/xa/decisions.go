@@ -1,0 +1,79 @@
+package xa
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+)
+
+// Table holds the decisions that a server has made.
+const Table = "gormshard_decisions"
+
+// CreateTable makes the Table.
+const CreateTable = "CREATE TABLE IF NOT EXISTS " + Table + ` (
+	xid        CHAR(26) CHARACTER SET ascii COLLATE ascii_bin NOT NULL PRIMARY KEY,
+	committed  BOOL NOT NULL,
+	keep_until DATETIME
+) ENGINE=InnoDB`
+
+// Decide inserts a decision; its values are the transaction and whether it commits.
+const Decide = "INSERT INTO " + Table + " (xid, committed) VALUES (?, ?)"
+
+const (
+	pruneBatch = 1000
+	notKept    = "(keep_until IS NULL OR keep_until < UTC_TIMESTAMP())"
+)
+
+// Outcome reports whether a transaction has committed. If not, it never will.
+func Outcome(ctx context.Context, decider *sql.DB, transaction string) (committed bool, err error) {
+	if _, err = decider.ExecContext(ctx, Decide, transaction, false); fault.Is(err, fault.DuplicateKey) {
+		err = decider.QueryRowContext(ctx, "SELECT committed FROM "+Table+" WHERE xid = ? LOCK IN SHARE MODE", transaction).Scan(&committed)
+	}
+	return committed, err
+}
+
+// Keep saves a decision from pruning for 30 days. A branch that Finish has
+// stranded is listed again only when its server restarts, and needs it then.
+func Keep(ctx context.Context, decider *sql.DB, transaction string) error {
+	_, err := decider.ExecContext(ctx, "UPDATE "+Table+" SET keep_until = UTC_TIMESTAMP() + INTERVAL 30 DAY WHERE xid = ?", transaction)
+	return err
+}
+
+// Decisions lists some of a server's decisions, apart from those that are kept.
+func Decisions(ctx context.Context, db *sql.DB) ([]string, error) {
+	rows, err := db.QueryContext(ctx, "SELECT xid FROM "+Table+" WHERE "+notKept+" LIMIT ?", 64*pruneBatch)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var transactions []string
+	for rows.Next() {
+		var transaction string
+		if err := rows.Scan(&transaction); err != nil {
+			return nil, err
+		}
+		transactions = append(transactions, transaction)
+	}
+	return transactions, rows.Err()
+}
+
+// Prune deletes decisions. They must have been listed before a search of every
+// server found none of their branches prepared.
+func Prune(ctx context.Context, db *sql.DB, transactions []string) error {
+	for batch := range slices.Chunk(transactions, pruneBatch) {
+		args := make([]any, len(batch))
+		for i, transaction := range batch {
+			args[i] = transaction
+		}
+		// The join keeps the server from scanning, and so waiting for, the rows of open transactions.
+		keys := "SELECT ? AS xid" + strings.Repeat(" UNION ALL SELECT ?", len(batch)-1)
+		query := "DELETE d FROM (" + keys + ") AS k STRAIGHT_JOIN " + Table + " AS d FORCE INDEX (PRIMARY) ON d.xid = CONVERT(k.xid USING ascii) COLLATE ascii_bin WHERE " + notKept
+		if _, err := db.ExecContext(ctx, query, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -10,7 +10,11 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
-const releasePoll = 20 * time.Millisecond
+const (
+	releasePoll = 20 * time.Millisecond
+	// After so many polls the server has missed the owner's hanging up, and may not notice for hours.
+	pollsBeforeKill = 50
+)
 
 // InDoubt lists the prepared branches on a server.
 func (c *Cluster) InDoubt(ctx context.Context, server *Server) ([]xa.XID, error) {
@@ -51,12 +55,15 @@ func (c *Cluster) askDecider(xid xa.XID, ask func(*sql.DB) error) error {
 
 // Settle finishes a branch for an owner that has closed its connection. What it leaves, recovery finishes.
 func (c *Cluster) Settle(ctx context.Context, server *Server, xid xa.XID, commit bool) error {
-	for {
+	for polls := 0; ; polls++ {
 		released, err := server.released(ctx, xid)
 		if err != nil {
 			return err
 		} else if released {
 			break
+		}
+		if polls == pollsBeforeKill {
+			_ = server.End(ctx, xid.Owner) // fails if it has just ended
 		}
 		if err := pause(ctx, releasePoll); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,9 +28,15 @@ type Recovery struct {
 	// Waiting counts the branches that have stayed prepared from one sweep to the next.
 	Waiting atomic.Int64
 
-	// seen has the branches of the last sweep, each with when it was first found released, if it was.
-	seen        map[xa.XID]time.Time
+	seen        map[xa.XID]*sighting // in the last sweep
 	lastProblem string
+}
+
+// A sighting is what recovery remembers of a prepared branch. A time is zero until it has come.
+type sighting struct {
+	xid                 xa.XID
+	server              *Server
+	releasedAt, triedAt time.Time
 }
 
 // Run sweeps until ctx ends.
@@ -76,29 +83,42 @@ func (r *Recovery) sweep(ctx context.Context, prune bool) error {
 			return err
 		})
 	}
-	seen, open, waiting := map[xa.XID]time.Time{}, map[string]bool{}, int64(0)
+	err := r.search(ctx)
+	if err == nil && len(decisions) > 0 {
+		err = r.prune(ctx, decisions)
+	}
+	return errors.Join(err, r.eachServer(ctx, r.settleDue))
+}
+
+func (r *Recovery) search(ctx context.Context) error {
+	seen, waiting := map[xa.XID]*sighting{}, int64(0)
 	err := r.eachServer(ctx, func(ctx context.Context, server *Server) error {
 		prepared, err := r.Cluster.InDoubt(ctx, server)
 		for _, xid := range prepared {
-			releasedAt, seenBefore := r.seen[xid]
-			if seenBefore {
+			if seen[xid] = r.seen[xid]; seen[xid] != nil {
 				waiting++
+			} else {
+				seen[xid] = &sighting{xid: xid, server: server}
 			}
-			if releasedAt.IsZero() {
-				released, failure := server.released(ctx, xid)
-				if err = errors.Join(err, failure); released {
-					releasedAt = time.Now()
+			if err == nil && seen[xid].releasedAt.IsZero() {
+				var released bool
+				if released, err = server.released(ctx, xid); released {
+					seen[xid].releasedAt = time.Now()
 				}
-			} else if time.Since(releasedAt) >= xa.HandOver {
-				err = errors.Join(err, r.settle(ctx, server, xid))
 			}
-			seen[xid], open[xid.Transaction] = releasedAt, true
 		}
 		return err
 	})
 	r.seen = seen
-	if r.Waiting.Store(waiting); err != nil || len(decisions) == 0 {
-		return err
+	r.Waiting.Store(waiting)
+	return err
+}
+
+// prune deletes the decisions, listed before the search, of which it found no branch.
+func (r *Recovery) prune(ctx context.Context, decisions map[*Server][]string) error {
+	open := map[string]bool{}
+	for xid := range r.seen {
+		open[xid.Transaction] = true
 	}
 	return r.eachServer(ctx, func(ctx context.Context, server *Server) error {
 		db, err := server.DB()
@@ -107,6 +127,18 @@ func (r *Recovery) sweep(ctx context.Context, prune bool) error {
 		}
 		return server.Failed(xa.Prune(ctx, db, slices.DeleteFunc(decisions[server], func(key string) bool { return open[key] })))
 	})
+}
+
+// settleDue takes the branches in turn from sweep to sweep, since one whose decision
+// is still locked spends a good part of the time that a sweep has.
+func (r *Recovery) settleDue(ctx context.Context, server *Server) (err error) {
+	for _, branch := range slices.SortedFunc(maps.Values(r.seen), func(a, b *sighting) int { return a.triedAt.Compare(b.triedAt) }) {
+		if branch.server == server && ctx.Err() == nil && !branch.releasedAt.IsZero() && time.Since(branch.releasedAt) >= xa.HandOver {
+			branch.triedAt = time.Now()
+			err = errors.Join(err, r.settle(ctx, server, branch.xid))
+		}
+	}
+	return err
 }
 
 func (r *Recovery) settle(ctx context.Context, server *Server, xid xa.XID) error {

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
@@ -49,6 +50,19 @@ func (s *Server) DB() (*sql.DB, error) {
 func (s *Server) Dirty() (*sql.DB, error) {
 	db, err := s.dirty.DB()
 	return db, s.Failed(err)
+}
+
+// End kills a session that this process has hung up on, if the server still has it.
+func (s *Server) End(ctx context.Context, session xa.Session) error {
+	db, err := s.DB()
+	if err != nil {
+		return err
+	}
+	var id sql.NullInt64
+	if err = db.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?)", session.Lock()).Scan(&id); err == nil && id.Valid {
+		_, err = db.ExecContext(ctx, "KILL "+strconv.FormatInt(id.Int64, 10))
+	}
+	return s.Failed(err)
 }
 
 // Failed adds the server's name to an error.

@@ -2,9 +2,7 @@ package router
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"strconv"
 
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
@@ -28,10 +26,6 @@ func (r *Router) stopIfCancelled(l *link, cause error) {
 	r.spawn(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 		defer cancel()
-		var session sql.NullInt64
-		// If this fails, the query ends when it next writes to its closed connection.
-		if db, err := l.server.DB(); err == nil && db.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?)", name.Lock()).Scan(&session) == nil && session.Valid {
-			_, _ = db.ExecContext(ctx, "KILL "+strconv.FormatInt(session.Int64, 10))
-		}
+		_ = l.server.End(ctx, name) // if it fails, the query ends when it next writes to its closed connection
 	})
 }

@@ -50,7 +50,7 @@ func (tx *transaction) Commit() error {
 	err := tx.end(deciding, true)
 	others := slices.DeleteFunc(tx.branches, func(b *branch) bool { return b == deciding })
 	if err != nil && tx.conn.router.several {
-		if err = tx.findOutcome(others, err); errors.Is(err, fault.ErrCommitUnknown) {
+		if err = tx.findOutcome(deciding.link, others, err); errors.Is(err, fault.ErrCommitUnknown) {
 			for _, b := range others {
 				_ = b.link.close() // recovery cannot settle a branch whose owner is connected
 			}
@@ -100,7 +100,7 @@ func (tx *transaction) prepare() error {
 }
 
 // findOutcome returns nil if the deciding commit took effect in spite of its error.
-func (tx *transaction) findOutcome(others []*branch, cause error) error {
+func (tx *transaction) findOutcome(decider *link, others []*branch, cause error) error {
 	at := slices.IndexFunc(others, func(b *branch) bool { return b.prepared })
 	if at < 0 && fault.Is(cause, fault.Deadlock) {
 		return cause
@@ -111,6 +111,10 @@ func (tx *transaction) findOutcome(others []*branch, cause error) error {
 		defer cancel()
 		servers, b := tx.conn.router.Cluster, others[at]
 		committed, err := servers.Outcome(ctx, b.xid)
+		if fault.Is(err, fault.LockWaitTimeout) { // the server has missed the end of the deciding link
+			_ = decider.server.End(ctx, decider.session) // fails if it has just ended
+			committed, err = servers.Outcome(ctx, b.xid)
+		}
 		if err == nil && committed {
 			return nil
 		}

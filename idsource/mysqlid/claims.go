@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/idsource/internal/request"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
 const claimsDefinition = `idname VARBINARY(255) NOT NULL, id BIGINT NOT NULL, token VARBINARY(64) NOT NULL,
@@ -68,7 +69,7 @@ func (c *Claims) Claimed(ctx context.Context, name string, from, to int64) ([]in
 	err := c.do(ctx, name, func(conn *sql.Conn) error {
 		var id int64
 		ids = nil
-		return mysqldb.Each(ctx, conn, "SELECT id FROM "+mysqldb.Quote(c.table)+" WHERE idname = ? AND id BETWEEN ? AND ? ORDER BY id",
+		return sqlrows.Each(ctx, conn, "SELECT id FROM "+mysqldb.Quote(c.table)+" WHERE idname = ? AND id BETWEEN ? AND ? ORDER BY id",
 			[]any{name, from, to}, []any{&id}, func() { ids = append(ids, id) })
 	})
 	if err != nil {

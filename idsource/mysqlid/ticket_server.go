@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource/internal/marks"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
 const (
@@ -144,7 +145,7 @@ func (t *ticketTable) insert(ctx context.Context, conn *sql.Conn, n int) ([]int6
 		return []int64{id}, err
 	}
 	ids := make([]int64, 0, n)
-	err = mysqldb.Each(ctx, conn, fmt.Sprintf("SELECT CAST(%[2]s AS SIGNED) FROM %[1]s WHERE %[2]s >= ? ORDER BY 1", t.quoted, t.column),
+	err = sqlrows.Each(ctx, conn, fmt.Sprintf("SELECT CAST(%[2]s AS SIGNED) FROM %[1]s WHERE %[2]s >= ? ORDER BY 1", t.quoted, t.column),
 		[]any{id}, []any{&id}, func() { ids = append(ids, id) })
 	if err != nil {
 		return nil, err

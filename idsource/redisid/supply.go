@@ -15,6 +15,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/request"
+	"github.com/gormshard/gormshard/internal/pause"
 )
 
 const (
@@ -105,12 +106,8 @@ func (s *supply) reserve(ctx context.Context, name string, n int) ([]int64, erro
 			}
 			err = s.startRefill(ctx, name, token, n-len(ids)).wait(ctx)
 		case len(taken) == 0: // it is another caller's turn to refill
-			select {
-			case <-time.After(poll):
-				poll = min(2*poll, maxPoll)
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
+			err = pause.For(ctx, poll)
+			poll = min(2*poll, maxPoll)
 		}
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/internal/inuse"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
 const (
@@ -85,7 +86,7 @@ func (t *leaseTable) read(ctx context.Context, l *lease) (map[int]int64, error) 
 	err := t.do(ctx, func(conn *sql.Conn) error {
 		var worker int
 		var tick, micros int64
-		err := mysqldb.Each(ctx, conn, "SELECT worker, next_tick FROM "+mysqldb.Quote(t.name)+" WHERE layout = ? AND datacenter IN (?, ?)",
+		err := sqlrows.Each(ctx, conn, "SELECT worker, next_tick FROM "+mysqldb.Quote(t.name)+" WHERE layout = ? AND datacenter IN (?, ?)",
 			[]any{t.layout.key(), t.datacenter, floorRow}, []any{&worker, &tick}, func() { nextTicks[worker] = tick })
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/request"
+	"github.com/gormshard/gormshard/internal/pause"
 )
 
 const (
@@ -142,10 +143,8 @@ func (s *Source) openTick(ctx context.Context, name string, midRequest bool) err
 		}
 		busy = !s.skipped
 		// Only to the clock's next tick: IDs that are ahead of it neither stall nor gain.
-		select {
-		case <-time.After(s.layout.timeOf(present + 1).Sub(now)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause.For(ctx, s.layout.timeOf(present+1).Sub(now)); err != nil {
+			return err
 		}
 	}
 	tick, err := s.leased(ctx, max(s.layout.tickAt(s.now()), s.tick+1))

@@ -18,6 +18,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/internal/sqlpool"
 )
 
@@ -78,10 +79,8 @@ func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
 		case attempt == maxAttempts || !transient(err):
 			return err
 		}
-		select {
-		case <-time.After(rand.N(time.Duration(attempt) * 2 * time.Millisecond)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause.For(ctx, rand.N(time.Duration(attempt)*2*time.Millisecond)); err != nil {
+			return err
 		}
 	}
 }
@@ -147,22 +146,6 @@ func (s *Server) Exclusively(ctx context.Context, subject string, work func(*sql
 		_, err := conn.ExecContext(ctx, "DO RELEASE_LOCK("+lock+")", subject)
 		return err
 	})
-}
-
-// Each runs a query and calls visit after scanning each row into dest.
-func Each(ctx context.Context, conn *sql.Conn, query string, args, dest []any, visit func()) error {
-	rows, err := conn.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(dest...); err != nil {
-			return err
-		}
-		visit()
-	}
-	return rows.Err()
 }
 
 // Is reports whether err is a server error with one of the numbers.

@@ -7,6 +7,8 @@ import (
 	"math"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
 // MaxTableName is MySQL's limit, in characters.
@@ -72,7 +74,7 @@ func describe(ctx context.Context, conn *sql.Conn, name string) (Table, error) {
 	table := Table{Columns: map[string]Column{}, UniqueKeys: map[string][]string{}}
 	var column, dataType, columnType, extra, encoding, key string
 	var chars int64
-	err := Each(ctx, conn, `SELECT LOWER(column_name), data_type, column_type, extra,
+	err := sqlrows.Each(ctx, conn, `SELECT LOWER(column_name), data_type, column_type, extra,
 		COALESCE(character_maximum_length, 0),
 		COALESCE(CONCAT('CHARACTER SET ', character_set_name, ' COLLATE ', collation_name), '')
 		FROM information_schema.columns`+thisTable,
@@ -87,7 +89,7 @@ func describe(ctx context.Context, conn *sql.Conn, name string) (Table, error) {
 	if err != nil {
 		return Table{}, err
 	}
-	err = Each(ctx, conn, `SELECT index_name, CONCAT(LOWER(COALESCE(column_name, '')), COALESCE(CONCAT('(', sub_part, ')'), ''))
+	err = sqlrows.Each(ctx, conn, `SELECT index_name, CONCAT(LOWER(COALESCE(column_name, '')), COALESCE(CONCAT('(', sub_part, ')'), ''))
 		FROM information_schema.statistics`+thisTable+" AND non_unique = 0 ORDER BY seq_in_index",
 		[]any{name}, []any{&key, &column}, func() {
 			table.UniqueKeys[key] = append(table.UniqueKeys[key], column)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
@@ -65,14 +66,14 @@ func (c *Cluster) Settle(ctx context.Context, server *Server, xid xa.XID, commit
 		if polls == pollsBeforeKill {
 			_ = server.End(ctx, xid.Owner) // fails if it has just ended
 		}
-		if err := pause(ctx, releasePoll); err != nil {
+		if err := pause.For(ctx, releasePoll); err != nil {
 			return err
 		}
 	}
 	if prepared, err := c.InDoubt(ctx, server); err != nil || !slices.Contains(prepared, xid) {
 		return err
 	}
-	if err := pause(ctx, xa.HandOver); err != nil {
+	if err := pause.For(ctx, xa.HandOver); err != nil {
 		return err
 	}
 	_, err := c.finish(ctx, server, xid, commit)
@@ -99,13 +100,4 @@ func (c *Cluster) finish(ctx context.Context, server *Server, xid xa.XID, commit
 	}
 	gone, err = xa.Finish(ctx, db, xid, commit)
 	return gone, server.Failed(err)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

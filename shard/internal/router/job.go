@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -242,10 +243,8 @@ func (j *job) awaitLayout() (changed bool, err error) {
 		if time.Since(began) > fenceWait {
 			return false, StoppedSplit(moving)
 		}
-		select {
-		case <-j.ctx.Done():
-			return false, j.ctx.Err()
-		case <-time.After(fencePoll):
+		if err := pause.For(j.ctx, fencePoll); err != nil {
+			return false, err
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
 
@@ -44,20 +45,7 @@ func Keep(ctx context.Context, decider *sql.DB, transaction string) error {
 
 // Decisions lists some of a server's decisions, apart from those that are kept.
 func Decisions(ctx context.Context, db *sql.DB) ([]string, error) {
-	rows, err := db.QueryContext(ctx, "SELECT xid FROM "+Table+" WHERE "+notKept+" LIMIT ?", 64*pruneBatch)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var transactions []string
-	for rows.Next() {
-		var transaction string
-		if err := rows.Scan(&transaction); err != nil {
-			return nil, err
-		}
-		transactions = append(transactions, transaction)
-	}
-	return transactions, rows.Err()
+	return sqlrows.Strings(ctx, db, "SELECT xid FROM "+Table+" WHERE "+notKept+" LIMIT ?", 64*pruneBatch)
 }
 
 // Prune deletes decisions. They must have been listed before a search of every

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
 
@@ -23,24 +24,15 @@ const (
 )
 
 // Prepared lists the prepared branches of one server. Nobody else's are among them.
-func Prepared(ctx context.Context, db *sql.DB, server Tag) ([]XID, error) {
-	rows, err := db.QueryContext(ctx, "XA RECOVER")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var found []XID
-	for rows.Next() {
-		var format, length int64
-		var data string
-		if err := rows.Scan(&format, &length, &length, &data); err != nil {
-			return nil, err
-		}
+func Prepared(ctx context.Context, db *sql.DB, server Tag) (found []XID, err error) {
+	var format, length int64
+	var data string
+	err = sqlrows.Each(ctx, db, "XA RECOVER", nil, []any{&format, &length, &length, &data}, func() {
 		if xid, ours := parse(format, data); ours && xid.Branch == server {
 			found = append(found, xid)
 		}
-	}
-	return found, rows.Err()
+	})
+	return found, err
 }
 
 // Released reports whether a prepared branch's owner has lost its hold on it: its session

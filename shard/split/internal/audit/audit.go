@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -77,7 +78,7 @@ func (a *Audit) Run(ctx context.Context, done func(rows int)) ([]Problem, error)
 func (a *Audit) visit(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {
 	faults, rows, err := a.inspect(ctx, reader, a.shape.Within(r))
 	for look := 1; look < looks && len(faults) > 0 && err == nil; look++ {
-		if err = throttle.Sleep(ctx, lookPause); err == nil {
+		if err = pause.For(ctx, lookPause); err == nil {
 			faults, err = a.again(ctx, faults)
 		}
 	}

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/mirror"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
-	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
 
 const (
@@ -44,7 +44,7 @@ func (s *Session) persist(ctx context.Context, timeout time.Duration, attempt fu
 			return fmt.Errorf("%w; the table is in service as before, so run the command again later", err)
 		}
 		s.note("cutover", "%v", err)
-		if err := throttle.Sleep(ctx, retryPause); err != nil {
+		if err := pause.For(ctx, retryPause); err != nil {
 			return err
 		}
 	}
@@ -149,7 +149,7 @@ func drain(ctx context.Context, m *mirror.Mirror) error {
 		if err == nil && left == 0 {
 			return nil
 		} else if err == nil {
-			err = throttle.Sleep(bounded, drainPause)
+			err = pause.For(bounded, drainPause)
 		}
 		if bounded.Err() != nil && ctx.Err() == nil {
 			return fmt.Errorf("%w: the last changes took over %s to copy; see whether XA RECOVER lists a transaction", errNotNow, drainTimeout)

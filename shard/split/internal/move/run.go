@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/mirror"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -145,7 +146,7 @@ func (s *Session) fill(ctx context.Context, m *mirror.Mirror, postpone bool) err
 		case ordered: // days may have passed
 			return s.compare(ctx, m)
 		}
-		if err := throttle.Sleep(ctx, tendEvery); err != nil {
+		if err := pause.For(ctx, tendEvery); err != nil {
 			return err
 		}
 	}

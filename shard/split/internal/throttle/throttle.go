@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
@@ -73,7 +74,7 @@ func (t *Throttle) Wait(ctx context.Context, rows int) error {
 		}
 		if reason == "" {
 			t.probed = time.Now()
-		} else if err := Sleep(ctx, probeEvery); err != nil {
+		} else if err := pause.For(ctx, probeEvery); err != nil {
 			return err
 		}
 	}
@@ -113,14 +114,4 @@ func Lag(ctx context.Context, replica *server.Server) (lag time.Duration, err er
 		lag = max(lag, time.Duration(seconds)*time.Second)
 	}
 	return lag, err
-}
-
-// Sleep waits for a time, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

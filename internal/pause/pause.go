@@ -1,0 +1,17 @@
+// Package pause sleeps in a way that a context can end.
+package pause
+
+import (
+	"context"
+	"time"
+)
+
+// For waits for a time, or until ctx ends.
+func For(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

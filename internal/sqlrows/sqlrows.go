@@ -1,0 +1,35 @@
+// Package sqlrows reads the results of bookkeeping queries.
+package sqlrows
+
+import (
+	"context"
+	"database/sql"
+)
+
+// A Querier is a pool or one of its connections.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Each runs a query and calls visit after scanning each row into dest.
+func Each(ctx context.Context, db Querier, query string, args, dest []any, visit func()) error {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		visit()
+	}
+	return rows.Err()
+}
+
+// Strings runs a query that gives one column of text.
+func Strings(ctx context.Context, db Querier, query string, args ...any) (values []string, err error) {
+	var value string
+	err = Each(ctx, db, query, args, []any{&value}, func() { values = append(values, value) })
+	return values, err
+}

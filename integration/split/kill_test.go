@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/devserver"
 	"github.com/gormshard/gormshard/internal/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
@@ -164,45 +165,47 @@ func wantSound(t *testing.T, admin *split.Admin, table string) {
 
 func TestDeathBehindTheFenceNamesTheCure(t *testing.T) {
 	t.Parallel()
-	d := testdb.New(t, testdb.Kinds()[0])
-	seed(t, d, 50)
-	other := testdb.New(t, d.Kind)
-	db, servers := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2}), map[string]string{"eu": other.DSN}
-	child{DSN: d.DSN, Shards: 2, Servers: servers, On: []string{"main", "eu"}}.run(t, "fence")
-	wantError(t, db.Create(&Item{}).Error, "shardctl split items", "shardctl abort items")
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 50)
+		other := testdb.New(t, d.Kind)
+		db, servers := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2}), map[string]string{"eu": other.DSN}
+		child{DSN: d.DSN, Shards: 2, Servers: servers, On: []string{"main", "eu"}}.run(t, "fence")
+		wantError(t, db.Create(&Item{}).Error, "shardctl split items", "shardctl abort items")
 
-	_, err := open(t, d, nil).Abort(t.Context(), "items") // as while the new server is down
-	wantError(t, err, "in service", "--server eu")
-	must(t, db.Create(&Item{}).Error)
-	if aborted, err := open(t, d, servers).Abort(t.Context(), "items"); err != nil || !aborted {
-		t.Fatal(aborted, err)
-	}
-	wantTables(t, other.Direct, "")
-	wantTables(t, d.Direct, "items")
-	wantValue(t, d.Direct, "SELECT COUNT(*) FROM items", "51")
+		_, err := open(t, d, nil).Abort(t.Context(), "items") // as while the new server is down
+		wantError(t, err, "in service", "--server eu")
+		must(t, db.Create(&Item{}).Error)
+		if aborted, err := open(t, d, servers).Abort(t.Context(), "items"); err != nil || !aborted {
+			t.Fatal(aborted, err)
+		}
+		wantTables(t, other.Direct, "")
+		wantTables(t, d.Direct, "items")
+		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items", "51")
+	})
 }
 
 func TestOfflineNeedsNoBinlog(t *testing.T) {
 	t.Parallel()
-	kinds := testdb.Kinds()
-	d := testdb.NewOn(t, testdb.Own(t, kinds[len(kinds)-1], "--skip-log-bin"))
-	seed(t, d, 1500, "UNIQUE KEY (email)")
-	admin := open(t, d, nil)
-	_, err := admin.Split(t.Context(), "items", split.Options{Shards: 4})
-	wantError(t, err, "binlog", "--offline")
+	eachKind(t, func(t *testing.T, kind devserver.Kind) {
+		d := testdb.NewOn(t, testdb.Own(t, kind, "--skip-log-bin"))
+		seed(t, d, 1500, "UNIQUE KEY (email)")
+		admin := open(t, d, nil)
+		_, err := admin.Split(t.Context(), "items", split.Options{Shards: 4})
+		wantError(t, err, "binlog", "--offline")
 
-	writers := startLoad(t, application(t, d, nil, shard.Table{Model: &Item{}, Shards: 4}), false)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	_, err = admin.Split(ctx, "items", split.Options{Shards: 4, Offline: true, Progress: at("compare", stop)})
-	wantError(t, err, "canceled")
-	writers.goOn(t) // the fence is down, and the copy goes stale
+		writers := startLoad(t, application(t, d, nil, shard.Table{Model: &Item{}, Shards: 4}), false)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		_, err = admin.Split(ctx, "items", split.Options{Shards: 4, Offline: true, Progress: at("compare", stop)})
+		wantError(t, err, "canceled")
+		writers.goOn(t) // the fence is down, and the copy goes stale
 
-	task := child{DSN: d.DSN, Shards: 4, Offline: true}
-	task.run(t, "copy")
-	task.run(t, "")
-	writers.goOn(t)
-	writers.stop()
-	writers.check(t, []*sql.DB{d.Direct}, 4, false)
-	wantSound(t, admin, "items")
+		task := child{DSN: d.DSN, Shards: 4, Offline: true}
+		task.run(t, "copy")
+		task.run(t, "")
+		writers.goOn(t)
+		writers.stop()
+		writers.check(t, []*sql.DB{d.Direct}, 4, false)
+		wantSound(t, admin, "items")
+	})
 }

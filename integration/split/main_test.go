@@ -15,6 +15,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/internal/devserver"
 	"github.com/gormshard/gormshard/internal/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
@@ -86,6 +87,13 @@ func each(t *testing.T, test func(*testing.T, *testdb.Database)) {
 		t.Parallel()
 		test(t, d)
 	})
+}
+
+// eachKind is for tests that start servers of their own.
+func eachKind(t *testing.T, test func(*testing.T, devserver.Kind)) {
+	for _, kind := range testdb.Kinds() {
+		t.Run(string(kind), func(t *testing.T) { test(t, kind) })
+	}
 }
 
 func must(t testing.TB, err error) {

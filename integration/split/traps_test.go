@@ -158,24 +158,26 @@ func TestWhatTheBinlogCannotTellStopsIt(t *testing.T) {
 
 func TestTheBinlogMayRotateButNotBePurged(t *testing.T) {
 	t.Parallel()
-	d := testdb.NewOn(t, testdb.Own(t, testdb.Kinds()[0]))
-	seed(t, d, 10)
-	admin := open(t, d, nil)
-	stopAt(t, admin, "compare", split.Options{Shards: 2})
-	run(t, d.Direct, "FLUSH BINARY LOGS")
-	for logs := rowsOf(t, d.Direct, "SHOW BINARY LOGS"); len(logs) > 1; logs = rowsOf(t, d.Direct, "SHOW BINARY LOGS") {
-		run(t, d.Direct, "PURGE BINARY LOGS TO '"+logs[len(logs)-1][0]+"'") // it spares one that is still being read
-	}
-	_, err := admin.Split(t.Context(), "items", split.Options{Shards: 2})
-	wantError(t, err, "purged", "shardctl abort")
+	eachKind(t, func(t *testing.T, kind devserver.Kind) {
+		d := testdb.NewOn(t, testdb.Own(t, kind))
+		seed(t, d, 10)
+		admin := open(t, d, nil)
+		stopAt(t, admin, "compare", split.Options{Shards: 2})
+		run(t, d.Direct, "FLUSH BINARY LOGS")
+		for logs := rowsOf(t, d.Direct, "SHOW BINARY LOGS"); len(logs) > 1; logs = rowsOf(t, d.Direct, "SHOW BINARY LOGS") {
+			run(t, d.Direct, "PURGE BINARY LOGS TO '"+logs[len(logs)-1][0]+"'") // it spares one that is still being read
+		}
+		_, err := admin.Split(t.Context(), "items", split.Options{Shards: 2})
+		wantError(t, err, "purged", "shardctl abort")
 
-	_, err = admin.Abort(t.Context(), "items")
-	must(t, err)
-	rotate := func() {
-		run(t, d.Direct, "DELETE FROM items WHERE id = 1", "FLUSH BINARY LOGS", "UPDATE items SET version = 1", "FLUSH BINARY LOGS")
-	}
-	splitItems(t, admin, split.Options{Shards: 2, Progress: at("intent", rotate)})
-	wantSameRows(t, d, "id")
+		_, err = admin.Abort(t.Context(), "items")
+		must(t, err)
+		rotate := func() {
+			run(t, d.Direct, "DELETE FROM items WHERE id = 1", "FLUSH BINARY LOGS", "UPDATE items SET version = 1", "FLUSH BINARY LOGS")
+		}
+		splitItems(t, admin, split.Options{Shards: 2, Progress: at("intent", rotate)})
+		wantSameRows(t, d, "id")
+	})
 }
 
 func TestItStopsAndNamesTheCause(t *testing.T) {
@@ -256,10 +258,11 @@ func TestPostponeAndOnlyOneAtATime(t *testing.T) {
 
 func TestRowsThatGrowSuddenlyAreCopied(t *testing.T) {
 	t.Parallel()
-	d := testdb.New(t, testdb.Kinds()[0])
-	seed(t, d, 60, "body LONGBLOB")
-	run(t, d.Direct, "UPDATE items SET body = REPEAT(CHAR(id), 1 << 20) WHERE id > 25")
-	splitItems(t, open(t, d, nil), split.Options{Shards: 2})
-	const sum = "SELECT CONCAT(COUNT(*), '/', SUM(CRC32(body))) FROM "
-	wantValue(t, d.Direct, sum+bothShards, valueOf(t, d.Direct, sum+"items_retired"))
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 60, "body LONGBLOB")
+		run(t, d.Direct, "UPDATE items SET body = REPEAT(CHAR(id), 1 << 20) WHERE id > 25")
+		splitItems(t, open(t, d, nil), split.Options{Shards: 2})
+		const sum = "SELECT CONCAT(COUNT(*), '/', SUM(CRC32(body))) FROM "
+		wantValue(t, d.Direct, sum+bothShards, valueOf(t, d.Direct, sum+"items_retired"))
+	})
 }

@@ -6,6 +6,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -66,6 +69,7 @@ func TestABranchIsFinishedOnlyAfterItsOwnerHasLeft(t *testing.T) {
 			s.wantSettled(t, 12_001)
 		})
 		t.Run("undecided branches hold up no others", func(t *testing.T) { testUndecidedBranches(t, s.fresh(t)) })
+		t.Run("a failure to prune is logged once", func(t *testing.T) { testPruneFailure(t, s.fresh(t)) })
 	})
 }
 
@@ -87,6 +91,25 @@ func testUndecidedBranches(t *testing.T, s site) {
 	equal(t, "prepared branches", s.prepared(t), undecided)
 	check(t, deciding.Commit())
 	s.wantSettled(t, 12_000+decided+undecided)
+}
+
+func testPruneFailure(t *testing.T, s site) {
+	log, config := filepath.Join(t.TempDir(), "log"), s.config(t)
+	file, err := os.Create(log)
+	check(t, err)
+	defer file.Close()
+	config.Logger = slog.New(slog.NewTextHandler(file, nil))
+	s.open(t, config)
+	_, err = s.databases["main"].Direct.Exec("DROP TABLE gormshard_decisions")
+	check(t, err)
+	warnings := func() int {
+		text, err := os.ReadFile(log)
+		check(t, err)
+		return strings.Count(string(text), "cannot delete old commit decisions")
+	}
+	eventually(t, "the failure is logged", func() bool { return warnings() > 0 })
+	s.wantPruning(t) // on the other server, and so a later round
+	equal(t, "warnings", warnings(), 1)
 }
 
 type execer interface {
@@ -118,21 +141,18 @@ func (s site) prepareByHand(t *testing.T, write string, decider execer) *sql.DB 
 // commitThrough adds 1 to a balance on b, which decides, and on main. At the trap, the client loses its
 // connection to one of them. That server keeps the session for a while, and main is slow to close it.
 func (s site) commitThrough(t *testing.T, sprung *trap, server string, lingers time.Duration) error {
-	db, plugin, err := connect(s.databases["main"].DSN, s.config(t))
-	check(t, err)
-	check(t, db.AutoMigrate(&User{}))
-	seedUsers(t, db, 12)
-	check(t, plugin.Close())
-
 	var armed atomic.Pointer[trap]
 	dsns := map[string]string{"main": s.databases["main"].DSN, "b": s.databases["b"].DSN}
 	dsns[server] = proxied(t, server, dsns[server], &armed)
 	config := s.config(t)
-	config.Servers["b"], err = sql.Open("mysql", dsns["b"])
+	other, err := sql.Open("mysql", dsns["b"])
 	check(t, err)
-	db, plugin, err = connect(dsns["main"], config)
+	config.Servers["b"] = other
+	db, plugin, err := connect(dsns["main"], config)
 	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(plugin.Close(), config.Servers["b"].Close())) })
+	t.Cleanup(func() { check(t, errors.Join(plugin.Close(), other.Close())) })
+	check(t, db.AutoMigrate(&User{}))
+	seedUsers(t, db, 12)
 	tx := db.Begin()
 	check(t, add(tx, 1, 1))
 	check(t, add(tx, 2, 1))

@@ -13,8 +13,8 @@ import (
 
 const (
 	releasePoll = 20 * time.Millisecond
-	// After so many polls the server has missed the owner's hanging up, and may not notice for hours.
-	pollsBeforeKill = 50
+	// After so long the server has missed the owner's hanging up, and may not notice for hours.
+	killAfter = time.Second
 )
 
 // InDoubt lists the prepared branches on a server.
@@ -56,14 +56,14 @@ func (c *Cluster) askDecider(xid xa.XID, ask func(*sql.DB) error) error {
 
 // Settle finishes a branch for an owner that has closed its connection. What it leaves, recovery finishes.
 func (c *Cluster) Settle(ctx context.Context, server *Server, xid xa.XID, commit bool) error {
-	for polls := 0; ; polls++ {
+	for began := time.Now(); ; {
 		released, err := server.released(ctx, xid)
 		if err != nil {
 			return err
 		} else if released {
 			break
 		}
-		if polls == pollsBeforeKill {
+		if time.Since(began) >= killAfter {
 			_ = server.End(ctx, xid.Owner) // fails if it has just ended
 		}
 		if err := pause.For(ctx, releasePoll); err != nil {

@@ -28,8 +28,9 @@ type Recovery struct {
 	// Waiting counts the branches that have stayed prepared from one sweep to the next.
 	Waiting atomic.Int64
 
-	seen        map[xa.XID]*sighting // in the last sweep
-	lastProblem string
+	seen map[xa.XID]*sighting // in the last sweep
+	// The last problems, so that one that lasts is logged once.
+	sweepProblem, pruneProblem string
 }
 
 // A sighting is what recovery remembers of a prepared branch. A time is zero until it has come.
@@ -44,12 +45,7 @@ func (r *Recovery) Run(ctx context.Context) {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
 	for sweeps := 1; ; sweeps++ {
-		err := r.sweep(ctx, sweeps%sweepsPerPrune == 0)
-		if problem := fmt.Sprint(err); problem != r.lastProblem && ctx.Err() == nil {
-			if r.lastProblem = problem; err != nil {
-				r.Logger.WarnContext(ctx, "shard: cannot look for in-doubt transactions everywhere", "error", err)
-			}
-		}
+		r.sweep(ctx, sweeps%sweepsPerPrune == 0)
 		select {
 		case <-ctx.Done():
 			return
@@ -72,22 +68,35 @@ func (r *Recovery) eachServer(ctx context.Context, step func(context.Context, *S
 	return err
 }
 
-func (r *Recovery) sweep(ctx context.Context, prune bool) error {
+func (r *Recovery) sweep(ctx context.Context, prune bool) {
 	decisions := map[*Server][]string{}
-	if prune && r.knowsEveryServer(ctx) {
-		_ = r.eachServer(ctx, func(ctx context.Context, server *Server) error { // the search below meets the same error
+	var listErr error
+	if prune = prune && r.knowsEveryServer(ctx); prune {
+		listErr = r.eachServer(ctx, func(ctx context.Context, server *Server) error {
 			db, err := server.DB()
-			if err == nil {
-				decisions[server], err = xa.Decisions(ctx, db)
+			if err != nil {
+				return err
 			}
-			return err
+			decisions[server], err = xa.Decisions(ctx, db)
+			return server.Failed(err)
 		})
 	}
 	err := r.search(ctx)
-	if err == nil && len(decisions) > 0 {
-		err = r.prune(ctx, decisions)
+	if prune && err == nil {
+		r.warn(ctx, &r.pruneProblem, "shard: cannot delete old commit decisions", errors.Join(listErr, r.prune(ctx, decisions)))
 	}
-	return errors.Join(err, r.eachServer(ctx, r.settleDue))
+	for _, server := range r.Cluster.Servers {
+		err = errors.Join(err, r.settleDue(ctx, server))
+	}
+	r.warn(ctx, &r.sweepProblem, "shard: cannot look for in-doubt transactions everywhere", err)
+}
+
+func (r *Recovery) warn(ctx context.Context, last *string, message string, err error) {
+	if problem := fmt.Sprint(err); problem != *last && ctx.Err() == nil {
+		if *last = problem; err != nil {
+			r.Logger.WarnContext(ctx, message, "error", err)
+		}
+	}
 }
 
 func (r *Recovery) search(ctx context.Context) error {
@@ -132,6 +141,8 @@ func (r *Recovery) prune(ctx context.Context, decisions map[*Server][]string) er
 // settleDue takes the branches in turn from sweep to sweep, since one whose decision
 // is still locked spends a good part of the time that a sweep has.
 func (r *Recovery) settleDue(ctx context.Context, server *Server) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	for _, branch := range slices.SortedFunc(maps.Values(r.seen), func(a, b *sighting) int { return a.triedAt.Compare(b.triedAt) }) {
 		if branch.server == server && ctx.Err() == nil && !branch.releasedAt.IsZero() && time.Since(branch.releasedAt) >= xa.HandOver {
 			branch.triedAt = time.Now()

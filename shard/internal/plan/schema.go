@@ -22,6 +22,7 @@ type Env struct {
 	FullGroupBy bool // ONLY_FULL_GROUP_BY
 	CutsResults bool // sql_select_limit is set
 	SafeUpdates bool // sql_safe_updates
+	Strict      bool // a value that does not fit its column is an error
 }
 
 // SameName compares table or database names as the server does.

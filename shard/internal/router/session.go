@@ -41,6 +41,7 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 		Current: text(row[0]), Charset: text(row[1]),
 		FoldCase: text(row[3]) != "0", MariaDB: strings.Contains(text(row[4]), "MariaDB"),
 		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1", SafeUpdates: text(row[7]) == "1",
+		Strict: slices.Contains(modes, "STRICT_TRANS_TABLES") || slices.Contains(modes, "STRICT_ALL_TABLES"),
 		Mode: sqltext.Mode{
 			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
 			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),

@@ -67,7 +67,7 @@ func idOfType[T any](t *testing.T, d *testdb.Database, highest int64) {
 		check(t, s.db.Exec("INSERT INTO things VALUES (?, 'own')", highest-1).Error)
 		check(t, s.db.Create(&Thing[T]{Name: "last"}).Error)
 		over := Thing[T]{Name: "over"}
-		wantMessage(t, s.db.Create(&over).Error, "things", "thing_no", fmt.Sprint(highest+1))
+		wantError(t, s.db.Create(&over).Error, idsource.ErrExhausted, "things", "thing_no", fmt.Sprint(highest+1))
 		wantMessage(t, s.db.Exec("INSERT INTO things (name) VALUES ('over')").Error, "things", "thing_no")
 		wantEqual[any](t, "the ID that did not fit", over.Serial, *new(T))
 		s.wantColumn(t, "SELECT name FROM things_0 UNION ALL SELECT name FROM things_1", "a", "b", "c", "own", "last")

@@ -115,7 +115,7 @@ func (b *Batch) read(i int) error {
 		row.Shard = l.Shard(row.slot)
 		for _, newKey := range in.newKeys {
 			if slot, err := b.keySlot(newKey.value(r.args)); err != nil || slot != row.slot {
-				return r.moveRefusal(r.Target, l.Key, show(key)+" -> "+show(newKey.value(r.args)))
+				return r.moveRefusal(r.Target, l.Key, "in ON DUPLICATE KEY UPDATE")
 			}
 		}
 	}
@@ -137,7 +137,7 @@ func (b *Batch) keySlot(key driver.Value) (int, error) {
 	case key == nil:
 		return 0, r.refusal(fault.ErrNoKey, "%s is NULL or missing, and it decides the row's shard; set it", l.Key)
 	case !valid || !r.Target.Column(l.Key).holds(key):
-		return 0, r.refusal(fault.ErrNoKey, "%s cannot hold %s exactly, so the row has no shard", l.Key, show(key))
+		return 0, r.refusal(fault.ErrNoKey, "%s cannot hold a row's value exactly, so the row has no shard; bind a value that fits the column", l.Key)
 	}
 	return slot, nil
 }
@@ -150,7 +150,7 @@ func (b *Batch) readID(row *Row, value driver.Value) error {
 		return nil
 	}
 	if !valid || !r.Target.Column(l.ID).holds(value) {
-		return r.refusal(fault.ErrNoKey, "%s cannot hold the ID %s exactly", l.ID, show(value))
+		return r.refusal(fault.ErrNoKey, "%s cannot hold a row's ID exactly; bind an integer that fits the column, or leave it zero", l.ID)
 	}
 	slot, named := l.IDSlot(id)
 	row.ID, row.Roams = id, !named && l.Shards > 1
@@ -159,28 +159,9 @@ func (b *Batch) readID(row *Row, value driver.Value) error {
 		row.Shard = l.Shard(slot)
 	case !named || slot == row.slot:
 	case b.Conflict == Update || b.Conflict == Replace:
-		return r.refusal(fault.ErrKeyChange, "ID %s belongs with another %s, so the row would move to another shard; delete it and create it without an ID", id, l.Key)
+		return r.refusal(fault.ErrKeyChange, "a row's ID belongs with another %s, so the row would move to another shard; delete it and create it without an ID", l.Key)
 	default:
-		return r.unsupported("ID %s does not carry the slot of its %s (ID mod %d must be %d); leave it zero, or set Table.PlainIDs", id, l.Key, l.Slots, row.slot)
-	}
-	return nil
-}
-
-// Assign gives row i the ID made from number n of the table's sequence, unless it is above highest.
-func (b *Batch) Assign(i int, n, highest int64) error {
-	row, table := &b.Rows[i], b.run.Target
-	l := table.Layout
-	id, fits := l.MakeID(n, row.slot)
-	if highest = min(highest, table.Column(l.ID).MaxInt()); !fits || id > highest || n <= 0 {
-		hint := ""
-		if l.IDsCarrySlot() {
-			hint = fmt.Sprintf(" (an ID is its number times %d, plus a slot)", l.Slots)
-		}
-		return fmt.Errorf("shard: insert %s: number %d of the sequence%s does not fit %s, which holds 1 to %d; widen the field and the column", table.Name, n, hint, l.ID, highest)
-	}
-	row.ID, row.Roams = layout.Signed(id), !l.KeyedByID() && l.PlainIDs && l.Shards > 1
-	if l.KeyedByID() {
-		row.Shard = l.Shard(l.IntSlot(row.ID))
+		return r.unsupported("a row's ID does not carry the slot of its %s (ID mod %d must be that slot); leave it zero, or set Table.PlainIDs", l.Key, l.Slots)
 	}
 	return nil
 }
@@ -190,7 +171,7 @@ func (b *Batch) CheckStored(i int, stored layout.Int) error {
 	r := b.run
 	l := r.Target.Layout
 	if slot, named := l.IDSlot(stored); r.insert.takesKey && named && slot != b.Rows[i].slot {
-		return r.moveRefusal(r.Target, l.Key, "of row "+stored.String())
+		return r.moveRefusal(r.Target, l.Key, "in ON DUPLICATE KEY UPDATE")
 	}
 	return nil
 }
@@ -323,7 +304,7 @@ func (b *Batch) Holds(i int) Statement {
 func (b *Batch) Duplicate(i int) error {
 	r := b.run
 	if b.Conflict != Fail {
-		return r.refusal(fault.ErrKeyChange, "row %s is stored under another %s, in another shard; delete and create it instead", b.Rows[i].ID, r.Target.Layout.Key)
+		return r.refusal(fault.ErrKeyChange, "a row with that ID is stored under another %s, in another shard; delete and create it instead", r.Target.Layout.Key)
 	}
 	index := r.Target.Name + ".PRIMARY"
 	if r.env.MariaDB {

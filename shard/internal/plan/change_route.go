@@ -221,26 +221,14 @@ func (r *run) addProbes() {
 			})
 			r.write(" LIMIT 1 FOR UPDATE")
 		})
-		r.route.Probes = append(r.route.Probes, Probe{probe, func(found driver.Value) error {
-			return r.moveRefusal(m.column.source.table, m.column.name, show(found)+" -> "+show(m.value.value(r.args)))
-		}})
+		r.route.Probes = append(r.route.Probes, Probe{probe, r.moveRefusal(m.column.source.table, m.column.name, "in SET")})
 	}
 }
 
-func (p *Plan) moveRefusal(t *Table, column, change string) error {
+// moveRefusal says where the statement gives a key or an ID a new value. Like every error, it does not show the value.
+func (p *Plan) moveRefusal(t *Table, column, where string) error {
 	if strings.EqualFold(column, t.Layout.ID) {
-		return p.refusal(fault.ErrKeyChange, "%s %s would change the row's ID, which decides where it is found; delete and create it instead", column, change)
+		return p.refusal(fault.ErrKeyChange, "the new %s %s would change the row's ID, which decides where it is found; delete and create it instead", column, where)
 	}
-	return p.refusal(fault.ErrKeyChange, "%s %s would move the row to another shard; delete and create it instead", column, change)
-}
-
-// show formats a key for an error message.
-func show(value driver.Value) string {
-	switch value.(type) {
-	case nil:
-		return "NULL"
-	case string, []byte:
-		return fmt.Sprintf("%.64q", value)
-	}
-	return fmt.Sprint(value)
+	return p.refusal(fault.ErrKeyChange, "the new %s %s would move the row to another shard; delete and create it instead", column, where)
 }

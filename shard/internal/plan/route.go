@@ -48,8 +48,8 @@ func (route *Route) Shards() int { return len(route.touched.members(layout.MaxSl
 // A Probe looks for a row that makes a statement wrong.
 type Probe struct {
 	Statement
-	// Refusal gives the error for the first column of a row that was found.
-	Refusal func(found driver.Value) error
+	// Refusal is the error if it finds one.
+	Refusal error
 }
 
 // Route picks the shards and writes the statements.

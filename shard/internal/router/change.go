@@ -90,7 +90,7 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 			return err
 		}
 		if len(found) > 0 {
-			return probe.Refusal(found[0][0])
+			return probe.Refusal
 		}
 	}
 	if route.Pick == nil {

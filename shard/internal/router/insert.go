@@ -173,18 +173,6 @@ func assign(batch *plan.Batch, numbers []int64, highest int64) error {
 	return nil
 }
 
-// clashesOnAssignedID reports whether err is a duplicate of an ID that was drawn for one of the rows.
-func (in *insertion) clashesOnAssignedID(err error, rows []int) bool {
-	if _, inLookup := errors.AsType[*clash](err); inLookup || !fault.Is(err, fault.DuplicateKey) || !strings.Contains(fault.Server(err).Message, "PRIMARY") {
-		return false
-	}
-	quoted := strings.Split(fault.Server(err).Message, "'")
-	entry := strings.Split(quoted[min(1, len(quoted)-1)], "-")
-	return slices.ContainsFunc(rows, func(i int) bool {
-		return in.Rows[i].NeedsID && slices.Contains(entry, in.Rows[i].ID.String())
-	})
-}
-
 // passOwnID cannot fail the insert, which is done. An ID that is drawn again will clash and be replaced.
 func (in *insertion) passOwnID() {
 	if in.unpassed.Abs == 0 {

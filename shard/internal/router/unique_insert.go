@@ -170,8 +170,8 @@ func (k keeper) take(entry lookup.Entry) (lookup.Entry, error) {
 		}
 		held, err := k.stored(entry, forUpdate)
 		if err == nil && held == nil {
-			err = fault.New(fault.ErrUnsupported, "insert %s: %.64q clashes on %s with a value that is not equal to it, as in an index on a prefix; "+
-				"read the row, then update or create it", k.planned.Target.Name, lookup.Show(entry.Values()), k.sql.Index)
+			err = fault.New(fault.ErrUnsupported, "insert %s: a value clashes on %s with one that is not equal to it, as in an index on a prefix; "+
+				"read the row, then update or create it", k.planned.Target.Name, k.sql.Index)
 		}
 		if err != nil || held.Slot() == entry.Slot() {
 			return held, err

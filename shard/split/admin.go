@@ -126,6 +126,9 @@ func (a *Admin) resolve(ctx context.Context, typed string) (string, known, error
 // with calls use with a table's stored name, and names the table in its error.
 func (a *Admin) with(ctx context.Context, typed string, use func(name string, k known) error) error {
 	name, k, err := a.resolve(ctx, typed)
+	if err == nil && k.entries[name].Err != nil {
+		return k.entries[name].Err
+	}
 	if err == nil {
 		err = use(name, k)
 	}

@@ -44,6 +44,8 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 	switch {
 	case err != nil:
 		return nil, err
+	case k.entries[name].Err != nil:
+		return nil, k.entries[name].Err
 	case o.Shards == 0:
 		return nil, errNoShards
 	case session.Job != nil:

@@ -33,7 +33,7 @@ type Status struct {
 // TableStatus describes one logical table.
 type TableStatus struct {
 	Table string `json:"table"`
-	// State is unsplit, or the catalog's: ready, moving, creating or dropping.
+	// State is unsplit, unreadable, or the catalog's: ready, moving, creating or dropping.
 	State  string  `json:"state"`
 	Layout *Layout `json:"layout"`
 	Shards []Shard `json:"shards"`
@@ -67,15 +67,13 @@ func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 	}
 	status := &Status{Tables: []TableStatus{}, InDoubt: map[string][]string{}}
 	for _, name := range names {
-		err := a.with(ctx, name, func(name string, k known) error {
-			described, err := a.describe(ctx, name, k)
-			if status.Tables = append(status.Tables, described); err != nil {
-				status.Problems = append(status.Problems, about(name, err).Error())
-			}
-			return ctx.Err()
-		})
-		if err != nil {
-			return nil, err
+		name, k, err := a.resolve(ctx, name)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, about(name, err)
+		}
+		described, err := a.describe(ctx, name, k)
+		if status.Tables = append(status.Tables, described); err != nil {
+			status.Problems = append(status.Problems, cmp.Or(k.entries[name].Err, about(name, err)).Error())
 		}
 	}
 	for _, s := range a.fleet.All {
@@ -111,6 +109,9 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 		if t.Split.Running, err = a.fleet.Main.Held(ctx, name); err != nil {
 			return t, err
 		}
+	}
+	if entry.Err != nil {
+		return t, entry.Err
 	}
 	parts, err := table.Parts(a.fleet, name, entry.Layout)
 	if err != nil || entry.State == catalog.Moving { // reading the sources could hold the cut-over up

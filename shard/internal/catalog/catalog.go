@@ -2,21 +2,18 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 )
-
-// Format is the version of the entries that this release reads and writes.
-const Format = 1
 
 // Table is the name of the catalog.
 const Table = "gormshard_catalog"
@@ -31,86 +28,52 @@ const createTable = "CREATE TABLE IF NOT EXISTS " + Table + ` (
 // storedName takes a name twice. A server that ignores case gets one entry for all spellings.
 const storedName = "IF(@@lower_case_table_names = 0, ?, LOWER(?))"
 
-// State says whether a layout's tables may be used.
-type State string
-
-// The states.
-const (
-	Creating State = "creating" // some shards may not exist yet; none has been written
-	Ready    State = "ready"
-	Moving   State = "moving"   // as Ready, but a cut-over may have renamed the tables away
-	Dropping State = "dropping" // some shards may be gone already
-)
-
-// Entry is what the catalog says about one table. A table with no entry, or
-// whose entry has no Layout, is not sharded.
-type Entry struct {
-	Table  string
-	State  State
-	Layout *layout.Layout
-}
-
 // DB is a pool or a connection on the main server.
 type DB interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// Load returns the entries of the named tables, spelled as they are named, or of all if none is named.
+// Load returns the entries of the named tables, spelled as they are named, or of all
+// if none is named. It fails only if the catalog cannot be read. A row that cannot be
+// understood spoils no other: its Entry has an Err.
 func Load(ctx context.Context, db DB, tables ...string) (map[string]Entry, error) {
+	var (
+		table    string
+		format   int
+		state    State
+		stored   []byte
+		foldCase bool
+	)
 	entries := map[string]Entry{}
-	rows, err := db.QueryContext(ctx, "SELECT name, format, state, layout, @@lower_case_table_names <> 0 FROM "+Table)
-	if fault.Is(err, fault.NoSuchTable) {
-		return entries, nil
-	} else if err != nil {
+	err := sqlrows.Each(ctx, db, "SELECT name, format, state, layout, @@lower_case_table_names <> 0 FROM "+Table,
+		nil, []any{&table, &format, &state, &stored, &foldCase}, func() {
+			at := slices.IndexFunc(tables, func(name string) bool { return name == table || foldCase && strings.EqualFold(name, table) })
+			if at >= 0 {
+				table = tables[at]
+			}
+			if at >= 0 || len(tables) == 0 {
+				entries[table] = decode(table, format, state, stored)
+			}
+		})
+	if err != nil && !fault.Is(err, fault.NoSuchTable) {
 		return nil, fmt.Errorf("shard: read %s: %w", Table, err)
 	}
-	defer rows.Close()
-	for rows.Next() {
-		var entry Entry
-		var format int
-		var stored []byte
-		var foldCase bool
-		if err := rows.Scan(&entry.Table, &format, &entry.State, &stored, &foldCase); err != nil {
-			return nil, fmt.Errorf("shard: read %s: %w", Table, err)
-		}
-		at := slices.IndexFunc(tables, func(name string) bool { return name == entry.Table || foldCase && strings.EqualFold(name, entry.Table) })
-		if at >= 0 {
-			entry.Table = tables[at]
-		} else if len(tables) > 0 {
-			continue
-		}
-		if err := entry.decode(format, stored); err != nil {
-			return nil, fmt.Errorf("shard: table %s: its entry in %s %w", entry.Table, Table, err)
-		}
-		entries[entry.Table] = entry
-	}
-	return entries, rows.Err()
+	return entries, nil
 }
 
-func (e *Entry) decode(format int, stored []byte) error {
-	if format != Format {
-		return fmt.Errorf("has format version %d and this release reads %d; upgrade gormshard", format, Format)
-	}
-	if !slices.Contains([]State{Creating, Ready, Moving, Dropping}, e.State) {
-		return fmt.Errorf("has the unknown state %q; upgrade gormshard", e.State)
-	}
-	err := json.Unmarshal(stored, &e.Layout)
-	if err == nil && e.Layout != nil {
-		e.Layout.Table = e.Table
-		err = e.Layout.Validate()
-	} else if err == nil && e.State != Moving {
-		err = errors.New("it has no layout")
-	}
-	if err != nil {
-		return fmt.Errorf("is damaged: %w", err)
-	}
-	return nil
+// Get returns the entry of one table, which is zero if it has none. The entry's Err is an error too.
+func Get(ctx context.Context, db DB, table string) (Entry, error) {
+	entries, err := Load(ctx, db, table)
+	return entries[table], cmp.Or(err, entries[table].Err)
 }
 
-// Store writes an entry, creating the catalog if there is none. The caller
-// holds the migration lock.
+// Store writes an entry, creating the catalog if there is none. It never replaces
+// one that it cannot understand. The caller holds the migration lock.
 func Store(ctx context.Context, db DB, entry Entry) error {
+	if _, err := Get(ctx, db, entry.Table); err != nil {
+		return err
+	}
 	stored, err := json.Marshal(entry.Layout)
 	if err != nil {
 		return err
@@ -131,8 +94,11 @@ func Store(ctx context.Context, db DB, entry Entry) error {
 	return nil
 }
 
-// Remove deletes the entry of a table.
+// Remove deletes the entry of a table, unless it cannot understand it.
 func Remove(ctx context.Context, db DB, table string) error {
+	if _, err := Get(ctx, db, table); err != nil {
+		return err
+	}
 	if _, err := db.ExecContext(ctx, "DELETE FROM "+Table+" WHERE name = "+storedName, table, table); err != nil {
 		return fmt.Errorf("shard: table %s: write %s: %w", table, Table, err)
 	}

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
 // lockName is per database, and short enough for the server's limit of 64.
@@ -28,4 +30,10 @@ func Lock(ctx context.Context, conn *sql.Conn) (unlock func() error, err error) 
 			}, nil
 		}
 	}
+}
+
+// Locked reports whether some session holds the migration lock.
+func Locked(ctx context.Context, db DB) (locked bool, err error) {
+	err = sqlrows.Each(ctx, db, "SELECT IS_USED_LOCK("+lockName+") IS NOT NULL", nil, []any{&locked}, func() {})
+	return locked, err
 }

@@ -175,6 +175,9 @@ func (r *Recovery) knowsEveryServer(ctx context.Context) bool {
 	}
 	entries, err := catalog.Load(ctx, db)
 	for _, entry := range entries {
+		if entry.Err != nil {
+			return false
+		}
 		for i := 0; entry.Layout != nil && i < len(entry.Layout.Servers()); i++ {
 			if server := r.Cluster.Server(entry.Layout.Servers()[i]); server == nil || server.tag.Load() == nil {
 				return false

@@ -73,6 +73,12 @@ func (l *Layout) Validate() error {
 		return fmt.Errorf("%d shards over %d slots is out of range", l.Shards, l.Slots)
 	case l.Key == "" || l.Generation < 1 || l.Floor < 0 || len(l.On) == 0:
 		return fmt.Errorf("key, generation, floor or placement is missing")
+	case slices.Contains(l.On, ""):
+		return fmt.Errorf("a server has no name")
+	case l.Naming != "" && strings.Contains(l.Suffix(0), "%!"):
+		return fmt.Errorf("the naming %q does not take one number", l.Naming)
+	case slices.ContainsFunc(l.Uniques, func(u Unique) bool { return u.Table == "" || len(u.Columns) == 0 }):
+		return fmt.Errorf("a lookup has no table or no columns")
 	}
 	return nil
 }

@@ -20,6 +20,16 @@ type Definition struct {
 	Create string
 }
 
+// An index is a unique index of a physical table.
+type index []part
+
+func (x index) name() string { return x[0].index }
+
+// needsLookup reports whether the index would hold only within each shard of l.
+func (x index) needsLookup(l *layout.Layout) bool {
+	return l.Shards > 1 && !slices.ContainsFunc(x, func(p part) bool { return !p.prefix.Valid && l.Places(p.column.String) })
+}
+
 // A part is one column of an index.
 type part struct {
 	index, method                 string
@@ -37,12 +47,12 @@ ORDER BY s.index_name, s.seq_in_index`
 // would hold only within each shard of l.
 func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) (needed []Definition, err error) {
 	indexes, err := uniqueIndexes(ctx, db, table)
-	if err != nil || l.Shards == 1 {
+	if err != nil {
 		return nil, err
 	}
-	hasPrimary := slices.ContainsFunc(indexes, func(parts []part) bool { return parts[0].index == "PRIMARY" })
+	hasPrimary := slices.ContainsFunc(indexes, func(x index) bool { return x.name() == "PRIMARY" })
 	for _, parts := range indexes {
-		if slices.ContainsFunc(parts, func(p part) bool { return !p.prefix.Valid && l.Places(p.column.String) }) {
+		if !parts.needsLookup(l) {
 			continue
 		}
 		if problem := problemOf(parts, hasPrimary); problem != "" {
@@ -107,7 +117,7 @@ func define(l *layout.Layout, parts []part) Definition {
 	return d
 }
 
-func uniqueIndexes(ctx context.Context, db catalog.DB, table string) (indexes [][]part, err error) {
+func uniqueIndexes(ctx context.Context, db catalog.DB, table string) (indexes []index, err error) {
 	rows, err := db.QueryContext(ctx, partsQuery, table, table)
 	if err != nil {
 		return nil, err
@@ -121,7 +131,7 @@ func uniqueIndexes(ctx context.Context, db catalog.DB, table string) (indexes []
 		if last := len(indexes) - 1; last >= 0 && indexes[last][0].index == p.index {
 			indexes[last] = append(indexes[last], p)
 		} else {
-			indexes = append(indexes, []part{p})
+			indexes = append(indexes, index{p})
 		}
 	}
 	return indexes, rows.Err()

@@ -106,7 +106,7 @@ func (r *run) layoutOf(table string) (*layout.Layout, error) {
 		return nil, router.StoppedSplit(table)
 	}
 	if entry.Layout == nil {
-		return nil, nil
+		return nil, entry.Err
 	}
 	return entry.Layout, r.router.Usable(entry.Layout)
 }

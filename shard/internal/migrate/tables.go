@@ -78,7 +78,7 @@ func (m *Migrator) HasTable(value any) (has bool) {
 		switch entry := r.entries[r.router.Configured(table).Wanted.Table]; entry.State {
 		case "":
 			has = m.Migrator.HasTable(value)
-		case catalog.Moving, catalog.Dropping:
+		case catalog.Moving, catalog.Dropping, catalog.Unreadable:
 			has = true
 		case catalog.Ready:
 			if err := r.router.Usable(entry.Layout); err != nil {

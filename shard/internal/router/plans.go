@@ -89,7 +89,11 @@ func (p planner) state(name string) *tableState {
 	return p.planned.tables[at].tableState
 }
 
-func (p planner) Sharded(name string) bool { return p.state(name).Layout != nil }
+// Sharded is also true of a table whose entry cannot be understood, so that Describe refuses it.
+func (p planner) Sharded(name string) bool {
+	state := p.state(name)
+	return state.Layout != nil || state.Err != nil
+}
 
 func (p planner) Describe(database, name string) (*plan.Table, error) {
 	key := schemaKey{cmp.Or(database, p.env.Current), name}

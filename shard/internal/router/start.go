@@ -37,10 +37,8 @@ func (r *Router) start(ctx context.Context) error {
 	if err := r.Reload(ctx); err != nil {
 		return err
 	}
-	for _, name := range r.tables.names {
-		if err := r.tables.byName[name].state.Load().problem; err != nil {
-			return err
-		}
+	if err := r.checkEntries(); err != nil {
+		return err
 	}
 	for _, server := range r.Cluster.Servers {
 		if err := r.checkServer(ctx, server); err != nil {
@@ -48,6 +46,24 @@ func (r *Router) start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkEntries fails if the code contradicts the catalog. An entry that cannot be
+// understood stops its own table alone, unless that leaves no table to serve.
+func (r *Router) checkEntries() error {
+	var unreadable []error
+	for _, name := range r.tables.names {
+		state := r.tables.byName[name].state.Load()
+		if state.Err != nil {
+			unreadable = append(unreadable, state.Err)
+		} else if state.problem != nil {
+			return state.problem
+		}
+	}
+	if len(unreadable) < len(r.tables.names) {
+		return nil
+	}
+	return errors.Join(unreadable...)
 }
 
 // checkServer lets a program start while a server is down. That one is then

@@ -13,9 +13,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
+
+// The server's errors for a missing privilege.
+const tableDenied, columnDenied = 1142, 1143
 
 var processStart = time.Now()
 
@@ -125,7 +129,13 @@ func (r *Router) reloadUnlessAfter(ctx context.Context, since int64) error {
 		return err
 	}
 	entries, err := catalog.Load(ctx, db, t.names...)
-	if err != nil {
+	// These answers will not pass as an outage does, and other processes may still be changing layouts.
+	if fault.Is(err, fault.UnknownColumn, tableDenied, columnDenied) {
+		entries = map[string]catalog.Entry{}
+		for _, name := range t.names {
+			entries[name] = catalog.Refused(name, fmt.Errorf("%w; restore the catalog's columns, or grant SELECT on it", err))
+		}
+	} else if err != nil {
 		return err
 	}
 	for _, name := range t.names {
@@ -139,11 +149,15 @@ func (r *Router) reloadUnlessAfter(ctx context.Context, since int64) error {
 func (r *Router) adopt(ctx context.Context, t *table, entry catalog.Entry) {
 	old := t.state.Load()
 	if reflect.DeepEqual(entry.Layout, old.Layout) {
-		if entry.Layout = old.Layout; entry == old.Entry {
+		entry.Layout = old.Layout
+		if entry.State == old.State && fmt.Sprint(entry.Err) == fmt.Sprint(old.Err) {
 			return
 		}
 	}
-	state := &tableState{Entry: entry, epoch: old.epoch, ids: old.ids}
+	if entry.Err != nil {
+		r.Logger.ErrorContext(ctx, "shard: a table is refused", "table", entry.Table, "error", entry.Err)
+	}
+	state := &tableState{Entry: entry, problem: entry.Err, epoch: old.epoch, ids: old.ids}
 	l := entry.Layout
 	if l != nil {
 		state.problem = r.Usable(l)

@@ -55,7 +55,7 @@ func inUse(entries map[string]catalog.Entry, old job.Old) bool {
 // checkLive keeps the old tables while they may have the only copy of some rows.
 func (s *Session) checkLive(ctx context.Context, entry catalog.Entry) error {
 	if entry.Layout == nil {
-		return nil
+		return entry.Err
 	}
 	shards, err := table.Parts(s.Fleet, s.Table, entry.Layout)
 	if err != nil {

@@ -141,8 +141,7 @@ func (s *Session) locked(ctx context.Context, body func() error) error {
 }
 
 func (s *Session) entry(ctx context.Context) (catalog.Entry, error) {
-	entries, err := catalog.Load(ctx, s.Fleet.Main.DB, s.Table)
-	return entries[s.Table], err
+	return catalog.Get(ctx, s.Fleet.Main.DB, s.Table)
 }
 
 func lookupParts(main *server.Server, uniques []layout.Unique) []table.Part {

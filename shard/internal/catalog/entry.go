@@ -1,0 +1,82 @@
+package catalog
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+// Format is the version of the entries that this release reads and writes.
+const Format = 1
+
+// State says whether a layout's tables may be used.
+type State string
+
+// The states.
+const (
+	Creating State = "creating" // some shards may not exist yet; none has been written
+	Ready    State = "ready"
+	Moving   State = "moving"   // as Ready, but a cut-over may have renamed the tables away
+	Dropping State = "dropping" // some shards may be gone already
+	// Unreadable is never stored. It is the state of an Entry whose Err is set.
+	Unreadable State = "unreadable"
+)
+
+// Entry is what the catalog says about one table. A table with no entry, or
+// whose entry has neither a Layout nor an Err, is not sharded.
+type Entry struct {
+	Table  string
+	State  State
+	Layout *layout.Layout
+	// Err says why the stored row cannot be understood: a newer release wrote it, or it
+	// is damaged. The table's rows could be anywhere, so it must not be used or changed.
+	Err error
+}
+
+// Refused returns the entry of a table whose row cannot be understood.
+func Refused(table string, err error) Entry {
+	return Entry{Table: table, State: Unreadable, Err: fmt.Errorf("shard: table %s: %w", table, err)}
+}
+
+func decode(table string, format int, state State, stored []byte) Entry {
+	newer := func(what string, args ...any) Entry {
+		return Refused(table, fmt.Errorf("its entry in %s has %s; upgrade gormshard", Table, fmt.Sprintf(what, args...)))
+	}
+	if format != Format {
+		return newer("format version %d and this release reads %d", format, Format)
+	}
+	if !slices.Contains([]State{Creating, Ready, Moving, Dropping}, state) {
+		return newer("the unknown state %q", state)
+	}
+	l, err := decodeLayout(table, stored)
+	if err == nil && l == nil && state != Moving {
+		err = errors.New("it has no layout")
+	}
+	if err == nil {
+		return Entry{Table: table, State: state, Layout: l}
+	}
+	// Package json has no type for this error.
+	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
+		return newer("the unknown field %s", field)
+	}
+	return Refused(table, fmt.Errorf("its entry in %s is damaged: %w; restore that row from a backup", Table, err))
+}
+
+// decodeLayout refuses a field that it does not know, which could change where rows are.
+func decodeLayout(table string, stored []byte) (l *layout.Layout, err error) {
+	if !json.Valid(stored) {
+		return nil, errors.New("its layout is not JSON")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(stored))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&l); err != nil || l == nil {
+		return nil, err
+	}
+	l.Table = table
+	return l, l.Validate()
+}

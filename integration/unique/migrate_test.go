@@ -50,8 +50,8 @@ func TestAddIndexToRows(t *testing.T) {
 		check(t, db.Create(&users).Error)
 
 		err := db.AutoMigrate(&Tight{})
-		if message := strings.ToLower(fmt.Sprint(err)); !strings.Contains(message, "1062") || !strings.Contains(message, "'1@x'") || !strings.Contains(message, "'7@x'") {
-			t.Fatalf("got %v, want both duplicates named", err)
+		if message := strings.ToLower(fmt.Sprint(err)); !strings.Contains(message, "1062") || strings.Count(message, "@x'") != 1 {
+			t.Fatalf("got %v, want one duplicate named, as by one table", err)
 		}
 		equal(t, "the index after the failure", db.Migrator().HasIndex(&Tight{}, "Email"), false)
 		equal(t, "lookups after the failure", len(s.lookups(t)), 0)

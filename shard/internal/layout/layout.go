@@ -94,11 +94,18 @@ func (l *Layout) Places(column string) bool {
 // IDsCarrySlot reports whether new IDs are built from the slot of their row's key.
 func (l *Layout) IDsCarrySlot() bool { return l.ID != "" && !l.KeyedByID() && !l.PlainIDs }
 
-// KeySlot returns the slot of all keys that equal value, if they share one.
+// NoSlot is what KeySlot gives in place of a slot. No shard holds it.
+const NoSlot = -1
+
+// KeySlot returns the slot of all keys that equal value, if they share one. NULL has none.
+// A test of this package fails for any caller that ignores the second result.
 func (l *Layout) KeySlot(value driver.Value) (int, bool) {
 	if !l.TextKey {
 		key, ok := ParseInt(value)
-		return l.IntSlot(key), ok
+		if !ok {
+			return NoSlot, false
+		}
+		return l.IntSlot(key), true
 	}
 	switch v := value.(type) {
 	case string:
@@ -106,7 +113,23 @@ func (l *Layout) KeySlot(value driver.Value) (int, bool) {
 	case []byte:
 		return l.textSlot(string(v)), true
 	}
-	return 0, false
+	return NoSlot, false
+}
+
+// RowSlot returns the slot of a stored row's key.
+func (l *Layout) RowSlot(key driver.Value) (int, error) {
+	slot, ok := l.KeySlot(key)
+	if !ok {
+		return NoSlot, fmt.Errorf("a stored row has NULL or no valid key in %s, so it belongs in no shard; "+
+			"`shardctl verify %s` lists such rows: correct or delete them in the physical tables", l.Key, l.Table)
+	}
+	return slot, nil
+}
+
+// InSlot reports whether a key has that slot.
+func (l *Layout) InSlot(key driver.Value, slot int) bool {
+	own, ok := l.KeySlot(key)
+	return ok && own == slot
 }
 
 // IntSlot returns the slot of an integer key.

@@ -16,33 +16,25 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// namedDuplicates is how many duplicates Fill finds before it stops.
-const namedDuplicates = 10
-
-// Fill gives every row its entry. Writers may go on, if they keep the lookup
-// too. Duplicates are the server's duplicate-key error, and are named in it.
+// Fill gives every row its entry. Writers may go on, if they keep the lookup too.
+// It stops at the first duplicate, with the error that one table would give.
 func Fill(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u layout.Unique) error {
 	f := &filler{ctx: ctx, servers: servers, layout: l, sql: SQL{Unique: u}}
-	for shard := 0; shard < l.Shards && len(f.duplicates) < namedDuplicates; shard++ {
-		if err := f.fillFrom(shard); err != nil {
+	for shard := range l.Shards {
+		if err := f.fillFrom(shard); fault.Is(err, fault.DuplicateKey) {
+			return err
+		} else if err != nil {
 			return fmt.Errorf("shard: table %s: fill the lookup of %s: %w", l.Table, u.Index, err)
 		}
 	}
-	if len(f.duplicates) == 0 {
-		return nil
-	}
-	return &mysql.MySQLError{
-		Number: fault.DuplicateKey, SQLState: [5]byte([]byte("23000")),
-		Message: fmt.Sprintf("Duplicate entry %s for key '%s.%s'", strings.Join(f.duplicates, ", "), l.Table, u.Index),
-	}
+	return nil
 }
 
 type filler struct {
-	ctx        context.Context
-	servers    *cluster.Cluster
-	layout     *layout.Layout
-	sql        SQL
-	duplicates []string
+	ctx     context.Context
+	servers *cluster.Cluster
+	layout  *layout.Layout
+	sql     SQL
 }
 
 func (f *filler) fillFrom(shard int) error {
@@ -56,14 +48,18 @@ func (f *filler) fillFrom(shard int) error {
 	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", Columns(primary), Batch)
 	var after string
 	var position []driver.Value
-	for len(f.duplicates) < namedDuplicates {
+	for {
 		rows, err := f.run(l.Server(shard), query+after+closing, position)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
 		var entries []Entry
 		for _, row := range rows {
-			if slot, _ := l.KeySlot(row[width]); !slices.Contains(row[:width], nil) {
+			slot, err := l.RowSlot(row[width])
+			if err != nil {
+				return err
+			}
+			if !slices.Contains(row[:width], nil) {
 				entries = append(entries, append(row[:width:width], int64(slot)))
 			}
 		}
@@ -72,7 +68,6 @@ func (f *filler) fillFrom(shard int) error {
 		}
 		after, position = beyond(primary, rows[len(rows)-1][width+1:])
 	}
-	return nil
 }
 
 // beyond is a condition for the rows after one. MariaDB uses no index for its short form.
@@ -109,8 +104,8 @@ func (f *filler) add(entries []Entry) error {
 	if err != nil || counted[0][0] == int64(len(entries)) {
 		return err
 	}
-	for i := 0; i < len(entries) && len(f.duplicates) < namedDuplicates; i++ {
-		if err := f.contest(entries[i]); err != nil {
+	for _, entry := range entries {
+		if err := f.contest(entry); err != nil {
 			return err
 		}
 	}
@@ -151,11 +146,11 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		holders[slot] = slices.ContainsFunc(keys, func(key []driver.Value) bool { held, _ := l.KeySlot(key[0]); return held == slot })
+		holders[slot] = slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], slot) })
 	}
 	switch ours, theirs := holders[entry.Slot()], holders[Entry(stored[0]).Slot()]; {
 	case ours && theirs:
-		f.duplicates = append(f.duplicates, "'"+Show(entry.Values())+"'")
+		return false, f.duplicate(entry)
 	case ours:
 		if _, err = tx.ExecContext(f.ctx, f.sql.Delete(1), arguments(stored[0])...); err == nil {
 			err = tx.Commit()
@@ -165,8 +160,9 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 	return true, nil
 }
 
-// Show formats values as the server does in a duplicate-key error.
-func Show(values []driver.Value) string {
+// duplicate words the error as the server does. No other error may show an entry's values.
+func (f *filler) duplicate(entry Entry) error {
+	values := entry.Values()
 	shown := make([]string, len(values))
 	for i, value := range values {
 		if raw, ok := value.([]byte); ok {
@@ -174,7 +170,10 @@ func Show(values []driver.Value) string {
 		}
 		shown[i] = fmt.Sprint(value)
 	}
-	return strings.Join(shown, "-")
+	return &mysql.MySQLError{
+		Number: fault.DuplicateKey, SQLState: [5]byte([]byte("23000")),
+		Message: fmt.Sprintf("Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Index),
+	}
 }
 
 // run runs a statement in a transaction of its own, again for as long as it loses to writers.

@@ -152,6 +152,7 @@ func (r *run) restrictTo(s *source, rows [][]driver.Value) {
 		slot, ok := l.KeySlot(row[0])
 		if !ok {
 			r.fail(r.unsupported("a stored %s is not a valid key", l.Key))
+			slot = first // the statement is still written, and never sent
 		}
 		if id := Identity(row); !seen[id] {
 			seen[id], r.only[l.Shard(slot)] = true, append(r.only[l.Shard(slot)], row[1:1+len(s.table.Primary)])

@@ -74,9 +74,11 @@ func (f *filter) eval(l *layout.Layout, args []driver.NamedValue, size int) (set
 		return bitset{all: true}
 	}
 	add := func(value driver.Value) {
-		slot, ok := slotOf(l, f.byID, value)
-		set.add(slot % size)
-		set.all = set.all || !ok
+		if slot, ok := slotOf(l, f.byID, value); ok {
+			set.add(slot % size)
+		} else {
+			set.all = true
+		}
 	}
 	switch f.kind {
 	case oneOf, sameAs:

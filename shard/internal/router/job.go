@@ -197,7 +197,7 @@ func (j *job) outdated(err error) (bool, error) {
 	case errors.Is(err, errReplan):
 		return true, nil
 	case taken != nil:
-		return taken.heal(), nil
+		return j.afterClash(taken)
 	case len(p.tables) == 0:
 		return false, nil
 	case fault.Is(err, fault.NoSuchTable) || errors.Is(err, errUnfinished):

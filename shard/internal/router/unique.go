@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 	"strings"
@@ -35,9 +36,37 @@ func (j *job) keepers(uniques []layout.Unique) []keeper {
 }
 
 // entryOf returns the entry of the row with an image, or nil if it has none.
-func (k keeper) entryOf(image []driver.Value) lookup.Entry {
-	slot, _ := k.planned.Target.Layout.KeySlot(image[0])
-	return newEntry(image[k.at:k.at+len(k.sql.Columns)], slot)
+func (k keeper) entryOf(image []driver.Value) (lookup.Entry, error) {
+	if image == nil {
+		return nil, nil
+	}
+	slot, err := k.slotOf(image)
+	if err != nil {
+		return nil, err
+	}
+	return newEntry(image[k.at:k.at+len(k.sql.Columns)], slot), nil
+}
+
+// entriesOf returns the entries of those rows that have one.
+func (k keeper) entriesOf(images [][]driver.Value) (entries []lookup.Entry, err error) {
+	for _, image := range images {
+		entry, err := k.entryOf(image)
+		if err != nil {
+			return nil, err
+		}
+		entries = appendEntry(entries, entry)
+	}
+	return entries, nil
+}
+
+// slotOf returns the slot of a row that starts with its key.
+func (j *job) slotOf(row []driver.Value) (int, error) {
+	table := j.planned.Target
+	slot, err := table.Layout.RowSlot(row[0])
+	if err != nil {
+		return slot, fault.New(fault.ErrNoKey, "table %s: %v", table.Name, err)
+	}
+	return slot, nil
 }
 
 func newEntry(values []driver.Value, slot int) lookup.Entry {
@@ -132,7 +161,7 @@ func (k keeper) hasRow(entry lookup.Entry, lock string) (bool, error) {
 	l := table.Layout
 	shard := l.Shard(entry.Slot())
 	keys, err := k.fetch(bound("SELECT "+sqltext.Quote(l.Key)+" FROM "+k.planned.InHome(table, shard)+" WHERE "+lookup.Match(k.sql.Columns)+lock, l.Server(shard), entry.Values()))
-	return slices.ContainsFunc(keys, func(key []driver.Value) bool { slot, _ := l.KeySlot(key[0]); return slot == entry.Slot() }), err
+	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], entry.Slot()) }), err
 }
 
 // prune removes the stored entry with these values, unless its row exists.
@@ -147,8 +176,21 @@ func (k keeper) prune(entry lookup.Entry) (pruned bool, err error) {
 	return true, err
 }
 
-// heal reports whether a statement that has been undone clashed only with entries that have no row.
-func (c *clash) heal() (healed bool) {
+// afterClash reports whether to run a statement again that has clashed and been undone.
+// If it cannot tell whether a row has the value, the cause of that replaces the duplicate key.
+func (j *job) afterClash(c *clash) (again bool, err error) {
+	healed, failure := c.heal()
+	if failure == nil {
+		return healed, nil
+	}
+	if again, err = j.outdated(failure); again || err != nil {
+		return again, err
+	}
+	return false, j.logical(failure)
+}
+
+// heal removes the entries that were in a statement's way, if none of them has a row.
+func (c *clash) heal() (healed bool, err error) {
 	k := c.keeper
 	k.tx.noteSnapshot()
 	for batch := range slices.Chunk(c.entries, lookup.Batch) {
@@ -157,18 +199,24 @@ func (c *clash) heal() (healed bool) {
 			values = append(values, entry.Values()...)
 		}
 		taken, err := k.fetch(bound(k.sql.Select(len(batch))+forShare, "", values))
+		if err != nil {
+			return false, err
+		}
+		if len(taken) == 0 {
+			continue
+		}
 		for _, entry := range taken {
 			// Without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
 			if exists, err := k.hasRow(entry, ""); err != nil || exists {
-				return false
+				return false, err
 			}
 		}
-		if err != nil || len(taken) > 0 && k.atomically(func() error { return k.pruneAll(taken) }) != nil {
-			return false
+		if err := k.atomically(func() error { return k.pruneAll(taken) }); err != nil {
+			return false, err
 		}
-		healed = healed || len(taken) > 0
+		healed = true
 	}
-	return healed
+	return healed, nil
 }
 
 func (k keeper) pruneAll(entries [][]driver.Value) error {
@@ -192,7 +240,10 @@ func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][
 	table := j.planned.Target
 	byShard := map[int][][]driver.Value{}
 	for _, row := range rows {
-		slot, _ := table.Layout.KeySlot(row[0])
+		slot, err := j.slotOf(row)
+		if err != nil {
+			return nil, err
+		}
 		byShard[table.Layout.Shard(slot)] = append(byShard[table.Layout.Shard(slot)], row[1:1+len(table.Primary)])
 	}
 	for shard, keys := range byShard {
@@ -227,11 +278,12 @@ func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() e
 		for _, k := range j.keepers(rekey.Uniques) {
 			var gone, come []lookup.Entry
 			for _, image := range before {
-				var now lookup.Entry
-				if changed := after[plan.Identity(image[1:width])]; changed != nil {
-					now = k.entryOf(changed)
+				old, errOld := k.entryOf(image)
+				now, errNow := k.entryOf(after[plan.Identity(image[1:width])])
+				if err := cmp.Or(errOld, errNow); err != nil {
+					return err
 				}
-				if old := k.entryOf(image); !same(old, now) {
+				if !same(old, now) {
 					gone, come = appendEntry(gone, old), appendEntry(come, now)
 				}
 			}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 
@@ -87,8 +88,8 @@ func (in *insertion) claimStored(keepers []keeper) (err error) {
 	}
 	for _, k := range keepers {
 		var entries []lookup.Entry
-		for _, image := range images {
-			entries = appendEntry(entries, k.entryOf(image))
+		if err == nil {
+			entries, err = k.entriesOf(images)
 		}
 		if err == nil {
 			err = k.claim(entries)
@@ -242,13 +243,14 @@ func (u *upsert) settle(rivals [][]driver.Value) error {
 		return err
 	}
 	for n, k := range u.keepers {
-		spare := appendEntry(nil, u.held[n])
-		for _, image := range u.before {
-			spare = appendEntry(spare, k.entryOf(image))
+		old, errOld := k.entriesOf(u.before)
+		now, errNow := k.entriesOf(after)
+		if err := cmp.Or(errOld, errNow); err != nil {
+			return err
 		}
-		for _, image := range after {
-			entry := k.entryOf(image)
-			if spare = slices.DeleteFunc(spare, func(e lookup.Entry) bool { return same(e, entry) }); entry == nil || same(entry, u.held[n]) {
+		spare := append(appendEntry(nil, u.held[n]), old...)
+		for _, entry := range now {
+			if spare = slices.DeleteFunc(spare, func(e lookup.Entry) bool { return same(e, entry) }); same(entry, u.held[n]) {
 				continue
 			}
 			if err := u.ensure(k, entry); err != nil {

@@ -40,8 +40,9 @@ func skew(ctx context.Context, s *Subject, f *Finding) error {
 			rows, weight = append(rows[:perEdge], newest...), max(float64(size.Rows)/float64(len(rows)), 1)
 		}
 		for _, row := range rows {
-			slot, _ := s.To.KeySlot(row[key])
-			shares[s.To.Shard(slot)] += weight
+			if slot, ok := s.To.KeySlot(row[key]); ok {
+				shares[s.To.Shard(slot)] += weight
+			}
 		}
 		sampled += len(rows)
 	}

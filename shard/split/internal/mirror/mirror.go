@@ -99,7 +99,10 @@ func (m *Mirror) sourceOf(row table.Row) int {
 	if m.config.From == nil {
 		return 0
 	}
-	slot, _ := m.config.From.KeySlot(row[m.key])
+	slot, ok := m.config.From.KeySlot(row[m.key])
+	if !ok {
+		return 0 // place refuses such a row in a source, so this is a stray copy, which any one source may disown
+	}
 	return m.config.From.Shard(slot)
 }
 

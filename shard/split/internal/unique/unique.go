@@ -51,13 +51,13 @@ func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, sha
 // Values returns what a row has in the index.
 func (k *Lookup) Values(row table.Row) table.Row { return row.Pick(k.columns) }
 
-// entryOf returns nil for a row with a NULL in the index.
+// entryOf returns nil for a row with a NULL in the index, and for one without a key, which no slot holds.
 func (k *Lookup) entryOf(row table.Row) table.Row {
 	values := k.Values(row)
-	if slices.Contains(values, nil) {
+	slot, ok := k.layout.KeySlot(row[k.key])
+	if !ok || slices.Contains(values, nil) {
 		return nil
 	}
-	slot, _ := k.layout.KeySlot(row[k.key])
 	return append(values, int64(slot))
 }
 
@@ -77,7 +77,7 @@ func (k *Lookup) Write(ctx context.Context, rows []table.Row) error {
 
 // Unserved returns the rows whose entry is missing or names another slot.
 func (k *Lookup) Unserved(ctx context.Context, rows []table.Row) (unserved []table.Row, err error) {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(row table.Row) bool { return slices.Contains(k.Values(row), nil) })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row table.Row) bool { return k.entryOf(row) == nil })
 	for batch := range slices.Chunk(rows, table.Batch) {
 		stored, err := k.read(ctx, batch)
 		if err != nil {

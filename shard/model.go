@@ -15,7 +15,6 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
@@ -123,14 +122,14 @@ func (m model) keyField() (*schema.Field, error) {
 func (m model) checkKey(key *schema.Field, columnType string) error {
 	switch kind := scalarType(key.FieldType).Kind(); {
 	case highestInteger(key) > 0:
-		if !migrate.IntegerType.MatchString(columnType) {
+		if !layout.IsKeyType(columnType, false) {
 			return m.wrong("Key", "%s is an integer in Go and %s in the database; make it an integer in both", key.Name, columnType)
 		}
 	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
 	case m.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
-	case !migrate.ExactTextType.MatchString(columnType):
+	case !layout.IsKeyType(columnType, true):
 		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
 			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
 	}

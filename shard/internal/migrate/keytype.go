@@ -1,18 +1,11 @@
 package migrate
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
-)
-
-// The column types by which rows can be placed: in them, equal values have one slot.
-var (
-	IntegerType   = regexp.MustCompile(`(?i)^\s*(tiny|small|medium|big)?int(eger)?\b`)
-	ExactTextType = regexp.MustCompile(`(?i)^\s*((var)?binary\s*\(|(var)?char\s*\(.*(_bin|\bbinary)\b)`)
 )
 
 // checkKeyType refuses an ALTER TABLE that would give the key or the ID another kind of type.
@@ -23,11 +16,7 @@ func checkKeyType(l *layout.Layout, query string, mode sqltext.Mode) error {
 		return nil
 	}
 	name, newType := text.Value(column), query[text.End(column):]
-	isKey, allowed := strings.EqualFold(name, l.Key), IntegerType
-	if isKey && l.TextKey {
-		allowed = ExactTextType
-	}
-	if (isKey || strings.EqualFold(name, l.ID)) && !allowed.MatchString(newType) {
+	if l.Places(name) && !layout.IsKeyType(newType, l.TextKey && strings.EqualFold(name, l.Key)) {
 		return fault.New(fault.ErrUnsupported, "table %s: cannot make %s a %s, as rows are placed and found by it; "+
 			"an integer must stay one, and a string must compare byte by byte", l.Table, name, strings.TrimSpace(newType))
 	}

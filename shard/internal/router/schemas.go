@@ -202,14 +202,15 @@ func checkColumns(table *plan.Table) error {
 
 // checkKeyColumn refuses a column in which equal values could have different shards.
 func checkKeyColumn(column plan.Column, isText bool) error {
-	switch exact := column.Collation == "" || strings.HasSuffix(column.Collation, "_bin"); {
-	case !isText && column.Bits == 0:
+	switch {
+	case layout.IsKeyType(column.Type+" COLLATE "+cmp.Or(column.Collation, "binary"), isText):
+		return nil
+	case !isText:
 		return fmt.Errorf("column %s is %s; it must be an integer", column.Name, column.Type)
-	case isText && (column.Length == 0 || !exact):
+	default:
 		return fmt.Errorf("column %s is %s; a string key must compare byte by byte, so make it VARBINARY(n) or VARCHAR(n) COLLATE utf8mb4_bin",
 			column.Name, strings.TrimSpace(column.Type+" "+column.Collation))
 	}
-	return nil
 }
 
 func text(value driver.Value) string {

@@ -3,14 +3,13 @@ package shard
 import (
 	"database/sql"
 	"errors"
-	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
 // AllShards is a clause that lets one call touch every shard in strict mode:
@@ -28,52 +27,69 @@ func (AllShards) ModifyStatement(statement *gorm.Statement) {
 // Build implements clause.Expression. It adds no SQL.
 func (AllShards) Build(clause.Builder) {}
 
-// A call is the plugin's record of one GORM call. It travels in the statement's
-// context, to the router and to the calls that hooks and associations make.
-type call struct {
-	router.Call
-	db *gorm.DB
-	// journal is that of the innermost Create or Update under way, or nil.
-	journal  *journal
-	own      journal
-	offered  []idHolder
-	unshield func()
-	sent     []sentStatement // kept for a logger that sees only the end of the call
-}
-
-func callOf(statement *gorm.Statement) *call {
-	c, _ := router.CallOf(statement.Context).Tracer.(*call)
-	return c
-}
-
 func (h *host) register(db *gorm.DB) error {
 	all := db.Callback()
+	// GORM logs each callback that is replaced.
+	defer func(original logger.Interface) { db.Logger = original }(db.Logger)
+	db.Logger = logger.Discard
+
 	// The guard stands just before GORM's first callback, and so after any that picks another pool.
+	const guard, end, begin, commit = "gormshard:guard", "gormshard:end", "gorm:begin_transaction", "gorm:commit_or_rollback_transaction"
 	first := func(otherwise string) string {
-		if all.Create().Get("gorm:begin_transaction") == nil {
+		if all.Create().Get(begin) == nil {
 			return otherwise
 		}
-		return "gorm:begin_transaction"
+		return begin
 	}
-	const guard, settle = "gormshard:guard", "gormshard:settle_ids"
+	const saveBefore, saveAfter = "gorm:save_before_associations", "gorm:save_after_associations"
 	return errors.Join(
 		all.Create().Before(first("gorm:before_create")).Register(guard, h.guardWrite),
 		all.Create().Before("gorm:create").Register("gormshard:offer_models", h.offerModels),
-		all.Create().Before("gorm:save_after_associations").Register("gormshard:set_ids", setIDs),
-		all.Create().After("*").Register(settle, settleIDs),
+		all.Create().Before(saveAfter).Register("gormshard:set_ids", setIDs),
+		all.Create().After("*").Register("gormshard:settle_ids", settleIDs),
+		h.wrap(all.Create(), "gorm:create", begin, "gorm:before_create", saveBefore, saveAfter, "gorm:after_create", commit),
+
 		all.Update().Before(first("gorm:setup_reflect_value")).Register(guard, h.guardWrite),
-		all.Update().After("*").Register(settle, settleIDs),
+		all.Update().After("*").Register("gormshard:settle_ids", settleIDs),
+		h.wrap(all.Update(), "gorm:update", begin, "gorm:before_update", saveBefore, saveAfter, "gorm:after_update", commit),
+
 		all.Delete().Before(first("gorm:before_delete")).Register(guard, h.guard),
+		all.Delete().After("*").Register(end, endCall),
+		h.wrap(all.Delete(), "gorm:delete", begin, "gorm:before_delete", "gorm:delete_before_associations", "gorm:after_delete", commit),
+
 		all.Query().Before("gorm:query").Register(guard, h.guard),
+		all.Query().After("*").Register(end, endCall),
+		h.wrap(all.Query(), "gorm:query", "gorm:preload", "gorm:after_query"),
+
 		all.Row().Before("gorm:row").Register(guard, h.guardRow),
-		all.Row().After("*").Register("gormshard:record_sql", recordSent),
+		all.Row().After("*").Register(end, endCall),
+		h.wrap(all.Row(), "gorm:row"),
+
 		all.Raw().Before("gorm:raw").Register(guard, h.guard),
-		h.watchCallback(all.Create(), "gorm:create"),
-		h.watchCallback(all.Update(), "gorm:update"),
-		h.watchCallback(all.Delete(), "gorm:delete"),
-		h.watchCallback(all.Query(), "gorm:query"),
-		h.watchCallback(all.Row(), "gorm:row"),
+		all.Raw().After("*").Register(end, endCall),
+		h.wrap(all.Raw(), "gorm:raw"),
 	)
+}
+
+// processor is GORM's list of callbacks for one kind of call.
+type processor interface {
+	Get(name string) func(*gorm.DB)
+	Replace(name string, callback func(*gorm.DB)) error
+}
+
+// wrap puts GORM's own callbacks inside the call's context, and watches the one that sends the statement.
+func (h *host) wrap(callbacks processor, sender string, others ...string) (err error) {
+	for _, name := range append(others, sender) {
+		callback := callbacks.Get(name)
+		if callback == nil {
+			continue
+		}
+		if name == sender {
+			callback = h.watched(callback)
+		}
+		err = errors.Join(err, callbacks.Replace(name, withinCall(callback)))
+	}
+	return err
 }
 
 func (h *host) guard(db *gorm.DB) {
@@ -91,43 +107,15 @@ func (h *host) guardWrite(db *gorm.DB) {
 	h.setup.Load().refuseEarly(db)
 }
 
-// begin starts the record of a call. It moves a session from before Use to the router's pool.
-func (h *host) begin(db *gorm.DB) *call {
-	s, statement := h.setup.Load(), db.Statement
-	if s.router == nil {
-		return nil
-	}
-	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Pool) {
-		statement.ConnPool = s.router.DB()
-	}
-	c := &call{db: db}
-	c.Context, c.Tracer = statement.Context, c
-	if outer := callOf(statement); outer != nil {
-		if c.AllShards, c.journal = outer.AllShards, outer.journal; statement.Context == &outer.Call {
-			c.Context = outer.Context // or a statement that is used again would pile them up
-		}
-	}
-	if s.router.Strict && !c.AllShards {
-		_, c.AllShards = statement.Settings.Load(allShardsSetting)
-	}
-	statement.Context = &c.Call
-	return c
-}
-
-var (
-	errOlderMigrator = errors.New("shard: this *gorm.DB is older than db.Use, so its Migrator would create one plain table; use the one that Use was called on")
-	errNotRouted     = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
-		"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
-)
+var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
+	"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
 
 // refuseEarly stops a call, before its hooks run, if what is built so far shows that it cannot be routed.
 func (s *setup) refuseEarly(db *gorm.DB) {
 	statement := db.Statement
 	refusal := s.refusalOf(statement.ConnPool)
-	if _, current := db.Dialector.(*host); !current && refusal == nil && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") {
-		if _, migrating := statement.ConnPool.(interface{ Migrating() }); !migrating {
-			refusal = errOlderMigrator
-		}
+	if refusal == nil && createsPlainTable(statement) {
+		refusal = errPlainMigrator
 	}
 	if refusal != nil && s.concerns(statement) {
 		_ = db.AddError(refusal)

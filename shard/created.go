@@ -1,10 +1,11 @@
 package shard
 
 import (
+	"database/sql"
 	"errors"
+	"maps"
 	"math"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -31,9 +32,6 @@ type journal struct {
 	holders []idHolder
 }
 
-// noModels tells the router only that GORM will read the result. It names no table, so it is never written.
-var noModels = &router.Created{}
-
 // offerModels asks the router for the IDs of the INSERT that comes next. GORM's
 // own ways to learn them assume one table that counts up.
 func (h *host) offerModels(db *gorm.DB) {
@@ -41,7 +39,8 @@ func (h *host) offerModels(db *gorm.DB) {
 	if c == nil || db.Error != nil || db.DryRun {
 		return
 	}
-	c.Created = noModels
+	c.created = &router.Created{} // without a table, it tells the router only that GORM will read the result
+	defer c.enter()               // until setIDs, in case another plugin replaces the callback that inserts
 	name := statement.Table
 	if insert, ok := statement.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		name = insert.Table.Name
@@ -60,7 +59,7 @@ func (h *host) offerModels(db *gorm.DB) {
 		field = s.FieldsByDBName[s.DBNames[at]]
 		created.MaxID = highestInteger(field)
 	}
-	c.Created, c.unshield = created, shieldMaps(statement)
+	c.created, c.unshield = created, shieldMaps(statement)
 	if models := statement.ReflectValue; models.Kind() == reflect.Slice || models.Kind() == reflect.Array {
 		c.offered = make([]idHolder, models.Len())
 		for i := range c.offered {
@@ -76,7 +75,7 @@ func holderOf(statement *gorm.Statement, field *schema.Field, model reflect.Valu
 		model = model.Elem()
 	}
 	switch {
-	case !model.IsValid():
+	case !model.IsValid(), field != nil && !field.Readable: // GORM leaves a field tagged "->:false" alone
 	case model.Type() == reflect.TypeFor[map[string]any]() && !model.IsNil():
 		holder := idHolder{model: model, key: "@id"} // as GORM names it when it knows no schema
 		if field != nil {
@@ -118,17 +117,29 @@ func (h idHolder) set(statement *gorm.Statement, id layout.Int) error {
 	return nil
 }
 
+// An insertResult has the ID that the router kept from GORM's callback, for gorm.WithResult.
+type insertResult struct {
+	sql.Result
+	id int64
+}
+
+func (r insertResult) LastInsertId() (int64, error) { return r.id, nil }
+
 // setIDs gives each model the ID of its stored row, whatever GORM has scanned into it.
 func setIDs(db *gorm.DB) {
 	c := callOf(db.Statement)
-	if c == nil || c.Created == nil {
+	if c == nil || c.created == nil {
 		return
 	}
+	c.leave()
 	if c.unshield != nil {
 		c.unshield()
 	}
-	created := c.Created
-	if c.Created = nil; len(created.IDs) != len(c.offered) {
+	created := c.created
+	if result := db.Statement.Result; result != nil && result.Result != nil && created.InsertID != 0 {
+		result.Result = insertResult{result.Result, created.InsertID}
+	}
+	if c.created = nil; len(created.IDs) != len(c.offered) {
 		return // the insert failed, or the table is not split
 	}
 	for i, holder := range c.offered {
@@ -145,11 +156,11 @@ func setIDs(db *gorm.DB) {
 // was given, unless no transaction is there to take the rows back.
 func settleIDs(db *gorm.DB) {
 	c := callOf(db.Statement)
-	if c == nil || c.journal != &c.own {
+	if c == nil {
 		return
 	}
+	c.end()
 	done := c.own
-	c.journal, c.own, c.offered = nil, journal{}, nil
 	if db.Error == nil && len(done.holders) == 0 {
 		return
 	}
@@ -171,22 +182,27 @@ func settleIDs(db *gorm.DB) {
 	}
 }
 
+// batches is the journal of one CreateInBatches call. GORM has no hook around
+// that call, but its batches share a Config of their own, whose plugins can carry it.
+type batches struct {
+	journal
+	of *gorm.Config
+}
+
+func (*batches) Name() string              { return "gormshard:batches" }
+func (*batches) Initialize(*gorm.DB) error { return nil }
+
 // earlierBatches returns the journal of the CreateInBatches call that db is a
-// batch of, if one failure rolls all its batches back. GORM has no hook around
-// that call, but its batches share a Config of their own, which can carry the journal.
+// batch of, if one failure rolls all its batches back.
 func earlierBatches(db *gorm.DB) *journal {
-	h, ok := db.Dialector.(*host)
-	if !ok || db.SkipDefaultTransaction || db.Statement.ReflectValue.Kind() != reflect.Slice {
+	if db.SkipDefaultTransaction || db.Statement.ReflectValue.Kind() != reflect.Slice || !isBatch() {
 		return nil
 	}
-	const toCallerOfCallbacks = 3
-	caller, _, _, _ := runtime.Caller(toCallerOfCallbacks)
-	if !strings.Contains(runtime.FuncForPC(caller).Name(), ".CreateInBatches.") {
-		return nil
+	fresh := &batches{of: db.Config}
+	if earlier, ok := db.Plugins[fresh.Name()].(*batches); ok && earlier.of == db.Config {
+		return &earlier.journal
 	}
-	if h.batches == nil || h.batchesOf != db.Config {
-		h = &host{Dialector: h.Dialector, setup: h.setup, batches: &journal{}, batchesOf: db.Config}
-		db.Dialector = h
-	}
-	return h.batches
+	db.Plugins = maps.Clone(db.Plugins)
+	db.Plugins[fresh.Name()] = fresh
+	return &fresh.journal
 }

@@ -7,21 +7,27 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormshard/gormshard/shard/internal/migrate"
+	"github.com/gormshard/gormshard/internal/registry"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A host is the plugin's place in one *gorm.DB, where it stands as the
-// dialector. It outlasts a failed Use, so that statements fail rather than
-// reach a table that may be stale.
+// A host is the plugin's place in one *gorm.DB: its callbacks, and an entry
+// among the plugins. It outlasts a failed Use, so that statements fail rather
+// than reach a table that may be stale.
 type host struct {
-	gorm.Dialector
-	setup *atomic.Pointer[setup]
-	// batches is set in the copy that one CreateInBatches call works with.
-	batches   *journal
-	batchesOf *gorm.Config
+	// callbacks tells the *gorm.DB from one that was opened with a copy of its Config.
+	callbacks processor
+	setup     atomic.Pointer[setup]
+	// scope is migratorScope, made once as every statement takes it.
+	scope func(*gorm.DB) *gorm.DB
 }
+
+// Name implements gorm.Plugin.
+func (*host) Name() string { return registry.HostName }
+
+// Initialize implements gorm.Plugin. The work is Plugin.Initialize's.
+func (*host) Initialize(*gorm.DB) error { return nil }
 
 // A setup is the outcome of the last Use: a router or a failure.
 type setup struct {
@@ -40,17 +46,28 @@ func newSetup(models []model) *setup {
 	return s
 }
 
+// hostOf returns db's host, or nil before the first Use.
+func hostOf(db *gorm.DB) *host {
+	if h, ok := db.Plugins[registry.HostName].(*host); ok && h.callbacks == processor(db.Callback().Raw()) {
+		return h
+	}
+	return nil
+}
+
 // attach returns db's host, which it installs at the first Use.
 func attach(db *gorm.DB) (*host, error) {
-	if h, ok := db.Dialector.(*host); ok {
-		return h, nil
-	}
-	if db.Dialector == nil || db.Statement == nil {
+	if db.Config == nil || db.Dialector == nil || db.Statement == nil {
 		return nil, errors.New("shard: the *gorm.DB is not open")
 	}
-	h := &host{Dialector: db.Dialector, setup: new(atomic.Pointer[setup])}
+	if h := hostOf(db); h != nil {
+		return h, nil
+	}
+	h := &host{callbacks: db.Callback().Raw()}
 	h.setup.Store(newSetup(nil))
-	db.Dialector = h
+	if db.Plugins[h.Name()] == nil { // copies of a Config share the map
+		db.Plugins[h.Name()] = h
+	}
+	h.offerMigrator(db)
 	return h, h.register(db)
 }
 
@@ -72,36 +89,6 @@ func (s *setup) namedIn(sql string) bool {
 	}
 	text, _ := sqltext.Scan(sql, sqltext.Mode{}) // even text with a fault shows its tables
 	return slices.ContainsFunc(text.Tables(), func(ref sqltext.TableRef) bool { return slices.Contains(s.tables, ref.Name) })
-}
-
-// Migrator implements gorm.Dialector.
-func (h *host) Migrator(db *gorm.DB) gorm.Migrator {
-	s := h.setup.Load()
-	return migrate.New(db, migrate.Config{Dialector: h.Dialector, Tables: s.tables, Router: s.router, Failure: s.failure})
-}
-
-// SavePoint implements gorm.SavePointerDialectorInterface.
-func (h *host) SavePoint(tx *gorm.DB, name string) error {
-	if inner, ok := h.Dialector.(gorm.SavePointerDialectorInterface); ok {
-		return inner.SavePoint(tx, name)
-	}
-	return gorm.ErrUnsupportedDriver
-}
-
-// RollbackTo implements gorm.SavePointerDialectorInterface.
-func (h *host) RollbackTo(tx *gorm.DB, name string) error {
-	if inner, ok := h.Dialector.(gorm.SavePointerDialectorInterface); ok {
-		return inner.RollbackTo(tx, name)
-	}
-	return gorm.ErrUnsupportedDriver
-}
-
-// Translate implements gorm.ErrorTranslator.
-func (h *host) Translate(err error) error {
-	if inner, ok := h.Dialector.(gorm.ErrorTranslator); ok {
-		return inner.Translate(err)
-	}
-	return err
 }
 
 // KeyColumn implements registry.Keyed.

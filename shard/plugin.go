@@ -18,6 +18,7 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/internal/registry"
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -54,7 +55,7 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	models, err := parseModels(db, p.config.Tables)
 	s := newSetup(models)
 	if err == nil {
-		err = p.open(db, h, models, s)
+		err = p.open(db, models, s)
 	}
 	if err != nil {
 		s.failure = fmt.Errorf("shard: db.Use failed, so its tables cannot be used: %w", err)
@@ -65,17 +66,24 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	return err
 }
 
-func (p *Plugin) open(db *gorm.DB, h *host, models []model, s *setup) (err error) {
+func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 	switch {
 	case p.router != nil || p.closed:
 		return errors.New("shard: this plugin is closed or serves another *gorm.DB; call shard.New for each")
-	case h.Name() != "mysql":
-		return fmt.Errorf("shard: the dialector is %s; only MySQL and MariaDB are supported", h.Name())
+	case db.Name() != "mysql":
+		return fmt.Errorf("shard: the dialector is %s; only MySQL and MariaDB are supported", db.Name())
 	}
 	prepared, _ := db.Statement.ConnPool.(*gorm.PreparedStmtDB)
 	pool, ok := unprepared(db.Statement.ConnPool).(*sql.DB)
 	if !ok {
 		return fmt.Errorf("shard: GORM's pool is a %T; call db.Use on what gorm.Open returned, opened with a DSN or a *sql.DB", db.Statement.ConnPool)
+	}
+	dialector, _ := db.Dialector.(*mysql.Dialector)
+	openedByGORM := dialector != nil && dialector.Conn == nil
+	if openedByGORM {
+		if err := sqlpool.OpenedWith(pool, dialector.DSN); err != nil {
+			return fmt.Errorf("shard: %w", err)
+		}
 	}
 	servers, err := cluster.New(pool, p.config.Servers)
 	if err != nil {
@@ -109,8 +117,8 @@ func (p *Plugin) open(db *gorm.DB, h *host, models []model, s *setup) (err error
 	if p.router, err = router.Open(db.Statement.Context, config); err != nil {
 		return err
 	}
-	if inner, ok := h.Dialector.(*mysql.Dialector); ok && inner.Conn == nil {
-		owned = slices.Insert(owned, 0, io.Closer(pool)) // GORM opened it, and nobody else can reach it now
+	if openedByGORM {
+		owned = slices.Insert(owned, 0, io.Closer(pool)) // nobody else can reach it now
 	}
 	s.router = p.router
 	if prepared != nil {

@@ -30,12 +30,10 @@ func (c *call) Trace(ctx context.Context, statement plan.Statement) {
 }
 
 // recordSent adds the physical SQL to the text that a recorder is about to take.
-func recordSent(db *gorm.DB) {
-	if c := callOf(db.Statement); c != nil && c.db == db {
-		for _, sent := range c.sent {
-			db.Statement.SQL.WriteString("\nshard: " + sent.labelled())
-			db.Statement.Vars = append(db.Statement.Vars, valuesOf(sent.Statement)...)
-		}
+func (c *call) recordSent() {
+	for _, sent := range c.sent {
+		c.db.Statement.SQL.WriteString("\nshard: " + sent.labelled())
+		c.db.Statement.Vars = append(c.db.Statement.Vars, valuesOf(sent.Statement)...)
 	}
 }
 

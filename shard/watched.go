@@ -7,33 +7,19 @@ import (
 	"gorm.io/gorm"
 )
 
-// processor is GORM's list of callbacks for one kind of call.
-type processor interface {
-	Get(name string) func(*gorm.DB)
-	Replace(name string, callback func(*gorm.DB)) error
-}
-
-// watchCallback wraps the callback in which GORM sends a statement. Only there
-// is the SQL whole, with its joins and subqueries, so that a pool that is not
-// routed can be kept from every sharded table.
-func (h *host) watchCallback(callbacks processor, name string) error {
-	send := callbacks.Get(name)
-	if send == nil {
-		return nil
-	}
-	return callbacks.Replace(name, func(db *gorm.DB) {
+// watched wraps the callback in which GORM sends a statement. Only there is the
+// SQL whole, with its joins and subqueries, so that a pool that is not routed
+// can be kept from every sharded table.
+func (h *host) watched(send func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
 		s, statement := h.setup.Load(), db.Statement
 		if refusal := s.refusalOf(statement.ConnPool); refusal != nil {
 			pool := statement.ConnPool
 			defer func() { statement.ConnPool = pool }()
 			statement.ConnPool = watchedPool{pool, s, refusal}
 		}
-		// While the SQL is built, types such as datatypes.JSON look for MySQL's own dialector.
-		config, unwrapped := db.Config, *db.Config
-		defer func() { db.Config = config }()
-		unwrapped.Dialector, db.Config = h.Dialector, &unwrapped
 		send(db)
-	})
+	}
 }
 
 // A watchedPool refuses SQL that names a configured table.

@@ -1,12 +1,10 @@
 package plugin_test
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"testing"
 
-	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
@@ -27,32 +25,6 @@ func TestEarlierCallsTypesDoNotCarryOver(t *testing.T) {
 			check(t, s.db.Exec("UPDATE posts SET title = ? WHERE id = 2", "007").Error)
 			s.wantColumn(t, "SELECT title FROM posts_2", "007")
 		}
-	})
-}
-
-// document is written as gorm.io/datatypes writes JSON: by asking for MySQL's own dialector.
-type document string
-
-func (d document) GormValue(_ context.Context, db *gorm.DB) clause.Expr {
-	if _, ok := db.Dialector.(*mysql.Dialector); ok {
-		return gorm.Expr("UPPER(?)", string(d))
-	}
-	return gorm.Expr("?", string(d))
-}
-
-func TestValuersSeeTheOriginalDialector(t *testing.T) {
-	type Plain struct {
-		ID   int64
-		Body document
-	}
-	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
-		s := migrated(t, d, postTable)
-		check(t, s.db.AutoMigrate(&Plain{}))
-		check(t, s.db.Create(&Plain{Body: "a"}).Error)
-		check(t, s.db.Create(&Post{ID: 1}).Error)
-		check(t, s.db.Model(&Post{ID: 1}).Update("title", document("b")).Error)
-		s.wantColumn(t, "SELECT CONCAT(body, title) FROM plains, posts_1", "AB")
-		wantAffected(t, s.db.Find(&[]Plain{}, "BINARY body = ?", document("a")), 1)
 	})
 }
 

@@ -3,8 +3,9 @@
 //
 // Work that a transaction waits for, such as taking an ID, deadlocks if it
 // queues for the pool which that transaction has exhausted. database/sql does
-// not give a pool's connector back, so this package reads it by reflection.
-// That keeps the caller's TLS settings, dialer and rotating credentials.
+// not give a pool's connector back. Where its DSN is known, this package makes
+// another. For a bare *sql.DB it reads the connector by reflection, which keeps
+// the caller's TLS settings, dialer and rotating credentials.
 package sqlpool
 
 import (
@@ -16,6 +17,7 @@ import (
 	"reflect"
 	"sync"
 	"time"
+	"weak"
 )
 
 // ErrClosed reports that a pool, or the one it was derived from, is closed.
@@ -26,6 +28,9 @@ var ErrClosed = errors.New("database is closed")
 func Connector(db *sql.DB) (driver.Connector, error) {
 	if db == nil {
 		return nil, errors.New("the *sql.DB is nil")
+	}
+	if connector, ok := known.Load(weak.Make(db)); ok {
+		return borrowed{connector.(driver.Connector)}, nil
 	}
 	connector, err := field[driver.Connector](db, "connector")
 	if err != nil {
@@ -75,19 +80,20 @@ type Limits struct {
 	maxLifetime, maxIdleTime time.Duration
 }
 
-// LimitsOf reads the current settings of db.
-func LimitsOf(db *sql.DB) (Limits, error) {
+// LimitsOf reads the current settings of db. Should a Go release hide them, it
+// gives the limit on open connections alone, which is public.
+func LimitsOf(db *sql.DB) Limits {
 	mu, errMu := field[sync.Mutex](db, "mu")
 	maxOpen, errOpen := field[int](db, "maxOpen")
 	maxIdle, errIdle := field[int](db, "maxIdleCount")
 	maxLifetime, errLifetime := field[time.Duration](db, "maxLifetime")
 	maxIdleTime, errIdleTime := field[time.Duration](db, "maxIdleTime")
 	if err := errors.Join(errMu, errOpen, errIdle, errLifetime, errIdleTime); err != nil {
-		return Limits{}, err
+		return Limits{maxOpen: db.Stats().MaxOpenConnections}
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	return Limits{*maxOpen, *maxIdle, *maxLifetime, *maxIdleTime}, nil
+	return Limits{*maxOpen, *maxIdle, *maxLifetime, *maxIdleTime}
 }
 
 // ApplyChanges gives db each setting in which l differs from before.
@@ -106,10 +112,13 @@ func (l Limits) ApplyChanges(before Limits, db *sql.DB) {
 	}
 }
 
+// fieldByName is replaced by a test, to act as a Go release with other names.
+var fieldByName = reflect.Value.FieldByName
+
 func field[T any](db *sql.DB, name string) (*T, error) {
-	value := reflect.ValueOf(db).Elem().FieldByName(name)
+	value := fieldByName(reflect.ValueOf(db).Elem(), name)
 	if !value.IsValid() || value.Type() != reflect.TypeFor[T]() {
-		return nil, fmt.Errorf("this Go version's sql.DB has no field %s of type %s; upgrade gormshard", name, reflect.TypeFor[T]())
+		return nil, fmt.Errorf("this Go version's sql.DB has no field %s of type %s; open GORM with a DSN, or upgrade gormshard", name, reflect.TypeFor[T]())
 	}
 	return (*T)(value.Addr().UnsafePointer()), nil
 }

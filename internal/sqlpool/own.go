@@ -45,15 +45,11 @@ func (o *Own) DB() (*sql.DB, error) {
 		return nil, ErrClosed
 	}
 	if o.db == nil {
-		limits, err := LimitsOf(o.parent)
-		if err != nil {
-			return nil, err
-		}
 		o.db = sql.OpenDB(o.connector)
 		o.db.SetMaxOpenConns(o.size)
 		o.db.SetMaxIdleConns(o.size)
 		o.db.SetConnMaxIdleTime(ownIdleTime)
-		o.db.SetConnMaxLifetime(limits.maxLifetime)
+		o.db.SetConnMaxLifetime(LimitsOf(o.parent).maxLifetime)
 	}
 	return o.db, nil
 }

@@ -32,6 +32,8 @@ type Created struct {
 	IDs []layout.Int
 	// Changed tells which rows were offered without that ID.
 	Changed []bool
+	// InsertID is what one table would report as the last insert ID.
+	InsertID int64
 }
 
 type callKey struct{}

@@ -220,6 +220,7 @@ func (in *insertion) report() {
 		in.owedID = last
 	}
 	if in.created != nil || in.call.Created != nil && len(in.fates) > 1 {
+		in.call.Created.InsertID = last
 		last = 0 // or GORM would count the models' IDs up from it
 	}
 	if in.created != nil {

@@ -3,7 +3,6 @@
 package router
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -81,7 +80,8 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 		return nil, errors.Join(err, r.Close())
 	}
 	r.db = sql.OpenDB(r)
-	if err := cmp.Or(r.followLimits(), r.Telemetry.Watch(r.levels)); err != nil {
+	r.followLimits()
+	if err := r.Telemetry.Watch(r.levels); err != nil {
 		r.OnClose = nil
 		return nil, errors.Join(err, r.db.Close())
 	}
@@ -108,16 +108,12 @@ func (r *Router) DB() *sql.DB { return r.db }
 func (r *Router) Env() plan.Env { return *r.fresh.Load() }
 
 // followLimits copies settings that were made on the caller's own pool, even after Open.
-func (r *Router) followLimits() error {
-	limits, err := sqlpool.LimitsOf(r.Pool)
-	if err != nil {
-		return fmt.Errorf("shard: %w", err)
-	}
+func (r *Router) followLimits() {
+	limits := sqlpool.LimitsOf(r.Pool)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	limits.ApplyChanges(r.limits, r.db)
 	r.limits = limits
-	return nil
 }
 
 // Connect implements driver.Connector. Of several servers each is dialled when
@@ -126,9 +122,7 @@ func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
 	if sqlpool.Closed(r.Pool) {
 		return nil, fmt.Errorf("sql: %w", sqlpool.ErrClosed)
 	}
-	if err := r.followLimits(); err != nil {
-		return nil, err
-	}
+	r.followLimits()
 	c := r.newConn()
 	if !r.several {
 		if _, err := c.link(ctx, r.Cluster.Main()); err != nil {

@@ -1,0 +1,102 @@
+package shard
+
+import (
+	"context"
+
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/shard/internal/router"
+)
+
+// A call is the plugin's record of one GORM call. It is kept in the statement's
+// settings. Only while one of GORM's own callbacks runs is it also in the
+// statement's context, which takes it to the router and to the calls that hooks
+// and associations make. So other plugins find the context as they left it.
+type call struct {
+	db        *gorm.DB
+	allShards bool
+	created   *router.Created
+	// journal is that of the innermost Create or Update under way, or nil.
+	journal  *journal
+	own      journal
+	offered  []idHolder
+	unshield func()
+	sent     []sentStatement // kept for a logger that sees only the end of the call
+}
+
+const callSetting = "gormshard:call"
+
+// callOf returns the call that a statement is making, or nil. GORM copies
+// settings to the statements of associations, which make calls of their own.
+func callOf(statement *gorm.Statement) *call {
+	setting, _ := statement.Settings.Load(callSetting)
+	if c, ok := setting.(*call); ok && c.db.Statement == statement {
+		return c
+	}
+	return nil
+}
+
+// newCall returns a call that inherits from the one whose hook or association makes it.
+func (h *host) newCall(db *gorm.DB) *call {
+	c := &call{db: db}
+	if outer, ok := router.CallOf(db.Statement.Context).Tracer.(*call); ok {
+		c.allShards, c.journal = outer.allShards, outer.journal
+	}
+	if h.setup.Load().router.Strict && !c.allShards {
+		_, c.allShards = db.Statement.Settings.Load(allShardsSetting)
+	}
+	return c
+}
+
+// begin starts the record of a call. It moves a session from before Use to the router's pool.
+func (h *host) begin(db *gorm.DB) *call {
+	h.keepScope(db)
+	s, statement := h.setup.Load(), db.Statement
+	if s.router == nil {
+		return nil
+	}
+	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Pool) {
+		statement.ConnPool = s.router.DB()
+	}
+	c := h.newCall(db)
+	statement.Settings.Store(callSetting, c)
+	return c
+}
+
+func (c *call) context(parent context.Context) context.Context {
+	return &router.Call{Context: parent, AllShards: c.allShards, Tracer: c, Created: c.created}
+}
+
+// enter puts the call into its statement's context.
+func (c *call) enter() { c.db.Statement.Context = c.context(c.db.Statement.Context) }
+
+// leave undoes enter, unless a hook has since set a context of its own.
+func (c *call) leave() {
+	if entered, ok := c.db.Statement.Context.(*router.Call); ok && entered.Tracer == router.Tracer(c) {
+		c.db.Statement.Context = entered.Context
+	}
+}
+
+// end leaves the statement as a caller who uses it again expects it.
+func (c *call) end() {
+	c.leave()
+	c.db.Statement.Settings.Delete(callSetting)
+	c.recordSent()
+	c.journal = nil // a hook may have kept the context
+}
+
+func endCall(db *gorm.DB) {
+	if c := callOf(db.Statement); c != nil {
+		c.end()
+	}
+}
+
+func withinCall(callback func(*gorm.DB)) func(*gorm.DB) {
+	return func(db *gorm.DB) {
+		if c := callOf(db.Statement); c != nil {
+			c.enter()
+			defer c.leave()
+		}
+		callback(db)
+	}
+}

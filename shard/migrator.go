@@ -1,0 +1,62 @@
+package shard
+
+import (
+	"errors"
+	"strings"
+
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/shard/internal/migrate"
+)
+
+// offerMigrator makes db.Migrator return the plugin's. GORM asks the dialector
+// for it, and that must stay the caller's own, as other libraries test its
+// type. The one thing that runs first is the session's scopes, so db gets one.
+func (h *host) offerMigrator(db *gorm.DB) {
+	h.scope = h.migratorScope
+	h.keepScope(db)
+	inheriting := db.Session(&gorm.Session{}) // what gorm.Open returns passes no scopes on
+	inheriting.Config = db.Config
+	*db = *inheriting
+}
+
+// keepScope adds the scope to db's own statement. GORM drops scopes once they
+// have run, and a statement may be used again, as in db.Connection.
+func (h *host) keepScope(db *gorm.DB) {
+	(&gorm.DB{Config: db.Config, Statement: db.Statement}).Scopes(h.scope)
+}
+
+// migratorScope changes nothing, except in a call of db.Migrator.
+func (h *host) migratorScope(db *gorm.DB) *gorm.DB {
+	if !scopeOfMigrator() {
+		return db
+	}
+	return db.Scopes(func(db *gorm.DB) *gorm.DB { // after the caller's own scopes
+		session := db.Session(&gorm.Session{})
+		session.Dialector = migrating{db.Dialector, h}
+		return session
+	})
+}
+
+// migrating is a dialector that lives only until GORM has asked it for the Migrator.
+type migrating struct {
+	gorm.Dialector
+	host *host
+}
+
+// Migrator implements gorm.Dialector.
+func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
+	own := db.WithContext(db.Statement.Context) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
+	m.host.keepScope(db)
+	s := m.host.setup.Load()
+	return migrate.New(own, migrate.Config{Dialector: m.Dialector, Tables: s.tables, Router: s.router, Failure: s.failure})
+}
+
+var errPlainMigrator = errors.New("shard: this session has GORM's own Migrator, which would create one plain table, " +
+	"as it is older than db.Use or was made with NewDB; use the *gorm.DB that Use was called on")
+
+// createsPlainTable reports whether a statement is a CREATE TABLE from a Migrator that is not the plugin's.
+func createsPlainTable(statement *gorm.Statement) bool {
+	_, ours := statement.ConnPool.(interface{ Migrating() })
+	return !ours && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && withinMigrator()
+}

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"database/sql/driver"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -66,9 +65,14 @@ type Plan struct {
 // Build analyses a statement.
 func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	text, problem := sqltext.Scan(sql, env.Mode)
-	named := slices.DeleteFunc(text.Tables(), func(ref sqltext.TableRef) bool {
-		return !env.AtHome(ref.Database) || !tables.Sharded(ref.Name)
-	})
+	var named []sqltext.TableRef
+	for ref := range text.EachTable() {
+		if env.AtHome(ref.Database) && tables.Sharded(ref.Name) {
+			if named = append(named, ref); problem != nil {
+				break // one is enough for the refusal, and the rest may be huge
+			}
+		}
+	}
 	if len(named) == 0 {
 		return &Plan{}, nil
 	}

@@ -1,5 +1,11 @@
 package sqltext
 
+import (
+	"iter"
+	"slices"
+	"strings"
+)
+
 // TableRef is a table's name in a statement.
 type TableRef struct {
 	Database string // empty if the name is not qualified
@@ -24,67 +30,91 @@ func (t *Text) IsDML() bool {
 // Tables returns the names that stand where the grammar expects a table. It
 // needs no parser, so it also serves for statements that the parser rejects.
 // It can take a column for a table, as in TRIM(x FROM y), but not the reverse.
-func (t *Text) Tables() []TableRef {
-	var refs []TableRef
-	dml := t.IsDML() && !t.hasSeveralStatements()
-	listing := []bool{false} // per parenthesis: does a comma announce a table?
-	expected := false
-	for i := 0; i < t.Len(); i++ {
-		level := len(listing) - 1
-		switch {
-		case t.Is(i, "(", "{"):
-			listing = append(listing, expected)
-		case t.Is(i, ")", "}"):
-			listing, expected = listing[:max(level, 1)], false
-		case t.Is(i, ","):
-			expected = listing[level]
-		case expected && t.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "IF", "NOT", "EXISTS"),
-			t.Is(i, "QUICK") && t.Is(i-1, "DELETE", "LOW_PRIORITY", "IGNORE"), t.Is(i, "OJ") && t.Is(i-1, "{"):
-		case t.startsTableList(i):
-			listing[level], expected = true, true
-		case t.Is(i, "INSERT", "REPLACE") && !t.Is(i+1, "("), t.Is(i, "INTO"), !dml && t.precedesTableInDDL(i):
-			expected = true
-		case t.endsTableList(i):
-			listing[level], expected = false, false
-		case expected && t.IsName(i):
-			ref := TableRef{Name: t.Value(i), At: i}
-			if t.Is(i+1, ".") && t.IsName(i+2) {
-				ref = TableRef{Database: ref.Name, Name: t.Value(i + 2), At: i + 2}
+func (t *Text) Tables() []TableRef { return slices.Collect(t.EachTable()) }
+
+// EachTable is like Tables. Of a statement past a limit it reads only as much as the caller asks for.
+func (t *Text) EachTable() iter.Seq[TableRef] {
+	return func(yield func(TableRef) bool) {
+		f := tableFinder{window: t.window(), dml: t.IsDML() && !t.hasSeveralStatements(), listing: []bool{false}}
+		for f.advance() {
+			if ref, found := f.step(); found && !yield(ref) {
+				return
 			}
-			refs, expected, i = append(refs, ref), false, ref.At
-		default:
-			expected = false
 		}
 	}
-	return refs
 }
 
-func (t *Text) startsTableList(i int) bool {
-	return t.Is(i, "FROM", "JOIN", "STRAIGHT_JOIN", "TABLE", "TABLES", "DELETE") && !t.Is(i-1, "FOR") ||
-		t.Is(i, "UPDATE") && !t.Is(i-1, "KEY", "FOR") ||
-		t.Is(i, "USING") && t.Is(t.Verb(), "DELETE", "WITH")
+type tableFinder struct {
+	*window
+	dml      bool
+	verb     string // the first word, in upper case
+	listing  []bool // per parenthesis: does a comma announce a table?
+	expected bool
+}
+
+// step reads the token at hand.
+func (f *tableFinder) step() (ref TableRef, found bool) {
+	i, level := f.i, len(f.listing)-1
+	if f.verb == "" && f.Kind(i) == Word {
+		f.verb = strings.ToUpper(f.Token(i))
+	}
+	switch symbol := f.symbol(i); {
+	case symbol == '(' || symbol == '{':
+		f.listing = append(f.listing, f.expected)
+	case symbol == ')' || symbol == '}':
+		f.listing, f.expected = f.listing[:max(level, 1)], false
+	case symbol == ',':
+		f.expected = f.listing[level]
+	case symbol == ';':
+		f.listing[level], f.expected, f.dml = false, false, f.dml && f.Kind(i+1) == None
+	case !f.IsName(i):
+		f.expected = false
+	case f.expected && f.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "IF", "NOT", "EXISTS"),
+		f.Is(i, "QUICK") && f.Is(i-1, "DELETE", "LOW_PRIORITY", "IGNORE"), f.Is(i, "OJ") && f.Is(i-1, "{"):
+	case f.startsTableList(i):
+		f.listing[level], f.expected = true, true
+	case f.Is(i, "INSERT", "REPLACE") && !f.Is(i+1, "("), f.Is(i, "INTO"), !f.dml && f.precedesTableInDDL(i):
+		f.expected = true
+	case f.endsTableList(i):
+		f.listing[level], f.expected = false, false
+	case f.expected:
+		if f.Is(i+1, ".") && f.IsName(i+2) {
+			ref.Database = f.Value(i)
+			f.advance()
+			f.advance()
+		}
+		ref.Name, ref.At, f.expected = f.Value(f.i), f.position(), false
+		return ref, true
+	}
+	return ref, false
+}
+
+func (f *tableFinder) startsTableList(i int) bool {
+	return f.Is(i, "FROM", "JOIN", "STRAIGHT_JOIN", "TABLE", "TABLES", "DELETE") && !f.Is(i-1, "FOR") ||
+		f.Is(i, "UPDATE") && !f.Is(i-1, "KEY", "FOR") ||
+		f.Is(i, "USING") && (f.verb == "DELETE" || f.verb == "WITH")
 }
 
 // endsTableList looks around the words that some server lets be a name.
-func (t *Text) endsTableList(i int) bool {
-	return t.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT", ";") ||
-		t.Is(i, "GROUP", "ORDER") && !t.Is(i-1, "FOR") ||
-		t.Is(i, "WINDOW") && t.Is(i+2, "AS") ||
-		t.Is(i, "DUPLICATE") && t.Is(i+1, "KEY") ||
-		t.Is(i, "RETURNING") && !t.Is(i+1, ",") && t.Is(0, "INSERT", "REPLACE", "DELETE")
+func (f *tableFinder) endsTableList(i int) bool {
+	return f.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT") ||
+		f.Is(i, "GROUP", "ORDER") && !f.Is(i-1, "FOR") ||
+		f.Is(i, "WINDOW") && f.Is(i+2, "AS") ||
+		f.Is(i, "DUPLICATE") && f.Is(i+1, "KEY") ||
+		f.Is(i, "RETURNING") && !f.Is(i+1, ",") && (f.verb == "INSERT" || f.verb == "REPLACE" || f.verb == "DELETE")
 }
 
-func (t *Text) precedesTableInDDL(i int) bool {
-	return t.Is(i, "ON", "LIKE", "REFERENCES", "VIEW") ||
-		t.Is(i, "TO", "RENAME") && !t.Is(i-2, "COLUMN", "INDEX", "KEY") ||
-		t.Is(i, "AS") && t.Is(i-1, "RENAME") ||
-		t.Is(i, "IN") && t.Is(0, "SHOW") ||
-		t.Is(i, "TRUNCATE", "DESC", "DESCRIBE", "EXPLAIN", "HANDLER") && (i == 0 || t.Is(i-1, ";"))
+func (f *tableFinder) precedesTableInDDL(i int) bool {
+	return f.Is(i, "ON", "LIKE", "REFERENCES", "VIEW") ||
+		f.Is(i, "TO", "RENAME") && !f.Is(i-2, "COLUMN", "INDEX", "KEY") ||
+		f.Is(i, "AS") && f.Is(i-1, "RENAME") ||
+		f.Is(i, "IN") && f.verb == "SHOW" ||
+		f.Is(i, "TRUNCATE", "DESC", "DESCRIBE", "EXPLAIN", "HANDLER") && (f.position() == 0 || f.Is(i-1, ";"))
 }
 
 func (t *Text) hasSeveralStatements() bool {
 	for i := range t.tokens {
-		if t.tokens[i].kind == Symbol && t.Is(i, ";") {
+		if t.symbol(i) == ';' {
 			return true
 		}
 	}

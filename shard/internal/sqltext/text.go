@@ -9,6 +9,7 @@ type Text struct {
 	Mode   Mode
 	Params int // how many placeholders it has
 	tokens []token
+	cut    bool // Scan stopped at a limit, so tokens lacks the rest
 }
 
 // Span is the tokens from From up to, but not including, To.
@@ -63,10 +64,18 @@ func (t *Text) Is(i int, words ...string) bool {
 	written := t.Token(i)
 	for _, word := range words {
 		if len(word) == len(written) && strings.EqualFold(word, written) {
-			return kind == Symbol || t.Token(i-1) != "." && t.Token(i+1) != "."
+			return kind == Symbol || t.symbol(i-1) != '.' && t.symbol(i+1) != '.'
 		}
 	}
 	return false
+}
+
+// symbol returns the first byte of token i if it is a Symbol, and otherwise 0.
+func (t *Text) symbol(i int) byte {
+	if t.Kind(i) != Symbol {
+		return 0
+	}
+	return t.SQL[t.tokens[i].start]
 }
 
 // IsName reports whether token i can be an identifier.

@@ -78,20 +78,24 @@ func Store(ctx context.Context, db DB, entry Entry) error {
 	if err != nil {
 		return err
 	}
-	write := func() error {
-		_, err := db.ExecContext(ctx, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES ("+storedName+", ?, ?, ?)",
-			entry.Table, entry.Table, Format, string(entry.State), string(stored))
-		return err
-	}
-	if err = write(); fault.Is(err, fault.NoSuchTable) {
-		if _, err = db.ExecContext(ctx, createTable); err == nil {
-			err = write()
-		}
-	}
+	err = execCreating(ctx, db, createTable, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES ("+storedName+", ?, ?, ?)",
+		entry.Table, entry.Table, Format, string(entry.State), string(stored))
 	if err != nil {
 		return fmt.Errorf("shard: table %s: write %s: %w", entry.Table, Table, err)
 	}
 	return nil
+}
+
+// execCreating runs a statement, and creates its table if it has none.
+func execCreating(ctx context.Context, db DB, create, statement string, args ...any) error {
+	_, err := db.ExecContext(ctx, statement, args...)
+	if !fault.Is(err, fault.NoSuchTable) {
+		return err
+	}
+	if _, err = db.ExecContext(ctx, create); err == nil {
+		_, err = db.ExecContext(ctx, statement, args...)
+	}
+	return err
 }
 
 // Remove deletes the entry of a table, unless it cannot understand it.

@@ -7,7 +7,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
 
-// IdentityTable holds one row on each server of a database that spans several.
+// IdentityTable holds the Identity, in row 1, on each server of a database that spans several.
 const IdentityTable = "gormshard_server"
 
 // An Identity says which server of which sharded database this is, so that a
@@ -19,7 +19,7 @@ type Identity struct {
 
 // LoadIdentity returns the identity of db's server, which is zero if it has none.
 func LoadIdentity(ctx context.Context, db DB) (identity Identity, err error) {
-	rows, err := db.QueryContext(ctx, "SELECT cluster, name FROM "+IdentityTable)
+	rows, err := db.QueryContext(ctx, "SELECT cluster, name FROM "+IdentityTable+" WHERE one = 1")
 	if fault.Is(err, fault.NoSuchTable) {
 		return identity, nil
 	} else if err != nil {

@@ -111,6 +111,9 @@ func (c *Cluster) Verify(ctx context.Context, server *Server) (xa.Tag, error) {
 	if err := identity.Check(want); err != nil {
 		return "", server.Failed(fmt.Errorf("%w: %w", ErrWrongServer, err))
 	}
+	if _, _, err := c.pairing(ctx, server); err != nil {
+		return "", err
+	}
 	tag := xa.NewTag(identity.Cluster, server.Name, database)
 	server.cluster.Store(&identity.Cluster)
 	server.tag.Store(&tag)
@@ -136,7 +139,7 @@ func (c *Cluster) Enroll(ctx context.Context, l *layout.Layout) error {
 		if err != nil {
 			return server.Failed(err)
 		}
-		if _, err := c.Verify(ctx, server); err != nil {
+		if err := c.Pair(ctx, server); err != nil {
 			return err
 		}
 	}

@@ -26,6 +26,8 @@ type Server struct {
 	// Both are nil until the identity has been verified.
 	tag     atomic.Pointer[xa.Tag]
 	cluster atomic.Pointer[string]
+
+	database atomic.Pointer[string] // nil until it has been asked for
 }
 
 func newServer(name string, index int, pool *sql.DB) (*Server, error) {

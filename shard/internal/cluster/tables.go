@@ -64,8 +64,24 @@ func (m *MissingShards) Error() string {
 		"To give up its rows, %s; to give up the table, call DropTable", l.Table, l.Name(first), l.Server(first), others, empty)
 }
 
-// RequireShards returns a *MissingShards unless every shard of l exists.
+// VerifyServers checks the identity of each further server that holds shards of l.
+func (c *Cluster) VerifyServers(ctx context.Context, l *layout.Layout) error {
+	for _, name := range l.Servers() {
+		if name == layout.MainServer {
+			continue
+		}
+		if _, err := c.Verify(ctx, c.Server(name)); err != nil {
+			return fmt.Errorf("shard: table %s: %w", l.Table, err)
+		}
+	}
+	return nil
+}
+
+// RequireShards is like VerifyServers, and returns a *MissingShards unless every shard of l exists.
 func (c *Cluster) RequireShards(ctx context.Context, l *layout.Layout) error {
+	if err := c.VerifyServers(ctx, l); err != nil {
+		return err
+	}
 	var missing []int
 	for _, name := range l.Servers() {
 		has, err := c.Server(name).tables(ctx)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -18,6 +20,35 @@ import (
 type Definition struct {
 	layout.Unique
 	Create string
+	parts  index
+}
+
+// TypeOf returns the type and collation of one of the index's columns as SQL, or nothing.
+func (d Definition) TypeOf(column string) string {
+	for _, p := range d.parts {
+		if strings.EqualFold(p.column.String, column) {
+			return p.fullType()
+		}
+	}
+	return ""
+}
+
+// Built reports whether db has the lookup's table, with the columns and the key that d gives it.
+func (d Definition) Built(ctx context.Context, db catalog.DB) (bool, error) {
+	keys, err := uniqueIndexes(ctx, db, d.Table)
+	return len(keys) == 1 && keys[0].like(d.parts), err
+}
+
+// Duplicate rewords a lookup's duplicate-key error as the server would for the index in one table.
+func Duplicate(err *mysql.MySQLError, table, index string, mariaDB bool) error {
+	if !mariaDB {
+		index = table + "." + index
+	}
+	duplicate := *err
+	if at := strings.LastIndex(err.Message, " '"); at >= 0 {
+		duplicate.Message = err.Message[:at] + " '" + index + "'"
+	}
+	return &duplicate
 }
 
 // An index is a unique index of a physical table.
@@ -37,10 +68,20 @@ type part struct {
 	prefix                        sql.NullInt64
 }
 
+func (p part) fullType() string {
+	if p.collation.Valid {
+		return p.columnType.String + " COLLATE " + p.collation.String
+	}
+	return p.columnType.String
+}
+
+// partsQuery leaves out the primary key that sql_generate_invisible_primary_key adds.
+// Each shard counts that by itself, so it is no key of the logical table.
 const partsQuery = `SELECT s.index_name, s.index_type, s.column_name, c.column_type, c.collation_name, s.sub_part
 FROM information_schema.statistics AS s LEFT JOIN information_schema.columns AS c
 	ON c.table_schema = DATABASE() AND c.table_name = ? AND c.column_name = s.column_name
 WHERE s.table_schema = DATABASE() AND s.table_name = ? AND s.non_unique = 0
+	AND NOT (s.index_name = 'PRIMARY' AND s.column_name <=> 'my_row_id' AND c.extra <=> 'auto_increment INVISIBLE')
 ORDER BY s.index_name, s.seq_in_index`
 
 // Needed returns the lookups for those unique indexes of a physical table that
@@ -61,6 +102,15 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 		needed = append(needed, define(l, parts))
 	}
 	return needed, nil
+}
+
+// UniqueIndexes returns the names of a physical table's unique indexes, PRIMARY included.
+func UniqueIndexes(ctx context.Context, db catalog.DB, table string) (names []string, err error) {
+	indexes, err := uniqueIndexes(ctx, db, table)
+	for _, x := range indexes {
+		names = append(names, x.name())
+	}
+	return names, err
 }
 
 // Refusal returns the error for an index that no lookup can serve.
@@ -91,15 +141,11 @@ func problemOf(parts []part, hasPrimary bool) string {
 }
 
 func define(l *layout.Layout, parts []part) Definition {
-	d := Definition{Unique: layout.Unique{Index: parts[0].index}}
+	d := Definition{Unique: layout.Unique{Index: parts[0].index}, parts: parts}
 	var columns, key, search []string
 	for _, p := range parts {
 		name := sqltext.Quote(p.column.String)
-		column := name + " " + p.columnType.String
-		if p.collation.Valid {
-			column += " COLLATE " + p.collation.String
-		}
-		d.Columns, columns = append(d.Columns, p.column.String), append(columns, column+" NOT NULL")
+		d.Columns, columns = append(d.Columns, p.column.String), append(columns, name+" "+p.fullType()+" NOT NULL")
 		if p.prefix.Valid {
 			name += fmt.Sprintf("(%d)", p.prefix.Int64)
 		}

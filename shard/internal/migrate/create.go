@@ -60,7 +60,7 @@ func (m *Migrator) checkNotSharded(subjects []subject) error {
 // migrate checks every table before it changes any. If mustBeNew, a table that exists is the server's error.
 func (r *run) migrate(subjects []subject, mustBeNew bool) error {
 	for _, s := range subjects {
-		if err := r.decideLayout(s.table); err != nil {
+		if err := r.decideLayout(s); err != nil {
 			return err
 		}
 	}
@@ -82,11 +82,17 @@ func (r *run) migrate(subjects []subject, mustBeNew bool) error {
 			return err
 		}
 	}
+	for _, s := range subjects {
+		if err := r.checkLookups(s.table); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 // decideLayout gives a configured table that exists in no form yet the layout in the code.
-func (r *run) decideLayout(table string) error {
+func (r *run) decideLayout(s subject) error {
+	table := s.table
 	configured := r.router.Configured(table)
 	if configured == nil {
 		return nil
@@ -96,7 +102,7 @@ func (r *run) decideLayout(table string) error {
 	if entry.State == catalog.Dropping {
 		return fmt.Errorf("shard: table %s: it is partly dropped; run DropTable again", table)
 	}
-	if _, err := r.layoutOf(table); err != nil {
+	if _, err := r.wholeLayoutOf(table); err != nil {
 		return err
 	}
 	existing, err := r.names(layout.MainServer, "SHOW TABLES")
@@ -112,6 +118,9 @@ func (r *run) decideLayout(table string) error {
 		return nil
 	case stored:
 		return nil
+	}
+	if wanted, err = r.newLayout(s, wanted); err != nil {
+		return err
 	}
 	if !r.db.DryRun {
 		if err := r.router.Cluster.Enroll(r.ctx, wanted); err != nil {
@@ -158,8 +167,6 @@ func (r *run) migrateTable(s subject, mustBeNew bool) error {
 	creating := l != nil && r.entries[l.Table].State == catalog.Creating
 	if creating {
 		err = r.store(l, catalog.Creating)
-	} else if l != nil {
-		err = r.warnOfMissing(l)
 	}
 	switch {
 	case err != nil:
@@ -168,14 +175,6 @@ func (r *run) migrateTable(s subject, mustBeNew bool) error {
 		return r.complete(l, func(m gorm.Migrator) bool { return m.HasTable(s.value) }, func(m gorm.Migrator) error { return m.CreateTable(s.value) })
 	}
 	return r.eachShard(l, func(m gorm.Migrator) error { return m.AutoMigrate(s.value) })
-}
-
-func (r *run) warnOfMissing(l *layout.Layout) error {
-	missing, err := r.missingShards(l)
-	if len(missing) > 0 {
-		r.router.Logger.WarnContext(r.ctx, "shard: some shards are gone, and are created anew, empty", "table", l.Table, "shards", missing)
-	}
-	return err
 }
 
 // finishTable adds the foreign keys, now that every table exists, and opens a new table for use.

@@ -14,11 +14,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// withLookups runs a change of a table's shards, and then gives each of their
-// unique indexes the lookup that it needs. If the rows break an index that the
-// change has made, that index is dropped again, as one table would never have had it.
+// withLookups runs a change of a table's shards, and then gives each of their unique
+// indexes the lookup that it needs. If the rows or the lookups do not allow an index
+// that the change has made, its new ones are dropped again, as one table would not have them.
 func (r *run) withLookups(table string, change func() error) error {
 	l, err := r.layoutOf(table)
 	if err != nil {
@@ -26,26 +27,73 @@ func (r *run) withLookups(table string, change func() error) error {
 	} else if l == nil || r.db.DryRun {
 		return change()
 	}
-	last := l.Shards - 1
-	older, err := r.names(l.Server(last), "SELECT index_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ?", l.Name(last))
+	before, err := r.indexesAtEnds(l)
 	if err != nil {
 		return err
 	}
-	if err := change(); err != nil {
+	if err = change(); err == nil {
+		err = r.syncLookups(table)
+	}
+	if !fault.Is(err, fault.DuplicateKey) && !errors.Is(err, fault.ErrUnsupported) {
 		return err
 	}
-	broken, err := r.syncLookups(table)
-	if broken == "" || slices.Contains(older, broken) {
-		return err
+	if errUndo := r.dropNewIndexes(l, before); errUndo != nil {
+		return errors.Join(err, errUndo)
 	}
-	return errors.Join(err, r.eachShard(l, func(m gorm.Migrator) error { return m.DropIndex(table, broken) }))
+	return err
 }
 
-// syncLookups adds and removes lookups. It also returns the index that has duplicates, if one does.
-func (r *run) syncLookups(table string) (broken string, err error) {
+// ends has the unique indexes of the shards that a migration reaches first and last.
+type ends struct{ first, last []string }
+
+func (r *run) indexesAtEnds(l *layout.Layout) (e ends, err error) {
+	if e.first, err = r.uniqueIndexesOf(l, 0); err == nil {
+		e.last, err = r.uniqueIndexesOf(l, l.Shards-1)
+	}
+	return e, err
+}
+
+func (r *run) uniqueIndexesOf(l *layout.Layout, shard int) ([]string, error) {
+	conn, err := r.conn(l.Server(shard))
+	if err != nil {
+		return nil, err
+	}
+	return lookup.UniqueIndexes(r.ctx, conn, l.Name(shard))
+}
+
+// dropNewIndexes drops the unique indexes that have reached either end since before, and their lookups.
+func (r *run) dropNewIndexes(l *layout.Layout, before ends) error {
+	now, err := r.indexesAtEnds(l)
+	if err != nil {
+		return err
+	}
+	for _, index := range now.first {
+		if index == "PRIMARY" || slices.Contains(before.first, index) && slices.Contains(before.last, index) == slices.Contains(now.last, index) {
+			continue
+		}
+		err := r.eachShard(l, func(m gorm.Migrator) error {
+			if !m.HasIndex(l.Table, index) {
+				return r.unanswered
+			}
+			return m.DropIndex(l.Table, index)
+		})
+		for _, u := range r.entries[l.Table].Layout.Uniques {
+			if err == nil && u.Index == index {
+				err = r.removeLookup(l.Table, u.Table)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// syncLookups adds and removes lookups until they match the indexes of the last shard.
+func (r *run) syncLookups(table string) error {
 	l, err := r.layoutOf(table)
 	if err != nil {
-		return "", err
+		return err
 	}
 	var needed []lookup.Definition
 	if last := l.Shards - 1; !r.router.Configured(table).UniquePerShard {
@@ -54,25 +102,39 @@ func (r *run) syncLookups(table string) (broken string, err error) {
 			needed, err = lookup.Needed(r.ctx, conn, l.Name(last), l)
 		}
 		if err != nil {
-			return "", err
+			return err
 		}
 	}
 	for _, definition := range needed {
 		if err := r.addLookup(l.Table, definition); fault.Is(err, fault.DuplicateKey) {
-			return definition.Index, errors.Join(err, r.removeLookup(l.Table, definition.Table))
+			return errors.Join(fmt.Errorf("shard: table %s: rows in different shards break the unique index %s: %w; change or delete one of them, "+
+				"in the physical tables if the table is refused, and migrate again", l.Table, definition.Index, err), r.removeLookup(l.Table, definition.Table))
 		} else if err != nil {
-			return "", err
+			return err
 		}
 	}
 	for _, u := range l.Uniques {
-		// One shard needs no lookup, but keeps those it has for the day it is split again.
-		if l.Shards > 1 && !slices.ContainsFunc(needed, func(d lookup.Definition) bool { return strings.EqualFold(d.Table, u.Table) }) {
+		if !slices.ContainsFunc(needed, func(d lookup.Definition) bool { return strings.EqualFold(d.Table, u.Table) }) {
 			if err := r.removeLookup(l.Table, u.Table); err != nil {
-				return "", err
+				return err
 			}
 		}
 	}
-	return "", nil
+	return nil
+}
+
+// checkLookups keeps AutoMigrate from succeeding on a table that the next db.Use would
+// refuse: one whose shards differ in a unique index that the model does not have.
+func (r *run) checkLookups(table string) error {
+	l, err := r.layoutOf(table)
+	if err != nil || l == nil || r.db.DryRun || r.router.Configured(table).UniquePerShard {
+		return err
+	}
+	differences, err := lookup.Compare(r.ctx, r.router.Cluster, l)
+	if len(differences) > 0 {
+		return fmt.Errorf("shard: table %s: %s", l.Table, differences[0].Problem)
+	}
+	return err
 }
 
 func (r *run) lookupNamed(table, name string) (u layout.Unique, listed bool) {
@@ -92,19 +154,20 @@ func (r *run) list(table, name string, uniques ...layout.Unique) error {
 }
 
 func (r *run) addLookup(table string, d lookup.Definition) error {
-	stored, listed := r.lookupNamed(table, d.Table)
-	existing, err := r.names(layout.MainServer, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?", d.Table)
-	if err != nil || stored.Ready && len(existing) > 0 {
+	main := r.conns[layout.MainServer]
+	stored, _ := r.lookupNamed(table, d.Table)
+	built, err := d.Built(r.ctx, main)
+	if err != nil || stored.Ready && built {
 		return err
 	}
-	if listed {
-		err = r.list(table, d.Table, d.Unique) // reads must not trust a table that is made anew
-	}
-	if err == nil && stored.Ready {
-		err = r.awaitLeases(table)
-	}
-	if err == nil {
-		_, err = r.conns[layout.MainServer].ExecContext(r.ctx, d.Create)
+	if !built {
+		err = r.stopReads(table, d.Table)
+		if err == nil {
+			_, err = main.ExecContext(r.ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)) // someone has altered it
+		}
+		if err == nil {
+			_, err = main.ExecContext(r.ctx, d.Create)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", table, d.Index, err)
@@ -124,16 +187,23 @@ func (r *run) addLookup(table string, d lookup.Definition) error {
 	return r.list(table, d.Table, d.Unique)
 }
 
+// stopReads has every process stop trusting a lookup. They go on writing it.
+func (r *run) stopReads(table, name string) error {
+	u, _ := r.lookupNamed(table, name)
+	if !u.Ready {
+		return nil
+	}
+	u.Ready = false
+	if err := r.list(table, name, u); err != nil {
+		return err
+	}
+	return r.awaitLeases(table)
+}
+
 // removeLookup stops the reads of a lookup before the writes.
 func (r *run) removeLookup(table, name string) error {
-	if u, _ := r.lookupNamed(table, name); u.Ready {
-		u.Ready = false
-		if err := r.list(table, name, u); err != nil {
-			return err
-		}
-		if err := r.awaitLeases(table); err != nil {
-			return err
-		}
+	if err := r.stopReads(table, name); err != nil {
+		return err
 	}
 	if err := r.list(table, name); err != nil {
 		return err

@@ -87,8 +87,13 @@ func (p *renamer) storedConstraint(ctx context.Context, name string) string {
 }
 
 func (p *renamer) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if err := checkKeyType(p.layout, query, p.run.router.Env().Mode); err != nil {
-		return nil, err
+	if m, modifies := modificationIn(query, p.run.router.Env().Mode); modifies && p.layout != nil {
+		if err := checkKeyType(p.layout, m); err != nil {
+			return nil, err
+		}
+		if err := p.run.tryFirst(p.layout, p.shard, m); err != nil {
+			return nil, err
+		}
 	}
 	renamed, args := p.rename(ctx, query, args)
 	if renamed != query {

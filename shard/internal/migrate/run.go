@@ -24,6 +24,7 @@ type run struct {
 	pools   []*sql.DB
 	// unanswered is the error of the last query. GORM's HasColumn and its kin take one for a no.
 	unanswered error
+	tried      [][2]string // the table and the column of each trial
 }
 
 // look runs body with the catalog as it is now.

@@ -26,7 +26,7 @@ func (m *Migrator) alter(table string, s step) error {
 
 func (m *Migrator) alterChecked(table string, s step) error {
 	return m.change(func(r *run) error {
-		l, err := r.layoutOf(table)
+		l, err := r.wholeLayoutOf(table)
 		if err == nil && s.check != nil {
 			err = s.check(r, l)
 		}

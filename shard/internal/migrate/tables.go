@@ -36,6 +36,9 @@ func (r *run) drop(table string) error {
 	} else if l == nil {
 		return r.dropPhysical(layout.MainServer, table)
 	}
+	if err := r.router.Cluster.VerifyServers(r.ctx, l); err != nil {
+		return err
+	}
 	if err := r.store(l, catalog.Dropping); err != nil {
 		return err
 	}
@@ -51,6 +54,9 @@ func (r *run) drop(table string) error {
 	}
 	if delete(r.entries, l.Table); r.db.DryRun {
 		return nil
+	}
+	if err := catalog.StoreDropped(r.ctx, r.conns[layout.MainServer], l); err != nil {
+		return err
 	}
 	return catalog.Remove(r.ctx, r.conns[layout.MainServer], l.Table)
 }
@@ -81,30 +87,21 @@ func (m *Migrator) HasTable(value any) (has bool) {
 		case catalog.Moving, catalog.Dropping, catalog.Unreadable:
 			has = true
 		case catalog.Ready:
-			if err := r.router.Usable(entry.Layout); err != nil {
-				return err
-			}
-			missing, err := r.missingShards(entry.Layout)
-			has = err == nil && len(missing) == 0
+			_, err := r.wholeLayoutOf(table)
+			has = err == nil
 		}
 		return nil
 	})
 	return has
 }
 
-func (r *run) missingShards(l *layout.Layout) (missing []string, err error) {
-	for _, server := range l.Servers() {
-		existing, err := r.names(server, "SHOW TABLES")
-		if err != nil {
-			return nil, err
-		}
-		for shard := range l.Shards {
-			if name := l.Name(shard); l.Server(shard) == server && !slices.ContainsFunc(existing, func(e string) bool { return r.router.Env().SameName(e, name) }) {
-				missing = append(missing, name)
-			}
-		}
+// wholeLayoutOf is like layoutOf, and refuses a table that has lost a shard. To create that anew would hide the loss.
+func (r *run) wholeLayoutOf(table string) (*layout.Layout, error) {
+	l, err := r.layoutOf(table)
+	if err != nil || l == nil || r.entries[l.Table].State != catalog.Ready {
+		return l, err
 	}
-	return missing, nil
+	return l, r.router.Cluster.RequireShards(r.ctx, l)
 }
 
 // RenameTable implements gorm.Migrator.
@@ -133,7 +130,7 @@ func (m *Migrator) GetTables() ([]string, error) {
 	if err != nil || m.config.Router == nil {
 		return tables, err
 	}
-	hidden := map[string]bool{catalog.Table: true, catalog.IdentityTable: true, xa.Table: true}
+	hidden := map[string]bool{catalog.Table: true, catalog.DroppedTable: true, catalog.IdentityTable: true, xa.Table: true}
 	err = m.look(func(r *run) error {
 		for table, entry := range r.entries {
 			if tables = append(tables, table); entry.Layout != nil {

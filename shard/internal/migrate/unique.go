@@ -6,6 +6,7 @@ import (
 
 	"gorm.io/gorm/schema"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
@@ -47,17 +48,32 @@ func uniqueIndexes(indexes ...*schema.Index) (keys []uniqueKey) {
 	return keys
 }
 
+func (r *run) needsLookup(l *layout.Layout, key uniqueKey) bool {
+	return l.Shards > 1 && !r.router.Configured(l.Table).UniquePerShard && !slices.ContainsFunc(key.columns, l.Places)
+}
+
+// hasPrimaryKey asks the shards too, as a migration's struct may have only the fields that it changes.
+func (r *run) hasPrimaryKey(s subject, l *layout.Layout) (bool, error) {
+	if len(s.statement.Schema.PrimaryFields) > 0 {
+		return true, nil
+	}
+	indexes, err := r.uniqueIndexesOf(l, l.Shards-1)
+	return slices.Contains(indexes, "PRIMARY"), err
+}
+
 // checkUniqueKeys refuses, before anything is changed, a unique index that no lookup can serve.
 func (r *run) checkUniqueKeys(s subject, keys ...uniqueKey) error {
 	l, err := r.layoutOf(s.table)
-	if err != nil || l == nil || l.Shards == 1 || r.router.Configured(s.table).UniquePerShard {
+	if err != nil || l == nil || s.statement.Schema == nil {
 		return err
 	}
 	for _, key := range keys {
-		if slices.ContainsFunc(key.columns, l.Places) {
+		if !r.needsLookup(l, key) {
 			continue
 		}
-		if len(s.statement.Schema.PrimaryFields) == 0 {
+		if has, err := r.hasPrimaryKey(s, l); err != nil {
+			return err
+		} else if !has {
 			return lookup.Refusal(l, key.name, "the table has no primary key")
 		}
 		for _, column := range key.columns {
@@ -65,6 +81,9 @@ func (r *run) checkUniqueKeys(s subject, keys ...uniqueKey) error {
 				return lookup.Refusal(l, key.name, "it has an expression (index a generated column instead)")
 			}
 			field := s.statement.Schema.FieldsByDBName[column]
+			if field == nil {
+				continue
+			}
 			if columnType := r.FullDataTypeOf(field).SQL; lookup.Inexact.MatchString(columnType) {
 				return lookup.Refusal(l, key.name, column+" is a "+columnType)
 			}

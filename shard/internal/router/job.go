@@ -123,6 +123,7 @@ func (j *job) attempt() error {
 	if p.err != nil {
 		return p.err
 	}
+	j.router.inspectInUse(p.tables)
 	if err := j.tx.admit(p); err != nil {
 		return err
 	}

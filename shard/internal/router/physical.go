@@ -130,8 +130,11 @@ func (j *job) logical(err error) error {
 		return taken.error
 	}
 	server := fault.Server(err)
-	if server == nil || server != err || server.Number == fault.NoSuchTable { //nolint:errorlint // a wrapped error is one of ours, and says what it should
+	if server == nil || server != err { //nolint:errorlint // a wrapped error is one of ours, and says what it should
 		return err
+	}
+	if server.Number == fault.NoSuchTable {
+		return j.withRemedy(err)
 	}
 	renamed := *server
 	renamed.Message = nameInMessage.ReplaceAllStringFunc(server.Message, func(word string) string {

@@ -40,9 +40,21 @@ func (r *Router) start(ctx context.Context) error {
 	if err := r.checkEntries(); err != nil {
 		return err
 	}
+	var down []string
 	for _, server := range r.Cluster.Servers {
-		if err := r.checkServer(ctx, server); err != nil {
+		reached, err := r.checkServer(ctx, server)
+		if err != nil {
 			return err
+		}
+		if !reached {
+			down = append(down, server.Name)
+		}
+	}
+	// A defect does not fail the start: the other tables can serve, and AutoMigrate must be able to mend it.
+	for _, name := range r.tables.names {
+		l := r.Entry(name).Layout
+		if l != nil && !slices.ContainsFunc(down, func(server string) bool { return slices.Contains(l.Servers(), server) }) {
+			r.inspect(ctx, r.tables.byName[name], inspectTimeout)
 		}
 	}
 	return nil
@@ -68,26 +80,29 @@ func (r *Router) checkEntries() error {
 
 // checkServer lets a program start while a server is down. That one is then
 // checked when it is first reached.
-func (r *Router) checkServer(ctx context.Context, server *cluster.Server) error {
+func (r *Router) checkServer(ctx context.Context, server *cluster.Server) (reached bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, serverCheckTimeout)
 	defer cancel()
 	db, err := server.DB()
 	if err != nil {
-		return err
+		return false, err
 	}
 	identity, err := catalog.LoadIdentity(ctx, db)
 	if err = server.Failed(err); err == nil && (identity != catalog.Identity{} || server.Name != layout.MainServer && r.holdsShards(server)) {
 		if _, err = r.Cluster.Verify(ctx, server); err == nil && r.several && !r.OneServerWrites {
 			if _, err = r.Cluster.InDoubt(ctx, server); fault.Server(err) != nil {
-				return fmt.Errorf("%w; grant XA_RECOVER_ADMIN, or set Config.OneServerWrites", err)
+				return true, fmt.Errorf("%w; grant XA_RECOVER_ADMIN, or set Config.OneServerWrites", err)
 			}
 		}
 	}
+	if errors.Is(err, cluster.ErrCopy) {
+		return true, nil // only the tables with shards there are refused
+	}
 	if err == nil || errors.Is(err, cluster.ErrWrongServer) || fault.Server(err) != nil {
-		return err
+		return true, err
 	}
 	r.Logger.WarnContext(ctx, "shard: a server cannot be reached; statements that need it will fail", "server", server.Name, "error", err)
-	return nil
+	return false, nil
 }
 
 func (r *Router) holdsShards(server *cluster.Server) bool {

@@ -41,6 +41,7 @@ type tables struct {
 type table struct {
 	Table
 	state atomic.Pointer[tableState]
+	inspection
 }
 
 // A tableState never changes; a reload replaces it.
@@ -57,6 +58,7 @@ func (t *tables) init(configured []Table) {
 		name := config.Wanted.Table
 		t.names, t.byName[name] = append(t.names, name), &table{Table: config}
 		t.byName[name].state.Store(&tableState{})
+		t.byName[name].running = semaphore.NewWeighted(1)
 	}
 }
 

@@ -100,23 +100,12 @@ func (k keeper) claim(entries []lookup.Entry) error {
 	for batch := range slices.Chunk(entries, lookup.Batch) {
 		_, err := k.exec(bound(k.sql.Insert(len(batch)), "", slices.Concat(batch...)))
 		if fault.Is(err, fault.DuplicateKey) {
-			duplicate := *fault.Server(err)
-			if at := strings.LastIndex(duplicate.Message, " '"); at >= 0 {
-				duplicate.Message = duplicate.Message[:at] + " '" + k.indexName() + "'"
-			}
-			return &clash{&duplicate, k, entries}
+			return &clash{lookup.Duplicate(fault.Server(err), k.planned.Target.Name, k.sql.Index, k.env.MariaDB), k, entries}
 		} else if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (k keeper) indexName() string {
-	if k.env.MariaDB {
-		return k.sql.Index
-	}
-	return k.planned.Target.Name + "." + k.sql.Index
 }
 
 // release removes the entries of rows that the job has locked.

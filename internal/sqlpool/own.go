@@ -1,15 +1,25 @@
 package sqlpool
 
 import (
-	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-const ownIdleTime = time.Minute
+// Independent undoes the settings, from a DSN or the server's defaults, that would
+// leave a connection's bookkeeping uncommitted, cut it short or refuse it.
+const Independent = "SET autocommit = 1, completion_type = 'NO_CHAIN', sql_select_limit = 18446744073709551615, " +
+	"sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, timestamp = DEFAULT " +
+	"/*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */"
+
+const (
+	ownIdleTime = time.Minute
+	// The pool drops an idle connection before the server does.
+	outlastIdleTime = "SET wait_timeout = CAST(GREATEST(@@wait_timeout, 150) AS UNSIGNED)"
+)
 
 // Own is a small pool beside a caller's. It starts nothing until first used,
 // and stops working when either pool is closed.
@@ -17,6 +27,7 @@ type Own struct {
 	parent    *sql.DB
 	connector driver.Connector
 	size      int
+	round     atomic.Uint64 // counts the calls of Renew
 
 	mu     sync.Mutex
 	db     *sql.DB
@@ -24,15 +35,19 @@ type Own struct {
 }
 
 // NewOwn returns a pool of at most size connections to parent's database. Each
-// has autocommit on, whatever the DSN says, and has run the setup statements.
+// has run Independent and then the setup statements. The pool follows a failover.
 func NewOwn(parent *sql.DB, size int, setup ...string) (*Own, error) {
 	connector, err := Physical(parent)
 	if err != nil {
 		return nil, err
 	}
-	setup = append([]string{"SET autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0"}, setup...)
-	return &Own{parent: parent, connector: prepared{connector, setup}, size: size}, nil
+	o := &Own{parent: parent, size: size}
+	o.connector = ownConnector{connector, append([]string{Independent, outlastIdleTime}, setup...), o}
+	return o, nil
 }
+
+// Renew makes later work use connections that are dialled from now on.
+func (o *Own) Renew() { o.round.Add(1) }
 
 // DB returns the pool. Callers ask again for each piece of work.
 func (o *Own) DB() (*sql.DB, error) {
@@ -63,27 +78,4 @@ func (o *Own) Close() error {
 		return nil
 	}
 	return o.db.Close()
-}
-
-// prepared runs setup statements on each new connection.
-type prepared struct {
-	driver.Connector
-	setup []string
-}
-
-func (p prepared) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := p.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	execer, ok := conn.(driver.ExecerContext)
-	if !ok {
-		return nil, errors.Join(errors.New("the driver's connections lack ExecContext"), conn.Close())
-	}
-	for _, statement := range p.setup {
-		if _, err := execer.ExecContext(ctx, statement, nil); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
-	}
-	return conn, nil
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -69,17 +70,17 @@ func (r *Recovery) eachServer(ctx context.Context, step func(context.Context, *S
 }
 
 func (r *Recovery) sweep(ctx context.Context, prune bool) {
-	decisions := map[*Server][]string{}
+	var decisions map[*Server][]string
 	var listErr error
-	if prune = prune && r.knowsEveryServer(ctx); prune {
-		listErr = r.eachServer(ctx, func(ctx context.Context, server *Server) error {
-			db, err := server.DB()
-			if err != nil {
-				return err
-			}
-			decisions[server], err = xa.Decisions(ctx, db)
-			return server.Failed(err)
-		})
+	if prune {
+		decisions, listErr = r.decisions(ctx)
+	}
+	if len(decisions) > 0 || r.anyReleased() {
+		r.Cluster.Redial()
+	}
+	// The catalog is read after the decisions, so it has every server that they may have a branch on.
+	if len(decisions) > 0 && !r.knowsEveryServer(ctx) {
+		prune = false
 	}
 	err := r.search(ctx)
 	if prune && err == nil {
@@ -89,6 +90,25 @@ func (r *Recovery) sweep(ctx context.Context, prune bool) {
 		err = errors.Join(err, r.settleDue(ctx, server))
 	}
 	r.warn(ctx, &r.sweepProblem, "shard: cannot look for in-doubt transactions everywhere", err)
+}
+
+// decisions lists what may be pruned, by server. A server without any is left out.
+func (r *Recovery) decisions(ctx context.Context) (map[*Server][]string, error) {
+	decisions := map[*Server][]string{}
+	err := r.eachServer(ctx, func(ctx context.Context, server *Server) error {
+		return server.onPrimary(ctx, func(conn *sql.Conn) error {
+			listed, err := xa.Decisions(ctx, conn)
+			if len(listed) > 0 {
+				decisions[server] = listed
+			}
+			return err
+		})
+	})
+	return decisions, err
+}
+
+func (r *Recovery) anyReleased() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.seen)), func(branch *sighting) bool { return !branch.releasedAt.IsZero() })
 }
 
 func (r *Recovery) warn(ctx context.Context, last *string, message string, err error) {
@@ -102,7 +122,7 @@ func (r *Recovery) warn(ctx context.Context, last *string, message string, err e
 func (r *Recovery) search(ctx context.Context) error {
 	seen, waiting := map[xa.XID]*sighting{}, int64(0)
 	err := r.eachServer(ctx, func(ctx context.Context, server *Server) error {
-		prepared, err := r.Cluster.InDoubt(ctx, server)
+		prepared, err := r.Cluster.Prepared(ctx, server)
 		for _, xid := range prepared {
 			if seen[xid] = r.seen[xid]; seen[xid] != nil {
 				waiting++
@@ -130,11 +150,8 @@ func (r *Recovery) prune(ctx context.Context, decisions map[*Server][]string) er
 		open[xid.Transaction] = true
 	}
 	return r.eachServer(ctx, func(ctx context.Context, server *Server) error {
-		db, err := server.DB()
-		if err != nil {
-			return err
-		}
-		return server.Failed(xa.Prune(ctx, db, slices.DeleteFunc(decisions[server], func(key string) bool { return open[key] })))
+		settled := slices.DeleteFunc(decisions[server], func(key string) bool { return open[key] })
+		return server.onPrimary(ctx, func(conn *sql.Conn) error { return xa.Prune(ctx, conn, settled) })
 	})
 }
 
@@ -169,11 +186,11 @@ func (r *Recovery) settle(ctx context.Context, server *Server, xid xa.XID) error
 func (r *Recovery) knowsEveryServer(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	db, err := r.Cluster.Main().DB()
-	if err != nil {
-		return false
-	}
-	entries, err := catalog.Load(ctx, db)
+	var entries map[string]catalog.Entry
+	err := r.Cluster.Main().onPrimary(ctx, func(conn *sql.Conn) (err error) {
+		entries, err = catalog.Load(ctx, conn)
+		return err
+	})
 	for _, entry := range entries {
 		if entry.Err != nil {
 			return false

@@ -35,9 +35,12 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	const isolation = "SET SESSION TRANSACTION ISOLATION LEVEL READ "
-	own, errOwn := sqlpool.NewOwn(pool, ownConnections, isolation+"COMMITTED", "SET innodb_lock_wait_timeout = 1")
-	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, isolation+"UNCOMMITTED")
+	// The client's character set stays the caller's, since the names of tables are spelled in it.
+	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', " +
+		"character_set_connection = @@character_set_client, character_set_results = @@character_set_client"
+	const isolation = "SET SESSION TRANSACTION READ WRITE, ISOLATION LEVEL READ "
+	own, errOwn := sqlpool.NewOwn(pool, ownConnections, isolation+"COMMITTED", settings+", innodb_lock_wait_timeout = 1")
+	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, isolation+"UNCOMMITTED", settings)
 	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, errors.Join(errOwn, errDirty)
 }
 
@@ -81,7 +84,8 @@ func (s *Server) identity(ctx context.Context) (identity catalog.Identity, datab
 		return identity, "", err
 	}
 	if identity, err = catalog.LoadIdentity(ctx, db); err == nil {
-		err = db.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&database)
+		// As bytes, so that programs with different character sets derive the same tag.
+		err = db.QueryRowContext(ctx, "SELECT CAST(DATABASE() AS BINARY)").Scan(&database)
 	}
 	return identity, database, s.Failed(err)
 }

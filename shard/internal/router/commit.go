@@ -110,6 +110,7 @@ func (tx *transaction) findOutcome(decider *link, others []*branch, cause error)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), cleanupTimeout)
 		defer cancel()
 		servers, b := tx.conn.router.Cluster, others[at]
+		servers.Redial()
 		committed, err := servers.Outcome(ctx, b.xid)
 		if fault.Is(err, fault.LockWaitTimeout) { // the server has missed the end of the deciding link
 			_ = decider.server.End(ctx, decider.session) // fails if it has just ended
@@ -119,7 +120,7 @@ func (tx *transaction) findOutcome(decider *link, others []*branch, cause error)
 			return nil
 		}
 		// An abort row is proof only while a branch is still prepared.
-		if prepared, listErr := servers.InDoubt(ctx, b.link.server); err == nil && listErr == nil && slices.Contains(prepared, b.xid) {
+		if prepared, listErr := servers.Prepared(ctx, b.link.server); err == nil && listErr == nil && slices.Contains(prepared, b.xid) {
 			return fmt.Errorf("shard: commit failed, and nothing was changed: %w", cause)
 		}
 	}

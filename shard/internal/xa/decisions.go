@@ -29,7 +29,7 @@ const (
 )
 
 // Outcome reports whether a transaction has committed. If not, it never will.
-func Outcome(ctx context.Context, decider *sql.DB, transaction string) (committed bool, err error) {
+func Outcome(ctx context.Context, decider *sql.Conn, transaction string) (committed bool, err error) {
 	if _, err = decider.ExecContext(ctx, Decide, transaction, false); fault.Is(err, fault.DuplicateKey) {
 		err = decider.QueryRowContext(ctx, "SELECT committed FROM "+Table+" WHERE xid = ? LOCK IN SHARE MODE", transaction).Scan(&committed)
 	}
@@ -38,19 +38,19 @@ func Outcome(ctx context.Context, decider *sql.DB, transaction string) (committe
 
 // Keep saves a decision from pruning for 30 days. A branch that Finish has
 // stranded is listed again only when its server restarts, and needs it then.
-func Keep(ctx context.Context, decider *sql.DB, transaction string) error {
+func Keep(ctx context.Context, decider *sql.Conn, transaction string) error {
 	_, err := decider.ExecContext(ctx, "UPDATE "+Table+" SET keep_until = UTC_TIMESTAMP() + INTERVAL 30 DAY WHERE xid = ?", transaction)
 	return err
 }
 
 // Decisions lists some of a server's decisions, apart from those that are kept.
-func Decisions(ctx context.Context, db *sql.DB) ([]string, error) {
+func Decisions(ctx context.Context, db *sql.Conn) ([]string, error) {
 	return sqlrows.Strings(ctx, db, "SELECT xid FROM "+Table+" WHERE "+notKept+" LIMIT ?", 64*pruneBatch)
 }
 
 // Prune deletes decisions. They must have been listed before a search of every
 // server found none of their branches prepared.
-func Prune(ctx context.Context, db *sql.DB, transactions []string) error {
+func Prune(ctx context.Context, db *sql.Conn, transactions []string) error {
 	for batch := range slices.Chunk(transactions, pruneBatch) {
 		args := make([]any, len(batch))
 		for i, transaction := range batch {

@@ -24,7 +24,7 @@ const (
 )
 
 // Prepared lists the prepared branches of one server. Nobody else's are among them.
-func Prepared(ctx context.Context, db *sql.DB, server Tag) (found []XID, err error) {
+func Prepared(ctx context.Context, db sqlrows.Querier, server Tag) (found []XID, err error) {
 	var format, length int64
 	var data string
 	err = sqlrows.Each(ctx, db, "XA RECOVER", nil, []any{&format, &length, &length, &data}, func() {
@@ -37,7 +37,7 @@ func Prepared(ctx context.Context, db *sql.DB, server Tag) (found []XID, err err
 
 // Released reports whether a prepared branch's owner has lost its hold on it: its session
 // has ended, or the server detaches branches as it prepares them, as MySQL does by default.
-func Released(ctx context.Context, db *sql.DB, xid XID) (bool, error) {
+func Released(ctx context.Context, db *sql.Conn, xid XID) (bool, error) {
 	var free bool
 	if err := db.QueryRowContext(ctx, "SELECT IS_FREE_LOCK(?)", xid.Owner.Lock()).Scan(&free); err != nil || free {
 		return free, err
@@ -52,7 +52,7 @@ func Released(ctx context.Context, db *sql.DB, xid XID) (bool, error) {
 
 // Finish commits or rolls back a prepared branch, and reports whether it is gone.
 // The branch must have been Released at least HandOver ago.
-func Finish(ctx context.Context, db *sql.DB, xid XID, commit bool) (gone bool, err error) {
+func Finish(ctx context.Context, db *sql.Conn, xid XID, commit bool) (gone bool, err error) {
 	verb := "XA ROLLBACK "
 	if commit {
 		verb = "XA COMMIT "

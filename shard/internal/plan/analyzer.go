@@ -18,8 +18,9 @@ type analyzer struct {
 	err     error // the first refusal; analysis goes on harmlessly after it
 	offsets []int // of each token in the parsed copy
 	parser  *parser.Parser
-	depth   int // of subqueries, derived tables and CTEs around what is being read
-	end     int // of the parsed tokens: before RETURNING, if there is one
+	depth   int  // of subqueries, derived tables and CTEs around what is being read
+	hinted  bool // the outermost SELECT's hints have been read
+	end     int  // of the parsed tokens: before RETURNING, if there is one
 
 	blocks     []*block
 	blockOf    map[*ast.SelectStmt]*block
@@ -95,6 +96,7 @@ func (a *analyzer) finish() {
 		}
 	}
 	for _, b := range a.blocks {
+		a.doubtful = a.doubtful || b.opaque
 		if slices.ContainsFunc(b.sources, (*source).sharded) {
 			a.planBranches(b)
 		}
@@ -115,7 +117,8 @@ type commonTable struct {
 	name    string
 	columns []*column
 	query   *block
-	open    bool // its own definition is being read
+	open    bool   // its own definition is being read
+	scope   *scope // that it is defined in
 }
 
 func (s *scope) commonTable(name string) *commonTable {

@@ -36,7 +36,7 @@ func (r *run) block(b *block) int {
 }
 
 // gapBefore returns the spaces, comments and optimizer hints before a token.
-func (r *run) gapBefore(i int) string { return r.text.SQL[r.text.End(i-1):r.text.Start(i)] }
+func (p *Plan) gapBefore(i int) string { return p.text.SQL[p.text.End(i-1):p.text.Start(i)] }
 
 func (r *run) lock(b *block) string {
 	switch {
@@ -109,10 +109,8 @@ func (r *run) driver(b *block) *source {
 // repeats bounds how often enclosing blocks write out what is being written.
 func (r *run) repeats() int {
 	n := 1
-	for i, s := range r.sources {
-		if r.states[i].fixed > 0 {
-			n = min(n*len(r.states[i].shards.members(s.table.Layout.Shards)), maxRepeatedReads)
-		}
+	for _, s := range r.fixed {
+		n = min(n*len(r.states[s.index].shards.members(s.table.Layout.Shards)), maxRepeatedReads)
 	}
 	return max(n, 1)
 }
@@ -126,7 +124,7 @@ func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
 	if s == b.split {
 		r.write(r.text.Slice(b.options), r.gapBefore(b.options.To))
 	} else {
-		r.write("SELECT")
+		r.write("SELECT", r.hintOf(b))
 	}
 	r.pieces(" ", s.fields)
 	if !s.topN {
@@ -150,8 +148,13 @@ func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
 
 // unionOf writes a branch for each of the shards of the driver d, or just one if there is no driver.
 func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, lock string) {
-	if d == nil {
+	if d == nil && !b.nestedInJoin() {
 		r.branch(b, s, 0, lock)
+		return
+	}
+	r.setApart(b)
+	if d == nil {
+		r.branch(b, s, 0, noLimit+lock)
 		return
 	}
 	if b.where.Empty() && rows == 0 && !slices.ContainsFunc(b.sources, func(s *source) bool { return !s.nullable && len(s.pushed) > 0 }) {
@@ -169,13 +172,9 @@ func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, 
 
 func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 	r.write("SELECT ")
-	if !b.options.Empty() {
-		if gap := r.gapBefore(b.options.From + 1); strings.HasPrefix(strings.TrimSpace(gap), "/*+") {
-			r.write(gap)
-		}
-		if r.text.FindWord(b.options, "STRAIGHT_JOIN") < b.options.To {
-			r.write("STRAIGHT_JOIN ")
-		}
+	r.write(r.hintOf(b))
+	if r.text.FindWord(b.options, "STRAIGHT_JOIN") < b.options.To {
+		r.write("STRAIGHT_JOIN ")
 	}
 	if s.distinct {
 		r.write("DISTINCT ")
@@ -188,7 +187,7 @@ func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 		r.write(" AS ", atomName(i))
 	}
 	if len(s.atoms) == 0 {
-		r.write("1")
+		r.write("1 AS ", atomName(0))
 	}
 	r.write(" FROM ")
 	r.emit(b.from)

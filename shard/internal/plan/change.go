@@ -91,6 +91,8 @@ func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 		// The server will name the unknown column, unless it was added just now.
 		if sources := inside.block.sources; len(sources) == 1 {
 			a.change.addTarget(sources[0])
+		} else if !inside.block.rightUsing {
+			a.fail(unknownColumn(nameOf(n.Column.Name)))
 		} else {
 			a.refuse("cannot tell which table has the column %s", nameOf(n.Column.Name))
 		}

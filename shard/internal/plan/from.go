@@ -102,6 +102,9 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 		columns, query := a.innerQuery(n.Source, &scope{parent: inside.parent, block: inside.block, only: []*source{}})
 		adopt(columns)
 		s.query = query
+		if query != nil && !query.aggregated && !query.distinct && !query.windowed && query.limit == nil {
+			query.joinedInto = inside.block
+		}
 		return s
 	}
 	table, at := unmark(name.Name)
@@ -109,6 +112,7 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	if cte := inside.commonTable(table); cte != nil && name.Schema.O == "" {
 		adopt(cte.columns)
 		s.query = cte.query
+		inside.eachBlock(cte.scope, func(b *block) { b.usesOuterCTE = true })
 		// A recursive reference must not be put inside a derived table.
 		inside.block.opaque = inside.block.opaque || cte.open
 		return s

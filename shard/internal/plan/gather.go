@@ -3,8 +3,7 @@ package plan
 import (
 	"slices"
 	"strconv"
-
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"strings"
 )
 
 // An Input is a temporary table that takes the place of a query's branches when
@@ -12,40 +11,54 @@ import (
 // branches' results with its own types and collations, so that the answer is exact.
 type Input struct {
 	Table string
-	// Create makes the table: a row number, then the columns of the Parts.
-	Create Statement
+	// Server is where the table is made.
+	Server string
 	// Parts give its rows, each on its own server.
 	Parts []Statement
+	// Columns counts the columns of the Parts.
+	Columns int
+	// Hint is the statement's own comment of optimizer hints, or empty. Some, such as MAX_EXECUTION_TIME,
+	// count only in an outermost SELECT, so each part must be sent inside a SELECT that has it.
+	Hint string
+
+	shape Statement // gives no rows, but the types that the columns have in a UNION on one server
+}
+
+// Create makes a temporary table with a row number and the columns from up to, but not including, to.
+func (in Input) Create(table string, from, to int) Statement {
+	var names []string
+	for i := from; i < to; i++ {
+		names = append(names, atomName(i))
+	}
+	create := in.shape
+	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " +
+		strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
+	create.Once = true
+	return create
+}
+
+// Joined returns a derived table that puts together an Input whose columns are divided among tables.
+func Joined(tables []string) string {
+	joined := "(SELECT * FROM " + tables[0]
+	for _, table := range tables[1:] {
+		joined += " JOIN " + table + " USING (_gs_row)"
+	}
+	return joined + ")"
+}
+
+// Redirect returns sql, which reads the Input's table, with another table expression in its place.
+func (in Input) Redirect(sql, tables string) string {
+	const before, after = " FROM ", " AS " + branchesAlias
+	return strings.Replace(sql, before+in.Table+after, before+tables+after, 1)
 }
 
 // gatherBlock is block for a statement that may itself read no table.
 func (r *run) gatherBlock(b *block) int {
-	if b.split == nil || r.usesOuterCTE(b) {
+	if b.split == nil || b.usesOuterCTE {
 		return r.block(b)
 	}
 	r.branches(b, b.split, r.limitOf(b), r.lock(b))
 	return b.span.To
-}
-
-// usesOuterCTE reports whether b would lose a CTE if it were sent alone.
-func (r *run) usesOuterCTE(b *block) bool {
-	text := r.text
-	within := span{From: b.from.From, To: b.where.To}
-	if !b.span.Empty() {
-		within = b.span
-	}
-	refs := slices.DeleteFunc(text.Tables(), func(ref sqltext.TableRef) bool { return !within.Has(ref.At) })
-	for i := range within.From {
-		body := i + 1
-		if text.Is(body, "(") {
-			body = text.After(body)
-		}
-		if text.IsName(i) && text.Is(body, "AS") && text.Is(body+1, "(") &&
-			slices.ContainsFunc(refs, func(ref sqltext.TableRef) bool { return foldEqual(ref.Name, text.Value(i)) }) {
-			return true
-		}
-	}
-	return false
 }
 
 // innerLevel writes what the outer level of a split reads.
@@ -62,13 +75,13 @@ func (r *run) innerLevel(b *block, s *split, rows uint64, lock string) {
 	default:
 		groups = [][]int{r.place(d)}
 	}
-	if !r.gathering || r.usesOuterCTE(b) {
+	if !r.gathering || b.usesOuterCTE {
 		r.write("(")
 		r.unionOf(b, s, d, slices.Concat(groups...), rows, lock)
 		r.write(")")
 		return
 	}
-	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs))}
+	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: r.hint}
 	for _, shards := range groups {
 		part := r.aside(func(r *run) { r.unionOf(b, s, d, shards, rows, lock) })
 		part.Locks = lock != ""
@@ -76,21 +89,20 @@ func (r *run) innerLevel(b *block, s *split, rows uint64, lock string) {
 	}
 	// All the inputs of a statement are made on one server, which must have the tables.
 	if len(r.inputs) > 0 {
-		r.describeOn = r.inputs[0].Create.Server
+		r.describeOn = r.inputs[0].Server
 	} else {
 		r.describeOn = input.Parts[0].Server
 	}
-	// The columns get the types that they have in a UNION on one server.
-	input.Create = r.aside(func(r *run) {
+	input.shape = r.aside(func(r *run) {
 		r.explaining, r.describing = false, true
 		r.runOn(r.describeOn)
-		r.write("CREATE TEMPORARY TABLE ", input.Table, " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT * FROM (")
 		for _, separator := range []string{"(", ") UNION ALL ("} {
 			r.write(separator)
 			r.branch(b, s, 0, " LIMIT 0")
 		}
-		r.write(")) AS ", branchesAlias)
+		r.write(")")
 	})
+	input.Server = input.shape.Server
 	r.inputs = append(r.inputs, input)
 	r.write(input.Table)
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -92,7 +91,7 @@ func (a *analyzer) checkSelection(s *ast.InsertStmt, selected []*column, target 
 	}
 	for _, listed := range s.Columns {
 		if name := nameOf(listed.Name); target.column(name) == nil {
-			a.fail(&mysql.MySQLError{Number: fault.UnknownColumn, SQLState: [5]byte([]byte("42S22")), Message: fmt.Sprintf("Unknown column '%s' in 'field list'", name)})
+			a.fail(unknownColumn(name))
 		}
 	}
 	// The columns behind a * may have changed since they were read.

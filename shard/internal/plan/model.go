@@ -40,6 +40,11 @@ type block struct {
 	rightUsing bool
 	// volatileInside blocks have a subquery that may answer differently each time.
 	volatileInside bool
+	// usesOuterCTE blocks would lose a CTE if they were sent alone.
+	usesOuterCTE bool
+
+	// joinedInto is the block into whose join the server may flatten this one.
+	joinedInto *block
 
 	renamed []*item // fields whose automatic name would show a physical table
 	split   *split  // nil if the block cannot be run as branches

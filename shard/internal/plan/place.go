@@ -55,12 +55,15 @@ func (r *run) neighbours(s *source) []*source {
 // eachShard calls visit with s fixed to each of the shards in turn.
 func (r *run) eachShard(s *source, shards []int, visit func(i int)) {
 	state := &r.states[s.index]
-	before := state.fixed
+	before, outer := state.fixed, r.fixed
+	if before == 0 {
+		r.fixed = append(outer, s)
+	}
 	for i := 0; i < len(shards) && r.err == nil; i++ {
 		state.fixed = shards[i] + 1
 		visit(i)
 	}
-	state.fixed = before
+	state.fixed, r.fixed = before, outer
 }
 
 func (r *run) spansShards(s *source) bool { return s.sharded() && len(r.place(s)) > 1 }

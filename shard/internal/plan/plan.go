@@ -10,6 +10,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
@@ -42,6 +43,8 @@ type Plan struct {
 	Returning bool
 	// UsesClock is true if the statement reads the server's time.
 	UsesClock bool
+	// TimeLimit is what a query's MAX_EXECUTION_TIME hint allows, or 0.
+	TimeLimit time.Duration
 
 	env      Env
 	text     *sqltext.Text
@@ -50,6 +53,8 @@ type Plan struct {
 	sources  []*source // the references to sharded tables
 	enumUses []enumUse
 	isQuery  bool
+	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
+	doubtful bool   // it has a name or a position that could not be resolved
 	root     *block // the statement's own block; nil for a UNION
 	change   *change
 	insert   *insert
@@ -201,7 +206,7 @@ func (s Statement) Flat() (flat []Statement) {
 		return s.Stream.Parts
 	}
 	for _, input := range s.Inputs {
-		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Create.Server
+		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Server
 	}
 	return append(flat, s)
 }

@@ -73,7 +73,7 @@ func (a *analyzer) with(clause *ast.WithClause, outer *scope) *scope {
 		return outer
 	}
 	for _, definition := range clause.CTEs {
-		cte := &commonTable{name: nameOf(definition.Name), open: true}
+		cte := &commonTable{name: nameOf(definition.Name), open: true, scope: outer}
 		for _, name := range definition.ColNameList {
 			cte.columns = append(cte.columns, &column{name: nameOf(name)})
 		}
@@ -155,6 +155,9 @@ func (a *analyzer) selectBlock(s *ast.SelectStmt, outer *scope) *block {
 		return b
 	}
 	b.span, b.options = span{From: keyword, To: c.end}, span{From: keyword, To: first}
+	if a.depth == 0 && a.isQuery && !a.hinted {
+		a.readHints(b)
+	}
 	a.siteAt(keyword).block, a.blockOf[s] = b, b
 	inside := &scope{parent: outer, block: b}
 	nestedFrom := len(a.sources)

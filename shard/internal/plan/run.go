@@ -41,10 +41,12 @@ type run struct {
 	nameFrom, nameTo int
 
 	states []sourceState // by source index
+	fixed  []*source     // those whose state says so, outermost first
 	// What has gone through a UNION so far.
 	merged   map[*source]bool
 	branched map[*block]bool
 	lists    map[*valueList]*cutList
+	joins    joinSizes
 
 	explaining bool
 	describing bool   // read one shard of each table, for the shape of the result
@@ -109,7 +111,7 @@ func (r *run) attempt(body func()) Statement {
 			r.server = layout.MainServer
 		}
 		r.out.Reset()
-		r.out.Grow(min(len(r.text.SQL), 4096) + 32)
+		r.out.Grow(min(len(r.text.SQL), 1024) + 32)
 		r.bound = make([]driver.NamedValue, 0, min(len(r.args), 64)+1)
 		known := len(r.merged) + len(r.branched)
 		body()

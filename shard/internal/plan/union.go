@@ -17,6 +17,9 @@ const (
 // union writes a source as a derived table over its shards. This serves any
 // statement; filters go into the branches so that they still use indexes.
 func (r *run) union(s *source, shards []int) {
+	if !r.merged[s] && !s.nullable {
+		r.countUnion(s.block)
+	}
 	mark(&r.merged, s, true)
 	b := s.block
 	if r.text.FindWord(b.lock, "OF") < b.lock.To {

@@ -192,6 +192,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		}
 		return
 	}
+	w.doubtful = true
 	w.tangled, w.unresolved = true, append(w.unresolved, qualifier)
 	w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
 }
@@ -244,6 +245,9 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	columns, b := w.innerQuery(n.Query, w.scope)
 	if _, exists := w.parent(1).(*ast.ExistsSubqueryExpr); exists && b != nil {
 		b.exists = true
+	}
+	if b != nil && w.in == inCondition && w.flattens(b) {
+		b.joinedInto = w.scope.block
 	}
 	w.noteCompared(n, columns)
 	if w.fromInside == before {

@@ -51,11 +51,16 @@ func (j *job) checkChange(route *plan.Route) error {
 	if route.Describe == nil {
 		return nil
 	}
-	l, err := j.link(j.ctx, j.router.Cluster.Server(route.Describe.Server))
+	return j.prepareOnly(*route.Describe)
+}
+
+// prepareOnly has a server check a statement without running it.
+func (j *job) prepareOnly(s plan.Statement) error {
+	l, err := j.link(j.ctx, j.router.Cluster.Server(s.Server))
 	if err != nil {
 		return err
 	}
-	stmt, err := l.prepareAnew(j.ctx, route.Describe.SQL)
+	stmt, err := l.prepareAnew(j.ctx, s.SQL)
 	if err != nil {
 		return j.noteError(l, err)
 	}

@@ -92,7 +92,7 @@ func calls(sql string, mode sqltext.Mode, function string) bool {
 // runUntilCurrent plans the statement anew for as long as its plan turns out to be old.
 func (j *job) runUntilCurrent() error {
 	for attempt := 1; ; attempt++ {
-		err := j.attempt()
+		err := j.blameNames(j.attempt())
 		if err == nil {
 			return nil
 		}

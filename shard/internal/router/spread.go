@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/merge"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -95,12 +95,15 @@ func (j *job) stream(s *plan.Stream, binary bool) (driver.Rows, error) {
 // gather copies a statement's Inputs into temporary tables, and runs it there. That takes
 // a link outside the transaction: XA and read-only ones allow no temporary table.
 func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err error) {
-	scratch, err := j.scratchLink(j.ctx, j.router.Cluster.Server(s.Inputs[0].Create.Server))
+	scratch, err := j.scratchLink(j.ctx, j.router.Cluster.Server(s.Inputs[0].Server))
 	if err != nil {
 		return nil, err
 	}
 	var tables []string
 	drop := func() error {
+		if len(tables) == 0 {
+			return nil
+		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(j.ctx), cleanupTimeout)
 		defer cancel()
 		if scratch.do(ctx, "DROP TEMPORARY TABLE IF EXISTS "+strings.Join(tables, ",")) != nil {
@@ -113,10 +116,21 @@ func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err err
 			_ = drop()
 		}
 	}()
+	began := time.Now()
 	for _, input := range s.Inputs {
-		tables = append(tables, input.Table)
-		if err := j.fillInput(scratch, input); err != nil {
+		made, err := j.createScratch(scratch, input, scratchTable{input.Table, 0, input.Columns})
+		tables = append(tables, namesOf(made)...)
+		if err != nil {
 			return nil, err
+		}
+		if err := j.fillInput(scratch, input, made); err != nil {
+			return nil, err
+		}
+		if err := j.checkTimeLimit(began); err != nil {
+			return nil, err
+		}
+		if len(made) > 1 {
+			s.SQL = input.Redirect(s.SQL, plan.Joined(namesOf(made)))
 		}
 	}
 	if s.Server, s.Inputs, s.Once = scratch.server.Name, nil, true; j.call.Tracer != nil {
@@ -134,12 +148,8 @@ func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err err
 	return &rows{Rows: j.watchRows(scratch, result), closed: drop}, nil
 }
 
-func (j *job) fillInput(scratch *link, input plan.Input) error {
-	input.Create.Once = true
-	if _, err := scratch.exec(j.ctx, input.Create); err != nil {
-		return j.noteError(scratch, err)
-	}
-	parts, err := j.withTimesAsText(scratch, input)
+func (j *job) fillInput(scratch *link, input plan.Input, tables []scratchTable) error {
+	parts, err := j.withTimesAsText(scratch, input, tables)
 	if err != nil {
 		return err
 	}
@@ -149,13 +159,13 @@ func (j *job) fillInput(scratch *link, input plan.Input) error {
 	}
 	var turn sync.Mutex
 	var scratchErr error
-	store := func(row string, n int, values []driver.Value) bool {
+	store := func(batch [][]driver.Value) bool {
 		turn.Lock()
 		defer turn.Unlock()
-		if scratchErr == nil {
-			statement := bound("INSERT INTO "+input.Table+" VALUES "+lookup.Repeat(row, ",", n), "", values)
-			statement.Once = true
-			_, scratchErr = scratch.exec(j.ctx, statement)
+		for _, table := range tables {
+			if scratchErr == nil {
+				_, scratchErr = scratch.exec(j.ctx, table.insert(batch))
+			}
 		}
 		return scratchErr == nil
 	}
@@ -172,8 +182,8 @@ func (j *job) fillInput(scratch *link, input plan.Input) error {
 }
 
 // withTimesAsText keeps dates out of time.Time, which has no room for the year 1 or an hour that the clocks skip.
-func (j *job) withTimesAsText(scratch *link, input plan.Input) ([]plan.Statement, error) {
-	result, err := scratch.query(j.ctx, plan.Statement{SQL: "SELECT * FROM " + input.Table}, false)
+func (j *job) withTimesAsText(scratch *link, input plan.Input, tables []scratchTable) ([]plan.Statement, error) {
+	result, err := scratch.query(j.ctx, plan.Statement{SQL: "SELECT * FROM " + plan.Joined(namesOf(tables)) + " AS _gs"}, false)
 	if err != nil {
 		return nil, j.noteError(scratch, err)
 	}
@@ -187,16 +197,15 @@ func (j *job) withTimesAsText(scratch *link, input plan.Input) ([]plan.Statement
 		}
 		fields = append(fields, field)
 	}
-	for i := 0; hasTime && i < len(parts); i++ {
-		parts[i].SQL = "SELECT " + strings.Join(fields, ",") + " FROM (" + parts[i].SQL + ") AS _gs"
+	for i := 0; (hasTime || input.Hint != "") && i < len(parts); i++ {
+		parts[i].SQL = "SELECT " + input.Hint + strings.Join(fields, ",") + " FROM (" + parts[i].SQL + ") AS _gs"
 	}
 	return parts, j.noteError(scratch, err)
 }
 
 // copyRows hands a result to store in bounded batches, until that reports a failure.
-func copyRows(result driver.Rows, store func(placeholders string, n int, values []driver.Value) bool) error {
+func copyRows(result driver.Rows, store func(batch [][]driver.Value) bool) error {
 	width := len(result.Columns())
-	placeholders := "(NULL" + strings.Repeat(",?", width) + ")"
 	var batch [][]driver.Value
 	for size := 0; ; {
 		row, err := nextRow(result, width)
@@ -207,7 +216,7 @@ func copyRows(result driver.Rows, store func(placeholders string, n int, values 
 			batch, size = append(batch, row), size+sizeOf(row)
 		}
 		if full := len(batch) == min(rowsPerCopy, valuesPerInsert/width) || size > bytesPerCopy; full || row == nil && len(batch) > 0 {
-			if !store(placeholders, len(batch), slices.Concat(bindable(batch)...)) {
+			if !store(bindable(batch)) {
 				return nil
 			}
 			batch, size = batch[:0], 0

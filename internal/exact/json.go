@@ -1,0 +1,237 @@
+package exact
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+// The text of a MySQL document says less than the document. A decimal, a date or
+// a binary string in it would come back as a double or a string, and the server
+// reads some doubles back a little off. So the text travels behind a header that
+// numbers the values of such types, and JSON_SET puts each of them right.
+
+// plainTypes are those that a value's text shows.
+const plainTypes = "'OBJECT','ARRAY','STRING','BOOLEAN','NULL','INTEGER','DOUBLE'"
+
+func readJSON(column string) string {
+	types := func(path string) string {
+		return "(SELECT JSON_OBJECTAGG(CONVERT(_gs_n USING utf8mb4),JSON_TYPE(_gs_v)) FROM JSON_TABLE(" + column + ",_utf8mb4'" + path +
+			"' COLUMNS(_gs_n FOR ORDINALITY,_gs_v JSON PATH _utf8mb4'$')) _gs_j WHERE JSON_TYPE(_gs_v) NOT IN (" + plainTypes + "))"
+	}
+	header := "JSON_OBJECT(_utf8mb4'root',JSON_TYPE(" + column + "),_utf8mb4'members'," + types("$**.*") + ",_utf8mb4'elements'," + types("$**[*]") + ")"
+	// CONCAT gives NULL for more than max_allowed_packet, which must not pass for the column's own.
+	return "CONVERT(IF(" + column + " IS NULL,NULL,IFNULL(CONCAT(" + header + "," + column + "),'!')) USING binary)"
+}
+
+// A header has types by position: among all members of objects, and among all
+// elements of arrays. The server lists those of a container before those of the containers in it.
+type header struct {
+	Root              string
+	Members, Elements map[int]string
+}
+
+// A document is JSON text, and the values to set in it.
+type document struct {
+	text    string
+	patches []patch
+}
+
+type patch struct {
+	path  string
+	value func(Session) Expr
+}
+
+// A node is a value of a document.
+type node struct {
+	step     string     // from its container, in a path
+	token    json.Token // its opening bracket, or the whole of a scalar
+	children []node
+}
+
+var errTooLarge = errors.New("a JSON document is larger than the server's max_allowed_packet; raise that")
+
+func parseDocument(data string) (*document, error) {
+	if data == "!" {
+		return nil, errTooLarge
+	}
+	decoder := json.NewDecoder(strings.NewReader(data))
+	decoder.UseNumber()
+	w := walk{}
+	if decoder.Decode(&w.header) != nil {
+		return nil, errMalformed
+	}
+	w.text = data[decoder.InputOffset():]
+	root, err := parseNode(decoder, "$")
+	if err != nil {
+		return nil, errMalformed // the decoder's own error would quote the data
+	}
+	w.check(root, "", w.Root)
+	w.visit(root, "")
+	if w.err == nil && len(w.Members)+len(w.Elements) > 0 {
+		return nil, errMalformed
+	}
+	return &w.document, w.err
+}
+
+func parseNode(decoder *json.Decoder, step string) (n node, err error) {
+	n.step = step
+	if n.token, err = decoder.Token(); err != nil {
+		return n, err
+	}
+	opening, isContainer := n.token.(json.Delim)
+	if !isContainer {
+		return n, nil
+	}
+	for decoder.More() {
+		step := "[" + strconv.Itoa(len(n.children)) + "]"
+		if opening == '{' {
+			key, err := decoder.Token()
+			if err != nil {
+				return n, err
+			}
+			quoted, _ := json.Marshal(key) // a key is a string, which cannot fail
+			step = "." + string(quoted)
+		}
+		child, err := parseNode(decoder, step)
+		if err != nil {
+			return n, err
+		}
+		n.children = append(n.children, child)
+	}
+	_, err = decoder.Token()
+	return n, err
+}
+
+// A walk goes through a document in the header's order, and collects its patches.
+type walk struct {
+	header
+	document
+	members, elements int
+	err               error
+}
+
+func (w *walk) visit(container node, outer string) {
+	if len(container.children) == 0 {
+		return
+	}
+	path, types, count := outer+container.step, w.Elements, &w.elements
+	if container.token == json.Delim('{') {
+		types, count = w.Members, &w.members
+	}
+	for _, child := range container.children {
+		*count++
+		w.check(child, path, types[*count])
+		delete(types, *count)
+	}
+	for _, child := range container.children {
+		w.visit(child, path)
+	}
+}
+
+// check adds a patch if the server would read a value's text as another value.
+func (w *walk) check(n node, outer, jsonType string) {
+	var value func(Session) Expr
+	constant := func(e Expr) { value = func(Session) Expr { return e } }
+	number, isNumber := n.token.(json.Number)
+	text, isString := n.token.(string)
+	switch digits := string(number); {
+	case isNumber && jsonType == "DECIMAL":
+		constant(decimal(digits))
+	case isNumber && strings.ContainsAny(digits, ".eE"):
+		if !readExactly(digits) {
+			constant(float(digits))
+		}
+	case isNumber:
+		// From text, an integer is unsigned if it needs more than 32 bits.
+		size, err := strconv.ParseUint(digits, 10, 64)
+		if unsigned := jsonType == "UNSIGNED INTEGER"; err == nil && unsigned && size <= math.MaxUint32 {
+			constant(ascii(digits).Between("CAST(", " AS UNSIGNED)"))
+		} else if err == nil && !unsigned && size > math.MaxUint32 {
+			constant(ascii(digits).Between("CAST(", " AS SIGNED)"))
+		}
+	case jsonType == "" || strings.Contains(plainTypes, "'"+jsonType+"'"):
+	case isString && jsonType == "DATE":
+		constant(ascii(text).Between("CAST(", " AS DATE)"))
+	case isString && jsonType == "TIME" && strings.Index(strings.TrimPrefix(text, "-"), ":") > len("hh"):
+		w.err = errors.New("a JSON document holds a TIME of 100 hours or more, which the server shows as another")
+	case isString && (jsonType == "DATETIME" || jsonType == "TIME"):
+		constant(ascii(text).Between("CAST(", " AS "+jsonType+"(6))"))
+	case isString && jsonType == "TIMESTAMP":
+		constant(asColumn(ascii(text).Between("JSON_ARRAY(", ")"), "TIMESTAMP(6)"))
+	default:
+		if value = opaque(text); value == nil {
+			w.err = fmt.Errorf("a JSON document holds a value of type %s, which SQL cannot write again", jsonType)
+		}
+	}
+	if value != nil {
+		w.patches = append(w.patches, patch{outer + n.step, value})
+	}
+}
+
+// readExactly reports whether one multiplication or division of two exact
+// doubles gives the number. The server's parser does no more than that.
+func readExactly(number string) bool {
+	const exactDigits, exactPowers = 15, 22
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(number), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	power, _ := strconv.Atoi(exponent) // zero if there is none
+	power -= len(fraction)
+	return len(strings.TrimLeft(whole+fraction, "-0")) <= exactDigits && -exactPowers <= power && power <= exactPowers
+}
+
+// asColumn gives the first element of an array a type that only a column can have.
+func asColumn(array Expr, columnType string) Expr {
+	return array.Between("(SELECT CAST(_gs_v AS JSON) FROM JSON_TABLE(", ",_utf8mb4'$' COLUMNS(_gs_v "+columnType+" PATH _utf8mb4'$[0]' ERROR ON ERROR)) _gs_j)")
+}
+
+// Binary strings show the protocol's number for the type of their column.
+const (
+	varbinaryType = 15
+	bitType       = 16
+	binaryType    = 254
+)
+
+var blobTypes = map[int]string{249: "TINYBLOB", 250: "MEDIUMBLOB", 251: "LONGBLOB", 252: "BLOB"}
+
+// opaque rebuilds a binary string from its text, or returns nil.
+func opaque(text string) func(Session) Expr {
+	number, encoded, _ := strings.Cut(strings.TrimPrefix(text, "base64:type"), ":")
+	fieldType, errType := strconv.Atoi(number)
+	data, errData := base64.StdEncoding.DecodeString(encoded)
+	columnType := blobTypes[fieldType]
+	switch {
+	case errType != nil || errData != nil:
+		return nil
+	case fieldType == bitType:
+		bits := ascii("["+new(big.Int).SetBytes(data).String()+"]").Between("CAST(", " AS JSON)")
+		return func(Session) Expr { return asColumn(bits, "BIT("+strconv.Itoa(8*len(data))+")") }
+	case fieldType == varbinaryType:
+		columnType = "VARBINARY(" + strconv.Itoa(len(data)) + ")"
+	case fieldType == binaryType:
+		columnType = "BINARY(" + strconv.Itoa(len(data)) + ")"
+	case columnType == "":
+		return nil
+	}
+	return func(s Session) Expr {
+		return asColumn(s.bytes(string(data)).Between("JSON_ARRAY(CAST(", " AS BINARY))"), columnType)
+	}
+}
+
+func (d *document) write(s Session) Expr {
+	utf8 := func(text string) Expr { return s.bytes(text).Between("CONVERT(", " USING utf8mb4)") }
+	parsed := utf8(d.text).Between("CAST(", " AS JSON)")
+	if len(d.patches) == 0 {
+		return parsed
+	}
+	parts := []Expr{parsed}
+	for _, p := range d.patches {
+		parts = append(parts, utf8(p.path), p.value(s))
+	}
+	return Join(",", parts...).Between("JSON_SET(", ")")
+}

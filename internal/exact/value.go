@@ -1,0 +1,163 @@
+package exact
+
+import (
+	"database/sql/driver"
+	"encoding/base64"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var errMalformed = errors.New("a value is not in the form that its type is read in")
+
+// A Value is a stored value other than NULL and an integer. Type.Carry makes it.
+type Value struct {
+	Type Type
+	// Data is what was read. Type.Carry makes the same Value from it again.
+	Data string
+
+	document *document
+}
+
+// An Expr is SQL with a placeholder for each of Args.
+type Expr struct {
+	SQL  string
+	Args []driver.Value
+}
+
+// Join makes one Expr of several, with a separator between them.
+func Join(separator string, parts ...Expr) (joined Expr) {
+	var sql strings.Builder
+	for i, part := range parts {
+		if i > 0 {
+			sql.WriteString(separator)
+		}
+		sql.WriteString(part.SQL)
+		joined.Args = append(joined.Args, part.Args...)
+	}
+	joined.SQL = sql.String()
+	return joined
+}
+
+// Between returns the Expr with SQL before and after it.
+func (e Expr) Between(before, after string) Expr { return Expr{before + e.SQL + after, e.Args} }
+
+func bound(value driver.Value) Expr { return Expr{"?", []driver.Value{value}} }
+
+// ascii is a string that the server must not take for a parameter of another
+// type. MySQL would, for one, drop the days from a TIME.
+func ascii(text string) Expr { return bound(text).Between("CONVERT(", " USING ascii)") }
+
+// Write returns an expression for a value that Type.Carry gave. It has the
+// value's own type, so the server converts it for another column as it would the original.
+func Write(value driver.Value) Expr {
+	v, ok := value.(Value)
+	if !ok {
+		return bound(value)
+	}
+	switch v.Type.Kind {
+	case Text:
+		return v.text()
+	case Float:
+		return float(v.Data)
+	case Decimal:
+		return decimal(v.Data)
+	case Date, DateTime, Time:
+		return v.temporal()
+	case Timestamp:
+		return v.instant().write(v.Type.MariaDB)
+	case JSON:
+		return v.document.write(v.Type.Session)
+	case Binary, Integer, Bit:
+	}
+	if plain(v.Data) && !v.Type.Neutral {
+		return bound(v.Data)
+	}
+	return v.Type.bytes(v.Data)
+}
+
+// Tuple returns Write's expressions for some values, in parentheses.
+func Tuple(values []driver.Value) Expr {
+	parts := make([]Expr, len(values))
+	for i, value := range values {
+		parts[i] = Write(value)
+	}
+	return Join(",", parts...).Between("(", ")")
+}
+
+// Plain returns a Value's text, if a caller who bound that text would store the same.
+func (v Value) Plain() (text string, ok bool) {
+	return v.Data, plain(v.Data) && !notASCII[v.Type.charset] && v.Type.Kind != Timestamp && v.Type.Kind != JSON
+}
+
+// Delicate reports whether only a statement from Verbatim is sure to store a value.
+func Delicate(value driver.Value) bool {
+	v, _ := value.(Value)
+	return v.irregular() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.MariaDB && v.Later())
+}
+
+// bytes is a binary string. Anything but ASCII would be converted or checked as
+// text in the connection's character set, so it goes in base 64.
+func (s Session) bytes(data string) Expr {
+	switch {
+	case data == "": // MariaDB can be set to take an empty string for NULL
+		return Expr{SQL: "X''"}
+	case s.Neutral:
+		return bound([]byte(data))
+	}
+	return bound(base64.StdEncoding.EncodeToString([]byte(data))).Between("FROM_BASE64(", ")")
+}
+
+// plain reports whether text reads the same in every character set that a connection can have.
+func plain(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c < ' ' || c > '}' || c == '\\' })
+}
+
+// notASCII lists the character sets in which bytes below 128 may be other characters.
+var notASCII = map[string]bool{"ucs2": true, "utf16": true, "utf16le": true, "utf32": true, "swe7": true}
+
+func (v Value) text() Expr {
+	t := v.Type
+	switch {
+	case t.charset == "":
+		return ascii(v.Data)
+	case plain(v.Data) && !notASCII[t.charset] && !t.Neutral:
+		return bound(v.Data)
+	case t.collation == "":
+		return t.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+")")
+	}
+	return t.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+") COLLATE "+t.collation)
+}
+
+func float(digits string) Expr { return ascii(digits).Between("(", "*1e0)") }
+
+func decimal(digits string) Expr {
+	_, fraction, _ := strings.Cut(digits, ".")
+	return ascii(digits).Between("CAST(", " AS DECIMAL(65,"+strconv.Itoa(len(fraction))+"))")
+}
+
+// irregular reports whether a date is one that only some values of sql_mode accept, such as the zero date.
+func (v Value) irregular() bool {
+	if v.Type.Kind != Date && v.Type.Kind != DateTime {
+		return false
+	}
+	day, _, _ := strings.Cut(v.Data, " ")
+	parsed, err := time.Parse(time.DateOnly, day)
+	return err != nil || parsed.Year() == 0
+}
+
+func (v Value) temporal() Expr {
+	if v.irregular() || v.Type.Neutral { // CAST would give NULL
+		return ascii(v.Data)
+	}
+	if v.Type.Kind == Date {
+		return ascii(v.Data).Between("CAST(", " AS DATE)")
+	}
+	name := "DATETIME"
+	if v.Type.Kind == Time {
+		name = "TIME"
+	}
+	_, fraction, _ := strings.Cut(v.Data, ".")
+	return ascii(v.Data).Between("CAST(", " AS "+name+"("+strconv.Itoa(len(fraction))+"))")
+}

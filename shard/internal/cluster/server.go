@@ -38,9 +38,9 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	// The client's character set stays the caller's, since the names of tables are spelled in it.
 	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', " +
 		"character_set_connection = @@character_set_client, character_set_results = @@character_set_client"
-	const isolation = "SET SESSION TRANSACTION READ WRITE, ISOLATION LEVEL READ "
-	own, errOwn := sqlpool.NewOwn(pool, ownConnections, isolation+"COMMITTED", settings+", innodb_lock_wait_timeout = 1")
-	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, isolation+"UNCOMMITTED", settings)
+	const writable = "SET SESSION TRANSACTION READ WRITE"
+	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
+	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings)
 	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, errors.Join(errOwn, errDirty)
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // ErrBroken reports a gap in the record of changes, which running again cannot close.
-var ErrBroken = errors.New("run `shardctl abort` on the table and start the split again")
+var ErrBroken = errors.New("the split cannot go on")
 
 const (
 	// maxChanges bounds memory. The server waits until they are taken.
@@ -30,7 +30,7 @@ const (
 type Change struct {
 	Source int // in Watch.Parts
 	Key    table.Row
-	// Placer is the value of Watch.Placer in that version of the row, or nil if the event lacks it.
+	// Placer is the value of Watch.Placer in that version of the row, or nil if the event lacks it or the column is computed.
 	Placer any
 }
 
@@ -45,11 +45,12 @@ type Watch struct {
 
 // A Follower reads one server's binlog in the background.
 type Follower struct {
-	Server *server.Server
-	watch  Watch
-	syncer *replication.BinlogSyncer
-	stop   context.CancelFunc
-	done   chan struct{}
+	Server  *server.Server
+	watch   Watch
+	syncer  *replication.BinlogSyncer
+	decoder *decoder
+	stop    context.CancelFunc
+	done    chan struct{}
 
 	mu      sync.Mutex
 	moved   *sync.Cond
@@ -71,10 +72,16 @@ func Follow(ctx context.Context, s *server.Server, from Position, watch Watch) (
 	if err != nil {
 		return nil, err
 	}
-	f.syncer = replication.NewBinlogSyncer(config)
-	stream, err := f.syncer.StartSync(mysql.Position{Name: from.File, Pos: uint32(from.Offset)})
+	f.decoder = newDecoder(config.Flavor, f.decode)
+	var stream *replication.BinlogStreamer
+	err = s.Connect(ctx, func() (err error) {
+		f.syncer = replication.NewBinlogSyncer(config)
+		if stream, err = f.syncer.StartSync(mysql.Position{Name: from.File, Pos: uint32(from.Offset)}); err != nil {
+			f.syncer.Close()
+		}
+		return err
+	})
 	if err != nil {
-		f.syncer.Close()
 		return nil, s.Failed(fmt.Errorf("read the binlog: %w", err))
 	}
 	var reading context.Context
@@ -91,9 +98,9 @@ func (f *Follower) config(ctx context.Context) (replication.BinlogSyncerConfig, 
 	login := f.Server.Config
 	config := replication.BinlogSyncerConfig{
 		ServerID: rand.Uint32() | 1<<31, Flavor: mysql.MySQLFlavor, Host: login.Addr, User: login.User, Password: login.Passwd,
-		TLSConfig: login.TLS, TimestampStringLocation: time.UTC, HeartbeatPeriod: heartbeat, ReadTimeout: silence,
+		TLSConfig: login.TLS, RawModeEnabled: true, HeartbeatPeriod: heartbeat, ReadTimeout: silence,
 		// The library would reconnect in the middle of a statement's events.
-		DisableRetrySync: true, EventCacheCount: 256, Logger: slog.New(slog.DiscardHandler), RowsEventDecodeFunc: f.decode,
+		DisableRetrySync: true, EventCacheCount: 256, Logger: slog.New(slog.DiscardHandler),
 	}
 	if f.Server.MariaDB {
 		config.Flavor = mysql.MariaDBFlavor
@@ -113,7 +120,11 @@ func (f *Follower) read(ctx context.Context, stream *replication.BinlogStreamer)
 		if event, err = stream.GetEvent(ctx); err != nil {
 			err = fmt.Errorf("read the binlog: %w", err)
 		} else {
-			changes, err = f.changesIn(event)
+			err = f.decoder.each(event.RawData, func(e *replication.BinlogEvent) error {
+				more, err := f.changesIn(e)
+				changes = append(changes, more...)
+				return err
+			})
 		}
 		f.mu.Lock()
 		if f.err = f.Server.Failed(err); err == nil {
@@ -139,9 +150,7 @@ func (f *Follower) advance(event *replication.BinlogEvent) {
 		return
 	}
 	f.reached = at
-	switch event.Event.(type) {
-	case *replication.TableMapEvent, *replication.RowsEvent: // rows cannot be read without the map before them
-	default:
+	if kind != replication.TABLE_MAP_EVENT && !holdsRows(kind) { // rows cannot be read without the map before them
 		f.safe = at
 	}
 }

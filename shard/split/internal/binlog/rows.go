@@ -28,24 +28,17 @@ func (f *Follower) decode(event *replication.RowsEvent, data []byte) error {
 	return event.DecodeData(at, data)
 }
 
-func (f *Follower) changesIn(event *replication.BinlogEvent) (changes []Change, err error) {
+func (f *Follower) changesIn(event *replication.BinlogEvent) ([]Change, error) {
 	switch e := event.Event.(type) {
 	case *replication.RowsEvent:
 		return f.changedRows(e, event.Header.EventType)
-	case *replication.TransactionPayloadEvent: // a compressed transaction
-		for _, inner := range e.Events {
-			more, err := f.changesIn(inner)
-			if changes = append(changes, more...); err != nil {
-				return nil, err
-			}
-		}
 	case *replication.QueryEvent:
 		return nil, f.checkStatement(string(e.Schema), string(e.Query))
 	case *replication.ExecuteLoadQueryEvent:
 		_, statement, _ := bytes.Cut(event.RawData, []byte("LOAD DATA"))
 		return nil, f.checkStatement(f.Server.Database(), "LOAD DATA"+string(statement))
 	}
-	return changes, nil
+	return nil, nil
 }
 
 func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.EventType) (changes []Change, err error) {
@@ -59,7 +52,7 @@ func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.Ev
 	for i, image := range event.Rows {
 		values := make(table.Row, len(columns))
 		for j, c := range columns {
-			if c.Position < len(image) {
+			if c.Position >= 0 && c.Position < len(image) {
 				values[j] = valueOf(c, image[c.Position])
 			}
 			if values[j] == nil && updates && i%2 == 1 { // a minimal after-image has only what changed

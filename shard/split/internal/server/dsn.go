@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -17,8 +18,9 @@ const dialTimeout = 10 * time.Second
 var errDSN = errors.New("the DSN is neither user:password@tcp(host:port)/database nor mysql://user:password@host:port/database " +
 	"(in a URL, write / ? # and % in a password as %2F %3F %23 and %25)")
 
-// parseDSN keeps what a DSN says about reaching the server. The session's
-// settings are ours, so that an application's DSN serves as it is.
+// parseDSN keeps what a DSN says about reaching the server, so that an
+// application's DSN serves as it is. It copies the options that it knows, and
+// never the whole: any other, such as tinyInt1IsBool, could change a value.
 func parseDSN(dsn string) (*mysql.Config, error) {
 	dsn = strings.TrimSpace(dsn)
 	if dsn == "" {
@@ -28,22 +30,25 @@ func parseDSN(dsn string) (*mysql.Config, error) {
 	if scheme, _, ok := strings.Cut(strings.ToLower(dsn), "://"); ok && (scheme == "mysql" || scheme == "mariadb") {
 		parse = parseURL
 	}
-	config, err := parse(dsn)
-	if err != nil || !strings.HasPrefix(config.Net, "tcp") && config.Net != "unix" {
+	given, err := parse(dsn)
+	if err != nil || !strings.HasPrefix(given.Net, "tcp") && given.Net != "unix" {
 		return nil, errDSN
 	}
-	config.Params, config.Logger = nil, &mysql.NopLogger{}
-	config.ParseTime, config.ColumnsWithAlias, config.MultiStatements, config.AllowAllFiles = false, false, false, false
-	config.ReadTimeout, config.WriteTimeout, config.Timeout = 0, 0, cmp.Or(config.Timeout, dialTimeout)
+	c := mysql.NewConfig()
+	c.User, c.Passwd, c.Net, c.Addr, c.DBName = given.User, given.Passwd, given.Net, given.Addr, given.DBName
+	c.TLS, c.AllowFallbackToPlaintext, c.ServerPubKey = given.TLS, given.AllowFallbackToPlaintext, given.ServerPubKey
+	c.AllowCleartextPasswords, c.AllowNativePasswords, c.AllowOldPasswords = given.AllowCleartextPasswords, given.AllowNativePasswords, given.AllowOldPasswords
+	c.Timeout, c.ConnectionAttributes, c.Logger = cmp.Or(given.Timeout, dialTimeout), given.ConnectionAttributes, &mysql.NopLogger{}
 	// One round trip a statement. Package table reads and binds values so that the text loses nothing.
-	config.InterpolateParams, config.MaxAllowedPacket = true, 0
-	return config, config.Apply(mysql.Charset("utf8mb4", ""))
+	c.InterpolateParams, c.MaxAllowedPacket = true, 0
+	if err := secure(c, given.Params); err != nil {
+		return nil, err
+	}
+	compressed := compressOption.MatchString(given.FormatDSN()) // the driver has no other way to tell
+	return c, c.Apply(mysql.Charset("utf8mb4", ""), mysql.EnableCompression(compressed))
 }
 
-// sslModes translates the ssl-mode of MySQL's own URLs.
-var sslModes = map[string]string{
-	"DISABLED": "false", "PREFERRED": "preferred", "REQUIRED": "skip-verify", "VERIFY_CA": "true", "VERIFY_IDENTITY": "true",
-}
+var compressOption = regexp.MustCompile(`[?&]compress=true(&|$)`)
 
 func parseURL(dsn string) (*mysql.Config, error) {
 	if _, rest, _ := strings.Cut(dsn, "://"); strings.Contains(rest, "@tcp(") || strings.Contains(rest, "@unix(") {
@@ -54,9 +59,9 @@ func parseURL(dsn string) (*mysql.Config, error) {
 	if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		return nil, errDSN
 	}
-	query := u.Query()
-	if mode := query.Get("ssl-mode"); mode != "" {
-		query.Set("tls", cmp.Or(sslModes[strings.ToUpper(mode)], mode))
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, errDSN
 	}
 	config, err := mysql.ParseDSN("tcp(" + net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306")) + ")/?" + query.Encode())
 	if err != nil {

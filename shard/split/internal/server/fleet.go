@@ -18,6 +18,8 @@ type Fleet struct {
 	Main    *Server
 	All     []*Server // the main one first
 	Cluster *cluster.Cluster
+
+	room room // shared, as two of the servers may be databases that one account reaches
 }
 
 // OpenFleet connects to every server.
@@ -53,7 +55,7 @@ func (f *Fleet) open(ctx context.Context, mainDSN string, others map[string]stri
 }
 
 func (f *Fleet) add(ctx context.Context, name, dsn string) (*Server, error) {
-	s, err := Open(ctx, name, dsn)
+	s, err := openIn(ctx, &f.room, name, dsn)
 	if err != nil {
 		return nil, err
 	}

@@ -51,8 +51,11 @@ func (s *Server) Hold(ctx context.Context, table string) (*Hold, error) {
 }
 
 // Release closes the connection, and so frees every lock that it has.
-func (h *Hold) Release() {
-	_ = h.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+func (h *Hold) Release() { Discard(h.Conn) }
+
+// Discard closes a connection, where Close would give it back to its pool.
+func Discard(conn *sql.Conn) {
+	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 }
 
 // Held reports whether some process has a table's lock.

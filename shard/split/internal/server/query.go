@@ -92,3 +92,22 @@ func (s *Server) OldTransactions(ctx context.Context, seconds int) ([]string, er
 		SELECT trx_mysql_thread_id AS thread, TIMESTAMPDIFF(SECOND, trx_started, CONVERT_TZ(NOW(), '+00:00', 'SYSTEM')) AS age
 		FROM information_schema.innodb_trx) AS open WHERE age >= ? ORDER BY age DESC LIMIT 5`, seconds)
 }
+
+// Grant advises the statement that gives this account privileges on the database.
+func (s *Server) Grant(ctx context.Context, privileges string) string {
+	return s.grant(ctx, privileges, sqltext.Quote(s.Database()))
+}
+
+// GrantGlobal is like Grant for privileges on the whole server.
+func (s *Server) GrantGlobal(ctx context.Context, privileges string) string {
+	return s.grant(ctx, privileges, "*")
+}
+
+func (s *Server) grant(ctx context.Context, privileges, database string) string {
+	account := sqltext.Quote(s.Config.User)
+	current, _ := s.Record(ctx, "SELECT CURRENT_USER() AS name") // without it the advice only lacks the host
+	if at := strings.LastIndex(current["name"], "@"); at >= 0 {
+		account = sqltext.Quote(current["name"][:at]) + "@" + sqltext.Quote(current["name"][at+1:])
+	}
+	return "on server " + s.Name + ", run GRANT " + privileges + " ON " + database + ".* TO " + account
+}

@@ -7,7 +7,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -17,13 +19,19 @@ import (
 // MaxConnections bounds each pool.
 const MaxConnections = 72
 
+// session sets whatever a server's global settings could otherwise do to a copy.
+// Only MySQL runs a comment that starts with !8, and only MariaDB one that starts with M!.
 var session = []string{
 	"SET NAMES utf8mb4",
 	// Results come in each column's own encoding. The mode admits whatever a table may already hold.
-	"SET character_set_results = binary, time_zone = '+00:00', sql_quote_show_create = 1, sql_safe_updates = 0, sql_big_selects = 1, " +
-		"sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, lock_wait_timeout = 60, " +
-		"sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'",
-	"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+	"SET character_set_results = binary, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'" +
+		" /*M! , check_constraint_checks = 0 */, unique_checks = 1, sql_big_selects = 1, sql_auto_is_null = 0" +
+		// A chained transaction would keep its locks on the table, and the cut-over would wait for them.
+		", completion_type = 'NO_CHAIN', lock_wait_timeout = 60, wait_timeout = 28800" +
+		" /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */" +
+		// A table is shown in full, and made as it is written. MySQL's statistics would be up to a day old.
+		", sql_quote_show_create = 1 /*!80002 , explicit_defaults_for_timestamp = 1 */ /*M!100902 , explicit_defaults_for_timestamp = 1 */" +
+		" /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */ /*!80003 , information_schema_stats_expiry = 0 */",
 }
 
 // A Server is one database on one MySQL or MariaDB server.
@@ -33,16 +41,23 @@ type Server struct {
 	// DB reads what is committed, and Dirty also what is not yet.
 	DB, Dirty *sql.DB
 
-	ID       uint32
-	MariaDB  bool
-	FoldCase bool // table names compare without case
+	ID        uint32
+	MariaDB   bool
+	FoldCase  bool  // table names compare without case
+	MaxPacket int64 // in bytes
 
-	plain *sql.DB
+	plain  *sql.DB
+	room   *room
+	opened atomic.Bool
 }
 
 // Open connects to a server. Its DSN need not name a database.
 func Open(ctx context.Context, name, dsn string) (*Server, error) {
-	s := &Server{Name: name}
+	return openIn(ctx, &room{}, name, dsn)
+}
+
+func openIn(ctx context.Context, r *room, name, dsn string) (*Server, error) {
+	s := &Server{Name: name, room: r}
 	if err := s.open(ctx, dsn); err != nil {
 		return nil, errors.Join(s.Failed(err), s.Close())
 	}
@@ -57,8 +72,8 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.plain = sql.OpenDB(connector)
-	if s.DB, err = s.pool(); err != nil {
+	s.plain = sql.OpenDB(patient{connector, s})
+	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
 	if s.Dirty, err = s.pool("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
@@ -66,19 +81,23 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	}
 	var version string
 	var lowerCase int
-	err = s.DB.QueryRowContext(ctx, "SELECT VERSION(), @@server_id, @@lower_case_table_names").Scan(&version, &s.ID, &lowerCase)
+	err = s.DB.QueryRowContext(ctx, "SELECT VERSION(), @@server_id, @@lower_case_table_names, @@max_allowed_packet").
+		Scan(&version, &s.ID, &lowerCase, &s.MaxPacket)
 	s.MariaDB, s.FoldCase = strings.Contains(version, "MariaDB"), lowerCase != 0
+	s.opened.Store(err == nil)
 	return err
 }
 
-func (s *Server) pool(setup ...string) (*sql.DB, error) {
-	// Only MySQL runs the comment. Without it, its table statistics are up to a day old.
-	setup = append(setup, "/*!80003 SET information_schema_stats_expiry = 0 */")
-	own, err := sqlpool.NewOwn(s.plain, MaxConnections, append(session[:len(session):len(session)], setup...)...)
+func (s *Server) pool(isolation string) (*sql.DB, error) {
+	own, err := sqlpool.NewOwn(s.plain, MaxConnections, append(slices.Clone(session), isolation)...)
 	if err != nil {
 		return nil, err
 	}
-	return own.DB()
+	db, err := own.DB()
+	if err == nil {
+		s.room.add(db)
+	}
+	return db, err
 }
 
 // Plain returns a pool with the server's default settings.

@@ -31,7 +31,7 @@ func (c *cli) statusCommand() *cobra.Command {
 }
 
 func hasFaultyShard(t split.TableStatus) bool {
-	return slices.ContainsFunc(t.Shards, func(s split.Shard) bool { return s.Problem != "" })
+	return t.State == "unreadable" || slices.ContainsFunc(t.Shards, func(s split.Shard) bool { return s.Problem != "" })
 }
 
 func (c *cli) locateCommand() *cobra.Command {
@@ -65,7 +65,7 @@ func (c *cli) locateCommand() *cobra.Command {
 func (c *cli) verifyCommand() *cobra.Command {
 	var o split.Options
 	cmd := &cobra.Command{
-		Use: "verify TABLE", Short: "Read every row, for misplaced rows, IDs in two shards, wrong lookups and a low counter",
+		Use: "verify TABLE", Short: "Read every row, for missing shards, misplaced rows, IDs in two shards, wrong lookups and a low counter",
 		Args: takes(1), ValidArgsFunction: c.completeTables,
 		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
 			progress := c.startProgress()
@@ -80,6 +80,7 @@ func (c *cli) verifyCommand() *cobra.Command {
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&o.UniquePerShard, "unique-per-shard", false, "unique indexes need no lookups, as UniquePerShard")
 	paceFlags(cmd, &o)
 	return cmd
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/gormshard/gormshard/shard/split"
@@ -58,20 +56,4 @@ func (c *cli) finish(ctx context.Context, err error) int {
 		fmt.Fprintln(os.Stderr, "shardctl:", message)
 	}
 	return code
-}
-
-var password = regexp.MustCompile(`^(?:.*?://)?[^:]*(:.+@)`)
-
-// withoutPasswords covers a DSN that was typed where something else belongs, and so is quoted back.
-func withoutPasswords(message string, args []string) string {
-	for _, arg := range args {
-		if found := password.FindStringSubmatch(arg); found != nil {
-			quoted := strings.Trim(fmt.Sprintf("%q", found[1]), `"`)
-			message = strings.NewReplacer(found[1], ":***@", quoted, ":***@").Replace(message)
-			if first, _, listed := strings.Cut(quoted, ","); listed && first != ":" { // a list flag has cut it
-				message = strings.ReplaceAll(message, first, ":***")
-			}
-		}
-	}
-	return message
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vbauerster/mpb/v8/decor"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/split"
 )
 
@@ -132,12 +133,12 @@ func printStatus(status *split.Status) {
 		if s := t.Split; s != nil {
 			running := "running"
 			if !s.Running {
-				running = "stopped at " + s.Saved.Format(time.RFC3339) + "; run shardctl split again, or shardctl abort"
+				running = "stopped at " + s.Saved.Format(time.RFC3339) + "; run the same command again, or " + advice.Command("abort", t.Table)
 			}
 			fmt.Printf("  split to %s: %s, %d of about %d rows copied, %s\n", describe(s.To), s.Phase, s.Copied, s.Total, running)
 		}
 		if len(t.Old) > 0 {
-			fmt.Printf("  %s for shardctl cleanup, first %s\n", count(len(t.Old), "old table"), t.Old[0])
+			fmt.Printf("  %s for %s, first %s\n", count(len(t.Old), "old table"), advice.Command("cleanup", t.Table), t.Old[0])
 		}
 		printShards(t.Shards)
 	}

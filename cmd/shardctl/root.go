@@ -55,6 +55,9 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check or verify found a problem
 		}
 		return err
 	})
+	// Cobra prints some mistakes itself, such as an unknown topic after help.
+	root.SetOut(masked{os.Stdout})
+	root.SetErr(masked{os.Stderr})
 	root.AddCommand(c.splitCommand(), c.cutOverCommand(), c.abortCommand(), c.cleanupCommand(), c.adoptCommand(),
 		c.statusCommand(), c.locateCommand(), c.verifyCommand(), c.idCommand())
 	return root

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/split"
 )
 
@@ -107,7 +108,7 @@ func (c *cli) carryOut(ctx context.Context, operate operation, table string, o s
 		case o.DryRun:
 			fmt.Println("The checks have passed. Nothing was changed.")
 		case verb == "Split":
-			fmt.Printf("%s now has %s. The old tables stay until you run: shardctl cleanup %[1]s\n", plan.Table, describe(plan.To))
+			fmt.Printf("%s now has %s. The old tables stay until you run %s.\n", plan.Table, describe(plan.To), advice.Command("cleanup", plan.Table))
 		default:
 			fmt.Printf("%s now has %s.\n", plan.Table, describe(plan.To))
 		}

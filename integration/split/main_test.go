@@ -112,6 +112,13 @@ func wantError(t testing.TB, err error, parts ...string) {
 	}
 }
 
+func wantHidden(t testing.TB, err error, secret string) {
+	t.Helper()
+	if err == nil || strings.Contains(err.Error(), secret) {
+		t.Fatalf("got the error %v; want one without %q", err, secret)
+	}
+}
+
 func run(t testing.TB, db *sql.DB, statements ...string) {
 	t.Helper()
 	for _, statement := range statements {

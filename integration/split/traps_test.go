@@ -192,7 +192,8 @@ func TestItStopsAndNamesTheCause(t *testing.T) {
 
 		run(t, d.Direct, "UPDATE items_0 SET email = 'seed-1' WHERE id = 2")
 		_, err = admin.Split(t.Context(), "items", split.Options{Shards: 1})
-		wantError(t, err, "breaks a unique key", "seed-1")
+		wantError(t, err, "breaks a unique key", "Duplicate entry for key", "email")
+		wantHidden(t, err, "seed-1")
 		run(t, d.Direct, "UPDATE items_0 SET email = 'mended' WHERE id = 2")
 		splitItems(t, admin, split.Options{Shards: 1})
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items_g2_0", "10")

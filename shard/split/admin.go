@@ -1,6 +1,7 @@
 package split
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +10,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
+	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
 var (
 	// ErrCheckFailed reports a table that is not fit to be split or adopted. The Plan says why.
-	ErrCheckFailed = errors.New("a check failed")
+	ErrCheckFailed = move.ErrUnfit
 
 	// ErrBusy reports a table that another process is working on.
 	ErrBusy = server.ErrBusy
@@ -45,21 +48,25 @@ type known struct {
 	entries map[string]catalog.Entry
 	jobs    map[string]*job.Job
 	retired map[string][]job.Old
+	// unreadable has the tables with a row that this release cannot understand, in gormshard_splits or gormshard_retired.
+	unreadable map[string]error
 }
 
 func (a *Admin) load(ctx context.Context) (k known, err error) {
 	if k.entries, err = catalog.Load(ctx, a.fleet.Main.DB); err != nil {
 		return k, err
 	}
-	if k.jobs, err = job.All(ctx, a.fleet.Main); err != nil {
+	k.unreadable = map[string]error{}
+	if k.jobs, err = job.All(ctx, a.fleet.Main, k.unreadable); err != nil {
 		return k, err
 	}
-	k.retired, err = job.Retired(ctx, a.fleet.Main)
+	k.retired, err = job.Retired(ctx, a.fleet.Main, k.unreadable)
 	return k, err
 }
 
 func (k known) names() []string {
 	names := slices.Concat(slices.Collect(maps.Keys(k.entries)), slices.Collect(maps.Keys(k.jobs)), slices.Collect(maps.Keys(k.retired)))
+	names = slices.AppendSeq(names, maps.Keys(k.unreadable))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -90,7 +97,7 @@ func (k known) checkFree(name string) error {
 			return fmt.Errorf("it is a shard of %s; name that table", owner)
 		}
 		if slices.ContainsFunc(k.retired[owner], func(old job.Old) bool { return old.Name == name }) {
-			return fmt.Errorf("it is an old copy of %s, which `shardctl cleanup` drops", owner)
+			return fmt.Errorf("it is an old copy of %s, which %s drops", owner, advice.Command("cleanup", owner))
 		}
 	}
 	return nil
@@ -129,7 +136,7 @@ func (a *Admin) with(ctx context.Context, typed string, use func(name string, k 
 	if err == nil && k.entries[name].Err != nil {
 		return k.entries[name].Err
 	}
-	if err == nil {
+	if err = cmp.Or(err, k.unreadable[name]); err == nil {
 		err = use(name, k)
 	}
 	return about(name, err)
@@ -149,7 +156,7 @@ func (k known) sharded(name string) (*layout.Layout, error) {
 		return nil, errors.New("it is not sharded")
 	}
 	if entry.State != catalog.Ready {
-		return nil, fmt.Errorf("it is in the state %q; see `shardctl status`", entry.State)
+		return nil, fmt.Errorf("it is in the state %q; see %s", entry.State, advice.Command("status", name))
 	}
 	return entry.Layout, nil
 }

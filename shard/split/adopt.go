@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
@@ -49,7 +50,7 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 	case o.Shards == 0:
 		return nil, errNoShards
 	case session.Job != nil:
-		return nil, errors.New("a split of it is unfinished; finish it, or run `shardctl abort`")
+		return nil, fmt.Errorf("a split of it is unfinished; finish it, or run %s", advice.Command("abort", name))
 	case stored != nil && placedAs(stored, o.Shards, on) && checkRule(stored, o) == nil:
 		return &Plan{Table: name, From: shown(stored), To: shown(stored), Unneeded: true}, nil
 	case stored != nil:
@@ -151,17 +152,17 @@ func (a *Admin) examine(ctx context.Context, subject *check.Subject, o *Options,
 	}
 	old := *subject.To
 	old.PlainIDs = true // every ID that is there will be under the floor
-	verdict, err := a.audit(ctx, &old, subject.Sources, o)
+	verdict, err := a.audit(ctx, &old, subject.Sources, o, false)
 	if err != nil {
 		return err
 	}
 	rows := check.Finding{Name: "rows"}
 	for _, p := range verdict.Problems {
-		advice := "check --key, --hash and --gorm-sharding, or move the rows"
+		remedy := "check --key, --hash and --gorm-sharding, or move the rows"
 		if p.Kind == "duplicate ID" {
-			advice = "IDs must be unique over all shards, so renumber the rows"
+			remedy = "IDs must be unique over all shards, so renumber the rows"
 		}
-		rows.Failures = append(rows.Failures, fmt.Sprintf("%s, %d times: %s; %s", p.Kind, p.Count, p.Examples[0], advice))
+		rows.Failures = append(rows.Failures, fmt.Sprintf("%s, %d times: %s; %s", p.Kind, p.Count, p.Examples[0], remedy))
 	}
 	err = a.examinePlain(ctx, old.Table, verdict.Rows, &rows)
 	plan.add(rows)
@@ -177,7 +178,7 @@ func (a *Admin) examinePlain(ctx context.Context, name string, inShards int64, f
 	plain, err := a.fleet.Main.Record(ctx, "SELECT COUNT(*) AS n FROM "+sqltext.Quote(name))
 	if plain.Int("n") > inShards {
 		f.Failures = append(f.Failures, fmt.Sprintf("the plain table %s has %d rows and the shards only %d; "+
-			"if it is the live one, drop the shards and use `shardctl split`, and otherwise rename it away", name, plain.Int("n"), inShards))
+			"if it is the live one, drop the shards and split it instead, and otherwise rename it away", name, plain.Int("n"), inShards))
 	} else {
 		f.Warnings = append(f.Warnings, "the plain table "+name+" is not compared with the shards, and will be renamed "+layout.Retired(name))
 	}

@@ -3,6 +3,7 @@ package split
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
@@ -22,7 +23,7 @@ func (a *Admin) CutOver(ctx context.Context, name string) error {
 			return err
 		}
 		if !running {
-			return errors.New("its split is not running; run `shardctl split` again, without --postpone")
+			return fmt.Errorf("its split is not running; %s finishes it", resuming(k.jobs[name]))
 		}
 		return job.Order(ctx, a.fleet.Main.DB, name, true)
 	})

@@ -1,6 +1,7 @@
 package split
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,7 +30,7 @@ func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([
 	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") {
 		err = nil // a sequence needs no table
 	}
-	if err != nil {
+	if err = cmp.Or(err, k.entries[name].Err, k.unreadable[name]); err != nil {
 		return nil, about(name, err)
 	}
 	l, slot, err := a.passRows(ctx, ids, k, name, key)

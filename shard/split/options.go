@@ -17,7 +17,7 @@ const (
 	defaultMaxLag         = 5 * time.Second
 )
 
-// Options configure Split and Adopt. Verify uses Workers, RowsPerSecond and Progress.
+// Options configure Split and Adopt. Verify uses UniquePerShard, Workers, RowsPerSecond and Progress.
 type Options struct {
 	// Shards is the number of physical tables, from 1 to 1,024. It may be 0 to resume a split.
 	Shards int

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
@@ -29,6 +31,9 @@ func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *
 		s := &splitting{Admin: a, name: name, options: &options}
 		defer s.close()
 		err := s.run(ctx)
+		if errors.Is(err, binlog.ErrBroken) {
+			err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", name))
+		}
 		plan = s.plan
 		return err
 	})
@@ -131,13 +136,21 @@ func (s *splitting) checkSameJob() error {
 	case err != nil:
 		return err
 	case s.job.Phase == job.Aborting:
-		return errors.New("an abort is unfinished; run `shardctl abort` again")
+		return fmt.Errorf("an abort is unfinished; run %s again", advice.Command("abort", s.name))
 	case !placedAs(to, cmp.Or(o.Shards, to.Shards), on) || checkRule(to, o) != nil || o.Offline != s.job.Offline ||
 		o.UniquePerShard && len(s.job.NewLookups()) > 0:
-		return fmt.Errorf("another split is unfinished, to %d shards by %s on %s (offline: %t); run it as before, or run `shardctl abort`",
-			to.Shards, to.Key, strings.Join(to.On, ","), s.job.Offline)
+		return fmt.Errorf("another split is unfinished, to %d shards by %s on %s; finish it with %s, or undo it with %s",
+			to.Shards, to.Key, strings.Join(to.On, ","), resuming(s.job), advice.Command("abort", s.name))
 	}
 	return nil
+}
+
+// resuming returns the command that goes on with a job.
+func resuming(j *job.Job) string {
+	if j.Offline {
+		return advice.Command("split", j.Table, "--offline")
+	}
+	return advice.Command("split", j.Table)
 }
 
 // newJob sets no job if the table is as asked already.

@@ -86,7 +86,7 @@ func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 			err = failure
 		}
 		if fault.Is(err, xaDenied) {
-			err = fmt.Errorf("grant XA_RECOVER_ADMIN on server %s to list them", s.Name)
+			err = fmt.Errorf("to list them, %s", s.GrantGlobal(ctx, "XA_RECOVER_ADMIN"))
 		}
 		if err != nil {
 			status.Problems = append(status.Problems, fmt.Sprintf("in-doubt transactions: %v", err))
@@ -110,8 +110,9 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 			return t, err
 		}
 	}
-	if entry.Err != nil {
-		return t, entry.Err
+	if err := cmp.Or(entry.Err, k.unreadable[name]); err != nil {
+		t.State = string(catalog.Unreadable)
+		return t, err
 	}
 	parts, err := table.Parts(a.fleet, name, entry.Layout)
 	if err != nil || entry.State == catalog.Moving { // reading the sources could hold the cut-over up

@@ -32,6 +32,9 @@ func firstLayout(name string, shape *table.Shape, o *Options, on []string) (*lay
 	default:
 		return nil, errors.New("its primary key has several columns; choose the shard key with --key")
 	}
+	if key.RowNumber {
+		return nil, errors.New("the server has added the hidden primary key my_row_id, which no model has; choose the shard key with --key")
+	}
 	if l.Key, l.TextKey = key.Name, key.Bits() == 0; l.TextKey || o.Hash {
 		l.Rule = layout.CRC32
 	}

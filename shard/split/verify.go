@@ -4,9 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
+	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/split/internal/audit"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -20,7 +24,8 @@ type Verdict struct {
 	Problems []Problem `json:"problems"`
 }
 
-// A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter" or "plain table".
+// A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter",
+// "plain table", "missing shard" or "unique index". The last two keep Verify from reading the rows that they concern.
 type Problem struct {
 	Kind     string   `json:"kind"`
 	Count    int64    `json:"count"`
@@ -41,8 +46,19 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 		if err != nil {
 			return err
 		}
-		if verdict, err = a.audit(ctx, l, parts, &options); err != nil {
+		if missing, err := missingShards(ctx, parts); err != nil || missing.Count > 0 {
+			verdict = &Verdict{Table: name, Problems: []Problem{missing}}
 			return err
+		}
+		sound, unlike, err := a.compareLookups(ctx, l, options.UniquePerShard)
+		if err != nil {
+			return err
+		}
+		if verdict, err = a.audit(ctx, sound, parts, &options, true); err != nil {
+			return err
+		}
+		if unlike.Count > 0 {
+			verdict.Problems = append(verdict.Problems, unlike)
 		}
 		stray, err := a.strayPlainTable(ctx, name)
 		if err != nil {
@@ -58,6 +74,43 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 	return verdict, nil
 }
 
+func missingShards(ctx context.Context, parts []table.Part) (Problem, error) {
+	missing := Problem{Kind: "missing shard"}
+	existing, err := table.Existing(ctx, parts)
+	for _, p := range parts {
+		if !slices.Contains(existing, p) {
+			missing.Count++
+			missing.Examples = append(missing.Examples, p.String()+" does not exist; restore it from a backup, "+
+				"or the catalog from the same backup as the shards")
+		}
+	}
+	return missing, err
+}
+
+// compareLookups finds the lookups that differ from the shards' unique indexes, and returns the layout without them.
+func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard bool) (sound *layout.Layout, unlike Problem, err error) {
+	differences, err := lookup.Compare(ctx, a.fleet.Cluster, l)
+	if err != nil {
+		return nil, unlike, err
+	}
+	migrating, err := catalog.Locked(ctx, a.fleet.Main.DB)
+	sound, unlike = new(*l), Problem{Kind: "unique index"}
+	for _, d := range differences {
+		switch {
+		case d.Kind == lookup.Unserved && perShard:
+			continue
+		case migrating:
+			d.Problem = "a migration is running, so verify again after it; if this remains, " + d.Problem
+		case d.Kind == lookup.Unserved:
+			d.Problem += "; if the code has set that, use " + advice.Command("verify", l.Table, "--unique-per-shard")
+		}
+		unlike.Count++
+		unlike.Examples = append(unlike.Examples, d.Problem)
+		sound.Uniques = slices.DeleteFunc(slices.Clone(sound.Uniques), func(u layout.Unique) bool { return u.Index == d.Index })
+	}
+	return sound, unlike, err
+}
+
 // strayPlainTable describes a plain table that has the name of a sharded one, if there is one.
 func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error) {
 	exists, err := a.fleet.Main.Tables(ctx)
@@ -67,14 +120,14 @@ func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error
 	return "there is a plain table " + name + ", whose rows the plugin does not see; stop the program without the plugin that made it, move its rows and drop it", nil
 }
 
-func (a *Admin) audit(ctx context.Context, l *layout.Layout, parts []table.Part, o *Options) (*Verdict, error) {
+func (a *Admin) audit(ctx context.Context, l *layout.Layout, parts []table.Part, o *Options, showKeys bool) (*Verdict, error) {
 	total, err := estimate(ctx, parts)
 	if err != nil {
 		return nil, err
 	}
 	verdict := &Verdict{Table: l.Table, Problems: []Problem{}}
 	run := &audit.Audit{
-		Main: a.fleet.Main, Layout: l, Parts: parts, Workers: o.Workers,
+		Main: a.fleet.Main, Layout: l, Parts: parts, Workers: o.Workers, ShowKeys: showKeys,
 		Throttle: throttle.New(throttle.Limits{RowsPerSecond: o.RowsPerSecond}, nil),
 	}
 	problems, err := run.Run(ctx, func(rows int) {
@@ -106,9 +159,13 @@ func (a *Admin) verifyCounter(ctx context.Context, l *layout.Layout, parts []tab
 	}
 	highest := int64(min(stored, math.MaxInt64))
 	if counter != nil && highest > l.Floor && counter.Int("id") < l.Number(highest) {
+		var anyKey []string
+		if l.IDsCarrySlot() {
+			anyKey = []string{"--key", "0"}
+		}
 		verdict.Problems = append(verdict.Problems, Problem{"counter", 1, []string{fmt.Sprintf(
-			"auto_id is at %s, and a row has the ID %d; if the counter is still this table's source, `shardctl id next %s` moves it on",
-			counter["id"], stored, l.Table)}})
+			"auto_id is at %s, and a row has the ID %d; if the counter is still this table's source, %s moves it on",
+			counter["id"], stored, advice.Command("id next", l.Table, anyKey...))}})
 	}
 	return err
 }

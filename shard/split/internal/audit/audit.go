@@ -38,8 +38,11 @@ type Audit struct {
 	Parts    []table.Part
 	Workers  int
 	Throttle *throttle.Throttle
+	// ShowKeys lets the examples quote primary keys. Those that go into an error must not.
+	ShowKeys bool
 
 	shape   *table.Shape
+	key     int // where the shard key is in a row
 	lookups []*unique.Lookup
 
 	mu       sync.Mutex
@@ -63,8 +66,8 @@ func (a *Audit) Run(ctx context.Context, done func(rows int)) ([]Problem, error)
 		return nil, fmt.Errorf("%s needs a primary key and the column %s", a.Parts[0], l.Key)
 	}
 	ready := slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool { return !u.Ready })
-	a.shape = shape.Only(func(c *table.Column) bool { return l.Places(c.Name) || unique.Indexed(ready, c) })
-	if a.lookups, err = unique.Lookups(a.Main, l, ready, a.shape); err != nil {
+	a.shape, a.key = shape.Only(func(c *table.Column) bool { return l.Places(c.Name) || unique.Indexed(ready, c) }).Placed(l.Key)
+	if a.lookups, err = unique.Lookups(a.Main, l, ready, a.shape, a.key); err != nil {
 		return nil, err
 	}
 	walk := table.Walk{
@@ -113,10 +116,10 @@ func (a *Audit) inspect(ctx context.Context, reader *table.Reader, filter table.
 		for _, row := range rows {
 			key := a.shape.Key(row)
 			if kind, detail := a.misplaced(row, shard); kind != "" {
-				faults = append(faults, fault{kind, fmt.Sprintf("row %s of %s %s", key, p, detail), key})
+				faults = append(faults, fault{kind, fmt.Sprintf("row %s of %s %s", a.name(row), p, detail), key})
 			}
 			if other, taken := holders[key.Identity()]; taken && a.Layout.ID != "" {
-				faults = append(faults, fault{"duplicate ID", fmt.Sprintf("%s is in %s and in %s", key, a.Parts[other], p), key})
+				faults = append(faults, fault{"duplicate ID", fmt.Sprintf("%s is in %s and in %s", a.name(row), a.Parts[other], p), key})
 			}
 			holders[key.Identity()] = shard
 		}
@@ -129,15 +132,22 @@ func (a *Audit) inspect(ctx context.Context, reader *table.Reader, filter table.
 		}
 		for _, row := range unserved {
 			key := a.shape.Key(row)
-			faults = append(faults, fault{"lookup", fmt.Sprintf("the lookup of %s does not lead to row %s", lookup.Index, key), key})
+			faults = append(faults, fault{"lookup", fmt.Sprintf("the lookup of %s does not lead to row %s", lookup.Index, a.name(row)), key})
 		}
 	}
 	return faults, len(all), nil
 }
 
+func (a *Audit) name(row table.Row) string {
+	if a.ShowKeys {
+		return a.shape.Key(row).String()
+	}
+	return a.shape.Name(row)
+}
+
 func (a *Audit) misplaced(row table.Row, shard int) (kind, detail string) {
 	l := a.Layout
-	slot, ok := l.KeySlot(row[a.shape.Index(l.Key)])
+	slot, ok := l.KeySlot(row[a.key])
 	switch {
 	case !ok:
 		return "misplaced row", "has no " + l.Key

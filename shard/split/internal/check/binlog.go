@@ -20,7 +20,7 @@ func binlogSettings(ctx context.Context, s *Subject, f *Finding) error {
 	}
 	for _, on := range table.Servers(s.Sources) {
 		if err := binlogOf(ctx, on, f); fault.Server(err) != nil {
-			f.fail("%v; grant REPLICATION CLIENT and REPLICATION SLAVE on *.*, or use --offline", err)
+			f.fail("%v; use --offline, or %s", err, on.GrantGlobal(ctx, "REPLICATION CLIENT, REPLICATION SLAVE"))
 		} else if err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func binlogOf(ctx context.Context, on *server.Server, f *Finding) error {
 		return err
 	}
 	if settings["format"] != "ROW" {
-		f.fail("server %s has binlog_format=%s; run SET GLOBAL binlog_format = 'ROW' and let the application reconnect, or use --offline", on.Name, settings["format"])
+		f.fail("server %s has binlog_format=%s; use --offline, or let the application reconnect after you run SET GLOBAL binlog_format = 'ROW'", on.Name, settings["format"])
 	}
 	end, err := binlog.End(ctx, on)
 	if err != nil {
@@ -53,7 +53,7 @@ func binlogOf(ctx context.Context, on *server.Server, f *Finding) error {
 	}
 	follower, err := binlog.Follow(ctx, on, end, binlog.Watch{})
 	if err != nil {
-		f.fail("%v; grant REPLICATION SLAVE on *.*, or use --offline", err)
+		f.fail("%v; use --offline, or %s", err, on.GrantGlobal(ctx, "REPLICATION SLAVE"))
 		return nil
 	}
 	follower.Close()

@@ -45,8 +45,12 @@ type check struct {
 
 var checks = []check{
 	{"privileges", privileges, false},
+	{"connections", connections, false},
 	{"primary key", primaryKey, true},
 	{"shard key", shardKey, true},
+	{"columns", columns, false},
+	{"generated columns", generated, false},
+	{"value sizes", valueSizes, false},
 	{"engine", engine, true},
 	{"schema drift", drift, true},
 	{"foreign keys", foreignKeys, false},

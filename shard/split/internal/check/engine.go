@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
@@ -15,7 +16,7 @@ func engine(ctx context.Context, s *Subject, f *Finding) error {
 		case r["table_type"] != "BASE TABLE":
 			f.fail("%s is %s; only ordinary tables can be shards", name, r["table_type"])
 		case r["engine"] != "InnoDB":
-			f.fail("%s uses %s; run ALTER TABLE %[1]s ENGINE=InnoDB", name, r["engine"])
+			f.fail("%s uses %s; run ALTER TABLE %s ENGINE=InnoDB", name, r["engine"], sqltext.Quote(name))
 		}
 	})
 }

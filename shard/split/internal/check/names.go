@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -23,7 +24,8 @@ func names(ctx context.Context, s *Subject, f *Finding) error {
 	}
 	taken, err := table.Existing(ctx, needed)
 	if len(taken) > 0 {
-		f.fail("tables are in the way (%d, first %s); rename them, or see `shardctl cleanup` and `shardctl adopt`", len(taken), taken[0])
+		f.fail("tables are in the way (%d, first %s); rename them, or adopt them if they are its shards; %s drops those that a split has retired",
+			len(taken), taken[0], advice.Command("cleanup", s.To.Table))
 	}
 	return err
 }

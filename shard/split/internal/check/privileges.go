@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -23,12 +22,12 @@ func privileges(ctx context.Context, s *Subject, f *Finding) error {
 		if err != nil {
 			return err
 		}
-		account, err := on.Record(ctx, "SELECT CURRENT_USER() AS name, CONCAT(@@read_only) NOT IN ('0', 'OFF') AS read_only")
+		account, err := on.Record(ctx, "SELECT CONCAT(@@read_only) NOT IN ('0', 'OFF') AS read_only")
 		if err != nil {
 			return err
 		}
 		if len(missing) > 0 {
-			f.fail("on server %s, run GRANT %s ON %s.* for %s", on.Name, strings.Join(missing, ", "), sqltext.Quote(on.Database()), account["name"])
+			f.fail("%s", on.Grant(ctx, strings.Join(missing, ", ")))
 		}
 		if account.Int("read_only") == 1 {
 			f.fail("server %s is read-only; give the DSN of the primary", on.Name)

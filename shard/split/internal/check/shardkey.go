@@ -1,9 +1,10 @@
 package check
 
 import (
+	"cmp"
 	"context"
-	"slices"
-	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // shardKey needs keys that are equal only if they hash alike, and no row without one.
@@ -12,10 +13,10 @@ func shardKey(ctx context.Context, s *Subject, f *Finding) error {
 	switch {
 	case key.Generated:
 		f.fail("%s is generated, so an INSERT does not show it; choose another with --key", key.Name)
-	case key.Bits() > 0 || key.Is("binary", "varbinary"):
+	case layout.IsKeyType(key.FullType+" COLLATE "+cmp.Or(key.Collation, "binary"), s.To.TextKey):
 	case !key.Is("char", "varchar"):
 		f.fail("%s is a %s; choose an integer or a string with --key", key.Name, key.FullType)
-	case !strings.HasSuffix(key.Collation, "_bin") || !slices.Contains([]string{"utf8mb4", "utf8mb3", "utf8", "ascii"}, key.Charset):
+	default:
 		f.fail("%s has the collation %s, in which equal strings can hash differently; change it to utf8mb4_bin", key.Name, key.Collation)
 	}
 	for i := 0; i < len(s.Sources) && key.Nullable; i++ {

@@ -21,8 +21,8 @@ func skew(ctx context.Context, s *Subject, f *Finding) error {
 		return nil
 	}
 	keyColumn := s.Shape.Column(s.To.Key)
-	reader := &table.Reader{Shape: s.Shape.Only(func(c *table.Column) bool { return c == keyColumn })}
-	key, perEdge := reader.Shape.Index(s.To.Key), sampleRows/2/len(s.Sources)
+	shape, key := s.Shape.Only(func(c *table.Column) bool { return c == keyColumn }).Placed(s.To.Key)
+	reader, perEdge := &table.Reader{Shape: shape}, sampleRows/2/len(s.Sources)
 	shares := make([]float64, s.To.Shards)
 	sampled := 0
 	for _, p := range s.Sources {

@@ -14,7 +14,7 @@ func oldTransactions(ctx context.Context, s *Subject, f *Finding) error {
 	for _, on := range table.Servers(s.Sources) {
 		old, err := on.OldTransactions(ctx, oldSeconds)
 		if err != nil {
-			f.warn("%v; grant PROCESS on *.* to see what holds a cut-over up", err)
+			f.warn("%v; to see what holds a cut-over up, %s", err, on.GrantGlobal(ctx, "PROCESS"))
 		} else if len(old) > 0 {
 			f.warn("open on server %s: %s; one that has used the table holds the cut-over up, so let it end or KILL it", on.Name, strings.Join(old, ", "))
 		}

@@ -2,6 +2,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -77,8 +78,8 @@ func Setup(ctx context.Context, db catalog.DB) error {
 	return err
 }
 
-// All returns every job, by table.
-func All(ctx context.Context, main *server.Server) (map[string]*Job, error) {
+// All returns every job, by table. A row that cannot be understood spoils no other: its error is put in unreadable.
+func All(ctx context.Context, main *server.Server, unreadable map[string]error) (map[string]*Job, error) {
 	records, err := main.Records(ctx, "SELECT name, format, job FROM gormshard_splits")
 	if err != nil && !fault.Is(err, fault.NoSuchTable) {
 		return nil, err
@@ -87,7 +88,8 @@ func All(ctx context.Context, main *server.Server) (map[string]*Job, error) {
 	for _, record := range records {
 		j := &Job{Table: record["name"]}
 		if err := errors.Join(checkFormat(record), j.decode(record["job"])); err != nil {
-			return nil, fmt.Errorf("the row of %s in gormshard_splits: %w", j.Table, err)
+			unreadable[j.Table] = fmt.Errorf("its row in gormshard_splits: %w", err)
+			continue
 		}
 		jobs[j.Table] = j
 	}
@@ -117,8 +119,9 @@ func (j *Job) decode(stored string) error {
 
 // Load returns a table's job, or nil.
 func Load(ctx context.Context, main *server.Server, name string) (*Job, error) {
-	jobs, err := All(ctx, main)
-	return jobs[name], err
+	unreadable := map[string]error{}
+	jobs, err := All(ctx, main, unreadable)
+	return jobs[name], cmp.Or(err, unreadable[name])
 }
 
 // Save writes the job.

@@ -41,8 +41,8 @@ func Forget(ctx context.Context, db catalog.DB, p table.Part) error {
 	return err
 }
 
-// Retired lists the old tables, by logical table.
-func Retired(ctx context.Context, main *server.Server) (map[string][]Old, error) {
+// Retired lists the old tables, by logical table. It treats a row that it cannot understand as All does.
+func Retired(ctx context.Context, main *server.Server, unreadable map[string]error) (map[string][]Old, error) {
 	records, err := main.Records(ctx, "SELECT name, server, physical, format FROM gormshard_retired ORDER BY physical, server")
 	if err != nil && !fault.Is(err, fault.NoSuchTable) {
 		return nil, err
@@ -50,7 +50,7 @@ func Retired(ctx context.Context, main *server.Server) (map[string][]Old, error)
 	old := map[string][]Old{}
 	for _, record := range records {
 		if err := checkFormat(record); err != nil {
-			return nil, fmt.Errorf("the row of %s in gormshard_retired: %w", record["physical"], err)
+			unreadable[record["name"]] = fmt.Errorf("the row of %s in gormshard_retired: %w", record["physical"], err)
 		}
 		old[record["name"]] = append(old[record["name"]], Old{record["server"], record["physical"]})
 	}

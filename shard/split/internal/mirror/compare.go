@@ -14,7 +14,7 @@ type Verdict struct {
 	Example     string
 }
 
-// Compare reads every row on both sides, and every lookup entry that a row needs.
+// Compare has the servers digest every row on both sides, and reads every lookup entry that a row needs.
 // The rows that differ are copied again. It tells done how many it has read.
 func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verdict, err error) {
 	var mu sync.Mutex
@@ -40,7 +40,7 @@ func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verd
 		}
 		return rows, err
 	}
-	err = m.walk(visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
+	err = m.walk(m.digests, visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
 	return verdict, err
 }
 

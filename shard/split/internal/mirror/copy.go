@@ -8,7 +8,7 @@ import (
 
 // Copy copies the rows above a key. It tells done, in order, how far it has come.
 func (m *Mirror) Copy(ctx context.Context, after table.Row, done func(through table.Row, rows int)) error {
-	return m.walk(m.copyChunk, done).Run(ctx, after)
+	return m.walk(m.values, m.copyChunk, done).Run(ctx, after)
 }
 
 func (m *Mirror) copyChunk(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
@@ -31,11 +32,15 @@ type Config struct {
 
 // A Mirror is safe for concurrent use.
 type Mirror struct {
-	config    Config
-	key       int  // where the shard key is in a row
-	hasJSON   bool // MySQL's, whose text does not tell all
-	followers []*binlog.Follower
-	lookups   []*unique.Lookup
+	config Config
+	// Rows are read in three shapes, which have each column at the same index. The copy reads
+	// values, the comparison digests, and the catch-up both; config.Shape is the last.
+	values, digests *table.Shape
+	described       *table.Shape // the whole table
+	key             int          // where the shard key is in a row
+	hasJSON         bool         // MySQL's, whose text does not tell all
+	followers       []*binlog.Follower
+	lookups         []*unique.Lookup
 
 	// gate is shared by the chunks of the copy, and the catch-up takes it alone.
 	// Otherwise a chunk could put an older version of a row over a newer.
@@ -46,16 +51,23 @@ type Mirror struct {
 
 // New returns a Mirror that follows no binlog yet.
 func New(config Config) *Mirror {
-	config.Shape = config.Shape.Only(func(c *table.Column) bool { return !c.Generated || unique.Indexed(config.To.Uniques, c) })
-	return &Mirror{
-		config: config, sources: config.Sources, key: config.Shape.Index(config.To.Key),
-		hasJSON: slices.ContainsFunc(config.Shape.Columns, func(c *table.Column) bool { return c.Is("json") }),
+	m := &Mirror{config: config, sources: config.Sources, described: config.Shape}
+	indexed := func(c *table.Column) bool { return unique.Indexed(config.To.Uniques, c) }
+	m.values, m.key = config.Shape.Only(func(c *table.Column) bool { return !c.Generated || indexed(c) }).Placed(config.To.Key)
+	m.config.Shape = m.values.With(m.described.DigestByColumn())
+	m.digests = m.values.With(m.described.Digest())
+	for i, c := range m.values.Columns {
+		if i != m.key && !slices.Contains(m.values.Primary, i) && !indexed(c) {
+			m.digests.Columns[i] = table.Computed("NULL")
+		}
 	}
+	m.hasJSON = slices.ContainsFunc(m.values.Columns, func(c *table.Column) bool { return c.Is("json") })
+	return m
 }
 
 // BuildLookups makes the Mirror write and compare the entries of these indexes.
 func (m *Mirror) BuildLookups(main *server.Server, uniques []layout.Unique) (err error) {
-	m.lookups, err = unique.Lookups(main, m.config.To, uniques, m.config.Shape)
+	m.lookups, err = unique.Lookups(main, m.config.To, uniques, m.values, m.key)
 	return err
 }
 
@@ -80,6 +92,13 @@ func (m *Mirror) ReadFrom(sources []table.Part) {
 	m.sources = sources
 }
 
+// Source returns the first source, under the name that it has now.
+func (m *Mirror) Source() table.Part {
+	m.gate.RLock()
+	defer m.gate.RUnlock()
+	return m.sources[0]
+}
+
 // Close stops following.
 func (m *Mirror) Close() {
 	for _, follower := range m.followers {
@@ -87,9 +106,9 @@ func (m *Mirror) Close() {
 	}
 }
 
-func (m *Mirror) walk(visit func(context.Context, *table.Reader, table.Range) (int, error), done func(table.Row, int)) *table.Walk {
+func (m *Mirror) walk(shape *table.Shape, visit func(context.Context, *table.Reader, table.Range) (int, error), done func(table.Row, int)) *table.Walk {
 	return &table.Walk{
-		Shape: m.config.Shape, Parts: m.sources, Workers: m.config.Workers,
+		Shape: shape, Parts: m.sources, Workers: m.config.Workers,
 		MaxRows: m.config.Throttle.ChunkRows(), Wait: m.config.Throttle.Wait, Visit: visit, Done: done,
 	}
 }
@@ -121,11 +140,11 @@ func (m *Mirror) place(source int, rows []table.Row, into sides) error {
 		target := m.targetOf(row[m.key])
 		if target == anyTarget {
 			return fmt.Errorf("row %s of %s has NULL in %s, so no shard is its; give it a key, and run the command again",
-				m.config.Shape.Key(row), m.sources[source], m.config.To.Key)
+				m.values.Name(row), m.sources[source], m.config.To.Key)
 		}
 		if m.sourceOf(row) != source {
-			return fmt.Errorf("row %s of %s belongs in %s; move it there (`shardctl verify` lists such rows), and run the command again",
-				m.config.Shape.Key(row), m.sources[source], m.sources[m.sourceOf(row)])
+			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",
+				m.values.Name(row), m.sources[source], m.sources[m.sourceOf(row)], advice.Command("verify", m.config.To.Table))
 		}
 		into[target].want = append(into[target].want, row)
 	}

@@ -190,7 +190,7 @@ func first(seen map[string]bool, key table.Row) bool {
 
 // describe names a difference, without the row's contents.
 func (m *Mirror) describe(d difference) string {
-	key, target := m.config.Shape.Key(d.row()), m.config.Targets[d.target]
+	key, target := m.values.Name(d.row()), m.config.Targets[d.target]
 	switch {
 	case d.index != "":
 		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
@@ -199,5 +199,11 @@ func (m *Mirror) describe(d difference) string {
 	case d.want == nil:
 		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
 	}
-	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, m.config.Shape.Columns[d.want.Differs(d.have)].Name)
+	column := m.config.Shape.Columns[d.want.Differs(d.have)]
+	if digest := len(m.values.Columns); column == m.config.Shape.Columns[digest] {
+		want, _ := d.want[digest].([]byte)
+		have, _ := d.have[digest].([]byte)
+		column = m.described.Changed(want, have)
+	}
+	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, column.Name)
 }

@@ -87,7 +87,7 @@ func (m *Mirror) replaceSingly(ctx context.Context, s *server.Server, difference
 		for i := 0; i < len(differences) && err == nil; i++ {
 			if d := differences[i]; d.want != nil {
 				if err = m.insert(ctx, tx, d.target, []table.Row{d.want}); fault.Is(err, fault.DuplicateKey) {
-					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", m.config.Shape.Key(d.want), err)}), nil
+					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", m.values.Name(d.want), err)}), nil
 				}
 			}
 		}

@@ -3,8 +3,11 @@ package move
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
@@ -24,6 +27,10 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []lookup.
 		_, err := s.Fleet.Main.DB.ExecContext(ctx, d.Create)
 		if err == nil {
 			err = lookup.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
+		}
+		if err = table.Redact(err); fault.Is(err, fault.DuplicateKey) {
+			err = fmt.Errorf("%w; two shards hold the same (%s): find such rows with GROUP BY over a UNION ALL of the shards and mend them, "+
+				"or use --unique-per-shard", err, strings.Join(d.Columns, ", "))
 		}
 		if err != nil {
 			return errors.Join(err, s.Fleet.Main.Drop(ctx, d.Table))

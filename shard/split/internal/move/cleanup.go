@@ -1,11 +1,12 @@
 package move
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -14,10 +15,11 @@ import (
 // Old returns the retired tables that may be dropped.
 func (s *Session) Old(ctx context.Context) (parts []table.Part, err error) {
 	if s.Job != nil {
-		return nil, errors.New("a split is unfinished; finish it, or run `shardctl abort`")
+		return nil, fmt.Errorf("a split is unfinished; finish it, or run %s", advice.Command("abort", s.Table))
 	}
-	retired, err := job.Retired(ctx, s.Fleet.Main)
-	if err != nil {
+	unreadable := map[string]error{}
+	retired, err := job.Retired(ctx, s.Fleet.Main, unreadable)
+	if err = cmp.Or(err, unreadable[s.Table]); err != nil {
 		return nil, err
 	}
 	entries, err := catalog.Load(ctx, s.Fleet.Main.DB)
@@ -63,7 +65,7 @@ func (s *Session) checkLive(ctx context.Context, entry catalog.Entry) error {
 	}
 	present, err := table.Existing(ctx, shards)
 	if err == nil && len(present) < len(shards) {
-		err = fmt.Errorf("%d of its shards are missing, so the old tables are kept; see `shardctl status`", len(shards)-len(present))
+		err = fmt.Errorf("%d of its shards are missing, so the old tables are kept; see %s", len(shards)-len(present), advice.Command("status", s.Table))
 	}
 	return err
 }

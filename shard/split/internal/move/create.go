@@ -52,14 +52,9 @@ func (s *Session) checkUnchanged(ctx context.Context, sources []table.Part) erro
 // create makes the targets, and notes where the binlogs are before any row is read.
 func (s *Session) create(ctx context.Context) error {
 	s.report(Progress{Step: "create"})
-	definition, err := s.sources[0].Definition(ctx)
+	err := s.createTargets(ctx)
 	if err != nil {
 		return err
-	}
-	for shard, p := range s.targets {
-		if _, err := p.Server.DB.ExecContext(ctx, definition.Logical(s.Job.From, 0).Create(s.Job.To, shard)); err != nil {
-			return fmt.Errorf("create %s: %w", p, err)
-		}
 	}
 	if err := s.createLookups(ctx, s.sources[0]); err != nil {
 		return err

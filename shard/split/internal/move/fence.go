@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
@@ -135,7 +136,7 @@ func (s *Session) lift(ctx context.Context) error {
 	ctx, cancel := steady(ctx)
 	defer cancel()
 	if err := s.tryLift(ctx); err != nil {
-		return fmt.Errorf("the table may be out of service; run this command again, or `shardctl abort %s`: %w", s.Table, err)
+		return fmt.Errorf("the table may be out of service; run this command again, or %s: %w", advice.Command("abort", s.Table), err)
 	}
 	return nil
 }

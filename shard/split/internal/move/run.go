@@ -9,7 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/pause"
+	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/mirror"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -138,7 +140,7 @@ func (s *Session) fill(ctx context.Context, m *mirror.Mirror, postpone bool) err
 	if err := s.enter(ctx, job.Postponed); err != nil {
 		return err
 	}
-	s.note("postponed", "the shards are in step; run `shardctl cutover %s` to cut over", s.Table)
+	s.note("postponed", "the shards are in step; run %s to cut over", advice.Command("cutover", s.Table))
 	for waited := false; ; waited = true {
 		switch ordered, err := job.Ordered(ctx, s.Fleet.Main.DB, s.Table); {
 		case err != nil || ordered && !waited:
@@ -177,6 +179,11 @@ func (s *Session) compare(ctx context.Context, m *mirror.Mirror) error {
 	for round := 1; ; round++ {
 		if _, err := m.CatchUp(ctx); err != nil {
 			return err
+		}
+		if unlike, err := s.unlikeTarget(ctx, m.Source()); err != nil {
+			return err
+		} else if unlike != "" {
+			return fmt.Errorf("%s; %w", unlike, binlog.ErrBroken)
 		}
 		var done int64
 		count := func(rows int) {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -15,14 +16,34 @@ type Column struct {
 	Type, FullType     string // "int", and "int unsigned"
 	Charset, Collation string
 	Bytes              int // the most that a string holds
+	// Expression is how the server computes a generated column.
+	Expression string
 
-	Nullable, Generated, AutoIncrement bool
+	Nullable, AutoIncrement bool
+	Generated, Virtual      bool // a virtual column is generated and not stored
+	// RowNumber marks the hidden primary key that MySQL adds to a table without one. No model has it.
+	RowNumber bool
+
+	selected string // set if it is no column of the table
+}
+
+// Computed returns a column that is only read, from an expression.
+func Computed(expression string) *Column {
+	return &Column{Position: -1, Generated: true, Virtual: true, selected: expression}
 }
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
 // Is reports whether the column has one of the types.
 func (c *Column) Is(types ...string) bool { return slices.Contains(types, c.Type) }
+
+// IsLong reports whether the column's values can be larger than a row.
+func (c *Column) IsLong() bool {
+	return strings.HasSuffix(c.Type, "blob") || strings.HasSuffix(c.Type, "text") || c.Is("json", "vector", "geometry", "point", "linestring",
+		"polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection", "geomcollection")
+}
+
+func (c *Column) charset() string { return cmp.Or(c.Charset, "binary") }
 
 // Bits returns the width of an integer column, and 0 for any other.
 func (c *Column) Bits() int { return integerBits[c.Type] }
@@ -44,6 +65,8 @@ func (c *Column) Quoted() string { return sqltext.Quote(c.Name) }
 // Selected returns the expression that reads the column without loss.
 func (c *Column) Selected() string {
 	switch {
+	case c.selected != "":
+		return c.selected
 	case c.Is("float", "double"): // as text, a FLOAT is rounded to six digits
 		return c.Quoted() + "*1e0"
 	case c.Is("bit"):

@@ -23,6 +23,8 @@ var (
 	// Each shard's foreign key refers to a shard of its own.
 	referredShard  = regexp.MustCompile("( REFERENCES `[^`]+?)_(g\\d+_)?\\d+`")
 	numberedColumn = regexp.MustCompile("(?m)^(  " + quotedName + " [^'\n]*?) AUTO_INCREMENT")
+	rowNumberLine  = regexp.MustCompile("(?m)^(  `my_row_id` [^'\n]*?)( /\\*!\\d+ INVISIBLE \\*/)")
+	oldSpelling    = regexp.MustCompile("(?m)^(  " + quotedName + ` (?:[a-z]*int|year))\(\d+\)| /\* mariadb-5\.3 \*/| /\*!\d+ (?:DEFAULT )?ENCRYPTION='N' \*/`)
 	// MySQL prints a column's character set or not, by how the table was made. The collation implies it.
 	columnCharset = regexp.MustCompile(` CHARACTER SET \w+ COLLATE`)
 )
@@ -63,8 +65,22 @@ func LogicalName(name string, l *layout.Layout, shard int) string {
 
 // Create returns the statement that makes a shard from a Logical definition.
 func (d Definition) Create(l *layout.Layout, shard int) string {
-	body := d.rename(constraintLine, func(name string) string { return l.Constraint(name, shard) })
-	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(l.Name(shard)) + " (\n" + string(body)
+	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(l.Name(shard)) + " (\n" + string(d.OfShard(l, shard))
+}
+
+// NumberingRows gives a Logical definition's RowNumber its AUTO_INCREMENT back.
+func (d Definition) NumberingRows() Definition {
+	return Definition(rowNumberLine.ReplaceAllString(string(d), "$1 AUTO_INCREMENT$2"))
+}
+
+// OfShard gives the constraints of a Logical definition the names that they have in a shard.
+func (d Definition) OfShard(l *layout.Layout, shard int) Definition {
+	return d.rename(constraintLine, func(name string) string { return l.Constraint(name, shard) })
+}
+
+// Current takes out what a server prints only for a table that an older version made, and so never for a copy.
+func (d Definition) Current() Definition {
+	return Definition(oldSpelling.ReplaceAllString(string(d), "$1"))
 }
 
 func (d Definition) rename(lines *regexp.Regexp, rename func(string) string) Definition {

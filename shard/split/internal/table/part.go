@@ -83,7 +83,7 @@ func (p Part) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", p, err)
+	return fmt.Errorf("%s: %w", p, Redact(err))
 }
 
 // Size is how much a table holds.
@@ -105,7 +105,8 @@ func (p Part) Size(ctx context.Context, countUpTo int) (Size, error) {
 	return size, p.failed(err)
 }
 
-var nextAutoIncrement = regexp.MustCompile(`(?m)^(\) ENGINE=\w+) AUTO_INCREMENT=(\d+)`)
+// nextAutoIncrement finds the option wherever it is among the table's, such as after a TABLESPACE, but not in a name or a string.
+var nextAutoIncrement = regexp.MustCompile("(?m)^(\\)(?:[^'`\n]|" + quotedName + ")*?) AUTO_INCREMENT=(\\d+)")
 
 // Highest returns the highest ID in the parts, and the highest AUTO_INCREMENT among them.
 func Highest(ctx context.Context, parts []Part, id string) (stored, counter uint64, err error) {

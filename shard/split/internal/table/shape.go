@@ -21,7 +21,7 @@ var generated = regexp.MustCompile(`(?i)(virtual|stored|persistent) generated`)
 func Describe(ctx context.Context, p Part) (*Shape, error) {
 	const where = " WHERE table_schema = DATABASE() AND table_name = ?"
 	columns, err := p.Server.Records(ctx, "SELECT column_name, data_type, column_type, character_set_name, collation_name, "+
-		"character_octet_length, is_nullable, extra FROM information_schema.columns"+where+" ORDER BY ordinal_position", p.Name)
+		"character_octet_length, is_nullable, extra, generation_expression FROM information_schema.columns"+where+" ORDER BY ordinal_position", p.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +35,8 @@ func Describe(ctx context.Context, p Part) (*Shape, error) {
 			Charset: c["character_set_name"], Collation: c["collation_name"], Bytes: int(c.Int("character_octet_length")),
 			Nullable: c["is_nullable"] == "YES", Generated: generated.MatchString(c["extra"]),
 			AutoIncrement: strings.Contains(c["extra"], "auto_increment"),
+			Virtual:       strings.Contains(c["extra"], "VIRTUAL GENERATED"), Expression: c["generation_expression"],
+			RowNumber: c["column_name"] == "my_row_id" && c["extra"] == "auto_increment INVISIBLE",
 		})
 	}
 	primary, err := p.Server.Strings(ctx, "SELECT column_name FROM information_schema.statistics"+where+
@@ -72,7 +74,7 @@ func (s *Shape) Names() []string {
 // ID returns the column that the plugin numbers, or nil.
 func (s *Shape) ID() *Column {
 	for _, at := range s.Primary {
-		if c := s.Columns[at]; c.Bits() > 0 && (len(s.Primary) == 1 || c.AutoIncrement) {
+		if c := s.Columns[at]; c.Bits() > 0 && !c.RowNumber && (len(s.Primary) == 1 || c.AutoIncrement) {
 			return c
 		}
 	}
@@ -91,6 +93,24 @@ func (s *Shape) Only(keep func(*Column) bool) *Shape {
 		narrow.Primary = append(narrow.Primary, slices.Index(narrow.Columns, s.Columns[at]))
 	}
 	return narrow
+}
+
+// NumbersRows reports whether the primary key is a RowNumber.
+func (s *Shape) NumbersRows() bool { return len(s.Primary) == 1 && s.KeyColumns()[0].RowNumber }
+
+// With returns the shape with one more column, at the end.
+func (s *Shape) With(c *Column) *Shape {
+	return &Shape{Columns: append(slices.Clip(s.Columns), c), Primary: s.Primary}
+}
+
+// Placed returns a shape in whose rows the value at an index is what a layout places the
+// row by. A slot is computed from a key's UTF-8 text, and a row has the column's own bytes.
+func (s *Shape) Placed(key string) (placed *Shape, at int) {
+	at = s.Index(key)
+	if c := s.Columns[at]; !slices.Contains([]string{"binary", "ascii", "utf8", "utf8mb3", "utf8mb4"}, c.charset()) {
+		return s.With(Computed("CAST(CONVERT(" + c.Quoted() + " USING utf8mb4) AS BINARY)")), len(s.Columns)
+	}
+	return s, at
 }
 
 // Key returns the primary key of a row.

@@ -23,7 +23,7 @@ func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) e
 			return s.Failed(err)
 		}
 		if err = body(tx); err == nil {
-			return s.Failed(tx.Commit())
+			return s.Failed(Redact(tx.Commit()))
 		}
 		_ = tx.Rollback() // the first error is the cause
 		if attempt == deadlockRetries || !fault.Is(err, fault.Deadlock, fault.SnapshotOutOfDate) {

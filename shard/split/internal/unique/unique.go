@@ -29,10 +29,10 @@ func Indexed(uniques []layout.Unique, c *table.Column) bool {
 	return slices.ContainsFunc(uniques, func(u layout.Unique) bool { return slices.Contains(u.Columns, c.Name) })
 }
 
-// Lookups returns the lookups of some of a layout's indexes, for rows of a shape.
-func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, shape *table.Shape) (lookups []*Lookup, err error) {
+// Lookups returns the lookups of some of a layout's indexes, for rows of a shape that are placed by the value at key.
+func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, shape *table.Shape, key int) (lookups []*Lookup, err error) {
 	for _, u := range uniques {
-		k := &Lookup{Index: u.Index, part: table.Part{Server: main, Name: u.Table}, entry: &table.Shape{}, key: shape.Index(l.Key), layout: l}
+		k := &Lookup{Index: u.Index, part: table.Part{Server: main, Name: u.Table}, entry: &table.Shape{}, key: key, layout: l}
 		for _, name := range u.Columns {
 			at := shape.Index(name)
 			if at < 0 {

@@ -1,0 +1,24 @@
+// Package advice spells the shardctl commands that messages recommend, so that they run as they are printed.
+package advice
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Command returns the command for a table, in backticks.
+func Command(verb, table string, flags ...string) string {
+	words := append([]string{"shardctl", verb, shellWord(table)}, flags...)
+	if strings.HasPrefix(table, "-") {
+		words = append(append([]string{"shardctl", verb}, flags...), "--", shellWord(table))
+	}
+	return "`" + strings.Join(words, " ") + "`"
+}
+
+func shellWord(word string) string {
+	special := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-' }
+	if !strings.ContainsFunc(word, special) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,81 @@
+package check
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+	"github.com/gormshard/gormshard/shard/split/internal/unique"
+)
+
+// copiedTypes are those that the copy and the binlog are known to carry, apart from integers and long values.
+var copiedTypes = []string{
+	"decimal", "float", "double", "bit", "date", "time", "datetime", "timestamp", "year",
+	"char", "varchar", "binary", "varbinary", "enum", "set", "uuid", "inet4", "inet6",
+}
+
+// columns needs a definition that can be read exactly, and columns whose values can be followed.
+func columns(ctx context.Context, s *Subject, f *Finding) error {
+	if _, err := s.Sources[0].ExactDefinition(ctx); err != nil {
+		return err
+	}
+	for _, c := range s.Shape.Columns {
+		if c.Bits() == 0 && !c.IsLong() && !c.Is(copiedTypes...) {
+			f.fail("%s is a %s, which this release cannot copy; give it another type", c.Name, c.Type)
+		}
+		if !unique.Indexed(s.To.Uniques, c) {
+			continue
+		}
+		if members, err := s.Sources[0].Misprinted(ctx, c); err != nil {
+			return err
+		} else if members != nil {
+			f.fail("%s is in a unique index, and the server misprints its members, so no lookup can hold them; make it a VARCHAR", c.Name)
+		}
+	}
+	if s.Offline {
+		return nil
+	}
+	for _, p := range s.Sources { // shards with one definition can differ in how they store it
+		shape, err := table.Describe(ctx, p)
+		if err != nil {
+			return err
+		}
+		for _, c := range shape.Columns {
+			loggedForm(p, c, f)
+		}
+	}
+	return nil
+}
+
+// loggedForm refuses MariaDB's columns whose length the binlog does not give, so that no row with one can be decoded.
+func loggedForm(p table.Part, c *table.Column, f *Finding) {
+	switch {
+	case c.Is("enum", "set"): // any text can be among their members
+	case strings.Contains(c.FullType, "COMPRESSED"):
+		f.fail("%s of %s is COMPRESSED, and its changes cannot be read from the binlog; declare it without that, or use --offline", c.Name, p)
+	case strings.Contains(c.FullType, "mariadb-5.3") && strings.Contains(c.FullType, "("):
+		f.fail("%s of %s has the format from before MariaDB 10.1, and its changes cannot be read from the binlog; "+
+			"use --offline, or with mysql56_temporal_format=ON run ALTER TABLE %s FORCE", c.Name, p, p.Quoted())
+	}
+}
+
+// valueSizes needs room in one packet for each value. It reads the table only if a target's server takes smaller ones than a source's.
+func valueSizes(ctx context.Context, s *Subject, f *Finding) error {
+	long := slices.DeleteFunc(slices.Clone(s.Shape.Columns), func(c *table.Column) bool { return !c.IsLong() || c.Generated })
+	for _, to := range table.Servers(s.Targets) {
+		for _, p := range s.Sources {
+			for i := 0; i < len(long) && to.MaxPacket < p.Server.MaxPacket; i++ {
+				found, err := p.Server.Record(ctx, "SELECT 1 FROM "+p.Quoted()+" WHERE LENGTH("+long[i].Quoted()+") > ? LIMIT 1", to.MaxPacket)
+				if err != nil {
+					return err
+				}
+				if found != nil {
+					f.fail("%s of %s has a value that server %s would not take; there, run SET GLOBAL max_allowed_packet = %d", long[i].Name, p, to.Name, p.Server.MaxPacket)
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}

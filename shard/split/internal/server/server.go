@@ -19,16 +19,13 @@ import (
 // MaxConnections bounds each pool.
 const MaxConnections = 72
 
-// session sets whatever a server's global settings could otherwise do to a copy.
+// session follows sqlpool.Independent, and undoes what else a server's global settings could do to a copy.
 // Only MySQL runs a comment that starts with !8, and only MariaDB one that starts with M!.
 var session = []string{
 	"SET NAMES utf8mb4",
 	// Results come in each column's own encoding. The mode admits whatever a table may already hold.
 	"SET character_set_results = binary, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'" +
-		" /*M! , check_constraint_checks = 0 */, unique_checks = 1, sql_big_selects = 1, sql_auto_is_null = 0" +
-		// A chained transaction would keep its locks on the table, and the cut-over would wait for them.
-		", completion_type = 'NO_CHAIN', lock_wait_timeout = 60, wait_timeout = 28800" +
-		" /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */" +
+		" /*M! , check_constraint_checks = 0 */, unique_checks = 1, lock_wait_timeout = 60, wait_timeout = 28800" +
 		// A table is shown in full, and made as it is written. MySQL's statistics would be up to a day old.
 		", sql_quote_show_create = 1 /*!80002 , explicit_defaults_for_timestamp = 1 */ /*M!100902 , explicit_defaults_for_timestamp = 1 */" +
 		" /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */ /*!80003 , information_schema_stats_expiry = 0 */",

@@ -22,6 +22,7 @@ type analyzer struct {
 	hinted  bool // the outermost SELECT's hints have been read
 	end     int  // of the parsed tokens: before RETURNING, if there is one
 
+	calls      calls
 	blocks     []*block
 	blockOf    map[*ast.SelectStmt]*block
 	resolved   map[*ast.ColumnNameExpr]*column
@@ -114,11 +115,12 @@ type scope struct {
 }
 
 type commonTable struct {
-	name    string
-	columns []*column
-	query   *block
-	open    bool   // its own definition is being read
-	scope   *scope // that it is defined in
+	name     string
+	columns  []*column
+	query    *block
+	open     bool   // its own definition is being read
+	changing bool   // its rows can differ each time that it is evaluated
+	scope    *scope // that it is defined in
 }
 
 func (s *scope) commonTable(name string) *commonTable {

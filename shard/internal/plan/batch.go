@@ -190,8 +190,12 @@ const (
 	OnlyNew
 	// Telling is an upsert of one row that leaves the complement of the stored
 	// row's ID in LAST_INSERT_ID if it clashed. RETURNING gains that as a column.
+	// If the plan UsesLastID, ToldVariable takes the place of both.
 	Telling
 )
+
+// ToldVariable is the user variable that a Telling upsert can report in.
+const ToldVariable = "@_gs_told"
 
 // Statement writes the INSERT of some rows, which must share a shard.
 func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
@@ -217,7 +221,7 @@ func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
 		}
 		if !in.tail.Empty() {
 			r.write(" ")
-			if r.emit(in.tail); form == Telling {
+			if r.emit(in.tail); form == Telling && !r.UsesLastID {
 				r.write(",LAST_INSERT_ID()")
 			}
 		}
@@ -253,7 +257,11 @@ func (b *Batch) writeUpdates(form Form) {
 	r.write(" ")
 	if r.emit(in.updates); form == Telling {
 		id := r.written + "." + sqltext.Quote(r.Target.Layout.ID)
-		r.write(",", id, "=", id, "+0*(LAST_INSERT_ID(~", id, ")>0)")
+		report := "LAST_INSERT_ID("
+		if r.UsesLastID {
+			report = "(" + ToldVariable + ":="
+		}
+		r.write(",", id, "=", id, "+0*(", report, "~", id, ")>0)")
 	}
 }
 

@@ -25,15 +25,19 @@ type change struct {
 	pick    *split
 	// setsFromOthers is true if an assignment needs more than the row that it changes.
 	setsFromOthers bool
+	// setsOnce is true if an assignment has a changing value that one statement computes once.
+	setsOnce bool
 
 	assigned []assigned
 	rekeyed  []layout.Unique // the lookups that it alters; pick then gives images
 }
 
-// A move is an assignment to a key or an ID.
+// A move is an assignment that is checked against the rows first, as one to a key or an ID is.
 type move struct {
 	column *column
 	value  operand
+	// unchanged is true if the assignment, to any column, must give each row the value that it has.
+	unchanged bool
 }
 
 var modifiers = []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"}
@@ -53,33 +57,15 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 	a.from(s.TableRefs, span{From: c.verb.To, To: set}, inside)
 	cut := a.cutClauses(set+1, true, true)
 	c.sets = cut.fields
+	before := a.calls
 	for _, assignment := range s.List {
 		a.assignment(assignment, inside)
 	}
+	c.setsOnce = a.calls.once > before.once
 	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
-	if a.err == nil && len(a.sources) > 1 && a.readsWhatItHasSet(s.List, inside) {
-		a.refuse("SET reads a column that it has just set, and beside a join or subquery the server's plan decides if that is the old or the new value; " +
-			"repeat the expression for the new value, or read the column before setting it for the old")
+	if a.err == nil {
+		a.checkReadsOfAssigned(s.List, inside)
 	}
-}
-
-// readsWhatItHasSet reports whether an assignment uses a column that an earlier one sets.
-func (a *analyzer) readsWhatItHasSet(list []*ast.Assignment, inside *scope) bool {
-	written, setUpTo := a.text.List(a.change.sets), map[*column]int{}
-	if !a.expect(len(written) == len(list)) {
-		return false
-	}
-	for i, n := range slices.Backward(list) { // the first of two that set a column counts
-		if set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name)); set != a.columnOf(n.Expr) {
-			setUpTo[set] = written[i].To
-		}
-	}
-	for reference, read := range a.resolved {
-		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: a.change.sets.To}).Has(a.start(reference)) {
-			return true
-		}
-	}
-	return false
 }
 
 func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
@@ -111,7 +97,7 @@ func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 		a.Target = set.source.table
 		a.fail(a.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", set.name))
 	}
-	a.change.moves = append(a.change.moves, move{set, value})
+	a.change.moves = append(a.change.moves, move{column: set, value: value})
 }
 
 func (c *change) addTarget(s *source) {

@@ -28,11 +28,18 @@ func (r *run) routeChange() {
 	// Shard by shard, a LIMIT would count anew each time, and a subquery would
 	// see the changes made so far. So the rows are chosen first.
 	choosesFirst := len(shards) > 1 && (c.block.limit != nil || len(rereads) > 0 || c.block.volatileInside)
+	// LAST_INSERT_ID(expr) keeps the value of the last row, whose shard must therefore come last.
+	if len(shards) > 1 && r.SetsLastID && (len(c.block.sources) == 1 && c.pick != nil || !c.order.Empty()) {
+		choosesFirst, route.Ordered = true, true
+	}
 	if choosesFirst {
 		r.checkPick(rereads)
 	}
 	if c.rekeyed != nil {
 		route.Rekey = r.rekey()
+		if r.sequential == strayLastID { // the Pick would call it in the write's place
+			r.fail(r.unsupported("LAST_INSERT_ID(expr) must be in the SET of a write that changes a global unique index"))
+		}
 	}
 	if r.err != nil {
 		return
@@ -76,6 +83,8 @@ func (r *run) checkTargets(shards []int) {
 	case len(shards) == 1:
 	case c.block.assigns:
 		r.fail(r.unsupported("a variable or row number would count shard by shard; select the IDs, then update by ID"))
+	case c.setsOnce:
+		r.fail(r.unsupported(computedOnce))
 	case r.Returning && !c.order.Empty():
 		r.fail(r.unsupported("RETURNING cannot keep an order over several shards; select the rows FOR UPDATE, then delete them"))
 	}
@@ -119,8 +128,16 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	r := route.run
 	target := r.change.targets[0]
 	r.restrictTo(target, rows)
+	shards := r.place(target)
+	if route.Ordered && len(rows) > 0 && r.err == nil {
+		l := target.table.Layout
+		if slot, ok := l.KeySlot(rows[len(rows)-1][0]); ok {
+			last := l.Shard(slot)
+			shards = append(slices.DeleteFunc(shards, func(shard int) bool { return shard == last }), last)
+		}
+	}
 	var steps []Statement
-	r.eachShard(target, r.place(target), func(int) {
+	r.eachShard(target, shards, func(int) {
 		steps = append(steps, r.framed(func() { r.writeTarget(r.changePicked) }))
 	})
 	return steps, r.err
@@ -159,6 +176,9 @@ func (r *run) changePicked() {
 func (r *run) stays(m move) bool {
 	s, value := m.column.source, m.value.value(r.args)
 	l := s.table.Layout
+	if m.unchanged {
+		return false
+	}
 	if strings.EqualFold(m.column.name, l.ID) {
 		id, ok := layout.ParseInt(value)
 		return ok && s.filter.pins(!l.KeyedByID(), id, r.args)
@@ -172,6 +192,16 @@ func (r *run) stays(m move) bool {
 // keepsPlace writes the condition under which a move leaves a row in place.
 func (r *run) keepsPlace(m move) {
 	l, name, value := m.column.source.table.Layout, m.column.qualified(), m.value.value(r.args)
+	if m.unchanged {
+		r.write(name, " <=> ")
+		r.bind(value)
+		if m.column.def.Bits == 0 { // a collation finds different strings equal
+			r.write(" AND CAST(", name, " AS BINARY) <=> CAST(")
+			r.bind(value)
+			r.write(" AS BINARY)")
+		}
+		return
+	}
 	r.write(name, " IS NULL") // a row that an outer join made up
 	slot, valid := l.KeySlot(value)
 	switch id, isInt := layout.ParseInt(value); {
@@ -221,7 +251,11 @@ func (r *run) addProbes() {
 			})
 			r.write(" LIMIT 1 FOR UPDATE")
 		})
-		r.route.Probes = append(r.route.Probes, Probe{probe, r.moveRefusal(m.column.source.table, m.column.name, "in SET")})
+		refusal := r.moveRefusal(m.column.source.table, m.column.name, "in SET")
+		if m.unchanged {
+			refusal = r.unsupported(oldOrNew)
+		}
+		r.route.Probes = append(r.route.Probes, Probe{probe, refusal})
 	}
 }
 

@@ -99,7 +99,11 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	name, isTable := n.Source.(*ast.TableName)
 	if !isTable {
 		// A derived table cannot see its neighbours.
+		before := a.calls
 		columns, query := a.innerQuery(n.Source, &scope{parent: inside.parent, block: inside.block, only: []*source{}})
+		if a.calls.changing > before.changing {
+			a.readChanging(inside)
+		}
 		adopt(columns)
 		s.query = query
 		if query != nil && !query.aggregated && !query.distinct && !query.windowed && query.limit == nil {
@@ -112,6 +116,9 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	if cte := inside.commonTable(table); cte != nil && name.Schema.O == "" {
 		adopt(cte.columns)
 		s.query = cte.query
+		if cte.changing {
+			a.readChanging(inside)
+		}
 		inside.eachBlock(cte.scope, func(b *block) { b.usesOuterCTE = true })
 		// A recursive reference must not be put inside a derived table.
 		inside.block.opaque = inside.block.opaque || cte.open

@@ -71,9 +71,12 @@ func (a *analyzer) insertStatement(s *ast.InsertStmt) {
 			}
 		}
 	}
+	before := a.calls
 	for _, assignment := range s.OnDuplicate {
 		a.walk(assignment.Expr, inside, inOther)
 	}
+	// Each of the VALUES has a call of its own, but all rows share those of the updates.
+	target.block.assigns = target.block.assigns || a.calls.seeded > before.seeded || a.calls.once > before.once
 	if len(a.unresolved) > 0 && a.root != nil {
 		a.root.opaque = true // the updates need its tables by name
 	}

@@ -74,6 +74,7 @@ func (r *run) source(s *source) {
 		r.union(s, shards)
 		return
 	}
+	r.checkSequential(s, shards[0])
 	r.noteTable(s.table, shards[0])
 	r.nameFrom = r.out.Len()
 	r.write(qualifier(s.prefix, s.table, shards[0]), s.table.Physical(shards[0]))

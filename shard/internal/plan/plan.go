@@ -43,6 +43,10 @@ type Plan struct {
 	Returning bool
 	// UsesClock is true if the statement reads the server's time.
 	UsesClock bool
+	// UsesLastID is true if it calls LAST_INSERT_ID, other than in an upsert's id = LAST_INSERT_ID(id).
+	UsesLastID bool
+	// SetsLastID is true if a value that it writes is given to LAST_INSERT_ID.
+	SetsLastID bool
 	// TimeLimit is what a query's MAX_EXECUTION_TIME hint allows, or 0.
 	TimeLimit time.Duration
 
@@ -54,12 +58,14 @@ type Plan struct {
 	enumUses []enumUse
 	isQuery  bool
 	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
-	doubtful bool   // it has a name or a position that could not be resolved
-	root     *block // the statement's own block; nil for a UNION
-	change   *change
-	insert   *insert
-	locators []locator
-	keyed    *keyedText
+	// sequential is the refusal for a call that carries state from row to row, should a table span shards.
+	sequential string
+	doubtful   bool   // it has a name or a position that could not be resolved
+	root       *block // the statement's own block; nil for a UNION
+	change     *change
+	insert     *insert
+	locators   []locator
+	keyed      *keyedText
 
 	// The rest is for tables with shards on other servers than the main one.
 	anchors  []bool // by token: it must be run on the main server
@@ -128,6 +134,7 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 		a.refuse("this kind of statement cannot be routed")
 	}
 	if a.err == nil {
+		a.finishCalls()
 		a.finish()
 		a.findAnchors()
 		a.findLocators()

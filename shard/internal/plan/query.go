@@ -81,7 +81,9 @@ func (a *analyzer) with(clause *ast.WithClause, outer *scope) *scope {
 		if clause.IsRecursive {
 			inside = after
 		}
+		before := a.calls
 		columns, query := a.innerQuery(definition.Query, inside)
+		cte.changing = a.calls.changing > before.changing
 		for i := range min(len(columns), len(cte.columns)) {
 			columns[i].name = cte.columns[i].name
 		}

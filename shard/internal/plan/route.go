@@ -27,6 +27,8 @@ type Route struct {
 	// Pick finds the rows to change; Picked then gives the Steps.
 	Pick  *Statement
 	Steps []Statement
+	// Ordered is true if the Steps must run in the order given. The Pick has locked their rows.
+	Ordered bool
 	// Rekey, if set, says how the lookups must follow.
 	Rekey *Rekey
 

@@ -65,6 +65,7 @@ type run struct {
 type sourceState struct {
 	shards bitset // that its own filter passes
 	fixed  int    // while one of its shards is being written: that shard + 1
+	named  int    // in a sequential statement: the shard that was last written + 1
 }
 
 func (p *Plan) checkArgs(args []driver.NamedValue) error {

@@ -43,6 +43,8 @@ type walker struct {
 	// block as seen from its subqueries.
 	own, enclosing, fromInside int
 	ownBefore, enclosingBefore int // at the start of aggregate
+	// seeds has, for each RAND whose seed is being read, the columns seen before it.
+	seeds []int
 }
 
 func (a *analyzer) walk(node ast.Node, in *scope, where clause) content {
@@ -70,6 +72,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 		w.windowed, w.scope.block.windowed = true, true
 	case *ast.FuncCallExpr:
 		w.function(n.FnName.L)
+		w.enterCall(n)
 	case *ast.BinaryOperationExpr:
 		// A quotient has hidden digits, which a partial sum would round away.
 		if n.Op == opcode.Div && w.aggregate != nil {
@@ -101,6 +104,8 @@ func (w *walker) Leave(node ast.Node) (ast.Node, bool) {
 			w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
 		}
 		w.aggregate = nil
+	case *ast.FuncCallExpr:
+		w.leaveCall(n)
 	case *ast.PatternInExpr:
 		w.membership(n)
 	}
@@ -241,8 +246,11 @@ func (a *analyzer) noteQualifier(written span, s *source) {
 
 func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	w.subquery = true
-	before := w.fromInside
+	before, earlier := w.fromInside, w.calls
 	columns, b := w.innerQuery(n.Query, w.scope)
+	if w.calls.cached > earlier.cached && (b == nil || !b.correlated) {
+		w.calls.once++
+	}
 	if _, exists := w.parent(1).(*ast.ExistsSubqueryExpr); exists && b != nil {
 		b.exists = true
 	}

@@ -99,7 +99,7 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 		}
 	}
 	if route.Pick == nil {
-		return j.writeSteps(route.Steps, total)
+		return j.writeSteps(route, route.Steps, total)
 	}
 	picked, err := j.fetch(*route.Pick)
 	if err != nil {
@@ -109,21 +109,23 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 	if err != nil {
 		return err
 	} else if route.Rekey == nil {
-		return j.writeSteps(steps, total)
+		return j.writeSteps(route, steps, total)
 	}
-	return j.rekeyed(route.Rekey, picked, func() error { return j.writeSteps(steps, total) })
+	return j.rekeyed(route.Rekey, picked, func() error { return j.writeSteps(route, steps, total) })
 }
 
-func (j *job) writeSteps(steps []plan.Statement, total *tally) error {
-	slices.SortStableFunc(steps, func(a, b plan.Statement) int { return j.compareServers(a.Server, b.Server) })
+func (j *job) writeSteps(route *plan.Route, steps []plan.Statement, total *tally) error {
+	if !route.Ordered {
+		slices.SortStableFunc(steps, func(a, b plan.Statement) int { return j.compareServers(a.Server, b.Server) })
+	}
 	for _, step := range steps {
 		done, returned, err := j.write(step)
 		if err != nil {
 			return err
 		}
 		total.affected += done.affected
-		if done.insertID != 0 {
-			total.insertID, j.owedID = done.insertID, done.insertID
+		if done.insertID != 0 || route.Ordered {
+			total.insertID = done.insertID
 		}
 		if returned != nil {
 			total.returned.columns, total.returned.values = returned.columns, append(total.returned.values, returned.values...)

@@ -31,6 +31,7 @@ type insertion struct {
 	unpassed layout.Int // the highest of the caller's own IDs, if the sequence has yet to pass it
 
 	affected int64
+	setID    *int64 // what the caller's LAST_INSERT_ID(expr) was last given, if it was called
 	fates    []fate
 	columns  []column // of RETURNING
 }
@@ -216,6 +217,8 @@ func (in *insertion) report() {
 	}
 	if generated != 0 {
 		in.owedID, last = generated, generated
+	} else if in.setID != nil {
+		last = *in.setID
 	} else if in.ReportsID() && last != 0 {
 		in.owedID = last
 	}

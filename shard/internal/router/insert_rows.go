@@ -47,10 +47,13 @@ func (in *insertion) groups() []group {
 		order[i] = i
 	}
 	// Every transaction takes the shards in the same order, which avoids deadlocks.
-	slices.SortStableFunc(order, func(a, b int) int {
-		a, b = in.Rows[a].Shard, in.Rows[b].Shard
-		return cmp.Or(in.compareServers(in.table.Layout.Server(a), in.table.Layout.Server(b)), cmp.Compare(a, b))
-	})
+	// But LAST_INSERT_ID(expr) must be left with the value of the last row.
+	if !in.planned.SetsLastID {
+		slices.SortStableFunc(order, func(a, b int) int {
+			a, b = in.Rows[a].Shard, in.Rows[b].Shard
+			return cmp.Or(in.compareServers(in.table.Layout.Server(a), in.table.Layout.Server(b)), cmp.Compare(a, b))
+		})
+	}
 	width := len(in.args)/max(len(in.Rows), 1) + 2
 	if len(in.selected) > 0 {
 		width = len(in.selected[0]) + 1
@@ -115,8 +118,8 @@ func (in *insertion) storeGroup(g group) error {
 	if err != nil {
 		return err
 	}
-	if g.form == plan.Telling && in.planned.Returning {
-		if _, err := in.exec(plan.Statement{SQL: "DO LAST_INSERT_ID(0)", Server: statement.Server}); err != nil {
+	if g.form == plan.Telling {
+		if err := in.clearTold(statement.Server); err != nil {
 			return err
 		}
 	}
@@ -125,6 +128,10 @@ func (in *insertion) storeGroup(g group) error {
 		return err
 	}
 	in.affected += done.affected
+	// An insert ID of 0 is a value too, if a stored row was updated.
+	if in.planned.SetsLastID && (done.insertID != 0 || in.Conflict == plan.Update && done.affected != int64(len(g.rows))) {
+		in.setID = &done.insertID
+	}
 	if in.Conflict == plan.Ignore && done.affected == 0 {
 		if returned != nil {
 			in.columns = returned.columns
@@ -143,7 +150,7 @@ func (in *insertion) storeGroup(g group) error {
 		}
 	}
 	if g.form == plan.Telling {
-		return in.readTold(first, done.insertID)
+		return in.readTold(first, statement.Server, done.insertID)
 	}
 	return nil
 }
@@ -154,26 +161,6 @@ func (in *insertion) checkFree(i int) error {
 		return errIDTaken
 	}
 	return err
-}
-
-// readTold learns which stored row an upsert of row i has met, if any.
-func (in *insertion) readTold(i int, told int64) error {
-	row, fate := in.Rows[i], &in.fates[i]
-	if last := len(fate.returned) - 1; last >= 0 {
-		value, _ := layout.ParseInt(fate.returned[last])
-		told, fate.returned, in.columns = int64(value.Abs), fate.returned[:last], in.columns[:last]
-	}
-	if offered, _ := row.ID.Int64(); told == 0 || told == offered {
-		return nil
-	}
-	if fate.stored, fate.inserted = layout.Signed(^told), false; in.table.Column(in.table.Layout.ID).Unsigned {
-		fate.stored = layout.Int{Abs: uint64(^told)}
-	}
-	in.owedID = cmp.Or(in.owedID, ^told)
-	if row.NeedsID && fate.stored == row.ID {
-		return errIDTaken
-	}
-	return in.CheckStored(i, fate.stored)
 }
 
 // roaming returns the rows whose ID does not name their shard, so that the primary key cannot keep it unique.

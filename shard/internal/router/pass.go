@@ -57,8 +57,8 @@ func (j *job) pass(watched bool) error {
 			return err
 		}
 	}
-	if j.owedID != 0 && isWrite && (j.wantsRows || countsOf(j.result).insertID != 0) {
-		j.owedID = 0
+	if j.lastID != (lastID{}) && isWrite && (j.wantsRows || countsOf(j.result).insertID != 0) {
+		j.lastID = lastID{}
 	}
 	if j.wantsRows && j.router.several {
 		j.rows = j.watchRows(l, j.rows)

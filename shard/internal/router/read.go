@@ -30,7 +30,7 @@ func (j *job) read(route *plan.Route) error {
 	if writes && !j.wantsRows {
 		done, err := j.exec(step)
 		if j.result = done; done.insertID != 0 {
-			j.owedID = 0
+			j.lastID = lastID{}
 		}
 		return err
 	}

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -24,8 +23,7 @@ type session struct {
 	settingsMade int
 
 	wroteShards bool // the last statement did
-	// owedID is what LAST_INSERT_ID() must give, until the server is told; or 0.
-	owedID int64
+	lastID
 }
 
 func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
@@ -111,20 +109,6 @@ func (c *conn) noteUnusual() {
 	if c.tx != nil {
 		c.tx.mayHaveEnded = true
 	}
-}
-
-var lastInsertID = sqltext.NewWatchlist("last_insert_id")
-
-// payID sets LAST_INSERT_ID() before a statement that reads it.
-func (c *conn) payID(ctx context.Context, l *link, sql string) error {
-	if c.owedID == 0 || !lastInsertID.Mentioned(sql) {
-		return nil
-	}
-	err := l.do(ctx, "DO LAST_INSERT_ID("+strconv.FormatUint(uint64(c.owedID), 10)+")")
-	if !c.router.several {
-		c.owedID = 0
-	}
-	return c.noteError(l, err)
 }
 
 // inSQLTransaction reports whether SQL or autocommit=0 has left a transaction open.

@@ -1,0 +1,104 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+)
+
+// Some functions do not depend on their arguments alone. One table evaluates such a call in one statement and in one
+// order of rows. Shards repeat the call's text in every branch, or in a statement each, and that can show.
+
+// changingFunctions give another value at each call.
+var changingFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "random_bytes", "nextval"}
+
+// Why a statement must stay within one shard of each table.
+const (
+	seededRand = "RAND(seed) is one sequence over all rows, and would start again in each shard; " +
+		"let the seed depend on the row, as in RAND(CRC32(CONCAT(id, ?)))"
+	strayLastID = "LAST_INSERT_ID(expr) outside the values that are written would be called in each shard; " +
+		"select the value, or narrow the statement to one key"
+	numberingLastID = "LAST_INSERT_ID would count shard by shard; select the IDs, then write by ID"
+	computedOnce    = "a subquery's random or unique value is computed once, and would be computed again for each shard; " +
+		"select it first and bind it, or call the function outside the subquery"
+)
+
+// calls counts what the analyzer has met so far. The difference of two counts says what the text between them holds.
+type calls struct {
+	changing int // calls of changingFunctions, also by way of a CTE
+	cached   int // those that the server may not repeat in an uncorrelated subquery: all but RAND
+	once     int // subqueries and derived tables that hold such a call, and are evaluated once
+	seeded   int // RAND(constant)
+
+	lastIDReads, lastIDSets int
+}
+
+// enterCall counts a call.
+func (w *walker) enterCall(n *ast.FuncCallExpr) {
+	name := n.FnName.L
+	if slices.Contains(changingFunctions, name) {
+		w.calls.changing++
+		if name != "rand" {
+			w.calls.cached++
+		}
+	}
+	switch {
+	case name == "rand" && len(n.Args) > 0:
+		w.seeds = append(w.seeds, len(w.leaves)+w.enclosing)
+	case name != "last_insert_id":
+	case len(n.Args) == 0:
+		w.calls.lastIDReads++
+	case w.depth == 0 && w.in == inOther:
+		w.calls.lastIDSets++
+	default:
+		w.UsesLastID, w.sequential = true, strayLastID
+	}
+}
+
+// leaveCall notes a RAND whose seed has no column. One that has is seeded anew for each row.
+func (w *walker) leaveCall(n *ast.FuncCallExpr) {
+	if n.FnName.L != "rand" || len(n.Args) == 0 || len(w.seeds) == 0 {
+		return
+	}
+	last := len(w.seeds) - 1
+	if w.seeds[last] == len(w.leaves)+w.enclosing {
+		w.calls.seeded++
+		w.sequential = seededRand
+	}
+	w.seeds = w.seeds[:last]
+}
+
+// readChanging notes that a block reads a derived table or a CTE whose values change with each evaluation.
+// MariaDB evaluates a CTE at each mention, so no enclosing block may be written out more than once.
+func (a *analyzer) readChanging(inside *scope) {
+	a.calls.changing++
+	a.calls.once++
+	inside.eachBlock(nil, func(b *block) { b.volatileInside = true })
+}
+
+func (a *analyzer) finishCalls() {
+	if a.insert != nil && a.insert.reportsID {
+		a.calls.lastIDSets--
+	}
+	a.SetsLastID = a.calls.lastIDSets > 0
+	a.UsesLastID = a.UsesLastID || a.SetsLastID || a.calls.lastIDReads > 0
+	if !a.SetsLastID || a.calls.lastIDReads == 0 {
+		return
+	}
+	a.sequential = numberingLastID
+	if a.insert != nil && len(a.insert.rows) != 1 {
+		a.refuse("LAST_INSERT_ID would count over rows that go to several shards; insert one row per statement")
+	}
+}
+
+// checkSequential refuses the second shard of a source, in a statement that must have one.
+func (r *run) checkSequential(s *source, shard int) {
+	if r.sequential == "" || r.describing {
+		return
+	}
+	state := &r.states[s.index]
+	if state.named != 0 && state.named != shard+1 {
+		r.fail(r.unsupported("%s", r.sequential))
+	}
+	state.named = shard + 1
+}

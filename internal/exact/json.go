@@ -158,8 +158,9 @@ func (w *walk) check(n node, outer, jsonType string) {
 	case jsonType == "" || strings.Contains(plainTypes, "'"+jsonType+"'"):
 	case isString && jsonType == "DATE":
 		constant(ascii(text).Between("CAST(", " AS DATE)"))
-	case isString && jsonType == "TIME" && strings.Index(strings.TrimPrefix(text, "-"), ":") > len("hh"):
-		w.err = errors.New("a JSON document holds a TIME of 100 hours or more, which the server shows as another")
+	case isString && jsonType == "TIME" && hours(text) >= 32:
+		// MySQL 8.4 takes each 32 hours for a day when it stores a document, so 40:00 becomes 32:00, and that 24:00.
+		w.err = errors.New("a JSON document holds a TIME of 32 hours or more, which the server would store as another")
 	case isString && (jsonType == "DATETIME" || jsonType == "TIME"):
 		constant(ascii(text).Between("CAST(", " AS "+jsonType+"(6))"))
 	case isString && jsonType == "TIMESTAMP":
@@ -172,6 +173,12 @@ func (w *walk) check(n node, outer, jsonType string) {
 	if value != nil {
 		w.patches = append(w.patches, patch{outer + n.step, value})
 	}
+}
+
+func hours(time string) int {
+	digits, _, _ := strings.Cut(strings.TrimPrefix(time, "-"), ":")
+	n, _ := strconv.Atoi(digits) // the server has printed them
+	return n
 }
 
 // readExactly reports whether one multiplication or division of two exact

@@ -51,6 +51,7 @@ var checks = []check{
 	{"columns", columns, false},
 	{"generated columns", generated, false},
 	{"value sizes", valueSizes, false},
+	{"documents", documents, false},
 	{"engine", engine, true},
 	{"schema drift", drift, true},
 	{"foreign keys", foreignKeys, false},

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -58,24 +57,4 @@ func loggedForm(p table.Part, c *table.Column, f *Finding) {
 		f.fail("%s of %s has the format from before MariaDB 10.1, and its changes cannot be read from the binlog; "+
 			"use --offline, or with mysql56_temporal_format=ON run ALTER TABLE %s FORCE", c.Name, p, p.Quoted())
 	}
-}
-
-// valueSizes needs room in one packet for each value. It reads the table only if a target's server takes smaller ones than a source's.
-func valueSizes(ctx context.Context, s *Subject, f *Finding) error {
-	long := slices.DeleteFunc(slices.Clone(s.Shape.Columns), func(c *table.Column) bool { return !c.IsLong() || c.Generated })
-	for _, to := range table.Servers(s.Targets) {
-		for _, p := range s.Sources {
-			for i := 0; i < len(long) && to.MaxPacket < p.Server.MaxPacket; i++ {
-				found, err := p.Server.Record(ctx, "SELECT 1 FROM "+p.Quoted()+" WHERE LENGTH("+long[i].Quoted()+") > ? LIMIT 1", to.MaxPacket)
-				if err != nil {
-					return err
-				}
-				if found != nil {
-					f.fail("%s of %s has a value that server %s would not take; there, run SET GLOBAL max_allowed_packet = %d", long[i].Name, p, to.Name, p.Server.MaxPacket)
-					return nil
-				}
-			}
-		}
-	}
-	return nil
 }

@@ -38,7 +38,7 @@ type Mirror struct {
 	values, digests *table.Shape
 	described       *table.Shape // the whole table
 	key             int          // where the shard key is in a row
-	hasJSON         bool         // MySQL's, whose text does not tell all
+	hasJSON         bool         // MySQL's own type
 	followers       []*binlog.Follower
 	lookups         []*unique.Lookup
 

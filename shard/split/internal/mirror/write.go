@@ -111,8 +111,8 @@ func (m *Mirror) delete(ctx context.Context, tx *sql.Tx, differences []differenc
 	return nil
 }
 
-// insert leaves rows with JSON inside the server if it can, which keeps the
-// decimals and dates in a document. Such a row may be newer than the one that
+// insert leaves rows with JSON inside the server if it can, since a document
+// can hold values that no SQL spells. Such a row may be newer than the one that
 // was read, but then the binlog names it again.
 func (m *Mirror) insert(ctx context.Context, tx *sql.Tx, target int, rows []table.Row) error {
 	shape, to := m.config.Shape, m.config.Targets[target]

@@ -54,7 +54,7 @@ func (r *room) closeIdle() {
 // shrink lowers the limit of each of the server's pools to below what it holds.
 // A pool over its limit closes the next connection that comes back to it.
 func (s *Server) shrink() {
-	for _, db := range []*sql.DB{s.DB, s.Dirty} {
+	for _, db := range []*sql.DB{s.DB, s.Rows, s.Dirty} {
 		stats := db.Stats()
 		if stats.OpenConnections > 0 {
 			db.SetMaxOpenConns(max(min(stats.OpenConnections-1, stats.MaxOpenConnections), smallestPool))

@@ -31,12 +31,16 @@ var session = []string{
 		" /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */ /*!80003 , information_schema_stats_expiry = 0 */",
 }
 
+// binary keeps the server from converting a value that is too long for a statement's text, and so is bound.
+const binary = "SET NAMES binary"
+
 // A Server is one database on one MySQL or MariaDB server.
 type Server struct {
 	Name   string
 	Config *mysql.Config
-	// DB reads what is committed, and Dirty also what is not yet.
-	DB, Dirty *sql.DB
+	// DB is for definitions and bookkeeping. Rows has neutral sessions, in the sense of
+	// package exact, and Dirty is like Rows but also reads what is not committed yet.
+	DB, Rows, Dirty *sql.DB
 
 	ID        uint32
 	MariaDB   bool
@@ -73,7 +77,10 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
-	if s.Dirty, err = s.pool("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
+	if s.Rows, err = s.pool(binary, sqlpool.ReadCommitted); err != nil {
+		return err
+	}
+	if s.Dirty, err = s.pool(binary, "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
 		return err
 	}
 	var version string
@@ -85,8 +92,8 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	return err
 }
 
-func (s *Server) pool(isolation string) (*sql.DB, error) {
-	own, err := sqlpool.NewOwn(s.plain, MaxConnections, append(slices.Clone(session), isolation)...)
+func (s *Server) pool(setup ...string) (*sql.DB, error) {
+	own, err := sqlpool.NewOwn(s.plain, MaxConnections, slices.Concat(session, setup)...)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +123,7 @@ func (s *Server) Failed(err error) error {
 
 // Close ends the server's connections.
 func (s *Server) Close() (err error) {
-	for _, pool := range []*sql.DB{s.DB, s.Dirty, s.plain} {
+	for _, pool := range []*sql.DB{s.DB, s.Rows, s.Dirty, s.plain} {
 		if pool != nil {
 			err = errors.Join(err, pool.Close())
 		}

@@ -2,10 +2,12 @@ package table
 
 import (
 	"cmp"
+	"database/sql/driver"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -24,13 +26,22 @@ type Column struct {
 	// RowNumber marks the hidden primary key that MySQL adds to a table without one. No model has it.
 	RowNumber bool
 
+	exact    exact.Type
 	selected string // set if it is no column of the table
 }
 
 // Computed returns a column that is only read, from an expression.
 func Computed(expression string) *Column {
-	return &Column{Position: -1, Generated: true, Virtual: true, selected: expression}
+	return &Column{Position: -1, Generated: true, Virtual: true, selected: expression, exact: neutral.Text("binary")}
 }
+
+// Integer returns a column of integers.
+func Integer(name string) *Column {
+	return &Column{Name: name, Type: "int", exact: neutral.Column("int", "")}
+}
+
+// neutral is enough for the types that travel alike on both products.
+var neutral = exact.Session{Neutral: true}
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
@@ -64,43 +75,39 @@ func (c *Column) Quoted() string { return sqltext.Quote(c.Name) }
 
 // Selected returns the expression that reads the column without loss.
 func (c *Column) Selected() string {
-	switch {
-	case c.selected != "":
+	if c.selected != "" {
 		return c.selected
-	case c.Is("float", "double"): // as text, a FLOAT is rounded to six digits
-		return c.Quoted() + "*1e0"
-	case c.Is("bit"):
-		return "CAST(" + c.Quoted() + " AS UNSIGNED)"
 	}
-	return c.Quoted()
+	return c.exact.Read(c.Quoted())
 }
 
-// stored returns the placeholder that writes back what Selected read. Strings
-// are bound as bytes, which these types would take for their inner form.
-func (c *Column) stored() string {
-	if c.Is("json", "uuid", "inet4", "inet6", "enum", "set") {
-		return "CONVERT(? USING " + c.encoding() + ")"
+// keep turns what the driver gave for Selected into a value of a Row. Bytes are
+// parsed only if they are written, which most of those that are read never are.
+func (c *Column) keep(read any) (any, error) {
+	if _, ok := read.([]byte); ok {
+		return read, nil
 	}
-	return "?"
+	value, err := c.exact.Carry(read)
+	if v, ok := value.(exact.Value); ok {
+		return []byte(v.Data), err
+	}
+	return value, err
 }
 
-// compared returns the placeholder for a value that compares as the column's own do.
-func (c *Column) compared() string {
-	switch {
-	case c.Collation != "" && c.Collation != "binary":
-		return "CONVERT(? USING " + c.Charset + ") COLLATE " + c.Collation
-	case c.Is("decimal"):
-		precision, _, _ := strings.Cut(c.FullType, " ")
-		return "CAST(? AS " + precision + ")"
-	case c.Is("date", "datetime", "timestamp", "time"):
-		return "CONVERT(? USING ascii)"
+// value turns a value of a Row back into the one that package exact writes and
+// compares. It does not serve for a JSON document, which must be parsed first.
+func (c *Column) value(read any) driver.Value {
+	if data, ok := read.([]byte); ok {
+		return exact.Value{Type: c.exact, Data: string(data)}
 	}
-	return c.stored()
+	return read
 }
 
-func (c *Column) encoding() string {
-	if c.Charset == "" {
-		return "utf8mb4"
+// write returns the expression that stores a value of a Row. Only a JSON document can fail.
+func (c *Column) write(read any) (exact.Expr, error) {
+	value, err := c.exact.Carry(read)
+	if err != nil {
+		return exact.Expr{}, err
 	}
-	return c.Charset
+	return exact.Write(value), nil
 }

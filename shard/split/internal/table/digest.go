@@ -47,8 +47,8 @@ func (s *Shape) stored() []*Column {
 
 // jsonTypes hashes the types of a document's inner values, as a date and a string have the same text.
 const jsonTypes = "(SELECT BIT_XOR(CRC32(CONCAT(n, JSON_TYPE(v)))) FROM JSON_TABLE(" +
-	"JSON_MERGE_PRESERVE(JSON_ARRAY(~), COALESCE(JSON_EXTRACT(~, '$**.*', '$**[*]'), JSON_ARRAY())), " +
-	"'$[*]' COLUMNS (n FOR ORDINALITY, v JSON PATH '$')) AS inner_values)"
+	"JSON_MERGE_PRESERVE(JSON_ARRAY(~), COALESCE(JSON_EXTRACT(~, _utf8mb4'$**.*', _utf8mb4'$**[*]'), JSON_ARRAY())), " +
+	"_utf8mb4'$[*]' COLUMNS (n FOR ORDINALITY, v JSON PATH _utf8mb4'$')) AS inner_values)"
 
 // witness returns short text that differs whenever the stored value does. It is
 // never NULL, and has no comma.

@@ -2,28 +2,32 @@ package table
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 // Batch is how many keys go in one filter. From 1,000, MariaDB turns a list into a subquery.
 const Batch = 500
 
 // A Filter is a condition with its values.
-type Filter struct {
-	SQL  string
-	Args []any
-}
+type Filter = exact.Expr
 
 // A Range is the keys above After and up to Through. A nil bound is open.
 type Range struct{ After, Through Row }
 
 // Among matches the rows that have one of the tuples in the columns.
 func Among(columns []*Column, tuples []Row) Filter {
-	args := slices.Concat(tuples...)
-	if len(columns) == 1 {
-		return Filter{columns[0].Quoted() + " IN (" + repeat(columns[0].compared(), ",", len(tuples)) + ")", args}
+	parts := make([]Filter, len(tuples))
+	if c := columns[0]; len(columns) == 1 && exact.Listable(c.value(tuples[0][0])) {
+		for i, tuple := range tuples {
+			parts[i] = exact.Write(c.value(tuple[0]))
+		}
+		return exact.Join(",", parts...).Between(c.Quoted()+" IN (", ")")
 	}
-	return Filter{repeat("("+equal(columns)+")", " OR ", len(tuples)), args}
+	for i, tuple := range tuples {
+		parts[i] = compare(columns, tuple, exact.Same)
+	}
+	return exact.Join(" OR ", parts...)
 }
 
 // Keys matches the rows with these primary keys.
@@ -31,37 +35,38 @@ func (s *Shape) Keys(keys []Row) Filter { return Among(s.KeyColumns(), keys) }
 
 // Within matches the rows in a range of primary keys.
 func (s *Shape) Within(r Range) Filter {
-	f := Filter{SQL: "TRUE"}
-	f.bound(s.KeyColumns(), r.After, ">", ">")
-	f.bound(s.KeyColumns(), r.Through, "<", "<=")
-	return f
+	columns, parts := s.KeyColumns(), []Filter{{SQL: "TRUE"}}
+	if r.After != nil {
+		parts = append(parts, exact.Join(" OR ", beyond(columns, r.After, exact.Greater)...).Between("(", ")"))
+	}
+	if r.Through != nil {
+		cases := append(beyond(columns, r.Through, exact.Less), compare(columns, r.Through, exact.Same))
+		parts = append(parts, exact.Join(" OR ", cases...).Between("(", ")"))
+	}
+	return exact.Join(" AND ", parts...)
 }
 
-// bound spells a comparison of tuples out, as the servers use no index for the short form.
-func (f *Filter) bound(columns []*Column, key Row, strictly, last string) {
-	if key == nil {
-		return
+// beyond spells a comparison of tuples out as its cases, since the servers use no index for the short form.
+func beyond(columns []*Column, key Row, operator exact.Operator) (cases []Filter) {
+	for i := range columns {
+		cases = append(cases, compare(columns[:i+1], key, operator))
 	}
-	cases := make([]string, len(columns))
+	return cases
+}
+
+// compare applies an operator to the last of the columns, and needs the others to equal their values.
+func compare(columns []*Column, values Row, last exact.Operator) Filter {
+	parts, operators := make([]Filter, len(columns)), append(slices.Repeat([]exact.Operator{exact.Same}, len(columns)-1), last)
 	for i, c := range columns {
-		operator := strictly
-		if i == len(columns)-1 {
-			operator = last
-		}
-		if cases[i] = c.Quoted() + operator + c.compared(); i > 0 {
-			cases[i] = equal(columns[:i]) + " AND " + cases[i]
-		}
-		f.Args = append(f.Args, key[:i+1]...)
+		parts[i] = exact.Compare(c.Quoted(), operators[i], c.value(values[i]))
 	}
-	f.SQL += " AND (" + strings.Join(cases, " OR ") + ")"
+	return exact.Join(" AND ", parts...).Between("(", ")")
 }
 
-func equal(columns []*Column) string {
-	conditions := make([]string, len(columns))
-	for i, c := range columns {
-		conditions[i] = c.Quoted() + "=" + c.compared()
+func arguments(e exact.Expr) []any {
+	args := make([]any, len(e.Args))
+	for i, arg := range e.Args {
+		args[i] = arg
 	}
-	return strings.Join(conditions, " AND ")
+	return args
 }
-
-func repeat(part, separator string, n int) string { return part + strings.Repeat(separator+part, n-1) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
@@ -40,15 +41,15 @@ func (r *Reader) Edge(ctx context.Context, p Part, n int, end bool) ([]Row, erro
 	if end {
 		order = func(c *Column) string { return c.Quoted() + " DESC" }
 	}
-	return r.ByKey(ctx, p, Filter{"TRUE ORDER BY " + list(r.Shape.KeyColumns(), order) + " LIMIT ?", []any{n}})
+	return r.ByKey(ctx, p, Filter{SQL: "TRUE ORDER BY " + list(r.Shape.KeyColumns(), order) + " LIMIT " + strconv.Itoa(n)})
 }
 
 func (r *Reader) query(ctx context.Context, p Part, hint string, f Filter) ([]Row, error) {
-	db := p.Server.DB
+	db := p.Server.Rows
 	if r.Dirty {
 		db = p.Server.Dirty
 	}
-	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).Selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, f.Args...)
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).Selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, arguments(f)...)
 	if err != nil {
 		return nil, p.failed(err)
 	}
@@ -69,7 +70,9 @@ func (r *Reader) scan(rows *sql.Rows) (found []Row, err error) {
 		}
 		row := make(Row, len(scanned))
 		for i, value := range scanned {
-			row[i] = normal(value)
+			if row[i], err = r.Shape.Columns[i].keep(value); err != nil {
+				return nil, err
+			}
 		}
 		if r.Bytes += row.Size(); r.Budget > 0 && r.Bytes > r.Budget {
 			return nil, ErrTooBig

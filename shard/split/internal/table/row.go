@@ -12,7 +12,7 @@ import (
 )
 
 // A Row is values of the types nil, int64, uint64 (above every int64) and
-// []byte. They are empty interfaces as database/sql binds them so.
+// []byte, which is the Data of an exact.Value. The stored checkpoint has a key in this form.
 type Row []any
 
 // Unsigned returns a number as a value of a Row.
@@ -21,17 +21,6 @@ func Unsigned(n uint64) any {
 		return n
 	}
 	return int64(n)
-}
-
-// normal turns what the driver gives into a value of a Row.
-func normal(value any) any {
-	switch v := value.(type) {
-	case uint64:
-		return Unsigned(v)
-	case float64: // as a string, -0 keeps its sign
-		return strconv.AppendFloat(nil, v, 'g', -1, 64)
-	}
-	return value
 }
 
 // Pick returns some of the values.

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 // A Shape is the columns of a table. A Row has a value for each.
@@ -28,7 +30,7 @@ func Describe(ctx context.Context, p Part) (*Shape, error) {
 	if len(columns) == 0 {
 		return nil, fmt.Errorf("%s does not exist", p)
 	}
-	s := &Shape{}
+	s, session := &Shape{}, exact.Session{MariaDB: p.Server.MariaDB, Neutral: true}
 	for i, c := range columns {
 		s.Columns = append(s.Columns, &Column{
 			Name: c["column_name"], Position: i, Type: c["data_type"], FullType: c["column_type"],
@@ -37,6 +39,7 @@ func Describe(ctx context.Context, p Part) (*Shape, error) {
 			AutoIncrement: strings.Contains(c["extra"], "auto_increment"),
 			Virtual:       strings.Contains(c["extra"], "VIRTUAL GENERATED"), Expression: c["generation_expression"],
 			RowNumber: c["column_name"] == "my_row_id" && c["extra"] == "auto_increment INVISIBLE",
+			exact:     session.Column(c["column_type"], c["collation_name"]),
 		})
 	}
 	primary, err := p.Server.Strings(ctx, "SELECT column_name FROM information_schema.statistics"+where+
@@ -108,7 +111,7 @@ func (s *Shape) With(c *Column) *Shape {
 func (s *Shape) Placed(key string) (placed *Shape, at int) {
 	at = s.Index(key)
 	if c := s.Columns[at]; !slices.Contains([]string{"binary", "ascii", "utf8", "utf8mb3", "utf8mb4"}, c.charset()) {
-		return s.With(Computed("CAST(CONVERT(" + c.Quoted() + " USING utf8mb4) AS BINARY)")), len(s.Columns)
+		return s.With(Computed(c.exact.Key().Read(c.Quoted()))), len(s.Columns)
 	}
 	return s, at
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -96,8 +97,7 @@ func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
 	keys := &Reader{Shape: w.Shape.Only(func(*Column) bool { return false })}
 	for _, p := range w.Parts {
 		f := w.Shape.Within(r)
-		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).Quoted) + " LIMIT 1 OFFSET ?"
-		f.Args = append(f.Args, max(rows/len(w.Parts), 1)-1)
+		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).Quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.Parts), 1)-1)
 		last, err := keys.ByKey(ctx, p, f)
 		if err != nil {
 			return r, err

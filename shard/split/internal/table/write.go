@@ -3,7 +3,9 @@ package table
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
@@ -18,7 +20,7 @@ const deadlockRetries = 20
 // Transact runs body in a transaction, again if that loses a deadlock.
 func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) error {
 	for attempt := 0; ; attempt++ {
-		tx, err := s.DB.BeginTx(ctx, nil)
+		tx, err := s.Rows.BeginTx(ctx, nil)
 		if err != nil {
 			return s.Failed(err)
 		}
@@ -44,25 +46,54 @@ func (s *Shape) Upsert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) erro
 }
 
 func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, closing string) error {
-	written := s.written()
-	opening, tuple := "INSERT INTO "+p.Quoted()+" ("+list(written, (*Column).Quoted)+") VALUES ", "("+list(written, (*Column).stored)+")"
-	args := make([]any, 0, len(written)*len(rows))
-	for len(rows) > 0 {
-		n, size := 0, 0
-		for args = args[:0]; n < len(rows) && (n == 0 || size+rows[n].Size() < statementBytes); n++ {
-			for i, value := range rows[n] {
-				if !s.Columns[i].Generated {
-					args = append(args, value)
-				}
-			}
-			size += rows[n].Size()
+	opening := "INSERT INTO " + p.Quoted() + " (" + list(s.written(), (*Column).Quoted) + ") VALUES "
+	var query strings.Builder
+	var args []any
+	size := 0
+	for n, row := range rows {
+		separator := "),("
+		if query.Len() == 0 {
+			separator = opening + "("
 		}
-		if _, err := tx.ExecContext(ctx, opening+repeat(tuple, ",", n)+closing, args...); err != nil {
+		for i, c := range s.Columns {
+			if c.Generated {
+				continue
+			}
+			value, err := c.write(row[i])
+			if err != nil {
+				return s.unwritable(row, c, err)
+			}
+			query.WriteString(separator)
+			query.WriteString(value.SQL)
+			for _, arg := range value.Args {
+				args = append(args, arg)
+			}
+			separator = ","
+		}
+		if size += row.Size(); n+1 < len(rows) && size+query.Len()+rows[n+1].Size() < statementBytes {
+			continue
+		}
+		if _, err := tx.ExecContext(ctx, query.String()+")"+closing, args...); err != nil {
 			return p.failed(err)
 		}
-		rows = rows[n:]
+		query.Reset()
+		args, size = args[:0], 0
 	}
 	return nil
+}
+
+// Writable refuses a row that Insert would.
+func (s *Shape) Writable(row Row) error {
+	for i, c := range s.Columns {
+		if _, err := c.write(row[i]); err != nil {
+			return s.unwritable(row, c, err)
+		}
+	}
+	return nil
+}
+
+func (s *Shape) unwritable(row Row, c *Column, cause error) error {
+	return fmt.Errorf("%s of row %s cannot go to another server: %w; mend the row, or keep the shards on its server", c.Name, s.Name(row), cause)
 }
 
 // Delete removes the rows with these primary keys.
@@ -70,7 +101,7 @@ func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) erro
 	for batch := range slices.Chunk(keys, Batch) {
 		// Only this form takes a hint. A scan would wait for the rows of other workers.
 		f := s.Keys(batch)
-		if _, err := tx.ExecContext(ctx, "DELETE "+p.Quoted()+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Args...); err != nil {
+		if _, err := tx.ExecContext(ctx, "DELETE "+p.Quoted()+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, arguments(f)...); err != nil {
 			return p.failed(err)
 		}
 	}
@@ -83,7 +114,7 @@ func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []
 	for batch := range slices.Chunk(keys, Batch) {
 		f := s.Keys(batch)
 		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + columns + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
-		if _, err := tx.ExecContext(ctx, query, f.Args...); err != nil {
+		if _, err := tx.ExecContext(ctx, query, arguments(f)...); err != nil {
 			return to.failed(err)
 		}
 	}

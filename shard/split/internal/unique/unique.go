@@ -42,7 +42,7 @@ func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, sha
 			column.Generated = false
 			k.columns, k.entry.Columns = append(k.columns, at), append(k.entry.Columns, &column)
 		}
-		k.entry.Columns = append(k.entry.Columns, &table.Column{Name: lookup.SlotColumn, Type: "smallint"})
+		k.entry.Columns = append(k.entry.Columns, table.Integer(lookup.SlotColumn))
 		lookups = append(lookups, k)
 	}
 	return lookups, nil

@@ -32,6 +32,7 @@ func (c *call) Trace(ctx context.Context, statement plan.Statement) {
 // recordSent adds the physical SQL to the text that a recorder is about to take.
 func (c *call) recordSent() {
 	for _, sent := range c.sent {
+		sent.Statement = sent.Redacted()
 		c.db.Statement.SQL.WriteString("\nshard: " + sent.labelled())
 		c.db.Statement.Vars = append(c.db.Statement.Vars, valuesOf(sent.Statement)...)
 	}
@@ -45,6 +46,7 @@ func (s sentStatement) labelled() string {
 }
 
 func (s sentStatement) String() string {
+	s.Statement = s.Redacted()
 	sql, values := s.labelled(), valuesOf(s.Statement)
 	if filter, ok := s.db.Logger.(gorm.ParamsFilter); ok {
 		sql, values = filter.ParamsFilter(s.db.Statement.Context, sql, values...)

@@ -68,7 +68,7 @@ func (p *Plan) Batch(args []driver.NamedValue, selected [][]driver.Value, explai
 	if err != nil {
 		return nil, err
 	}
-	r.explaining = explain
+	r.explaining, r.copying = explain, selected != nil
 	in := p.insert
 	b := &Batch{Conflict: in.conflict, Route: r.route, run: r, selected: selected, Rows: make([]Row, len(in.rows)+len(selected))}
 	for i := range b.Rows {

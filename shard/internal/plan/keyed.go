@@ -38,5 +38,5 @@ func (p *Plan) keyedRoute(args []driver.NamedValue) *Route {
 		return nil
 	}
 	sql := p.keyed.before + qualifier(s.prefix, s.table, shard) + s.table.Physical(shard) + p.keyed.after
-	return &Route{Steps: []Statement{{SQL: sql, Args: args, Server: l.Server(shard)}}, touched: shards}
+	return &Route{Steps: []Statement{{SQL: sql, Args: args, Server: l.Server(shard), CallersValues: true}}, touched: shards}
 }

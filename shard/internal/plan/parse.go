@@ -92,10 +92,10 @@ func (a *analyzer) syntaxError(err error) error {
 		return errors.New("the parser rejects it")
 	}
 	after, _ := slices.BinarySearch(a.offsets, column-1)
-	if at := max(after-1, 0); a.text.Kind(at) != sqltext.String {
+	if at := max(after-1, 0); a.text.Kind(at) != sqltext.String && a.text.Kind(at) != sqltext.Number {
 		return fmt.Errorf("near %.40q", a.text.Token(at))
 	}
-	return errors.New("near a string")
+	return errors.New("near a literal")
 }
 
 func (a *analyzer) parsable(i int) string {

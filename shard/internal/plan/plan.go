@@ -200,6 +200,8 @@ type Statement struct {
 	Locks bool
 	// Once is true if it is not worth keeping prepared, or would not stay valid.
 	Once bool
+	// CallersValues is true if it has no values but the caller's, each where the caller put it: bound, or in the text.
+	CallersValues bool
 
 	// A query over several servers has one of these. With Inputs, the SQL reads
 	// only those; with a Stream, there is no SQL.

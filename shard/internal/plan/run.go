@@ -49,6 +49,7 @@ type run struct {
 	joins    joinSizes
 
 	explaining bool
+	copying    bool   // it writes rows that were selected
 	describing bool   // read one shard of each table, for the shape of the result
 	written    string // the physical table being written, if its qualifiers are renamed
 	rootLock   string // for the root block, if it has no locking clause
@@ -126,7 +127,7 @@ func (r *run) attempt(body func()) Statement {
 			r.fail(r.unsupported("over all its shards the statement is past the limit of %d placeholders; narrow it by the key, or send less at once", maxPlaceholders))
 			return Statement{}
 		default:
-			return Statement{SQL: r.out.String(), Args: r.bound, Server: r.server}
+			return Statement{SQL: r.out.String(), Args: r.bound, Server: r.server, CallersValues: r.only == nil && !r.copying && r.inline == inlineNothing}
 		}
 	}
 }

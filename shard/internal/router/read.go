@@ -2,6 +2,7 @@ package router
 
 import (
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,9 +10,11 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
+const syntaxError = 1064
+
 // resolutionErrors are the server's complaints about a statement's text. After
 // the same statement has passed on one shard, they are the rewrite's fault.
-var resolutionErrors = []uint16{1052, 1054, 1055, 1056, 1060, 1064, 1111, 1116, 1137, 1140, 1191, 1221, 1235, 1247, 1267, 1271, 1463, 1473, 3065}
+var resolutionErrors = []uint16{1052, 1054, 1055, 1056, 1060, syntaxError, 1111, 1116, 1137, 1140, 1191, 1221, 1235, 1247, 1267, 1271, 1463, 1473, 3065}
 
 // read runs a statement that writes no sharded table.
 func (j *job) read(route *plan.Route) error {
@@ -88,6 +91,9 @@ func (j *job) blameRewrite(route *plan.Route, err error) error {
 	}
 	if j.schemaChanged(j.ctx, j.planned.schemas, 0) {
 		return errReplan
+	}
+	if fault.Is(err, syntaxError) { // its message quotes the statement, which may have bound values written into it
+		err = errors.New("a syntax error")
 	}
 	return fault.New(fault.ErrUnsupported, "table %s: the server rejects this statement's form for several shards (%v); "+
 		"narrow it to one key or write it more plainly, and check that the shards have the same columns", j.planned.tables[0].Wanted.Table, err)

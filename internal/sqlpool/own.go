@@ -11,14 +11,16 @@ import (
 
 // Independent undoes the settings, from a DSN or the server's defaults, that would
 // leave a connection's bookkeeping uncommitted, cut it short or refuse it.
-const Independent = "SET autocommit = 1, completion_type = 'NO_CHAIN', sql_select_limit = 18446744073709551615, " +
+const Independent = "SET autocommit = 1, completion_type = 0, sql_select_limit = 18446744073709551615, " +
 	"sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, timestamp = DEFAULT " +
 	"/*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */"
 
 const (
 	ownIdleTime = time.Minute
-	// The pool drops an idle connection before the server does.
-	outlastIdleTime = "SET wait_timeout = CAST(GREATEST(@@wait_timeout, 150) AS UNSIGNED)"
+	// The pool drops an idle connection before the server does. Text comes back as it
+	// is sent, which is in the caller's character set, since the caller's names are spelled in it.
+	ownSession = Independent + ", wait_timeout = CAST(GREATEST(@@wait_timeout, 150) AS UNSIGNED), " +
+		"character_set_connection = @@character_set_client, character_set_results = @@character_set_client"
 )
 
 // Own is a small pool beside a caller's. It starts nothing until first used,
@@ -42,7 +44,7 @@ func NewOwn(parent *sql.DB, size int, setup ...string) (*Own, error) {
 		return nil, err
 	}
 	o := &Own{parent: parent, size: size}
-	o.connector = ownConnector{connector, append([]string{Independent, outlastIdleTime}, setup...), o}
+	o.connector = ownConnector{connector, append([]string{ownSession}, setup...), o}
 	return o, nil
 }
 

@@ -35,9 +35,7 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The client's character set stays the caller's, since the names of tables are spelled in it.
-	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', " +
-		"character_set_connection = @@character_set_client, character_set_results = @@character_set_client"
+	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
 	const writable = "SET SESSION TRANSACTION READ WRITE"
 	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
 	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings)

@@ -22,6 +22,7 @@ type run struct {
 	entries map[string]catalog.Entry // of the configured tables
 	conns   map[string]*sql.Conn
 	pools   []*sql.DB
+	loan    *router.Loan // of the caller's session, whose settings the connections get
 	// unanswered is the error of the last query. GORM's HasColumn and its kin take one for a no.
 	unanswered error
 	tried      [][2]string // the table and the column of each trial
@@ -38,6 +39,9 @@ func (m *Migrator) start(changes bool, body func(*run) error) (err error) {
 		return m.config.Failure
 	}
 	r := &run{Migrator: m, ctx: m.db.Statement.Context, router: m.config.Router, conns: map[string]*sql.Conn{}}
+	if r.loan, err = r.router.Borrow(r.ctx, m.pinned()); err != nil {
+		return err
+	}
 	defer r.close()
 	main, err := r.conn(layout.MainServer)
 	if err != nil {
@@ -79,14 +83,30 @@ func (r *run) conn(name string) (*sql.Conn, error) {
 	pool := sql.OpenDB(server.Connector)
 	r.pools = append(r.pools, pool)
 	conn, err := pool.Conn(r.ctx)
-	if err == nil {
-		r.conns[name] = conn
-		_, err = conn.ExecContext(r.ctx, "SET autocommit = 1")
+	if err != nil {
+		return nil, server.Failed(err)
 	}
-	return conn, server.Failed(err)
+	if err := r.loan.Ready(r.ctx, server, conn); err != nil {
+		_ = conn.Close() // the error at hand says more
+		return nil, err
+	}
+	r.conns[name] = conn
+	return conn, nil
+}
+
+// pinned returns the caller's transaction or connection, or nil if the Migrator was called on the pool.
+func (m *Migrator) pinned() gorm.ConnPool {
+	switch own := m.db.Statement.ConnPool.(type) {
+	case *gorm.PreparedStmtTX:
+		return own.Tx
+	case *sql.Tx, *sql.Conn:
+		return own
+	}
+	return nil
 }
 
 func (r *run) close() {
+	r.loan.End()
 	// The work is done or has failed by now; a connection that closes badly changes neither.
 	for _, conn := range r.conns {
 		_ = conn.Close()
@@ -140,10 +160,7 @@ func (r *run) session(server string, l *layout.Layout, shard int) (*gorm.DB, err
 	}
 	pool := &renamer{pool: conn, run: r, layout: l, shard: shard}
 	// Another connection would wait for ever for the tables that the caller's transaction has used.
-	switch own := r.db.Statement.ConnPool.(type) {
-	case *gorm.PreparedStmtTX:
-		pool.useOnMain(server, own.Tx)
-	case *sql.Tx, *sql.Conn:
+	if own := r.pinned(); own != nil {
 		pool.useOnMain(server, own)
 	}
 	db := r.db.Session(&gorm.Session{Context: r.ctx})

@@ -47,7 +47,7 @@ func (l *link) learnBudget(ctx context.Context) error {
 		b.known.Store(true)
 	}
 	if b.chains.Load() { // a commit would open a transaction that nobody ends
-		return l.do(ctx, "SET completion_type = 'NO_CHAIN'")
+		return l.do(ctx, noChain)
 	}
 	return nil
 }

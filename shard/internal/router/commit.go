@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
@@ -82,8 +83,12 @@ func (tx *transaction) checkReaders() error {
 
 // prepare inserts the decision row and then prepares the written branches. Package xa says why in that order.
 func (tx *transaction) prepare() error {
-	_, err := tx.branches[0].link.exec(tx.ctx, plan.Statement{
-		SQL: xa.Decide, Args: []driver.NamedValue{{Ordinal: 1, Value: tx.key}, {Ordinal: 2, Value: true}},
+	decider, table := tx.branches[0].link, xa.Table
+	if c := tx.conn; decider == c.links[0] && c.customised { // by USE, perhaps
+		table = sqltext.Quote(c.router.Env().Home) + "." + table
+	}
+	_, err := decider.exec(tx.ctx, plan.Statement{
+		SQL: xa.Decide(table), Args: []driver.NamedValue{{Ordinal: 1, Value: tx.key}, {Ordinal: 2, Value: true}},
 	})
 	for _, b := range tx.branches[1:] {
 		if err != nil || !b.written {
@@ -136,11 +141,11 @@ func (tx *transaction) end(b *branch, commit bool) error {
 		if commit {
 			finish = b.plain.Commit
 		}
-		err := finish()
+		err := l.call(finish)
 		if err != nil && l.named {
 			_ = l.close() // its state is unknown
 		}
-		return l.failed(err)
+		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(tx.ctx), cleanupTimeout)
 	defer cancel()

@@ -18,58 +18,52 @@ type conn struct {
 	// Scratch links are like them, and hold temporary tables.
 	scratch []*link
 	session
-	tx *transaction
+	tx        *transaction
+	heartbeat heartbeat
 }
 
 func (r *Router) newConn() *conn {
 	n := len(r.Cluster.Servers)
-	return &conn{router: r, links: make([]*link, n), side: make([]*link, n), scratch: make([]*link, n)}
+	c := &conn{router: r, links: make([]*link, n), side: make([]*link, n), scratch: make([]*link, n)}
+	if defaults := r.defaults.Load(); defaults != nil {
+		c.mayBeInTx = defaults.settings["autocommit"] == "0"
+	}
+	return c
 }
 
 // link returns the session's connection to a server, outside any transaction so far.
 func (c *conn) link(ctx context.Context, server *cluster.Server) (*link, error) {
-	return c.linkIn(ctx, c.links, server)
+	return c.linkIn(ctx, c.links, server, false)
 }
 
 func (c *conn) sideLink(ctx context.Context, server *cluster.Server) (*link, error) {
-	return c.outsideLink(ctx, c.side, server)
+	return c.linkIn(ctx, c.side, server, true)
 }
 
 func (c *conn) scratchLink(ctx context.Context, server *cluster.Server) (*link, error) {
-	return c.outsideLink(ctx, c.scratch, server)
+	return c.linkIn(ctx, c.scratch, server, true)
 }
 
-func (c *conn) outsideLink(ctx context.Context, links []*link, server *cluster.Server) (*link, error) {
-	l, err := c.linkIn(ctx, links, server)
-	for _, setup := range []string{"SET autocommit = 1", "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED, READ WRITE"} {
-		if err == nil && l.sideAt != c.settingsMade+1 {
-			err = c.noteError(l, l.do(ctx, setup))
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	l.sideAt = c.settingsMade + 1
-	return l, nil
-}
-
-func (c *conn) linkIn(ctx context.Context, links []*link, server *cluster.Server) (*link, error) {
-	l := links[server.Index]
+func (c *conn) linkIn(ctx context.Context, links []*link, server *cluster.Server, outside bool) (l *link, err error) {
+	l, callers := links[server.Index], server.Index == 0 && !outside
 	if l != nil && c.replaceable(l) && l.broken {
 		_ = l.close() // it is broken already
 		l, links[server.Index] = nil, nil
 	}
 	if l == nil {
-		var err error
-		if l, err = c.router.dial(ctx, server); err != nil {
+		if l, err = c.dial(ctx, server, callers); err != nil {
 			return nil, err
 		}
 		links[server.Index] = l
+		// Now, while nothing depends on what the link has last run, and the main server is known to answer.
+		if callers && c.router.several && c.router.defaults.Load() != nil {
+			_, err = c.currentSettings(ctx)
+		}
 	}
-	if l != c.links[0] && l.replayed != c.settingsMade {
-		return l, c.replay(ctx, l)
+	if !callers {
+		err = c.mirror(ctx, l, outside)
 	}
-	return l, nil
+	return l, err
 }
 
 // replaceable reports whether a link holds no state that a new one would lack.
@@ -88,6 +82,7 @@ func (c *conn) eachLink(visit func(*link)) {
 }
 
 func (c *conn) Close() (err error) {
+	c.heartbeat.stop()
 	c.eachLink(func(l *link) { err = errors.Join(err, l.close()) })
 	return err
 }
@@ -104,7 +99,7 @@ func (c *conn) IsValid() bool {
 
 func (c *conn) ResetSession(ctx context.Context) (err error) {
 	c.eachLink(func(l *link) {
-		if resetter, ok := l.physicalConn.(driver.SessionResetter); l.broken || ok && resetter.ResetSession(ctx) != nil {
+		if !l.reset(ctx) {
 			if l.broken = true; !c.replaceable(l) {
 				err = driver.ErrBadConn
 			}
@@ -123,8 +118,8 @@ func (c *conn) Ping(ctx context.Context) error {
 			return err
 		}
 		if pinger, ok := l.physicalConn.(driver.Pinger); ok {
-			if err := pinger.Ping(ctx); err != nil {
-				return c.noteError(l, l.failed(err))
+			if err := l.call(func() error { return pinger.Ping(ctx) }); err != nil {
+				return c.noteError(l, err)
 			}
 		}
 	}
@@ -170,6 +165,11 @@ func unsignedValue(value any) (uint64, bool) {
 }
 
 func (c *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
+	if sql == loanRequest {
+		if loan, ok := ctx.Value(loanKey{}).(*Loan); ok {
+			return counts{}, c.lend(ctx, loan)
+		}
+	}
 	j := job{conn: c, ctx: ctx, sql: sql, args: args}
 	err := j.run()
 	return j.result, err

@@ -59,7 +59,7 @@ type job struct {
 var rowCount = sqltext.NewWatchlist("row_count")
 
 func (j *job) run() error {
-	if j.wroteShards && rowCount.Mentioned(j.sql) && calls(j.sql, j.env.Mode, "ROW_COUNT") {
+	if j.wroteShards && rowCount.Mentioned(j.sql) && sqltext.Classify(j.sql, j.env.Mode).RowCount {
 		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
 	}
 	j.wroteShards = false
@@ -77,16 +77,6 @@ func (j *job) run() error {
 	j.seen.End(err)
 	j.wroteShards = err == nil && j.planned.Target != nil && j.planned.Kind != plan.Read
 	return err
-}
-
-func calls(sql string, mode sqltext.Mode, function string) bool {
-	text, _ := sqltext.Scan(sql, mode) // even text with a fault has its tokens
-	for i := range text.Len() {
-		if text.Is(i, function) && text.Is(i+1, "(") {
-			return true
-		}
-	}
-	return false
 }
 
 // runUntilCurrent plans the statement anew for as long as its plan turns out to be old.
@@ -159,7 +149,7 @@ func (j *job) attempt() error {
 
 // operationOf names a statement for metrics, which must have few distinct labels.
 func operationOf(sql string) string {
-	switch verb := verbOf(sql); verb {
+	switch verb := sqltext.Verb(sql); verb {
 	case "SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "TRUNCATE", "WITH":
 		return verb
 	}
@@ -226,7 +216,7 @@ func (j *job) moved() (changed bool, moving string) {
 func (j *job) awaitLayout() (changed bool, err error) {
 	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
 	// ends, which keeps a cut-over that is given up from renaming the table back.
-	pins := j.tx != nil && j.router.Env().MariaDB && verbOf(j.sql) == "UPDATE"
+	pins := j.tx != nil && j.router.Env().MariaDB && sqltext.Verb(j.sql) == "UPDATE"
 	for began, waited := time.Now(), false; ; waited = true {
 		if j.router.Reload(j.ctx) != nil {
 			return false, j.ctx.Err()

@@ -30,6 +30,9 @@ type physicalStmt interface {
 	driver.StmtQueryContext
 }
 
+// noChain keeps a COMMIT of the router's own from opening a transaction that nobody ends.
+const noChain = "SET completion_type = 0"
+
 // A link is a connection to one server.
 type link struct {
 	physicalConn
@@ -40,14 +43,32 @@ type link struct {
 	kept      *simplelru.LRU[preparedKey, physicalStmt]
 	keptText  int64
 	broken    bool
-	// replayed counts the session's settings that this link has been given.
-	replayed int
-	session  xa.Session // by which another session can find this one
-	sideAt   int        // 1 more than replayed, once it is set up as a side link
+	session   xa.Session // by which another session can find this one
+
+	heartbeat *heartbeat
+	pulse     pulse
+	// snapshot is the main link's settings, as this link has last read or mirrored them.
+	snapshot *snapshot
+	settings settings // what another link is known to have
 }
 
-func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error) {
-	l := &link{server: server, named: r.several, budget: &r.prepared[server.Index], telemetry: r.Telemetry}
+func newLink(conn any, server *cluster.Server, h *heartbeat) (*link, error) {
+	physical, ok := conn.(physicalConn)
+	if !ok {
+		return nil, fmt.Errorf("shard: the driver's connection %T does not take contexts", conn)
+	}
+	l := &link{physicalConn: physical, server: server, heartbeat: h}
+	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(key preparedKey, stmt physicalStmt) { // fails only for a size below 1
+		l.count(-1, key.sql)
+		_ = l.closeStmt(stmt) // fails only on a broken connection, which frees it too
+	})
+	h.add(l)
+	return l, nil
+}
+
+// dial opens a link. All but the caller's own, on the main server, commit each statement outside a transaction.
+func (c *conn) dial(ctx context.Context, server *cluster.Server, callers bool) (*link, error) {
+	r := c.router
 	if server != r.Cluster.Main() {
 		if _, err := r.Cluster.Verify(ctx, server); err != nil {
 			return nil, err
@@ -55,16 +76,21 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 	}
 	conn, err := server.Connector.Connect(ctx)
 	if err != nil {
-		return nil, l.failed(err)
+		return nil, (&link{server: server, named: r.several}).failed(err)
 	}
-	var ok bool
-	if l.physicalConn, ok = conn.(physicalConn); !ok {
-		return nil, errors.Join(fmt.Errorf("shard: the driver's connection %T does not take contexts", conn), conn.Close())
+	l, err := newLink(conn, server, &c.heartbeat)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
 	}
-	l.kept, _ = simplelru.NewLRU(preparedPerLink, func(key preparedKey, stmt physicalStmt) { // fails only for a size below 1
-		l.count(-1, key.sql)
-		_ = stmt.Close() // fails only on a broken connection, which frees it too
-	})
+	l.named, l.budget, l.telemetry = r.several, &r.prepared[server.Index], r.Telemetry
+	if !callers {
+		err = l.do(ctx, noChain+", autocommit = 1, sql_select_limit = 18446744073709551615")
+	} else if r.several {
+		err = l.do(ctx, noChain)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.close())
+	}
 	if r.several {
 		if err := l.label(ctx); err != nil {
 			return nil, errors.Join(err, l.close())
@@ -79,12 +105,31 @@ func (r *Router) dial(ctx context.Context, server *cluster.Server) (*link, error
 // close leaves the prepared statements to the server, which frees them with the session.
 func (l *link) close() error {
 	l.broken = true
+	l.heartbeat.remove(l)
+	l.heartbeat.reserve(l)
+	defer l.heartbeat.free(l)
 	err := l.Close()
 	l.kept.Purge()
 	return err
 }
 
+func (l *link) closeStmt(stmt physicalStmt) error {
+	l.heartbeat.reserve(l)
+	defer l.heartbeat.free(l)
+	return stmt.Close()
+}
+
+// reset reports whether a link that has lain in the pool is fit for use.
+func (l *link) reset(ctx context.Context) bool {
+	l.heartbeat.reserve(l)
+	defer l.heartbeat.free(l)
+	resetter, ok := l.physicalConn.(driver.SessionResetter)
+	return !l.broken && (!ok || resetter.ResetSession(ctx) == nil)
+}
+
 func (l *link) valid() bool {
+	l.heartbeat.reserve(l)
+	defer l.heartbeat.free(l)
 	validator, ok := l.physicalConn.(driver.Validator)
 	return !l.broken && (!ok || validator.IsValid())
 }
@@ -97,14 +142,25 @@ func (l *link) failed(err error) error {
 	return l.server.Failed(err)
 }
 
+// call is for a use of the driver that has no method here.
+func (l *link) call(use func() error) error {
+	l.heartbeat.begin(l)
+	defer l.heartbeat.end(l)
+	return l.failed(use())
+}
+
 // do runs SQL that has no values.
 func (l *link) do(ctx context.Context, sql string) error {
+	l.heartbeat.begin(l)
+	defer l.heartbeat.end(l)
 	_, err := l.ExecContext(ctx, sql, nil)
 	return l.failed(err)
 }
 
 // exec takes the way that database/sql would, apart from keeping statements prepared.
 func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error) {
+	l.heartbeat.begin(l)
+	defer l.heartbeat.end(l)
 	if !l.kept.Contains(keyOf(s)) {
 		if result, err := l.ExecContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
 			return result, l.failed(err)
@@ -123,9 +179,11 @@ func (l *link) exec(ctx context.Context, s plan.Statement) (driver.Result, error
 
 // query is like exec. Only the binary protocol gives FLOAT values exactly.
 func (l *link) query(ctx context.Context, s plan.Statement, binary bool) (driver.Rows, error) {
+	l.heartbeat.begin(l)
+	defer l.heartbeat.end(l)
 	if !binary && (len(s.Args) == 0 || !l.kept.Contains(keyOf(s))) {
 		if rows, err := l.QueryContext(ctx, s.SQL, s.Args); !errors.Is(err, driver.ErrSkip) {
-			return rows, l.failed(err)
+			return l.untilClosed(rows, err)
 		}
 	}
 	stmt, once, err := l.prepare(ctx, s)
@@ -137,9 +195,9 @@ func (l *link) query(ctx context.Context, s plan.Statement, binary bool) (driver
 	case once && err != nil:
 		_ = stmt.Close() // the query's error says more
 	case once:
-		result = &rows{Rows: result, closed: stmt.Close}
+		result = &rows{Rows: result, closed: func() error { return l.closeStmt(stmt) }}
 	}
-	return result, l.failed(err)
+	return l.untilClosed(result, err)
 }
 
 // all reads a whole result.

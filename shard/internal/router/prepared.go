@@ -83,6 +83,8 @@ func (l *link) count(n int64, sql string) {
 }
 
 func (l *link) prepareAnew(ctx context.Context, sql string) (physicalStmt, error) {
+	l.heartbeat.begin(l)
+	defer l.heartbeat.end(l)
 	prepared, err := l.PrepareContext(ctx, sql)
 	if fault.Is(err, fault.TooManyPrepared) && l.kept.Len() > 0 {
 		l.budget.limit.Store(l.budget.kept.Load() / 2)

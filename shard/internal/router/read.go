@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 const syntaxError = 1064
@@ -17,25 +18,40 @@ const syntaxError = 1064
 var resolutionErrors = []uint16{1052, 1054, 1055, 1056, 1060, syntaxError, 1111, 1116, 1137, 1140, 1191, 1221, 1235, 1247, 1267, 1271, 1463, 1473, 3065}
 
 // read runs a statement that writes no sharded table.
-func (j *job) read(route *plan.Route) error {
+func (j *job) read(route *plan.Route) (err error) {
 	j.tx.noteSnapshot()
 	step := route.Steps[0]
-	writes := !j.planned.IsQuery()
+	var class sqltext.Class
+	if !j.planned.IsQuery() || j.tx != nil && (j.router.several || route.Claim != nil) { // other queries have no use for it
+		if class, err = j.classify(); err != nil {
+			return err
+		}
+		if err := j.admitClass(class); err != nil {
+			return err
+		}
+		defer func() { j.noteClass(class, err != nil) }()
+	}
+	writes := class.Access > sqltext.Read
 	described, err := j.describe(route)
 	if err != nil {
 		return err
 	}
-	if route.Claim != nil && j.tx != nil && j.env.AtHome("") && !strings.Contains(j.sql, "@") {
+	if route.Claim != nil && j.tx != nil && j.env.AtHome("") && !class.UserVariables {
 		if step, err = j.claim(route.Claim); err != nil {
 			return err
 		}
 	}
-	if writes && !j.wantsRows {
+	if !j.planned.IsQuery() && !j.wantsRows {
 		done, err := j.exec(step)
 		if j.result = done; done.insertID != 0 {
 			j.lastID = lastID{}
 		}
 		return err
+	}
+	if writes && (step.Stream != nil || step.Inputs != nil) {
+		if err := j.enlistWriters(step.Flat()); err != nil {
+			return err
+		}
 	}
 	result, err := j.query(step, writes, j.binary())
 	if err != nil {
@@ -47,6 +63,18 @@ func (j *job) read(route *plan.Route) error {
 	}
 	if j.rows = result; described != nil && len(described) == len(result.Columns()) {
 		j.rows = &rows{Rows: result, columns: described}
+	}
+	return nil
+}
+
+// enlistWriters counts the servers of a query as written, as a stored function may write on each.
+func (j *job) enlistWriters(parts []plan.Statement) error {
+	for _, server := range j.router.Cluster.Servers {
+		if slices.ContainsFunc(parts, func(part plan.Statement) bool { return j.router.Cluster.Server(part.Server) == server }) {
+			if _, err := j.use(server, true, ""); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

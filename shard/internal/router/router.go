@@ -53,6 +53,9 @@ type Router struct {
 	watch   *sqltext.Watchlist
 	// fresh is the Env of the last new session, for those that have not reached the main server.
 	fresh atomic.Pointer[plan.Env]
+	// defaults are the settings of such a session, and defaultsAt when they were last asked for.
+	defaults   atomic.Pointer[snapshot]
+	defaultsAt atomic.Int64
 
 	tables   tables
 	schemas  schemas

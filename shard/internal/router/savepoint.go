@@ -11,12 +11,15 @@ import (
 )
 
 // savepoint runs SAVEPOINT, ROLLBACK TO or RELEASE on every server of the transaction.
-func (j *job) savepoint() error {
+func (j *job) savepoint(class sqltext.Class) error {
 	tx := j.tx
 	if err := tx.poisoned(); err != nil {
 		return err
 	}
 	text, err := sqltext.Scan(j.sql, j.env.Mode)
+	if class.Savepoint && (class.Several || err != nil) {
+		return fault.New(fault.ErrUnsupported, "a savepoint must reach every server of the transaction; send its statement alone, and outside a /*! comment")
+	}
 	last := text.Len() - 1
 	if err != nil || !text.IsName(last) || !text.Is(last-1, "SAVEPOINT", "TO") || last > 4 {
 		return fault.New(fault.ErrUnsupported, "SQL cannot end a transaction that may span servers; call Commit or Rollback")

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -19,8 +20,7 @@ type session struct {
 	// mayBeInTx is true if SQL, rather than BeginTx, may have opened a transaction.
 	mayBeInTx bool
 
-	settings     []plan.Statement // the SET statements so far
-	settingsMade int
+	changes changes
 
 	wroteShards bool // the last statement did
 	lastID
@@ -28,12 +28,17 @@ type session struct {
 
 func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
 	rows, err := main.all(ctx, plan.Statement{
-		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates LIMIT 1",
+		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates, @@completion_type LIMIT 1",
 	}, false)
 	if err != nil {
 		return env, false, err
 	}
 	row := rows[0]
+	if text(row[8]) != "NO_CHAIN" {
+		if err := main.do(ctx, noChain); err != nil {
+			return env, false, err
+		}
+	}
 	modes := strings.Split(text(row[2]), ",")
 	return plan.Env{
 		Current: text(row[0]), Charset: text(row[1]),
@@ -85,27 +90,41 @@ func (c *conn) checkEncoding(sql string) error {
 	return nil
 }
 
-// verbOf returns the first word of a statement, past spaces, parentheses and plain comments.
-func verbOf(sql string) string {
-	for {
-		if sql = strings.TrimLeft(sql, " \t\r\n("); strings.HasPrefix(sql, "/*") && !strings.HasPrefix(sql, "/*!") {
-			_, sql, _ = strings.Cut(sql[2:], "*/")
-		} else if strings.HasPrefix(sql, "#") || strings.HasPrefix(sql, "--") {
-			_, sql, _ = strings.Cut(sql, "\n")
-		} else {
-			break
+// classify says what a statement may do.
+func (j *job) classify() (sqltext.Class, error) {
+	// Only these characters are read otherwise in another sql_mode, and only a second server makes it matter.
+	if j.router.several && j.customised && !j.envKnown && strings.ContainsAny(j.sql, `\"`) {
+		if err := j.learnEnv(j.ctx); err != nil {
+			return sqltext.Class{}, err
 		}
 	}
-	end := 0
-	for end < len(sql) && end < len("SAVEPOINT")+1 && sqltext.IsWordByte(sql[end]) {
-		end++
+	mode := j.env.Mode
+	if !j.customised && !j.envKnown {
+		mode = j.router.Env().Mode
 	}
-	return strings.ToUpper(sql[:end])
+	return sqltext.Classify(j.sql, mode), nil
 }
 
-// noteUnusual records a statement that is not a plain query or change of rows.
-func (c *conn) noteUnusual() {
-	c.envKnown, c.customised, c.mayBeInTx = false, true, true
+// admitClass refuses a statement for the main server alone that should have an effect on all.
+func (j *job) admitClass(class sqltext.Class) error {
+	switch {
+	case class.NextTransaction && j.router.several:
+		return fault.New(fault.ErrUnsupported, "SET TRANSACTION would reach only one of the servers; pass sql.TxOptions to db.Transaction or db.Begin")
+	case class.Access == sqltext.Control && j.tx.spansServers():
+		return fault.New(fault.ErrUnsupported, "%s could commit the main server's part of a transaction that spans servers; run it before or after the transaction",
+			cmp.Or(sqltext.Verb(j.sql), "the statement"))
+	}
+	return nil
+}
+
+// noteClass records what a statement may have done to the main link's session. DDL commits even if it fails.
+func (c *conn) noteClass(class sqltext.Class, failed bool) {
+	c.changes.note(class, failed)
+	c.customised = c.customised || class.Session || class.StoredFunction
+	if !class.Session {
+		return
+	}
+	c.envKnown, c.mayBeInTx = false, true
 	if c.tx != nil {
 		c.tx.mayHaveEnded = true
 	}
@@ -113,12 +132,15 @@ func (c *conn) noteUnusual() {
 
 // inSQLTransaction reports whether SQL or autocommit=0 has left a transaction open.
 func (c *conn) inSQLTransaction(ctx context.Context) (bool, error) {
-	main := c.links[0]
-	if !c.mayBeInTx || main == nil {
+	if !c.mayBeInTx {
 		return false, nil
 	}
+	main, err := c.link(ctx, c.router.Cluster.Main())
+	if err != nil {
+		return false, err
+	}
 	// Outside a transaction a savepoint does not outlast its own statement.
-	err := main.do(ctx, "SAVEPOINT "+statementSavepoint)
+	err = main.do(ctx, "SAVEPOINT "+statementSavepoint)
 	if err == nil {
 		err = main.do(ctx, "RELEASE SAVEPOINT "+statementSavepoint)
 	}

@@ -34,6 +34,11 @@ func (r *Router) start(ctx context.Context) error {
 		return errSelectLimit
 	}
 	r.fresh.Store(&env)
+	if r.several {
+		if _, err := c.currentSettings(ctx); err != nil {
+			return fmt.Errorf("shard: read the session's settings: %w", err)
+		}
+	}
 	if err := r.Reload(ctx); err != nil {
 		return err
 	}

@@ -77,6 +77,10 @@ func (s *steps) cover(j *job, l *link, untouched bool) error {
 		return nil
 	}
 	if s.clock == "" {
+		// A clock that the caller has stopped is the same on every link, and must stay so.
+		if current, err := j.currentSettings(j.ctx); err != nil || current.stopsClock() {
+			return err
+		}
 		rows, err := l.all(j.ctx, plan.Statement{SQL: "SELECT CAST(CAST(@@timestamp AS DECIMAL(20,6)) AS CHAR)"}, false)
 		if err != nil {
 			return j.noteError(l, err)

@@ -42,7 +42,7 @@ func (s *stmt) Close() error {
 	if s.physical == nil {
 		return nil
 	}
-	return s.physical.Close()
+	return s.link.closeStmt(s.physical)
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {

@@ -104,6 +104,7 @@ func (tx *transaction) enlist(ctx context.Context, l *link, writes bool) (untouc
 	if err := tx.poisoned(); err != nil {
 		return false, err
 	}
+	writes = writes && !tx.options.ReadOnly // its servers refuse what does write
 	if writes && tx.conn.router.OneServerWrites {
 		if at := slices.IndexFunc(tx.branches, func(b *branch) bool { return b.written && b.link != l }); at >= 0 {
 			return false, fault.New(fault.ErrUnsupported, "the transaction has written on server %s and would write on %s, "+
@@ -125,8 +126,10 @@ func (tx *transaction) enlist(ctx context.Context, l *link, writes bool) (untouc
 func (tx *transaction) join(ctx context.Context, l *link) (err error) {
 	b := &branch{link: l, used: len(tx.savepoints) > 0}
 	if len(tx.branches) == 0 || tx.options.ReadOnly {
-		b.plain, err = l.BeginTx(ctx, tx.options)
-		err = l.failed(err)
+		err = l.call(func() (err error) {
+			b.plain, err = l.BeginTx(ctx, tx.options)
+			return err
+		})
 	} else {
 		err = tx.startXA(ctx, b)
 	}

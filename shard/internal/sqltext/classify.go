@@ -18,8 +18,6 @@ const (
 // A Class is what the tokens of a text prove about it. What they leave open
 // counts as possible: an unknown statement has Control, and may change any setting.
 type Class struct {
-	// Verb is the first word, in upper case.
-	Verb   string
 	Access Access
 	// Several is true if the text has more than one statement.
 	Several bool
@@ -60,6 +58,18 @@ func Classify(sql string, mode Mode) Class {
 	return c.Class
 }
 
+// Verb returns the first word of a text, in upper case. It is for labels and messages, and proves nothing.
+func Verb(sql string) string {
+	for lex := newLexer(sql, Mode{}); ; {
+		switch next := lex.next(); {
+		case next.kind == Word:
+			return strings.ToUpper(sql[next.start:next.end])
+		case next.kind != Symbol:
+			return ""
+		}
+	}
+}
+
 // A form is the part of a statement that the classifier is in.
 type form uint8
 
@@ -78,6 +88,7 @@ type classifier struct {
 	Class
 	form  form
 	depth int  // of parentheses
+	begun bool // a statement has had its verb
 	ended bool // a statement has come to its semicolon
 	// verbGate is the /*! comment that holds the statement's verb, until a token comes after it.
 	verbGate uint16
@@ -92,7 +103,7 @@ func (c *classifier) step() {
 	case c.form == inProgram:
 		return
 	case symbol == ';':
-		c.form, c.depth, c.ended, c.verbGate = beforeVerb, 0, c.Verb != "", 0
+		c.form, c.depth, c.ended, c.verbGate = beforeVerb, 0, c.begun, 0
 		return
 	case symbol == '(':
 		c.depth++
@@ -137,9 +148,7 @@ func (c *classifier) verb() {
 	if c.Kind(i) == Word {
 		verb = strings.ToUpper(c.Token(i))
 	}
-	if c.Verb == "" {
-		c.Verb = verb
-	}
+	c.begun = true
 	c.form, c.verbGate, c.namesCTEs = inBody, c.tokens[i].gate, verb == "WITH"
 	switch verb {
 	case "SELECT", "WITH", "TABLE", "VALUES", "SHOW", "DO":

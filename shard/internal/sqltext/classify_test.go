@@ -121,3 +121,18 @@ func FuzzClassify(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkClassify(b *testing.B) {
+	for b.Loop() {
+		sqltext.Classify("SELECT * FROM `plains` WHERE `plains`.`id` = ? AND `plains`.`deleted_at` IS NULL ORDER BY `plains`.`id` LIMIT ?", sqltext.Mode{})
+	}
+}
+
+func BenchmarkTablesPastALimit(b *testing.B) {
+	const depth = 15 << 20
+	sql := "SELECT " + strings.Repeat("(", depth) + strings.Repeat(")", depth) + " FROM users"
+	for b.Loop() {
+		text, _ := sqltext.Scan(sql, sqltext.Mode{})
+		text.Tables()
+	}
+}

@@ -20,8 +20,9 @@ const CreateTable = "CREATE TABLE IF NOT EXISTS " + Table + ` (
 	keep_until DATETIME
 ) ENGINE=InnoDB`
 
-// Decide inserts a decision; its values are the transaction and whether it commits.
-const Decide = "INSERT INTO " + Table + " (xid, committed) VALUES (?, ?)"
+// Decide returns the SQL that inserts a decision into the Table, named as the session
+// needs it. Its values are the transaction and whether it commits.
+func Decide(table string) string { return "INSERT INTO " + table + " (xid, committed) VALUES (?, ?)" }
 
 const (
 	pruneBatch = 1000
@@ -30,7 +31,7 @@ const (
 
 // Outcome reports whether a transaction has committed. If not, it never will.
 func Outcome(ctx context.Context, decider *sql.Conn, transaction string) (committed bool, err error) {
-	if _, err = decider.ExecContext(ctx, Decide, transaction, false); fault.Is(err, fault.DuplicateKey) {
+	if _, err = decider.ExecContext(ctx, Decide(Table), transaction, false); fault.Is(err, fault.DuplicateKey) {
 		err = decider.QueryRowContext(ctx, "SELECT committed FROM "+Table+" WHERE xid = ? LOCK IN SHARE MODE", transaction).Scan(&committed)
 	}
 	return committed, err

@@ -1,6 +1,7 @@
 package servers_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/internal/devserver"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -212,6 +214,21 @@ func TestWaitTimeoutCountsForTheWholeSession(t *testing.T) {
 			return len(table(t, s.databases["b"].Direct, "SELECT id FROM users_1 FOR UPDATE SKIP LOCKED"))+
 				len(table(t, s.databases["main"].Direct, "SELECT id FROM users_2 FOR UPDATE SKIP LOCKED")) == 2
 		})
+	})
+}
+
+type slowSource struct{ idsource.Source }
+
+func (s slowSource) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
+	time.Sleep(1600 * time.Millisecond)
+	return s.Source.Reserve(ctx, name, n)
+}
+
+func TestWaitingForAnIDIsNotIdleness(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.with("&wait_timeout=1", "").open(t, shard.Config{IDs: slowSource{idsource.NewMemory()}, Tables: []shard.Table{{Model: &Note{}, Shards: 2}}})
+		check(t, db.Create(&Note{}).Error)
+		equal(t, "stored notes", number(t, s.databases["main"].Direct, "SELECT COUNT(*) FROM notes_1"), 1)
 	})
 }
 

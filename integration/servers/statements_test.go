@@ -3,6 +3,7 @@ package servers_test
 import (
 	"database/sql"
 	"errors"
+	"fmt"
 	"testing"
 
 	"gorm.io/gorm"
@@ -67,6 +68,23 @@ func TestAnAtSignInAStringIsNoVariable(t *testing.T) {
 			equal(t, "the row that is claimed by "+condition, id, i+1)
 		}
 		equal(t, "free rows of a shard that gave none", len(table(t, s.databases["main"].Direct, "SELECT id FROM users_4 FOR UPDATE SKIP LOCKED")), 2)
+	})
+}
+
+func TestAStoredFunctionOnEveryServer(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		for _, d := range s.databases {
+			execAll(t, d.Direct, "CREATE FUNCTION twice(n INT) RETURNS INT DETERMINISTIC RETURN 2 * n")
+		}
+		db := s.open(t, s.config(t))
+		seedUsers(t, db, 3)
+		for _, readOnly := range []bool{false, true} {
+			var doubles []int
+			check(t, db.Transaction(func(tx *gorm.DB) error {
+				return tx.Raw("SELECT twice(id) FROM users ORDER BY id").Scan(&doubles).Error
+			}, &sql.TxOptions{ReadOnly: readOnly}))
+			equal(t, "doubles", fmt.Sprint(doubles), "[2 4 6]")
+		}
 	})
 }
 

@@ -66,6 +66,8 @@ func (j *job) run() error {
 	if !j.router.watch.Mentioned(j.sql) {
 		return j.pass(false)
 	}
+	j.heartbeat.begin(nil) // the session is not idle while it waits for IDs or for a cut-over
+	defer j.heartbeat.end(nil)
 	if err := j.noticeEnd(j.ctx); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -28,7 +29,7 @@ type session struct {
 
 func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, err error) {
 	rows, err := main.all(ctx, plan.Statement{
-		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates, @@completion_type LIMIT 1",
+		SQL: "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), @@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates, @@completion_type, @@wait_timeout LIMIT 1",
 	}, false)
 	if err != nil {
 		return env, false, err
@@ -38,6 +39,10 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 		if err := main.do(ctx, noChain); err != nil {
 			return env, false, err
 		}
+	}
+	// With one server nothing else may start the heartbeat, and only a short timeout needs it.
+	if limit := (settings{"wait_timeout": text(row[9])}).idleLimit(); limit < time.Minute && !main.named {
+		main.heartbeat.setTimeout(limit)
 	}
 	modes := strings.Split(text(row[2]), ",")
 	return plan.Env{

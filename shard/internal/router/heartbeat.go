@@ -19,14 +19,14 @@ type heartbeat struct {
 	timer  *time.Timer
 	armed  bool
 	busy   int    // pieces of work under way
-	done   uint64 // and finished
-	beaten uint64 // done, at the last beat
+	done   uint64 // and finished on a link
 }
 
 // A pulse is a link's part of its heartbeat, whose mutex guards it.
 type pulse struct {
 	users  int
-	seen   uint64        // heartbeat.done, when the server last heard from the link
+	heard  int64         // when the server last heard from the link
+	seen   uint64        // heartbeat.done at that time
 	pinged chan struct{} // closed when the ping under way ends; nil if there is none
 }
 
@@ -75,7 +75,7 @@ func (h *heartbeat) arm(delay time.Duration) {
 func (h *heartbeat) add(l *link) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.links = append(h.links, l)
+	h.links, l.pulse.heard = append(h.links, l), now()
 }
 
 func (h *heartbeat) remove(l *link) {
@@ -117,10 +117,10 @@ func (h *heartbeat) end(l *link) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.busy--
-	h.done++
 	if l != nil {
+		h.done++
 		l.pulse.users--
-		l.pulse.seen = h.done
+		l.pulse.heard, l.pulse.seen = now(), h.done
 	}
 }
 
@@ -130,16 +130,20 @@ func (h *heartbeat) beat() {
 	if h.period == 0 {
 		return
 	}
+	again := h.busy > 0
 	for _, l := range h.links {
-		if p := &l.pulse; p.users == 0 && p.pinged == nil && (h.busy > 0 || p.seen != h.done) {
-			p.seen, p.pinged = h.done, make(chan struct{})
+		switch p := &l.pulse; {
+		case h.busy == 0 && p.seen == h.done:
+		case p.users > 0 || p.pinged != nil || now()-p.heard < int64(h.period):
+			again = true // a ping resets ROW_COUNT(), so it waits until it is needed
+		default:
+			p.heard, p.seen, p.pinged = now(), h.done, make(chan struct{})
 			go h.ping(l) // closing the link waits for it
 		}
 	}
-	if h.armed = false; h.busy > 0 || h.done != h.beaten {
+	if h.armed = false; again {
 		h.arm(h.period)
 	}
-	h.beaten = h.done
 }
 
 func (h *heartbeat) ping(l *link) {

@@ -11,16 +11,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// HasTable reports whether the server's database has a table.
-func (s *Server) HasTable(ctx context.Context, table string) (bool, error) {
-	db, err := s.DB()
-	if err != nil {
-		return false, err
-	}
-	found, err := sqlrows.Strings(ctx, db, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?", table)
-	return len(found) > 0, s.Failed(err)
-}
-
 // tables returns a test of whether the server's database had a table when it was called.
 func (s *Server) tables(ctx context.Context) (has func(table string) bool, err error) {
 	db, err := s.DB()

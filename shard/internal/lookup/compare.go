@@ -3,9 +3,8 @@ package lookup
 import (
 	"context"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -37,30 +36,20 @@ const (
 // shards, or of all if none is given. It passes over a shard that does not exist. While
 // a migration runs they do differ, so check catalog.Locked before you report the result.
 func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, shards ...int) (found []Difference, err error) {
-	if shards == nil {
-		for shard := range l.Shards {
-			shards = append(shards, shard)
-		}
+	tables, err := readTables(ctx, servers, l, shards)
+	if err != nil {
+		return nil, err
 	}
-	indexes := make([][]index, len(shards))
-	for i, shard := range shards {
-		if indexes[i], err = indexesOn(ctx, servers.Server(l.Server(shard)), l.Name(shard)); err != nil {
-			return nil, err
-		}
-	}
-	// holders returns a shard that has an index like x, and one that exists and has none.
-	holders := func(x index) (with, without string, err error) {
-		for i, shard := range shards {
-			if slices.ContainsFunc(indexes[i], x.like) {
-				with = l.Name(shard)
-			} else if without == "" {
-				without, err = existing(ctx, servers.Server(l.Server(shard)), l.Name(shard))
-			}
-			if err != nil {
-				break
+	// holders returns a shard that has an index like x, and one that has none.
+	holders := func(x index) (with, without string) {
+		for _, shard := range tables.shards {
+			if slices.ContainsFunc(tables.indexes[shard], x.like) {
+				with = shard
+			} else {
+				without = shard
 			}
 		}
-		return with, without, err
+		return with, without
 	}
 	add := func(kind Kind, index, problem string, args ...any) {
 		found = append(found, Difference{kind, index, fmt.Sprintf(problem, args...)})
@@ -70,18 +59,13 @@ func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, sh
 
 	var known []index
 	for _, u := range l.Uniques {
-		keys, err := indexesOn(ctx, servers.Main(), u.Table)
-		if err != nil {
-			return nil, err
-		}
+		keys := tables.indexes[u.Table]
 		if len(keys) != 1 {
 			add(Stale, u.Index, "the lookup %s of the unique index %s is missing or has other keys; run AutoMigrate, which builds it again", u.Table, u.Index)
 			continue
 		}
 		known = append(known, keys[0])
-		switch with, without, err := holders(keys[0]); {
-		case err != nil:
-			return nil, err
+		switch with, without := holders(keys[0]); {
 		case with != "" && without != "":
 			add(Stale, u.Index, uneven, u.Index, with, without)
 		case without != "":
@@ -90,58 +74,58 @@ func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, sh
 			add(Unfilled, u.Index, "a migration has left the lookup of the unique index %s unfinished; run AutoMigrate", u.Index)
 		}
 	}
-	for _, x := range slices.Concat(indexes...) {
-		reported := slices.ContainsFunc(found, func(d Difference) bool { return d.Index == x.name() })
-		if reported || !x.needsLookup(l) || slices.ContainsFunc(known, x.like) {
-			continue
-		}
-		switch with, without, err := holders(x); {
-		case err != nil:
-			return nil, err
-		case without != "":
-			add(Unserved, x.name(), uneven, x.name(), with, without)
-		default:
-			add(Unserved, x.name(), "the unique index %s has no lookup, so it holds only within each shard; "+
-				"run AutoMigrate, which builds one, or set Table.UniquePerShard", x.name())
+	for _, shard := range tables.shards {
+		for _, x := range tables.indexes[shard] {
+			reported := slices.ContainsFunc(found, func(d Difference) bool { return d.Index == x.name() })
+			if reported || !x.needsLookup(l) || slices.ContainsFunc(known, x.like) {
+				continue
+			}
+			if with, without := holders(x); without != "" {
+				add(Unserved, x.name(), uneven, x.name(), with, without)
+			} else {
+				add(Unserved, x.name(), "the unique index %s has no lookup, so it holds only within each shard; "+
+					"run AutoMigrate, which builds one, or set Table.UniquePerShard", x.name())
+			}
 		}
 	}
 	return found, nil
 }
 
-func indexesOn(ctx context.Context, server *cluster.Server, table string) ([]index, error) {
-	db, err := server.DB()
-	if err != nil {
-		return nil, err
+// physicalTables has the unique indexes of a layout's lookups, and of those of some shards that exist.
+type physicalTables struct {
+	shards  []string
+	indexes map[string][]index
+}
+
+func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, shards []int) (physicalTables, error) {
+	var asked []string
+	onServer := map[string][]string{}
+	for shard := range l.Shards {
+		if shards == nil || slices.Contains(shards, shard) {
+			asked = append(asked, l.Name(shard))
+			onServer[l.Server(shard)] = append(onServer[l.Server(shard)], l.Name(shard))
+		}
 	}
-	indexes, err := uniqueIndexes(ctx, db, table)
-	return indexes, server.Failed(err)
-}
-
-// existing returns the table's name if it exists.
-func existing(ctx context.Context, server *cluster.Server, table string) (string, error) {
-	exists, err := server.HasTable(ctx, table)
-	if !exists {
-		return "", err
+	for _, u := range l.Uniques {
+		onServer[layout.MainServer] = append(onServer[layout.MainServer], u.Table)
 	}
-	return table, nil
-}
-
-// like reports whether two indexes find the same values equal and can hold the same
-// values. Their names do not matter.
-func (x index) like(other index) bool {
-	return slices.EqualFunc(x, other, func(a, b part) bool {
-		return strings.EqualFold(a.column.String, b.column.String) && a.prefix == b.prefix && a.domain() == b.domain()
-	})
-}
-
-var (
-	// Servers of different versions spell one type in different ways.
-	displayWidth = regexp.MustCompile(`^((?:tiny|small|medium|big)?int|year)\(\d+\)`)
-	storageNote  = regexp.MustCompile(` ?/\*[^*]*\*/$`)
-)
-
-// domain describes the values of a column.
-func (p part) domain() string {
-	columnType := storageNote.ReplaceAllString(displayWidth.ReplaceAllString(p.columnType.String, "$1"), "")
-	return columnType + " " + strings.Replace(p.collation.String, "utf8_", "utf8mb3_", 1)
+	tables := physicalTables{indexes: map[string][]index{}}
+	for name, names := range onServer {
+		server := servers.Server(name)
+		db, err := server.DB()
+		if err != nil {
+			return tables, err
+		}
+		indexes, err := readIndexes(ctx, db, names)
+		if err != nil {
+			return tables, server.Failed(err)
+		}
+		maps.Copy(tables.indexes, indexes)
+	}
+	for _, name := range asked {
+		if _, exists := tables.indexes[name]; exists {
+			tables.shards = append(tables.shards, name)
+		}
+	}
+	return tables, nil
 }

@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"regexp"
 	"slices"
@@ -51,39 +50,6 @@ func Duplicate(err *mysql.MySQLError, table, index string, mariaDB bool) error {
 	return &duplicate
 }
 
-// An index is a unique index of a physical table.
-type index []part
-
-func (x index) name() string { return x[0].index }
-
-// needsLookup reports whether the index would hold only within each shard of l.
-func (x index) needsLookup(l *layout.Layout) bool {
-	return l.Shards > 1 && !slices.ContainsFunc(x, func(p part) bool { return !p.prefix.Valid && l.Places(p.column.String) })
-}
-
-// A part is one column of an index.
-type part struct {
-	index, method                 string
-	column, columnType, collation sql.NullString // NULL for an expression
-	prefix                        sql.NullInt64
-}
-
-func (p part) fullType() string {
-	if p.collation.Valid {
-		return p.columnType.String + " COLLATE " + p.collation.String
-	}
-	return p.columnType.String
-}
-
-// partsQuery leaves out the primary key that sql_generate_invisible_primary_key adds.
-// Each shard counts that by itself, so it is no key of the logical table.
-const partsQuery = `SELECT s.index_name, s.index_type, s.column_name, c.column_type, c.collation_name, s.sub_part
-FROM information_schema.statistics AS s LEFT JOIN information_schema.columns AS c
-	ON c.table_schema = DATABASE() AND c.table_name = ? AND c.column_name = s.column_name
-WHERE s.table_schema = DATABASE() AND s.table_name = ? AND s.non_unique = 0
-	AND NOT (s.index_name = 'PRIMARY' AND s.column_name <=> 'my_row_id' AND c.extra <=> 'auto_increment INVISIBLE')
-ORDER BY s.index_name, s.seq_in_index`
-
 // Needed returns the lookups for those unique indexes of a physical table that
 // would hold only within each shard of l.
 func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) (needed []Definition, err error) {
@@ -102,15 +68,6 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 		needed = append(needed, define(l, parts))
 	}
 	return needed, nil
-}
-
-// UniqueIndexes returns the names of a physical table's unique indexes, PRIMARY included.
-func UniqueIndexes(ctx context.Context, db catalog.DB, table string) (names []string, err error) {
-	indexes, err := uniqueIndexes(ctx, db, table)
-	for _, x := range indexes {
-		names = append(names, x.name())
-	}
-	return names, err
 }
 
 // Refusal returns the error for an index that no lookup can serve.
@@ -133,8 +90,8 @@ func problemOf(parts []part, hasPrimary bool) string {
 		if !p.column.Valid {
 			return "it has an expression (index a generated column instead)"
 		}
-		if Inexact.MatchString(p.columnType.String) {
-			return p.column.String + " is a " + p.columnType.String
+		if Inexact.MatchString(p.columnType) {
+			return p.column.String + " is a " + p.columnType
 		}
 	}
 	return ""
@@ -161,24 +118,4 @@ func define(l *layout.Layout, parts []part) Definition {
 	d.Table = l.LookupName(d.Index + body)
 	d.Create = "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(d.Table) + body
 	return d
-}
-
-func uniqueIndexes(ctx context.Context, db catalog.DB, table string) (indexes []index, err error) {
-	rows, err := db.QueryContext(ctx, partsQuery, table, table)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var p part
-		if err := rows.Scan(&p.index, &p.method, &p.column, &p.columnType, &p.collation, &p.prefix); err != nil {
-			return nil, err
-		}
-		if last := len(indexes) - 1; last >= 0 && indexes[last][0].index == p.index {
-			indexes[last] = append(indexes[last], p)
-		} else {
-			indexes = append(indexes, index{p})
-		}
-	}
-	return indexes, rows.Err()
 }

@@ -78,7 +78,9 @@ func (r *Router) inspect(ctx context.Context, t *table, timeout time.Duration) {
 	}()
 	state := t.state.Load()
 	if state.State != catalog.Ready || state.problem != nil {
-		t.defect.Store(nil) // it has no shards to inspect, or is refused anyway
+		// It is refused anyway, or a migration or a split has yet to make its shards, and will check them.
+		t.sound = state.problem == nil
+		t.defect.Store(nil)
 		return
 	}
 	defect, err := r.findDefect(ctx, t, state.Layout)

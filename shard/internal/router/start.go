@@ -58,7 +58,7 @@ func (r *Router) start(ctx context.Context) error {
 	// A defect does not fail the start: the other tables can serve, and AutoMigrate must be able to mend it.
 	for _, name := range r.tables.names {
 		l := r.Entry(name).Layout
-		if l != nil && !slices.ContainsFunc(down, func(server string) bool { return slices.Contains(l.Servers(), server) }) {
+		if l == nil || !slices.ContainsFunc(down, func(server string) bool { return slices.Contains(l.Servers(), server) }) {
 			r.inspect(ctx, r.tables.byName[name], inspectTimeout)
 		}
 	}

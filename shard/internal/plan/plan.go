@@ -52,7 +52,7 @@ type Plan struct {
 
 	env      Env
 	text     *sqltext.Text
-	subject  string    // the sharded table that a refusal names
+	subject  string    // what a refusal names, if there is no Target
 	sites    []*site   // by first token: where the text is not sent as written
 	sources  []*source // the references to sharded tables
 	enumUses []enumUse
@@ -87,7 +87,7 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	if len(named) == 0 {
 		return &Plan{}, nil
 	}
-	p := &Plan{env: env, text: text, subject: named[0].Name}
+	p := &Plan{env: env, text: text, subject: subjectOf(text, named[0])}
 	if problem != nil {
 		return nil, p.unsupported("%v", problem)
 	}
@@ -157,7 +157,7 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 	case text.Is(0, "EXPLAIN", "DESC", "DESCRIBE"):
 		a.refuse("EXPLAIN the physical SQL, which shard.Explain gives")
 	default:
-		a.refuse("%s cannot be routed; change the schema through db.Migrator(), or name the physical tables", strings.ToUpper(text.Token(0)))
+		a.refuseUtility(ref)
 	}
 }
 

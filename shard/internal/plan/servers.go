@@ -50,8 +50,12 @@ func qualifier(prefix string, t *Table, shard int) string {
 }
 
 func (r *run) refuseServers() {
+	otherwise := "use Preload or two queries"
+	if !r.text.Is(r.text.Verb(), "SELECT", "WITH") {
+		otherwise = "read the values first, and bind them"
+	}
 	r.fail(r.unsupported("the statement needs rows or session state from servers %s and %s at once; join only tables that sit together, "+
-		"by their keys, and otherwise use Preload or two queries", r.server, r.otherServer))
+		"by their keys, and otherwise %s", r.server, r.otherServer, otherwise))
 }
 
 // query is like statement, for a read that may be spread over servers.

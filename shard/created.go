@@ -14,6 +14,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
@@ -45,14 +46,14 @@ func (h *host) offerModels(db *gorm.DB) {
 	if insert, ok := statement.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		name = insert.Table.Name
 	}
-	table := h.setup.Load().router.Configured(name)
+	table := h.setup.Load().router.Configured(migrate.StoredName(name))
 	if table == nil || table.Wanted.ID == "" {
 		return
 	}
 	created := &router.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
 	var field *schema.Field
 	if s := statement.Schema; s != nil {
-		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(column, table.Wanted.ID) })
+		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(migrate.StoredName(column), table.Wanted.ID) })
 		if at < 0 || highestInteger(s.FieldsByDBName[s.DBNames[at]]) == 0 {
 			return
 		}

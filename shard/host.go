@@ -8,6 +8,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/internal/registry"
+	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -40,7 +41,7 @@ type setup struct {
 func newSetup(models []model) *setup {
 	s := &setup{}
 	for _, m := range models {
-		s.tables = append(s.tables, m.schema.Table)
+		s.tables = append(s.tables, migrate.StoredName(m.schema.Table))
 	}
 	s.watch = sqltext.NewWatchlist(s.tables...)
 	return s
@@ -77,7 +78,7 @@ func (s *setup) concerns(statement *gorm.Statement) bool {
 	if sql == "" && statement.TableExpr != nil {
 		sql = "SELECT * FROM " + statement.TableExpr.SQL
 	} else if sql == "" {
-		return slices.Contains(s.tables, statement.Table)
+		return slices.Contains(s.tables, migrate.StoredName(statement.Table))
 	}
 	return s.namedIn(sql)
 }
@@ -94,7 +95,7 @@ func (s *setup) namedIn(sql string) bool {
 // KeyColumn implements registry.Keyed.
 func (h *host) KeyColumn(table string) (column string, sharded bool) {
 	if r := h.setup.Load().router; r != nil {
-		if configured := r.Configured(table); configured != nil {
+		if configured := r.Configured(migrate.StoredName(table)); configured != nil {
 			return configured.Wanted.Key, true
 		}
 	}

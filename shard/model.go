@@ -10,11 +10,13 @@ import (
 	"unicode/utf8"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
@@ -52,7 +54,7 @@ func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (l *layout.Layout, 
 	if m.Shards < 1 || m.Shards > layout.MaxSlots {
 		return nil, m.wrong("Shards", "%d is not from 1 to %d", m.Shards, layout.MaxSlots)
 	}
-	l = &layout.Layout{Table: m.schema.Table, Shards: m.Shards, Slots: layout.SlotsFor(m.Shards), Generation: 1}
+	l = &layout.Layout{Table: migrate.StoredName(m.schema.Table), Shards: m.Shards, Slots: layout.SlotsFor(m.Shards), Generation: 1}
 	if l.Rule = map[Rule]layout.Rule{Modulo: layout.Modulo, Hash: layout.CRC32}[m.Rule]; l.Rule == "" {
 		return nil, m.wrong("Rule", "%d is neither shard.Modulo nor shard.Hash", m.Rule)
 	}
@@ -70,8 +72,8 @@ func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (l *layout.Layout, 
 		return nil, err
 	}
 	id := m.idField()
-	if l.Key, l.TextKey = key.DBName, highestInteger(key) == 0; id != nil {
-		l.ID, l.PlainIDs = id.DBName, m.PlainIDs && id != key
+	if l.Key, l.TextKey = migrate.StoredName(key.DBName), highestInteger(key) == 0; id != nil {
+		l.ID, l.PlainIDs = migrate.StoredName(id.DBName), m.PlainIDs && id != key
 	}
 	return l, errors.Join(m.checkKey(key, db.Migrator().FullDataTypeOf(key).SQL), m.checkPrimaryKey(key, id))
 }
@@ -112,7 +114,7 @@ func (m model) keyField() (*schema.Field, error) {
 		return key, nil
 	}
 	for _, column := range m.schema.DBNames {
-		if key := m.schema.FieldsByDBName[column]; strings.EqualFold(column, name) || strings.EqualFold(key.Name, name) {
+		if key := m.schema.FieldsByDBName[column]; strings.EqualFold(migrate.StoredName(column), name) || strings.EqualFold(key.Name, name) {
 			return key, nil
 		}
 	}
@@ -129,11 +131,19 @@ func (m model) checkKey(key *schema.Field, columnType string) error {
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
 	case m.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
+	case !layout.IsKeyType(columnType, true) && choosesColumnType(key):
+		return m.wrong("Key", "%s is a %s, which makes its column %s whatever its tag says, and a key must compare byte by byte; "+
+			`make it a string tagged gorm:"type:varchar(64) COLLATE utf8mb4_bin", or for a UUID a datatypes.BinUUID`, key.Name, key.FieldType, columnType)
 	case !layout.IsKeyType(columnType, true):
 		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
 			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
 	}
 	return nil
+}
+
+// choosesColumnType reports whether a field's Go type, and not its tag, decides the type of its column.
+func choosesColumnType(field *schema.Field) bool {
+	return reflect.PointerTo(field.IndirectFieldType).Implements(reflect.TypeFor[migrator.GormDataTypeInterface]())
 }
 
 func (m model) checkPrimaryKey(key, id *schema.Field) error {

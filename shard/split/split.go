@@ -190,14 +190,8 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 	if err != nil {
 		return nil, err
 	}
-	earlier := from
-	if earlier == nil { // a process may still route by the layout of a dropped table, so its shards' names are not used again
-		if earlier, err = catalog.LoadDropped(ctx, s.fleet.Main.DB, s.name); err != nil {
-			return nil, err
-		}
-	}
-	if earlier != nil {
-		j.To.Generation = earlier.Generation + 1
+	if from != nil {
+		j.To.Generation = from.Generation + 1
 	}
 	if len(sources) == 1 {
 		var finding check.Finding

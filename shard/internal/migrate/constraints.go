@@ -9,7 +9,8 @@ import (
 
 // constraint finds a constraint and its table, which for a has-many is the other model's.
 func (m *Migrator) constraint(value any, name string) (schema.ConstraintInterface, string) {
-	return m.general().GuessConstraintInterfaceAndTable(m.subjectOf(value).statement, name)
+	constraint, table := m.general().GuessConstraintInterfaceAndTable(m.subjectOf(value).statement, name)
+	return constraint, StoredName(table)
 }
 
 // CreateConstraint implements gorm.Migrator.
@@ -22,7 +23,7 @@ func (m *Migrator) CreateConstraint(value any, name string) error {
 	switch c := constraint.(type) {
 	case *schema.Constraint:
 		create.check = func(r *run, _ *layout.Layout) error { return r.checkForeignKeys(c) }
-		if m.configured(c.ReferenceSchema.Table) {
+		if m.configured(StoredName(c.ReferenceSchema.Table)) {
 			return m.alterChecked(table, create)
 		}
 	case *schema.UniqueConstraint:

@@ -30,11 +30,11 @@ func (m *Migrator) foreignKeys(s subject) (keys []*schema.Constraint) {
 // checkForeignKeys refuses a foreign key that the server could not enforce shard by shard.
 func (r *run) checkForeignKeys(keys ...*schema.Constraint) error {
 	for _, key := range keys {
-		child, err := r.layoutOf(key.Schema.Table)
+		child, err := r.layoutOf(StoredName(key.Schema.Table))
 		if err != nil {
 			return err
 		}
-		parent, err := r.layoutOf(key.ReferenceSchema.Table)
+		parent, err := r.layoutOf(StoredName(key.ReferenceSchema.Table))
 		if err != nil {
 			return err
 		}
@@ -61,11 +61,11 @@ func foreignKeyProblem(key *schema.Constraint, child, parent *layout.Layout) str
 	child, parent = cmp.Or(child, onePlainTable), cmp.Or(parent, onePlainTable)
 	together := parent.Shards == 1
 	for i, column := range key.ForeignKeys {
-		if rewrites && (strings.EqualFold(column.DBName, child.Key) || strings.EqualFold(column.DBName, child.ID)) {
+		if rewrites && child.Places(StoredName(column.DBName)) {
 			return "its action would change " + column.DBName + " and leave the row in the wrong shard"
 		}
-		ours, placed := child.PlacementOf(column.DBName)
-		theirs, alsoPlaced := parent.PlacementOf(key.References[i].DBName)
+		ours, placed := child.PlacementOf(StoredName(column.DBName))
+		theirs, alsoPlaced := parent.PlacementOf(StoredName(key.References[i].DBName))
 		together = together || placed && alsoPlaced && ours.Within(theirs)
 	}
 	if !together {
@@ -82,9 +82,9 @@ func foreignKeyProblem(key *schema.Constraint, child, parent *layout.Layout) str
 // cascadeProblem finds an ON UPDATE that would give a global unique index values behind its lookup's back.
 func cascadeProblem(key *schema.Constraint, child, parent *layout.Layout) string {
 	for i, column := range key.ForeignKeys {
-		fixed := parent != nil && strings.EqualFold(key.References[i].DBName, parent.ID)
+		fixed := parent != nil && strings.EqualFold(StoredName(key.References[i].DBName), parent.ID)
 		for _, unique := range uniqueKeysOf(subject{statement: &gorm.Statement{Schema: key.Schema}}) {
-			if strings.EqualFold(key.OnUpdate, "CASCADE") && !fixed && slices.Contains(unique.columns, column.DBName) && !slices.ContainsFunc(unique.columns, child.Places) {
+			if strings.EqualFold(key.OnUpdate, "CASCADE") && !fixed && slices.Contains(unique.columns, column.DBName) && !unique.isPlacedBy(child) {
 				return "ON UPDATE CASCADE would change " + column.DBName + " without the lookup of the unique index " + unique.name
 			}
 		}

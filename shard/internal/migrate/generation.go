@@ -22,7 +22,7 @@ func (r *run) newLayout(s subject, wanted *layout.Layout) (*layout.Layout, error
 	l, placement := *wanted, *dropped
 	l.Generation, placement.Uniques = dropped.Generation, nil
 	newLookup := slices.ContainsFunc(uniqueKeysOf(s), func(key uniqueKey) bool {
-		return r.needsLookup(&l, key) && !slices.ContainsFunc(dropped.Uniques, func(u layout.Unique) bool { return u.Index == key.name })
+		return r.needsLookup(&l, key) && !slices.ContainsFunc(dropped.Uniques, func(u layout.Unique) bool { return u.Index == StoredName(key.name) })
 	})
 	if newLookup || !reflect.DeepEqual(l, placement) {
 		l.Generation++

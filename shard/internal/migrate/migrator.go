@@ -57,7 +57,7 @@ type subject struct {
 func (m *Migrator) subjectOf(value any) subject {
 	s := subject{value: value, statement: &gorm.Statement{}}
 	_ = m.general().RunWithValue(value, func(statement *gorm.Statement) error {
-		s.table, s.statement = statement.Table, statement
+		s.table, s.statement = StoredName(statement.Table), statement
 		return nil
 	})
 	return s
@@ -67,10 +67,10 @@ func (m *Migrator) subjectOf(value any) subject {
 func (s subject) column(name string) string {
 	if s.statement.Schema != nil {
 		if field := s.statement.Schema.LookUpField(name); field != nil {
-			return field.DBName
+			return StoredName(field.DBName)
 		}
 	}
-	return name
+	return StoredName(name)
 }
 
 func (m *Migrator) configured(table string) bool {
@@ -84,7 +84,7 @@ func (m *Migrator) ordered(values []any, addRelated bool) (subjects []subject, c
 		s := m.subjectOf(value)
 		subjects, concerned = append(subjects, s), concerned || m.configured(s.table)
 		for _, key := range m.foreignKeys(s) {
-			concerned = concerned || m.configured(key.ReferenceSchema.Table)
+			concerned = concerned || m.configured(StoredName(key.ReferenceSchema.Table))
 		}
 	}
 	return subjects, concerned

@@ -53,7 +53,7 @@ func (p *renamer) rename(ctx context.Context, query string, args []any) (string,
 		switch bound := text.Kind(i) == sqltext.Param && text.Is(i-1, "="); {
 		case bound && text.Is(i-2, "table_name"):
 			name, _ := args[text.Ordinal(i)].(string)
-			args[text.Ordinal(i)] = p.physical(name)
+			args[text.Ordinal(i)] = p.physical(StoredName(name))
 		case bound && text.Is(i-2, "constraint_name") && i == text.Len()-1:
 			name, _ := args[text.Ordinal(i)].(string)
 			swaps[i-1], swaps[i], args = "IN", "(?, ?)", append(args, p.layout.Constraint(name, p.shard))

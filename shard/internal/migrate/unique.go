@@ -16,6 +16,11 @@ type uniqueKey struct {
 	columns []string
 }
 
+// isPlacedBy reports whether the index has the key or the ID of l, and so holds by itself.
+func (k uniqueKey) isPlacedBy(l *layout.Layout) bool {
+	return slices.ContainsFunc(k.columns, func(column string) bool { return l.Places(StoredName(column)) })
+}
+
 // anExpression stands for a part of an index that is not a column.
 const anExpression = ""
 
@@ -49,7 +54,7 @@ func uniqueIndexes(indexes ...*schema.Index) (keys []uniqueKey) {
 }
 
 func (r *run) needsLookup(l *layout.Layout, key uniqueKey) bool {
-	return l.Shards > 1 && !r.router.Configured(l.Table).UniquePerShard && !slices.ContainsFunc(key.columns, l.Places)
+	return l.Shards > 1 && !r.router.Configured(l.Table).UniquePerShard && !key.isPlacedBy(l)
 }
 
 // hasPrimaryKey asks the shards too, as a migration's struct may have only the fields that it changes.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 )
 
@@ -41,7 +42,15 @@ func (c *conn) sideLink(ctx context.Context, server *cluster.Server) (*link, err
 }
 
 func (c *conn) scratchLink(ctx context.Context, server *cluster.Server) (*link, error) {
-	return c.linkIn(ctx, c.scratch, server, true)
+	l, err := c.linkIn(ctx, c.scratch, server, true)
+	if err != nil || l.writableAt == l.snapshot {
+		return l, err
+	}
+	if err := l.do(ctx, sqlpool.ReadUncommitted); err != nil {
+		return nil, c.noteError(l, err)
+	}
+	l.writableAt = l.snapshot
+	return l, nil
 }
 
 func (c *conn) linkIn(ctx context.Context, links []*link, server *cluster.Server, outside bool) (l *link, err error) {

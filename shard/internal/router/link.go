@@ -49,7 +49,9 @@ type link struct {
 	pulse     pulse
 	// snapshot is the main link's settings, as this link has last read or mirrored them.
 	snapshot *snapshot
-	settings settings // what another link is known to have
+	// writableAt is the snapshot under which a scratch link was last given an isolation level at which it can write.
+	writableAt *snapshot
+	settings   settings // what another link is known to have
 }
 
 func newLink(conn any, server *cluster.Server, h *heartbeat) (*link, error) {

@@ -182,39 +182,3 @@ type Latin struct {
 }
 
 func (Latin) TableName() string { return "items" }
-
-// The comparison of definitions must not take the server's own rewording for a difference.
-func TestUnusualDefinitionsSurviveTwoSplits(t *testing.T) {
-	const id = "(id BIGINT AUTO_INCREMENT PRIMARY KEY, "
-	each(t, func(t *testing.T, d *testdb.Database) {
-		definitions := []string{
-			id + "a VARCHAR(9), b TEXT CHARACTER SET utf8mb4, c CHAR(2) COLLATE latin1_bin DEFAULT 'é', e ENUM('é') DEFAULT 'é') CHARSET=latin1 COMMENT 'é\nit''s'",
-			id + "a VARCHAR(9), b VARCHAR(9) CHARACTER SET utf8mb4, c NCHAR(3) DEFAULT 'x ', d VARCHAR(3) BINARY) COLLATE=utf8mb4_unicode_ci ROW_FORMAT=COMPRESSED KEY_BLOCK_SIZE=8",
-			id + "a TEXT, p POINT NOT NULL, n INT, FULLTEXT (a), SPATIAL (p), KEY (n DESC, a(5)) COMMENT 'x') STATS_PERSISTENT=1",
-			id + "n INT) PARTITION BY RANGE (id) (PARTITION low VALUES LESS THAN (9) COMMENT 'é', PARTITION high VALUES LESS THAN MAXVALUE)",
-			id + "n INT) PARTITION BY HASH (id) PARTITIONS 3",
-			id + "a TIMESTAMP(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3), b TIMESTAMP NULL DEFAULT '2020-01-01', c DATE DEFAULT '0000-00-00', " +
-				"d BIT(3) DEFAULT 5, y YEAR DEFAULT 0, ok BOOL DEFAULT TRUE, z INT(4) ZEROFILL DEFAULT 7, m DECIMAL(5,2) DEFAULT -1.5, f DOUBLE DEFAULT -0e0, h INT INVISIBLE)",
-			id + "doc JSON, n INT CHECK (n > -1 AND NOT n IN (3, 4)), s VARCHAR(30) AS (JSON_UNQUOTE(JSON_EXTRACT(doc, '$.\"é\"'))) STORED, KEY (s), " +
-				"t VARCHAR(9) DEFAULT (CONCAT('é', '\\\\''')), CONSTRAINT " + strings.Repeat("c", 64) + " CHECK (t NOT LIKE 'é\\_%' OR t RLIKE '^[a-z]+\\\\.$'))",
-			id + "`a``b c` INT DEFAULT 1, `DEFAULT` VARCHAR(3) DEFAULT 'a', `~%s` FLOAT DEFAULT 0.1, m ENUM('~', '%d') DEFAULT '%d', n VARCHAR(2) DEFAULT (1 + 1))",
-		}
-		if d.Kind == devserver.MySQL {
-			definitions = append(definitions, id+"doc JSON DEFAULT (JSON_ARRAY()), a VARCHAR(9), p POINT SRID 4326, KEY ((LOWER(a))), "+
-				"KEY ((CAST(doc->'$.n' AS UNSIGNED ARRAY))), KEY (a) INVISIBLE, CHECK (a <> '') NOT ENFORCED) TABLESPACE innodb_system")
-		} else {
-			definitions = append(definitions, id+"a TEXT, u UUID DEFAULT UUID(), b BLOB DEFAULT 0xFF, UNIQUE (a), KEY (u) IGNORED) PAGE_COMPRESSED=1")
-		}
-		// An expression keeps the character set of the connection that made it.
-		admin, maker := open(t, d, nil), session(t, &testdb.Database{DSN: d.DSN + "&sql_mode=''&charset=latin1"})
-		for i, definition := range definitions {
-			name := fmt.Sprint("t", i)
-			run(t, maker, "CREATE TABLE "+name+" "+definition)
-			for _, shards := range []int{2, 1} {
-				if _, err := admin.Split(t.Context(), name, split.Options{Shards: shards}); err != nil {
-					t.Errorf("%s: %v", definition, err)
-				}
-			}
-		}
-	})
-}

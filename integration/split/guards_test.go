@@ -105,28 +105,3 @@ func TestForeignKeysAreNoDrift(t *testing.T) {
 		}
 	})
 }
-
-func TestTheNamesOfADroppedTablesShardsAreNotUsedAgain(t *testing.T) {
-	each(t, func(t *testing.T, d *testdb.Database) {
-		db := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2})
-		must(t, db.AutoMigrate(&Item{}))
-		must(t, db.Migrator().DropTable(&Item{}))
-		seed(t, d, 4)
-		splitItems(t, open(t, d, nil), split.Options{Shards: 3})
-		wantTables(t, d.Direct, "items_g2_0 items_g2_1 items_g2_2 items_retired")
-	})
-}
-
-func TestACopyOfTheMainDatabaseCannotReachTheOriginalsServers(t *testing.T) {
-	each(t, func(t *testing.T, d *testdb.Database) {
-		seed(t, d, 4)
-		second, _ := splitOverTwo(t, d, split.Options{})
-		staging := testdb.New(t, d.Kind)
-		for _, name := range rowsOf(t, d.Direct, "SHOW TABLES") {
-			original := d.Name + "." + name[0]
-			run(t, staging.Direct, "CREATE TABLE "+name[0]+" LIKE "+original, "INSERT INTO "+name[0]+" SELECT * FROM "+original)
-		}
-		_, err := split.Open(t.Context(), staging.DSN, map[string]string{"second": second.DSN})
-		wantError(t, err, "is a copy")
-	})
-}

@@ -71,7 +71,7 @@ func TestAnAccountWithFewConnectionsSuffices(t *testing.T) {
 	for _, c := range []struct{ limit, servers int }{{10, 1}, {10, 2}, {4, 1}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			each(t, func(t *testing.T, d *testdb.Database) {
-				seed(t, d, 1200, "UNIQUE KEY (email)")
+				seed(t, d, 3000, "UNIQUE KEY (email)")
 				second := testdb.New(t, d.Kind)
 				limited := account(t, d, fmt.Sprint("WITH MAX_USER_CONNECTIONS ", c.limit), second)
 				servers, on := map[string]string{}, []string{"main"}
@@ -89,7 +89,7 @@ func TestAnAccountWithFewConnectionsSuffices(t *testing.T) {
 					splitItems(t, admin, split.Options{Shards: shards, On: on, Workers: 16, Progress: write})
 				}
 				verdict, err := admin.Verify(t.Context(), "items", split.Options{Workers: 16})
-				if must(t, err); verdict.Rows != 1200 || len(verdict.Problems) > 0 {
+				if must(t, err); verdict.Rows != 3000 || len(verdict.Problems) > 0 {
 					t.Errorf("verify found %+v", verdict)
 				}
 				wantValue(t, d.Direct, "SELECT version FROM items_g2_0 WHERE id = 16", valueOf(t, d.Direct, "SELECT version FROM items_00_retired WHERE id = 16"))

@@ -60,9 +60,14 @@ func fenced(body string, minReply int) script {
 	return script{redis.NewScript(fenceLua + body), minReply}
 }
 
-// run returns when ctx ends, which go-redis does only under ContextTimeoutEnabled.
-// The abandoned command ends with the client's own timeouts.
+// run waits while Redis Cluster moves the slot of the keys.
 func (s script) run(ctx context.Context, client redis.Scripter, keys []string, args ...any) ([]string, error) {
+	return whileMoving(ctx, client, func() ([]string, error) { return s.send(ctx, client, keys, args) })
+}
+
+// send returns when ctx ends, which go-redis does only under ContextTimeoutEnabled.
+// The abandoned command ends with the client's own timeouts.
+func (s script) send(ctx context.Context, client redis.Scripter, keys []string, args []any) ([]string, error) {
 	done := make(chan *redis.Cmd, 1)
 	send := func() { done <- s.lua.Run(ctx, client, keys, args...) }
 	if ctx.Done() == nil {

@@ -225,11 +225,11 @@ func (s *Source) advancePast(ctx context.Context, name string, id int64) error {
 // checkLead refuses an ID that no source of this layout can have issued yet.
 func (l Layout) checkLead(id, present int64) error {
 	if id > l.maxID() {
-		return fmt.Errorf("%w: %d is above %d, the layout's highest ID", idsource.ErrExhausted, id, l.maxID())
+		return fmt.Errorf("%w: the ID is above %d, the layout's highest", idsource.ErrExhausted, l.maxID())
 	}
 	if l.tickOf(id) > present+l.ticksIn(maxLead+leaseTime) {
-		return fmt.Errorf("ID %d has the time %s, which is still to come; use the layout that made it, or an earlier Epoch",
-			id, l.timeOf(l.tickOf(id)).Format(time.RFC3339))
+		return fmt.Errorf("the ID has the time %s, which is still to come; use the layout that made it, or an earlier Epoch",
+			l.timeOf(l.tickOf(id)).Format(time.RFC3339))
 	}
 	return nil
 }

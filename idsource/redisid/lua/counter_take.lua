@@ -3,6 +3,6 @@
 local from = tonumber(field('taken'))
 local wanted = from + ARGV[1]
 local to = math.min(wanted, tonumber(field('size')))
-if to > from then redis.call('HSET', state, 'taken', to) end
+if to > from then call('HSET', state, 'taken', to) end
 local token = to < wanted and refillToken(ARGV[2], ARGV[3]) or ''
-return {token, redis.call('HGET', state, 'block') or '', tostring(from), tostring(to)}
+return {token, call('HGET', state, 'block') or '', tostring(from), tostring(to)}

@@ -1,3 +1,3 @@
 -- ARGV: token. Lets another caller refill at once.
-if field('token') == ARGV[1] then redis.call('HDEL', state, 'turn_began') end
+if field('token') == ARGV[1] then call('HDEL', state, 'turn_began') end
 return {}

@@ -1,1 +1,1 @@
-return {tostring(redis.call('LLEN', KEYS[2]))}
+return {tostring(call('LLEN', KEYS[2]))}

@@ -18,12 +18,12 @@ func (s Statement) Redacted() Statement {
 		if i > 0 && text.End(i-1) < text.Start(i) {
 			sql.WriteByte(' ')
 		}
-		switch text.Kind(i) {
-		case sqltext.Param, sqltext.String, sqltext.Number:
-			sql.WriteString("…")
-		default:
-			sql.WriteString(text.Token(i))
+		token := text.Token(i)
+		if kind := text.Kind(i); kind == sqltext.Param || kind == sqltext.String || kind == sqltext.Number ||
+			strings.HasPrefix(token, "0x") || strings.HasPrefix(token, "0b") {
+			token = "…"
 		}
+		sql.WriteString(token)
 	}
 	s.SQL, s.Args = sql.String(), nil
 	return s

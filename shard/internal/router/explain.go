@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql/driver"
 	"math"
+	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
@@ -60,7 +63,29 @@ func (j *job) explainRoute(e *Explanation, route *plan.Route) error {
 		e.Statements = append(e.Statements, step.Flat()...)
 	}
 	e.Tables, e.Scans = route.Tables, route.Scans
-	return j.check(route)
+	if err := j.check(route); err != nil || j.planned.Kind == plan.Read || j.planned.Kind == plan.Insert {
+		return err
+	}
+	writes := route.Steps
+	if route.Rekey != nil && route.Rekey.Deletes && route.Pick != nil && len(route.Pick.Flat()) == 1 {
+		// A row that is found there is deleted there, and its entries on the main server.
+		writes = []plan.Statement{*route.Pick, {Server: layout.MainServer}}
+	}
+	return j.checkOneServer(writes)
+}
+
+// checkOneServer returns the refusal that Config.OneServerWrites would give the second of these writes' servers.
+func (j *job) checkOneServer(writes []plan.Statement) error {
+	if !j.router.OneServerWrites || len(writes) == 0 {
+		return nil
+	}
+	first := j.router.Cluster.Server(writes[0].Server)
+	for _, write := range writes {
+		if server := j.router.Cluster.Server(write.Server); server != first {
+			return secondServerRefused(first, server)
+		}
+	}
+	return nil
 }
 
 func (j *job) explainInsert(e *Explanation) error {
@@ -81,6 +106,7 @@ func (j *job) explainInsert(e *Explanation) error {
 	if err := assign(in.Batch, samples, math.MaxInt64); err != nil {
 		return err
 	}
+	e.Statements = in.explainLookups()
 	for _, g := range in.groups() {
 		statement, err := in.Statement(g.rows, g.form)
 		if err != nil {
@@ -89,5 +115,24 @@ func (j *job) explainInsert(e *Explanation) error {
 		e.Statements = append(e.Statements, statement)
 	}
 	e.Tables = in.Route.Tables
-	return nil
+	writes := e.Statements
+	if slices.ContainsFunc(in.keepers(in.table.Uniques), func(k keeper) bool { _, known := in.offeredEntries(k); return !known }) {
+		writes = append(slices.Clip(writes), plan.Statement{Server: layout.MainServer}) // once the server has worked the values out
+	}
+	return j.checkOneServer(writes)
+}
+
+// explainLookups returns the statements that claim an INSERT's values before its rows are written.
+func (in *insertion) explainLookups() (statements []plan.Statement) {
+	for _, k := range in.keepers(in.table.Uniques) {
+		entries, _ := in.offeredEntries(k)
+		size, claim := lookup.Batch, k.sql.Insert
+		if in.Conflict != plan.Fail {
+			size, claim = 1, k.sql.Offer
+		}
+		for batch := range slices.Chunk(entries, size) {
+			statements = append(statements, bound(claim(len(batch)), "", slices.Concat(batch...)))
+		}
+	}
+	return statements
 }

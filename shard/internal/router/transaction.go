@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/xa"
@@ -99,6 +100,11 @@ func (tx *transaction) poisoned() error {
 	return fmt.Errorf("shard: the transaction is lost; roll it back and start again: %w", tx.failed)
 }
 
+func secondServerRefused(written, next *cluster.Server) error {
+	return fault.New(fault.ErrUnsupported, "the transaction has written on server %s and would write on %s, "+
+		"which Config.OneServerWrites refuses; use a transaction for each", written.Name, next.Name)
+}
+
 // enlist notes a statement on a link, and reports whether it is the first in a plain transaction.
 func (tx *transaction) enlist(ctx context.Context, l *link, writes bool) (untouched bool, err error) {
 	if err := tx.poisoned(); err != nil {
@@ -107,8 +113,7 @@ func (tx *transaction) enlist(ctx context.Context, l *link, writes bool) (untouc
 	writes = writes && !tx.options.ReadOnly // its servers refuse what does write
 	if writes && tx.conn.router.OneServerWrites {
 		if at := slices.IndexFunc(tx.branches, func(b *branch) bool { return b.written && b.link != l }); at >= 0 {
-			return false, fault.New(fault.ErrUnsupported, "the transaction has written on server %s and would write on %s, "+
-				"which Config.OneServerWrites refuses; use a transaction for each", tx.branches[at].link.server.Name, l.server.Name)
+			return false, secondServerRefused(tx.branches[at].link.server, l.server)
 		}
 	}
 	if tx.branchOn(l) == nil {

@@ -179,6 +179,9 @@ func (r *run) addLookup(table string, d lookup.Definition) error {
 		if err := r.awaitLeases(table); err != nil {
 			return err
 		}
+		if err := r.awaitWriters(r.entries[table].Layout); err != nil {
+			return err
+		}
 		if err := lookup.Fill(r.ctx, r.router.Cluster, r.entries[table].Layout, d.Unique); err != nil {
 			return err
 		}
@@ -222,4 +225,16 @@ func (r *run) awaitLeases(table string) error {
 	case <-time.After(2 * catalog.Lease):
 		return nil
 	}
+}
+
+// awaitWriters waits for the transactions that are using the shards. One may be in the middle of a
+// statement that does not know a new lookup, and could store a row where the fill has already been.
+// On InnoDB, ENABLE KEYS does nothing but wait for them.
+func (r *run) awaitWriters(l *layout.Layout) error {
+	for shard := range l.Shards {
+		if err := r.exec(l.Server(shard), "ALTER TABLE "+sqltext.Quote(l.Name(shard))+" ENABLE KEYS"); err != nil {
+			return fmt.Errorf("shard: table %s: wait for the writers of %s: %w", l.Table, l.Name(shard), err)
+		}
+	}
+	return nil
 }

@@ -58,6 +58,15 @@ func (r *run) complete(l *layout.Layout, done func(gorm.Migrator) bool, apply fu
 	return apply(first)
 }
 
+// exec runs a statement on physical tables, over the connection that GORM's migrator would use.
+func (r *run) exec(server, statement string) error {
+	db, err := r.session(server, nil, 0)
+	if err == nil {
+		_, err = db.Statement.ConnPool.ExecContext(r.ctx, statement)
+	}
+	return err
+}
+
 // everywhere reports whether every shard passes a test. As in GORM, a failure reads as no.
 func (m *Migrator) everywhere(table string, has func(gorm.Migrator) bool) bool {
 	if !m.configured(table) {

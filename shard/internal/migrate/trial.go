@@ -159,15 +159,6 @@ func (t trial) modify(server, definition string) error {
 	return t.exec(server, "ALTER TABLE "+trialTable+" MODIFY COLUMN "+sqltext.Quote(t.column)+" "+definition)
 }
 
-// exec uses the connection that the real change will, and so its settings.
-func (t trial) exec(server, statement string) error {
-	db, err := t.session(server, nil, 0)
-	if err == nil {
-		_, err = db.Statement.ConnPool.ExecContext(t.ctx, statement)
-	}
-	return err
-}
-
 var varyingType = regexp.MustCompile(`^(var\w+)\((\d+)\)(.*)$`)
 
 // keepsValues is true if the type stays, or only makes room for longer strings.

@@ -23,6 +23,9 @@ func (j *job) use(server *cluster.Server, writes bool, sql string) (*link, error
 	if err != nil {
 		return nil, err
 	}
+	if writes && j.lacksLookup() {
+		return nil, errReplan
+	}
 	untouched := false
 	if j.tx != nil {
 		if untouched, err = j.tx.enlist(j.ctx, l, writes); err != nil {

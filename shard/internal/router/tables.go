@@ -106,6 +106,25 @@ func (r *Router) keepFresh(ctx context.Context) {
 	}
 }
 
+// lacksLookup reports whether the table that a job writes has gained a lookup since it was planned.
+// It is asked just before each write, since a job can wait for its IDs or its locks for longer than
+// a migration waits for leases. The migration then waits for the writes that have been sent.
+func (j *job) lacksLookup() bool {
+	if j.planned == nil || j.planned.Plan == nil || j.planned.Target == nil || j.planned.Target.Layout == nil {
+		return false
+	}
+	j.router.keepFresh(j.ctx)
+	planned := j.planned.Target.Layout
+	for _, use := range j.planned.tables {
+		if current := use.state.Load().Layout; use.Layout == planned && current != nil && current != planned {
+			return slices.ContainsFunc(current.Uniques, func(u layout.Unique) bool {
+				return !slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
+			})
+		}
+	}
+	return false
+}
+
 // Reload reads the catalog.
 func (r *Router) Reload(ctx context.Context) error {
 	since := now()

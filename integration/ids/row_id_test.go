@@ -1,11 +1,13 @@
 package ids_test
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"math"
 	"testing"
 
+	"github.com/go-sql-driver/mysql"
 	gormmysql "gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
@@ -113,5 +115,23 @@ func TestInstalledProcedureIsKept(t *testing.T) {
 		installProcedure(t, d)
 		conn := connect(t, d.DSN)
 		expectIDs(t, []int64{must(call(t.Context(), conn, users, 1)), must(rowID(t, conn, users, nil))}, 7, 1)
+	})
+}
+
+func TestDrawingNumbersNeedsNoRightToTheCatalog(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		shardOrders(t, d, shard.Table{Model: &User{}, Shards: 2})
+		installProcedure(t, d)
+		login := must(mysql.ParseDSN(d.DSN))
+		login.User, login.Passwd = "ids_"+rand.Text()[:12], rand.Text()
+		for _, host := range []string{"%", "localhost"} { // MariaDB's anonymous user outranks the first
+			account := "'" + login.User + "'@'" + host + "'"
+			execute(t, d.Direct, "CREATE USER "+account+" IDENTIFIED BY '"+login.Passwd+"'")
+			t.Cleanup(func() { check(t, errorOf(d.Direct.Exec("DROP USER "+account))) })
+			execute(t, d.Direct, "GRANT SELECT, INSERT, UPDATE ON auto_id TO "+account, "GRANT EXECUTE ON `"+d.Name+"`.* TO "+account)
+		}
+		conn := connect(t, login.FormatDSN())
+		expectIDs(t, []int64{must(call(t.Context(), conn, users, 1))}, 1)
+		expectError(t, errorOf(rowID(t, conn, users, nil)), "gormshard_catalog")
 	})
 }

@@ -141,8 +141,14 @@ func TestDeepSubqueriesAreAnsweredOrRefused(t *testing.T) {
 			w.seedUsers(t, 200)
 			const count = "SELECT COUNT(*) FROM users"
 			for _, depth := range []int{9, 16} {
-				for _, innermost := range []string{"", " WHERE n > 1000"} {
-					w.same(t, count+strings.Repeat(" WHERE n IN (SELECT n FROM users", depth)+innermost+strings.Repeat(")", depth))
+				for _, filter := range []string{"TRUE", "n > 1000"} {
+					query := count + strings.Repeat(" WHERE "+filter+" AND n IN (SELECT n FROM users", depth) + " WHERE " + filter + strings.Repeat(")", depth)
+					w.same(t, query)
+					explained, err := shard.Explain(w.sharded, func(tx *gorm.DB) *gorm.DB { return tx.Raw(query).Scan(new(int)) })
+					check(t, err)
+					if reads := strings.Count(explained.Statements[0].SQL, "users_0"); reads > 3*depth {
+						t.Errorf("%d levels read one shard %d times", depth, reads)
+					}
 				}
 			}
 

@@ -13,6 +13,9 @@ import (
 // maxRepeatedReads bounds the tables of subqueries, summed over the branches that repeat them.
 const maxRepeatedReads = 4096
 
+// maxRepeatedDepth bounds the levels of such subqueries, each of which multiplies the copies of those inside it.
+const maxRepeatedDepth = 2
+
 // block writes the start of a SELECT, or all of it, and returns the token after that.
 func (r *run) block(b *block) int {
 	if slices.ContainsFunc(b.sources, r.spansShards) {
@@ -94,7 +97,7 @@ func (r *run) driver(b *block) *source {
 			for _, s := range b.nested {
 				if n := len(r.place(s)); n > 1 {
 					// Reading a whole table once beats reading it in every branch.
-					suits, reads = suits && len(s.pushed) > 0, reads+n*copies
+					suits, reads = suits && len(s.pushed) > 0 && s.block.depth-b.depth <= maxRepeatedDepth, reads+n*copies
 				}
 			}
 			suits = suits && reads <= budget

@@ -14,6 +14,7 @@ type block struct {
 	where   span
 	lock    span
 	limit   *limit
+	depth   int // of subqueries, derived tables and CTEs around it
 
 	sources []*source
 	nested  []*source // the sharded sources of its subqueries and derived tables

@@ -139,7 +139,7 @@ func (a *analyzer) cutClauses(at int, hasOrder, hasLimit bool) clauses {
 }
 
 func (a *analyzer) selectBlock(s *ast.SelectStmt, outer *scope) *block {
-	b := &block{distinct: s.Distinct}
+	b := &block{distinct: s.Distinct, depth: a.depth}
 	if s.Kind != ast.SelectStmtKindSelect || s.SelectIntoOpt != nil {
 		a.refuse("TABLE, VALUES and SELECT .. INTO are not routed; use a plain SELECT")
 	}

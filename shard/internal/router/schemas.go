@@ -15,6 +15,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/keytype"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -203,7 +204,7 @@ func checkColumns(table *plan.Table) error {
 // checkKeyColumn refuses a column in which equal values could have different shards.
 func checkKeyColumn(column plan.Column, isText bool) error {
 	switch {
-	case layout.IsKeyType(column.Type+" COLLATE "+cmp.Or(column.Collation, "binary"), isText):
+	case keytype.Fits(column.Type+" COLLATE "+cmp.Or(column.Collation, "binary"), isText):
 		return nil
 	case !isText:
 		return fmt.Errorf("column %s is %s; it must be an integer", column.Name, column.Type)

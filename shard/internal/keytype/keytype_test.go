@@ -1,8 +1,8 @@
-package layout
+package keytype
 
 import "testing"
 
-func TestIsKeyType(t *testing.T) {
+func TestFits(t *testing.T) {
 	const neither, integer, text = 0, 1, 2
 	for declared, want := range map[string]int{
 		"bigint unsigned AUTO_INCREMENT": integer,
@@ -24,8 +24,8 @@ func TestIsKeyType(t *testing.T) {
 		"point":                                             neither,
 		"":                                                  neither,
 	} {
-		if IsKeyType(declared, false) != (want == integer) || IsKeyType(declared, true) != (want == text) {
-			t.Errorf("%q as an integer key: %t, as a text key: %t", declared, IsKeyType(declared, false), IsKeyType(declared, true))
+		if Fits(declared, false) != (want == integer) || Fits(declared, true) != (want == text) {
+			t.Errorf("%q as an integer key: %t, as a text key: %t", declared, Fits(declared, false), Fits(declared, true))
 		}
 	}
 }

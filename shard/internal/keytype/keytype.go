@@ -1,4 +1,5 @@
-package layout
+// Package keytype has the one rule for the type of a shard key, for models, migrations, stored tables and shardctl.
+package keytype
 
 import (
 	"strings"
@@ -6,15 +7,14 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// IsKeyType reports whether rows can be placed by a column, which holds if its
-// equal values always have one slot. It is the one rule for models, migrations,
-// stored tables and shardctl. The column is given as it is declared, as in
-// "varchar(64) COLLATE utf8mb4_bin NOT NULL".
+// Fits reports whether rows can be placed by a column, which holds if its
+// equal values always have one slot. The column is given as it is declared,
+// as in "varchar(64) COLLATE utf8mb4_bin NOT NULL".
 //
 // An integer key, and an ID, need an integer type. A text key needs a string
 // that compares byte by byte. Its character set does not matter, because a slot
 // is computed from the key's UTF-8 text.
-func IsKeyType(declared string, textKey bool) bool {
+func Fits(declared string, textKey bool) bool {
 	text, _ := sqltext.Scan(declared, sqltext.Mode{}) // it has the tokens even so
 	switch {
 	case !textKey:

@@ -102,12 +102,3 @@ func (c *Column) value(read any) driver.Value {
 	}
 	return read
 }
-
-// write returns the expression that stores a value of a Row. Only a JSON document can fail.
-func (c *Column) write(read any) (exact.Expr, error) {
-	value, err := c.exact.Carry(read)
-	if err != nil {
-		return exact.Expr{}, err
-	}
-	return exact.Write(value), nil
-}

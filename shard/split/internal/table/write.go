@@ -59,7 +59,7 @@ func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, clos
 			if c.Generated {
 				continue
 			}
-			value, err := c.write(row[i])
+			value, err := c.exact.Store(row[i])
 			if err != nil {
 				return s.unwritable(row, c, err)
 			}
@@ -85,7 +85,7 @@ func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, clos
 // Writable refuses a row that Insert would.
 func (s *Shape) Writable(row Row) error {
 	for i, c := range s.Columns {
-		if _, err := c.write(row[i]); err != nil {
+		if _, err := c.exact.Store(row[i]); err != nil {
 			return s.unwritable(row, c, err)
 		}
 	}

@@ -1,0 +1,19 @@
+package exact
+
+import "database/sql/driver"
+
+// Store is Carry and then Write, for a value that goes into a column of the very
+// type that it was read from. In a neutral session most such columns take the
+// bytes as they are, which spares the server an expression for every value of a bulk copy.
+func (t Type) Store(read driver.Value) (Expr, error) {
+	// The others would take bytes for their inner form.
+	takesBytes := t.Kind != JSON && t.Kind != Bit && !t.members && (t.Kind != Text || t.charset != "")
+	if data, ok := read.([]byte); ok && len(data) > 0 && t.Neutral && takesBytes {
+		return bound(read), nil
+	}
+	value, err := t.Carry(read)
+	if err != nil {
+		return Expr{}, err
+	}
+	return Write(value), nil
+}

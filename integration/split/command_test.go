@@ -93,6 +93,7 @@ func TestCommand(t *testing.T) {
 		sh.want("status --dsn "+wrong, 1, "server main: Error")
 		sh.want("status --dsn mysql://nobody:s3cret/x@"+login.Addr+"/db", 1, "%2F")
 		sh.want("status "+wrong, 1, "no such table")
+		sh.want("id next nobody:s3cret@/db", 1, "no such table")
 		sh.want("status -ps3cret", 2, "--dsn")
 		sh.want("split 订单Order --shards 4 --on nobody:s3cret,x@tcp(host)/db", 1, "server")
 		sh.want(wrong, 2, "unknown command")

@@ -27,7 +27,9 @@ func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([
 	}
 	defer ids.Close()
 	name, k, err := a.resolve(ctx, name)
-	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") {
+	// A DSN that was typed in place of the name must not be stored as one, with its password.
+	likeDSN := strings.Contains(name, ":") && strings.Contains(name, "@")
+	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") && !likeDSN {
 		err = nil // a sequence needs no table
 	}
 	if err = cmp.Or(err, k.entries[name].Err, k.unreadable[name]); err != nil {

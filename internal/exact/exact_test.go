@@ -45,13 +45,6 @@ func open(t *testing.T, dsn string) *sql.DB {
 	return db
 }
 
-func args(e exact.Expr) (list []any) {
-	for _, arg := range e.Args {
-		list = append(list, arg)
-	}
-	return list
-}
-
 // roundTrips copies each of an edge's values under every set-up, and finds it again.
 func roundTrips(t *testing.T, d *testdb.Database, pools []*sql.DB, edge testdb.Edge) {
 	direct, index := pools[len(setups)], ""
@@ -75,7 +68,7 @@ func roundTrips(t *testing.T, d *testdb.Database, pools []*sql.DB, edge testdb.E
 			must(0, db.QueryRow("SELECT "+column.Read("v")+" FROM source WHERE id = ?", id).Scan((*any)(&read)))(t)
 			value := must(column.Carry(read))(t)
 			write := exact.Write(value)
-			must(db.Exec(session.Verbatim("INSERT INTO source (id, copied) VALUES (-1, "+write.SQL+")"), args(write)...))(t)
+			must(db.Exec(session.Verbatim("INSERT INTO source (id, copied) VALUES (-1, "+write.SQL+")"), write.Arguments()...))(t)
 			var got, want string
 			must(0, direct.QueryRow("SELECT "+edge.Fingerprint(d.Kind, "a.copied")+", "+edge.Fingerprint(d.Kind, "b.v")+
 				" FROM source a, source b WHERE a.id = -1 AND b.id = ?", id).Scan(&got, &want))(t)
@@ -103,7 +96,7 @@ func wantFound(t *testing.T, db *sql.DB, condition exact.Expr, want int, what st
 	t.Helper()
 	for _, hint := range []string{"FORCE INDEX (v)", "IGNORE INDEX (v)"} {
 		count := 0
-		must(0, db.QueryRow("SELECT COUNT(*) FROM source "+hint+" WHERE "+condition.SQL, args(condition)...).Scan(&count))(t)
+		must(0, db.QueryRow("SELECT COUNT(*) FROM source "+hint+" WHERE "+condition.SQL, condition.Arguments()...).Scan(&count))(t)
 		if count != want {
 			t.Errorf("%s: found %d rows %s, want %d", hint, count, what, want)
 		}

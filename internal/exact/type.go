@@ -91,6 +91,9 @@ func (s Session) Text(charset string) Type {
 	return Type{Session: s, Kind: Text, charset: charset}
 }
 
+// Charset names the character set of Text. It is empty for the UUID and INET types.
+func (t Type) Charset() string { return t.charset }
+
 // Key returns the Type for reading a shard key, to compute its slot. Carry
 // then gives an integer, or a string that is in UTF-8 if the column is text.
 func (t Type) Key() Type {
@@ -177,6 +180,15 @@ func (t Type) parse(data string) (_ driver.Value, err error) {
 		}
 	}
 	return value, err
+}
+
+// ReadAll returns a select list that reads each column by its type.
+func ReadAll(types []Type, columns []string) string {
+	reads := make([]string, len(columns))
+	for i, column := range columns {
+		reads[i] = types[i].Read(column)
+	}
+	return strings.Join(reads, ",")
 }
 
 // CarryRow applies Carry to each value of a row, in place.

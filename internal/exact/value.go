@@ -40,6 +40,15 @@ func Join(separator string, parts ...Expr) (joined Expr) {
 	return joined
 }
 
+// Arguments returns Args as database/sql takes them.
+func (e Expr) Arguments() []any {
+	arguments := make([]any, len(e.Args))
+	for i, arg := range e.Args {
+		arguments[i] = arg
+	}
+	return arguments
+}
+
 // Between returns the Expr with SQL before and after it.
 func (e Expr) Between(before, after string) Expr { return Expr{before + e.SQL + after, e.Args} }
 
@@ -89,6 +98,27 @@ func Tuple(values []driver.Value) Expr {
 // Plain returns a Value's text, if a caller who bound that text would store the same.
 func (v Value) Plain() (text string, ok bool) {
 	return v.Data, plain(v.Data) && !notASCII[v.Type.charset] && v.Type.Kind != Timestamp && v.Type.Kind != JSON
+}
+
+// String shows a Value as a message of the server's would.
+func (v Value) String() string {
+	if v.Type.Kind == Timestamp {
+		return time.Unix(v.instant().whole, 0).UTC().Format(time.DateTime)
+	}
+	return v.Data
+}
+
+// Size is about how many bytes a row adds to a statement. It allows over 30 for each
+// placeholder, so that a bound of a megabyte also keeps to the protocol's limit on those.
+func Size(row []driver.Value) (size int) {
+	const perValue, perPatch = 32, 160
+	for _, value := range row {
+		v, _ := value.(Value)
+		if size += perValue + base64.StdEncoding.EncodedLen(len(v.Data)); v.document != nil {
+			size += perPatch * len(v.document.patches)
+		}
+	}
+	return size
 }
 
 // Delicate reports whether only a statement from Verbatim is sure to store a value.

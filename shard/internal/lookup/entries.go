@@ -9,8 +9,10 @@ package lookup
 
 import (
 	"database/sql/driver"
+	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -34,63 +36,79 @@ func (e Entry) Slot() int {
 }
 
 // Columns lists an index's columns as SQL.
-func Columns(names []string) string { return joined(names, ",") }
+func Columns(names []string) string { return strings.Join(Quoted(names), ",") }
 
-// Match is a condition that takes a value for each column.
-func Match(names []string) string { return "(" + joined(names, "=? AND ") + "=?)" }
-
-func joined(names []string, separator string) string {
+// Quoted returns the names of columns as SQL.
+func Quoted(names []string) []string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = sqltext.Quote(name)
 	}
-	return strings.Join(quoted, separator)
+	return quoted
 }
 
-// Repeat lists a part of a statement n times.
-func Repeat(part, separator string, n int) string { return part + strings.Repeat(separator+part, n-1) }
+// Match is the condition that some columns hold the first values of one of the rows.
+func Match[Row ~[]driver.Value](names []string, rows ...Row) exact.Expr {
+	columns, cases := Quoted(names), make([]exact.Expr, len(rows))
+	for i, row := range rows {
+		cases[i] = exact.Match(columns, row)
+	}
+	return exact.Join(" OR ", cases...)
+}
 
 // SQL writes the statements on one lookup.
 type SQL struct {
 	layout.Unique
 	// Prefix is the quoted database with its dot, or empty.
 	Prefix string
+	// Types are those of the index's columns. Select and Exact give rows to carry by them.
+	Types []exact.Type
 }
 
 func (s SQL) table() string { return s.Prefix + sqltext.Quote(s.Table) }
 
-func (s SQL) withSlot() []string {
-	return append(s.Columns[:len(s.Columns):len(s.Columns)], SlotColumn)
-}
+func (s SQL) withSlot() []string { return append(slices.Clip(s.Columns), SlotColumn) }
 
-// Insert takes n entries, and fails on one that is taken.
-func (s SQL) Insert(n int) string {
-	return "INSERT INTO " + s.table() + " (" + Columns(s.withSlot()) + ") VALUES " + Repeat("("+Repeat("?", ",", len(s.Columns)+1)+")", ",", n)
+// Insert adds entries, and fails on one that is taken.
+func (s SQL) Insert(entries ...Entry) exact.Expr {
+	rows, delicate := make([]exact.Expr, len(entries)), false
+	for i, entry := range entries {
+		rows[i], delicate = exact.Tuple(entry), delicate || slices.ContainsFunc(entry, exact.Delicate)
+	}
+	insert := exact.Join(",", rows...).Between("INSERT INTO "+s.table()+" ("+Columns(s.withSlot())+") VALUES ", "")
+	if delicate {
+		insert.SQL = s.Types[0].Verbatim(insert.SQL)
+	}
+	return insert
 }
 
 // Offer is like Insert, but only locks an entry that is taken.
-func (s SQL) Offer(n int) string {
-	return s.Insert(n) + " ON DUPLICATE KEY UPDATE " + SlotColumn + " = " + SlotColumn
+func (s SQL) Offer(entries ...Entry) exact.Expr {
+	return s.Insert(entries...).Between("", " ON DUPLICATE KEY UPDATE "+SlotColumn+" = "+SlotColumn)
 }
 
-// Delete takes n entries.
-func (s SQL) Delete(n int) string {
-	return "DELETE FROM " + s.table() + " WHERE " + Repeat(Match(s.withSlot()), " OR ", n)
+// Delete removes entries.
+func (s SQL) Delete(entries ...Entry) exact.Expr {
+	return Match(s.withSlot(), entries...).Between("DELETE FROM "+s.table()+" WHERE ", "")
 }
 
-// Select takes the values of n entries, and gives those that are stored.
-func (s SQL) Select(n int) string {
-	return "SELECT " + Columns(s.withSlot()) + " FROM " + s.table() + " WHERE " + Repeat(Match(s.Columns), " OR ", n)
+func (s SQL) read() string {
+	return "SELECT " + exact.ReadAll(s.Types, Quoted(s.Columns)) + "," + SlotColumn + " FROM " + s.table() + " WHERE "
 }
 
-// Exact takes n entries, and gives those that are stored with the same slot.
-func (s SQL) Exact(n int) string {
-	return "SELECT " + Columns(s.withSlot()) + " FROM " + s.table() + " WHERE " + Repeat(Match(s.withSlot()), " OR ", n)
+// Select gives the stored entries that have the same values, whatever their slots.
+func (s SQL) Select(lock string, entries ...Entry) exact.Expr {
+	return Match(s.Columns, entries...).Between(s.read(), lock)
 }
 
-// Count takes n entries, and counts those that are stored with the same slot.
-func (s SQL) Count(n int) string {
-	return "SELECT COUNT(*) FROM " + s.table() + " WHERE " + Repeat(Match(s.withSlot()), " OR ", n)
+// Exact gives those of the entries that are stored with the same slot.
+func (s SQL) Exact(lock string, entries ...Entry) exact.Expr {
+	return Match(s.withSlot(), entries...).Between(s.read(), lock)
+}
+
+// Count counts those of the entries that are stored with the same slot.
+func (s SQL) Count(entries ...Entry) exact.Expr {
+	return Match(s.withSlot(), entries...).Between("SELECT COUNT(*) FROM "+s.table()+" WHERE ", "")
 }
 
 // Clear removes every entry.

@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -35,21 +37,21 @@ type filler struct {
 	servers *cluster.Cluster
 	layout  *layout.Layout
 	sql     SQL
+	key     exact.Type
 }
 
 func (f *filler) fillFrom(shard int) error {
 	l, width := f.layout, len(f.sql.Columns)
-	primary, err := f.primaryKey(shard)
+	primary, types, err := f.describe(shard)
 	if err != nil {
 		return err
 	}
 	// A locking read waits for the rows of transactions that began before the lookup was known.
-	query := "SELECT " + Columns(slices.Concat(f.sql.Columns, []string{l.Key}, primary)) + " FROM " + sqltext.Quote(l.Name(shard))
+	query := "SELECT " + exact.ReadAll(types, Quoted(slices.Concat(f.sql.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
 	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", Columns(primary), Batch)
-	var after string
-	var position []driver.Value
+	var after exact.Expr
 	for {
-		rows, err := f.run(l.Server(shard), query+after+closing, position)
+		rows, err := f.run(l.Server(shard), after.Between(query, closing), types...)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -66,41 +68,53 @@ func (f *filler) fillFrom(shard int) error {
 		if err := f.add(entries); err != nil {
 			return err
 		}
-		after, position = beyond(primary, rows[len(rows)-1][width+1:])
+		after = beyond(Quoted(primary), rows[len(rows)-1][width+1:])
 	}
 }
 
 // beyond is a condition for the rows after one. MariaDB uses no index for its short form.
-func beyond(columns []string, last []driver.Value) (where string, values []driver.Value) {
-	var cases []string
+func beyond(columns []string, last []driver.Value) exact.Expr {
+	cases := make([]exact.Expr, len(columns))
 	for i, column := range columns {
-		condition := sqltext.Quote(column) + ">?"
-		if i > 0 {
-			condition = Match(columns[:i]) + " AND " + condition
+		if cases[i] = exact.Compare(column, exact.Greater, last[i]); i > 0 {
+			cases[i] = exact.Join(" AND ", exact.Match(columns[:i], last), cases[i])
 		}
-		cases, values = append(cases, condition), append(values, last[:i+1]...)
 	}
-	return " WHERE " + strings.Join(cases, " OR "), values
+	return exact.Join(" OR ", cases...).Between(" WHERE ", "")
 }
 
-func (f *filler) primaryKey(shard int) (columns []string, err error) {
-	rows, err := f.run(f.layout.Server(shard), "SELECT column_name FROM information_schema.statistics "+
-		"WHERE table_schema = DATABASE() AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index", []driver.Value{f.layout.Name(shard)})
-	for _, row := range rows {
-		columns = append(columns, fmt.Sprintf("%s", row[0]))
+// describe returns a shard's primary key, and the types of the index's columns, the shard key and the primary key.
+func (f *filler) describe(shard int) (primary []string, types []exact.Type, err error) {
+	server, table := f.layout.Server(shard), []driver.Value{f.layout.Name(shard)}
+	const ofTable = " WHERE table_schema = DATABASE() AND table_name = ?"
+	parts, errParts := f.run(server, exact.Expr{SQL: "SELECT column_name FROM information_schema.statistics" + ofTable +
+		" AND index_name = 'PRIMARY' ORDER BY seq_in_index", Args: table})
+	columns, errColumns := f.run(server, exact.Expr{SQL: "SELECT column_name, column_type, IFNULL(collation_name, 'binary'), " +
+		"VERSION() LIKE '%MariaDB%' FROM information_schema.columns" + ofTable, Args: table})
+	text := func(value driver.Value) string { return fmt.Sprintf("%s", value) }
+	byName := map[string]exact.Type{}
+	for _, c := range columns {
+		byName[strings.ToLower(text(c[0]))] = exact.Session{MariaDB: c[3] == int64(1)}.Column(text(c[1]), text(c[2]))
 	}
-	return columns, err
+	for _, name := range f.sql.Columns {
+		types = append(types, byName[strings.ToLower(name)])
+	}
+	f.sql.Types, f.key = slices.Clone(types), byName[strings.ToLower(f.layout.Key)].Key()
+	types = append(types, f.key)
+	for _, part := range parts {
+		primary, types = append(primary, text(part[0])), append(types, byName[strings.ToLower(text(part[0]))].Ordered())
+	}
+	return primary, types, cmp.Or(errParts, errColumns)
 }
 
 func (f *filler) add(entries []Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	values := slices.Concat(entries...)
-	if _, err := f.run(layout.MainServer, f.sql.Offer(len(entries)), values); err != nil {
+	if _, err := f.run(layout.MainServer, f.sql.Offer(entries...)); err != nil {
 		return err
 	}
-	counted, err := f.run(layout.MainServer, f.sql.Count(len(entries)), values)
+	counted, err := f.run(layout.MainServer, f.sql.Count(entries...))
 	if err != nil || counted[0][0] == int64(len(entries)) {
 		return err
 	}
@@ -115,7 +129,7 @@ func (f *filler) add(entries []Entry) error {
 // contest settles an entry that may be stored with another slot.
 func (f *filler) contest(entry Entry) error {
 	for {
-		if _, err := f.run(layout.MainServer, f.sql.Offer(1), entry); err != nil {
+		if _, err := f.run(layout.MainServer, f.sql.Offer(entry)); err != nil {
 			return err
 		}
 		if settled, err := f.tryContest(entry); settled || err != nil && !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
@@ -134,15 +148,15 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 		return false, err
 	}
 	defer tx.Rollback() //nolint:errcheck // it has only locked, or is committed
-	stored, err := rowsOf(tx.QueryContext(f.ctx, f.sql.Select(1)+" FOR UPDATE", arguments(entry.Values())...))
+	stored, err := f.query(tx, f.sql.Select(" FOR UPDATE", entry), f.sql.Types)
 	if err != nil || len(stored) == 0 || Entry(stored[0]).Slot() == entry.Slot() {
 		return len(stored) > 0, err
 	}
 	l, holders := f.layout, map[int]bool{}
 	for _, slot := range []int{entry.Slot(), Entry(stored[0]).Slot()} {
 		shard := l.Shard(slot)
-		keys, err := f.run(l.Server(shard), "SELECT "+sqltext.Quote(l.Key)+" FROM "+sqltext.Quote(l.Name(shard))+
-			" WHERE "+Match(f.sql.Columns)+" LOCK IN SHARE MODE", entry.Values())
+		query := "SELECT " + f.key.Read(sqltext.Quote(l.Key)) + " FROM " + sqltext.Quote(l.Name(shard)) + " WHERE "
+		keys, err := f.run(l.Server(shard), Match(f.sql.Columns, entry).Between(query, " LOCK IN SHARE MODE"), f.key)
 		if err != nil {
 			return false, err
 		}
@@ -152,7 +166,7 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 	case ours && theirs:
 		return false, f.duplicate(entry)
 	case ours:
-		if _, err = tx.ExecContext(f.ctx, f.sql.Delete(1), arguments(stored[0])...); err == nil {
+		if _, err = f.query(tx, f.sql.Delete(stored[0]), nil); err == nil {
 			err = tx.Commit()
 		}
 		return false, err
@@ -165,9 +179,6 @@ func (f *filler) duplicate(entry Entry) error {
 	values := entry.Values()
 	shown := make([]string, len(values))
 	for i, value := range values {
-		if raw, ok := value.([]byte); ok {
-			value = string(raw)
-		}
 		shown[i] = fmt.Sprint(value)
 	}
 	return &mysql.MySQLError{
@@ -177,42 +188,38 @@ func (f *filler) duplicate(entry Entry) error {
 }
 
 // run runs a statement in a transaction of its own, again for as long as it loses to writers.
-func (f *filler) run(server, query string, values []driver.Value) ([][]driver.Value, error) {
+func (f *filler) run(server string, statement exact.Expr, types ...exact.Type) ([][]driver.Value, error) {
 	for {
 		db, err := f.servers.Server(server).DB()
 		if err != nil {
 			return nil, err
 		}
-		if rows, err := rowsOf(db.QueryContext(f.ctx, query, arguments(values)...)); !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+		if rows, err := f.query(db, statement, types); !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
 			return rows, err
 		}
 	}
 }
 
-func arguments(values []driver.Value) []any {
-	args := make([]any, len(values))
-	for i, value := range values {
-		args[i] = value
-	}
-	return args
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-func rowsOf(rows *sql.Rows, err error) (all [][]driver.Value, _ error) {
+// query returns a statement's rows, with their first values carried by the types.
+func (f *filler) query(db querier, statement exact.Expr, types []exact.Type) (all [][]driver.Value, _ error) {
+	rows, err := db.QueryContext(f.ctx, statement.SQL, statement.Arguments()...)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
 	columns, err := rows.Columns()
 	for err == nil && rows.Next() {
-		scanned, targets, row := make([]any, len(columns)), make([]any, len(columns)), make([]driver.Value, len(columns))
+		row, targets := make([]driver.Value, len(columns)), make([]any, len(columns))
 		for i := range targets {
-			targets[i] = &scanned[i]
+			targets[i] = (*any)(&row[i])
 		}
-		err = rows.Scan(targets...)
-		for i, value := range scanned {
-			row[i] = value
+		if err = rows.Scan(targets...); err == nil {
+			all, err = append(all, row), exact.CarryRow(types, row)
 		}
-		all = append(all, row)
 	}
 	if err != nil {
 		return nil, err

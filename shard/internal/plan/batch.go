@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -38,30 +39,6 @@ type Row struct {
 // NeedsFreshColumns reports whether a stale list of columns would misplace values.
 func (p *Plan) NeedsFreshColumns() bool { return p.insert != nil && p.insert.unlisted }
 
-// Selection returns the query of an INSERT .. SELECT, or nil. As in the server,
-// it takes shared locks.
-func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Route, error) {
-	if p.insert.query.Empty() {
-		return nil, nil
-	}
-	r, err := p.newRun(args)
-	if err != nil {
-		return nil, err
-	}
-	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
-	query := p.insert.query
-	r.route.Steps = []Statement{r.query(func() {
-		if r.emit(query); p.root != nil && !r.branched[p.root] && p.root.lock.Empty() && p.root.span.To == query.To {
-			r.write(r.rootLock)
-		}
-	})}
-	if len(r.merged)+len(r.branched) > 0 {
-		r.describeOn = r.route.Steps[0].Flat()[0].Server
-		r.route.Describe = r.describe(func() { r.emit(query) })
-	}
-	return r.route, r.err
-}
-
 // Batch reads the keys and IDs of an INSERT. selected is what its Selection gave.
 func (p *Plan) Batch(args []driver.NamedValue, selected [][]driver.Value, explain bool) (*Batch, error) {
 	r, err := p.newRun(args)
@@ -86,6 +63,9 @@ func (b *Batch) cell(i, at int, column string) (driver.Value, error) {
 	case at >= r.insert.width:
 		return nil, nil
 	case b.selected != nil:
+		if carried, ok := b.selected[i][at].(exact.Value); ok {
+			return carried.Data, nil // a key was read in UTF-8
+		}
 		return b.selected[i][at], nil
 	}
 	written := r.insert.rows[i][at]
@@ -101,8 +81,8 @@ func (b *Batch) cell(i, at int, column string) (driver.Value, error) {
 func (b *Batch) read(i int) error {
 	r, row := b.run, &b.Rows[i]
 	in, l := r.insert, r.Target.Layout
-	if b.selected != nil && len(b.selected[i]) != in.width || b.selected == nil && len(in.rows[i]) != in.width {
-		return &mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: fmt.Sprintf("Column count doesn't match value count at row %d", i+1)}
+	if b.selected == nil && len(in.rows[i]) != in.width {
+		return wrongWidth(i + 1)
 	}
 	if !l.KeyedByID() {
 		key, err := b.cell(i, in.keyAt, l.Key)
@@ -127,6 +107,10 @@ func (b *Batch) read(i int) error {
 		return err
 	}
 	return b.readID(row, id)
+}
+
+func wrongWidth(row int) error {
+	return &mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: fmt.Sprintf("Column count doesn't match value count at row %d", row)}
 }
 
 func (b *Batch) keySlot(key driver.Value) (int, error) {
@@ -226,6 +210,9 @@ func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
 			}
 		}
 	})
+	if b.selected != nil && r.env.MariaDB {
+		statement.SQL = b.keepInstants(statement.SQL, rows)
+	}
 	return statement, r.err
 }
 

@@ -51,6 +51,7 @@ func (r *run) routeChange() {
 			r.write(" ")
 			r.branches(c.block, c.pick, r.limitOf(c.block), r.lock(c.block))
 		})
+		pick.Reads = c.pick.reads
 		route.Pick, r.rootLock = &pick, ""
 	} else {
 		r.eachShard(target, shards, func(int) { route.Steps = append(route.Steps, r.framed(r.changeOneShard)) })
@@ -123,6 +124,9 @@ func (r *run) writeTarget(body func()) {
 	r.written = ""
 }
 
+// maxAlternatives bounds the rows that one statement names with OR, as the server tests each row against them all.
+const maxAlternatives = 500
+
 // Picked returns the statements that change the rows that Pick gave.
 func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	r := route.run
@@ -138,7 +142,14 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	}
 	var steps []Statement
 	r.eachShard(target, shards, func(int) {
-		steps = append(steps, r.framed(func() { r.writeTarget(r.changePicked) }))
+		shard := r.place(target)[0]
+		batches := [][][]driver.Value{r.only[shard]}
+		if rows := batches[0]; !listable(rows) && len(r.sources) == 1 {
+			batches = slices.Collect(slices.Chunk(rows, maxAlternatives))
+		}
+		for _, r.only[shard] = range batches {
+			steps = append(steps, r.framed(func() { r.writeTarget(r.changePicked) }))
+		}
 	})
 	return steps, r.err
 }

@@ -47,5 +47,6 @@ func (c *Claim) statement(rows [][]driver.Value, s *split, closing func(*run) (c
 		r.write(" ")
 		r.branches(r.root, s, cut, lock)
 	})
+	statement.Reads = s.reads
 	return statement, r.err
 }

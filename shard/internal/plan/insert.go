@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -99,7 +98,7 @@ func (a *analyzer) checkSelection(s *ast.InsertStmt, selected []*column, target 
 	}
 	// The columns behind a * may have changed since they were read.
 	if len(selected) != len(s.Columns) && len(a.whole) == 0 && a.root != nil && !a.root.opaque {
-		a.fail(&mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: "Column count doesn't match value count at row 1"})
+		a.fail(wrongWidth(1))
 	}
 }
 

@@ -124,6 +124,7 @@ type item struct {
 	name    string  // of a field
 	named   bool    // the name does not come from the expression's text
 	field   *item   // the field that a position or an alias refers to
+	read    string  // of a column that is selected to be bound again, unless that is just its name
 	desc    bool
 	content content
 }

@@ -3,7 +3,9 @@ package plan
 import (
 	"database/sql/driver"
 	"slices"
+	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -165,6 +167,13 @@ func (r *run) restrictTo(s *source, rows [][]driver.Value) {
 	}
 }
 
+// listable reports whether IN can name the rows. The server then needs no longer for each row if there are many.
+func listable(rows [][]driver.Value) bool {
+	return !slices.ContainsFunc(rows, func(row []driver.Value) bool {
+		return slices.ContainsFunc(row, func(value driver.Value) bool { return !exact.Listable(value) })
+	})
+}
+
 // restriction writes the condition that restrictTo set, for the shard at hand.
 func (r *run) restriction(s *source) {
 	rows := r.only[r.place(s)[0]]
@@ -172,17 +181,26 @@ func (r *run) restriction(s *source) {
 		r.write("FALSE")
 		return
 	}
-	separator := "("
+	var columns []string
 	for _, name := range s.table.Primary {
-		if r.write(separator); len(s.block.sources) > 1 && r.change != nil && !r.change.sets.Empty() {
-			r.write(sqltext.Quote(s.alias), ".")
+		if name = sqltext.Quote(name); len(s.block.sources) > 1 && r.change != nil && !r.change.sets.Empty() {
+			name = sqltext.Quote(s.alias) + "." + name
 		}
-		r.write(sqltext.Quote(name))
-		separator = ","
+		columns = append(columns, name)
 	}
-	r.write(") IN (")
+	if !listable(rows) {
+		for i, row := range rows {
+			if i > 0 {
+				r.write(" OR ")
+			}
+			r.expr(exact.Match(columns, row))
+		}
+		return
+	}
+	r.write("(", strings.Join(columns, ","), ") IN (")
 	for i, row := range rows {
-		if separator = "("; i > 0 {
+		separator := "("
+		if i > 0 {
 			separator = ",("
 		}
 		for _, value := range row {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -202,6 +203,8 @@ type Statement struct {
 	Once bool
 	// CallersValues is true if it has no values but the caller's, each where the caller put it: bound, or in the text.
 	CallersValues bool
+	// Reads says how to carry the first values of each row, if they will be bound again.
+	Reads []exact.Type
 
 	// A query over several servers has one of these. With Inputs, the SQL reads
 	// only those; with a Stream, there is no SQL.

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
@@ -31,6 +32,13 @@ func (t *Table) ImageColumns(uniques []layout.Unique) []string {
 		columns = append(columns, u.Columns...)
 	}
 	return columns
+}
+
+// ImageTypes says how the values of an image are carried. The key serves only to tell the row's slot.
+func (t *Table) ImageTypes(env Env, uniques []layout.Unique) []exact.Type {
+	types := t.Types(env, t.ImageColumns(uniques))
+	types[0] = types[0].Key()
+	return types
 }
 
 func (c *change) assignedTo(s *source, name string) (last *assigned) {
@@ -68,14 +76,10 @@ func (a *analyzer) planRekey() {
 	if len(uniques) == 0 {
 		return
 	}
-	var fields []*item
-	for _, name := range target.table.ImageColumns(uniques) {
-		fields = append(fields, columnItem(target.column(name)))
-	}
 	var images *split
 	ignores := a.text.FindWord(c.verb, "IGNORE") < c.verb.To
 	if c.pick != nil && len(c.targets) == 1 && !target.nullable && !ignores && !c.block.assigns {
-		images = a.newSplit(c.block, fields, totalOrder(c.block.orders, target))
+		images = a.imageSplit(c.block, target, uniques)
 	}
 	// An entry that outlives its row does no harm, so a DELETE of any form can run.
 	if images != nil {

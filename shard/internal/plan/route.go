@@ -106,7 +106,7 @@ func (r *run) routeRead() {
 		return
 	}
 	r.route.Describe = r.describe(func() {
-		r.emit(span{From: 0, To: r.closingAt()})
+		r.emit(span{From: 0, To: r.closingAt(r.all())})
 		r.write(" LIMIT 0")
 	})
 	if b := r.root; r.branched[b] {
@@ -135,14 +135,14 @@ func (r *run) describe(body func()) *Statement {
 	return &statement
 }
 
-// closingAt returns where the statement's own LIMIT or locking clause starts.
-func (r *run) closingAt() int {
+// closingAt returns where a query's own LIMIT or locking clause starts.
+func (r *run) closingAt(query span) int {
 	text := r.text
-	at := text.Len()
-	for i := 0; i < text.Len(); i = text.After(i) {
+	at := query.To
+	for i := query.From; i < query.To; i = text.After(i) {
 		switch {
 		case text.Is(i, "UNION", "EXCEPT", "INTERSECT"):
-			at = text.Len()
+			at = query.To
 		case text.Is(i, "LIMIT", "LOCK", "FETCH"), text.Is(i, "FOR") && text.Is(i+1, "UPDATE", "SHARE"):
 			at = min(at, i)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -152,7 +153,25 @@ func (r *run) write(texts ...string) {
 	}
 }
 
+// expr writes SQL that has values of its own.
+func (r *run) expr(e exact.Expr) {
+	text, _ := sqltext.Scan(e.SQL, sqltext.Mode{}) // it is ours, and a quoted name may have a question mark
+	copied := 0
+	for i := range text.Len() {
+		if text.Kind(i) == sqltext.Param {
+			r.write(e.SQL[copied:text.Start(i)])
+			r.bind(e.Args[text.Ordinal(i)])
+			copied = text.End(i)
+		}
+	}
+	r.write(e.SQL[copied:])
+}
+
 func (r *run) bind(value driver.Value) {
+	if _, carried := value.(exact.Value); carried {
+		r.expr(exact.Write(value))
+		return
+	}
 	if r.inline != inlineNothing {
 		switch v := value.(type) {
 		case int64, uint64:

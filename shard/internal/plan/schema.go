@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -24,6 +25,9 @@ type Env struct {
 	SafeUpdates bool // sql_safe_updates
 	Strict      bool // a value that does not fit its column is an error
 }
+
+// Session returns what the carrying of values depends on.
+func (e Env) Session() exact.Session { return exact.Session{MariaDB: e.MariaDB} }
 
 // SameName compares table or database names as the server does.
 func (e Env) SameName(a, b string) bool {
@@ -97,6 +101,15 @@ func (t *Table) Column(name string) *Column {
 	return nil
 }
 
+// Types says how the values of some columns are carried.
+func (t *Table) Types(env Env, columns []string) []exact.Type {
+	types := make([]exact.Type, len(columns))
+	for i, name := range columns {
+		types[i] = t.Column(name).carried(env)
+	}
+	return types
+}
+
 // Column describes a column.
 type Column struct {
 	Name      string
@@ -111,6 +124,8 @@ type Column struct {
 	HasDefault bool // other than NULL
 	Computed   bool // the server sets it: it is generated, or has ON UPDATE
 }
+
+func (c *Column) carried(env Env) exact.Type { return env.Session().Column(c.Type, c.Collation) }
 
 // MaxInt returns the highest ID that an integer column can hold.
 func (c *Column) MaxInt() int64 {
@@ -144,3 +159,5 @@ func (c *Column) holds(value driver.Value) bool {
 func (c *Column) enumerated() bool {
 	return c != nil && (strings.HasPrefix(c.Type, "enum(") || strings.HasPrefix(c.Type, "set("))
 }
+
+func (c *Column) isTimestamp() bool { return c != nil && strings.HasPrefix(c.Type, "timestamp") }

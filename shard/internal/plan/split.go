@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -25,6 +27,8 @@ type split struct {
 	fields, groups, orders []piece
 	having, windows        piece
 	enumUses               []enumUse // of the outer level
+	// reads is set if the fields are read to be bound again.
+	reads []exact.Type
 }
 
 // A piece is SQL made of new text and of the caller's own.
@@ -129,11 +133,25 @@ func (a *analyzer) identitySplit(b *block, s *source) *split {
 	if len(s.table.Primary) == 0 || b.opaque {
 		return nil
 	}
-	fields := []*item{columnItem(s.column(s.table.Layout.Key))}
-	for _, name := range s.table.Primary {
-		fields = append(fields, columnItem(s.column(name)))
+	return a.imageSplit(b, s, nil)
+}
+
+// imageSplit selects images of the rows that b chooses from s, to be bound again.
+func (a *analyzer) imageSplit(b *block, s *source, uniques []layout.Unique) *split {
+	var fields []*item
+	types := s.table.ImageTypes(a.env, uniques)
+	for i, name := range s.table.ImageColumns(uniques) {
+		field := columnItem(s.column(name))
+		if read := types[i].Read(field.column.qualified()); read != field.column.qualified() {
+			field.read = read
+		}
+		fields = append(fields, field)
 	}
-	return a.newSplit(b, fields, totalOrder(b.orders, s))
+	images := a.newSplit(b, fields, totalOrder(b.orders, s))
+	if images != nil {
+		images.reads = types
+	}
+	return images
 }
 
 type splitter struct {
@@ -258,6 +276,25 @@ func (s *splitter) atom(it *item, isGroup bool) int {
 	return len(s.atoms) - 1
 }
 
+// textAtom returns the atom for an expression that is not the caller's.
+func (s *splitter) textAtom(expression string) int {
+	if _, ok := s.byText[expression]; !ok {
+		s.byText[expression], s.atoms = len(s.atoms), append(s.atoms, textPiece(expression))
+	}
+	return s.byText[expression]
+}
+
+// instant returns what sorts a TIMESTAMP column as one table does, or nil for any other item. In MySQL a UNION
+// copies it through local time, which swaps instants of the hour that repeats. Groups are made by local time anyway.
+func (s *splitter) instant(it *item) piece {
+	if it.column == nil || !it.column.def.isTimestamp() || s.block.aggregated || s.block.distinct {
+		return nil
+	}
+	return textPiece(atomRef(s.textAtom(seconds(it.column))))
+}
+
+func seconds(c *column) string { return "UNIX_TIMESTAMP(" + c.qualified() + ")" }
+
 // anyValue names the function that exempts a column from ONLY_FULL_GROUP_BY,
 // which cannot see through a UNION that a column depends on the group.
 func (s *splitter) anyValue() string {
@@ -314,6 +351,10 @@ func (s *splitter) addFields() {
 	b := s.block
 	s.distinct = b.distinct && !b.aggregated && !b.windowed && b.having == nil
 	for i, field := range s.selected {
+		if field.read != "" { // in the branches, as a UNION can change a value
+			s.split.fields = append(s.split.fields, textPiece(atomRef(s.textAtom(field.read))))
+			continue
+		}
 		value, atom := s.value(field, true)
 		if atom >= 0 {
 			s.fieldAtoms[atom] = i + 1
@@ -339,7 +380,9 @@ func (s *splitter) addOrders(orders []*item) {
 			value, atom = s.value(it, !b.distinct)
 			known, position = atom >= 0, s.fieldAtoms[atom]
 		}
-		switch enumerated := it.column != nil && it.column.def.enumerated(); {
+		switch instant, enumerated := s.instant(it), it.column != nil && it.column.def.enumerated(); {
+		case instant != nil:
+			value = instant
 		case enumerated && known:
 			value = textPiece(rank(it.column.def, s.outer(atom)))
 			s.topN = s.topN && it.column.source.table != nil
@@ -361,7 +404,11 @@ func (s *splitter) breakTies(orders []*item) {
 		return
 	}
 	for _, tie := range totalOrder(orders, b.sources[0])[len(orders):] {
-		s.orders = append(s.orders, textPiece(atomRef(s.atom(tie, false))+direction(tie)))
+		value := s.instant(tie)
+		if value == nil {
+			value = textPiece(atomRef(s.atom(tie, false)))
+		}
+		s.orders = append(s.orders, value.within("", direction(tie)))
 	}
 }
 

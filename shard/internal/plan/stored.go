@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
@@ -15,9 +16,15 @@ var castable = regexp.MustCompile(`^(date|datetime|timestamp|time|decimal)\b(\([
 // Stored returns a value as the column would store it, so that = finds exactly
 // that. A number, for one, equals many strings. If only the server can tell, cast
 // is the type to ask it for; known is false if not even that will do.
-func (c *Column) Stored(value driver.Value) (stored driver.Value, cast string, known bool) {
+func (c *Column) Stored(env Env, value driver.Value) (stored driver.Value, cast string, known bool) {
 	if raw, isBytes := value.([]byte); value == nil || isBytes && raw == nil {
 		return nil, "", true
+	}
+	if carried, ok := value.(exact.Value); ok {
+		if text, plain := carried.Plain(); plain && !exact.Delicate(value) {
+			return c.Stored(env, text)
+		}
+		return value, "", carried.Type == c.carried(env)
 	}
 	if parts := castable.FindStringSubmatch(c.Type); parts != nil {
 		return value, strings.Replace(parts[1], "timestamp", "datetime", 1) + parts[2], true
@@ -25,7 +32,7 @@ func (c *Column) Stored(value driver.Value) (stored driver.Value, cast string, k
 	var text string
 	switch v := value.(type) {
 	case bool:
-		return c.Stored(map[bool]int64{true: 1}[v])
+		return c.Stored(env, map[bool]int64{true: 1}[v])
 	case float64, time.Time:
 		return nil, "", false
 	case int64:

@@ -43,7 +43,11 @@ func (a *analyzer) planStream() {
 		if c == nil || c.source.table == nil {
 			return
 		}
-		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
+		sorted := c.qualified()
+		if c.def.isTimestamp() {
+			sorted = seconds(c)
+		}
+		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(sorted)) })
 		columns := sortColumns(c.def, atomRef(atom))
 		if atom < 0 || columns == nil {
 			return
@@ -67,12 +71,10 @@ func sortColumns(def *Column, value string) []string {
 	switch name, _, _ = strings.Cut(name, " "); {
 	case def.enumerated():
 		return []string{rank(def, value)}
-	case def.Bits > 0 || slices.Contains([]string{"decimal", "date", "datetime", "time", "year"}, name):
+	case def.Bits > 0 || slices.Contains([]string{"decimal", "date", "datetime", "timestamp", "time", "year"}, name):
 		return []string{value + "+0"}
 	case name == "float" || name == "double":
 		return []string{value + "+0e0"}
-	case name == "timestamp":
-		return []string{"UNIX_TIMESTAMP(" + value + ")"}
 	case def.Length > 0 && def.Collation == "":
 		return []string{value, "NULL"}
 	case def.Length > 0 && weighable.MatchString(def.Collation):

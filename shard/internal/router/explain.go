@@ -93,7 +93,7 @@ func (j *job) explainInsert(e *Explanation) error {
 	if err != nil {
 		return err
 	} else if selection != nil {
-		return j.explainRoute(e, selection)
+		return j.explainRoute(e, selection.Route)
 	}
 	in := &insertion{job: j, table: j.planned.Target, ids: j.planned.ids()}
 	if in.Batch, err = j.planned.Batch(j.args, nil, true); err != nil {

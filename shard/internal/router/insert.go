@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -48,7 +46,7 @@ type fate struct {
 func (j *job) insert() error {
 	selection, err := j.planned.Selection(j.args, false)
 	if err == nil && selection != nil {
-		err = j.check(selection)
+		err = j.check(selection.Route)
 	}
 	if err != nil {
 		return err
@@ -80,14 +78,11 @@ func (j *job) insert() error {
 	}
 }
 
-func (in *insertion) run(selection *plan.Route) error {
+func (in *insertion) run(selection *plan.Selection) error {
 	if selection != nil {
-		if err := in.checkChange(selection); err != nil {
-			return err
-		}
 		return in.atomically(func() (err error) {
 			in.tx.noteSnapshot()
-			if in.selected, err = in.selectRows(selection.Steps[0]); err != nil {
+			if in.selected, err = in.selectRows(selection); err != nil {
 				return err
 			}
 			if err := in.prepare(); err != nil {
@@ -106,25 +101,28 @@ func (in *insertion) run(selection *plan.Route) error {
 	return in.atomically(func() error { return in.store(groups) })
 }
 
-// selectRows is fetch with times as the text that the server would copy into another type of column.
-func (in *insertion) selectRows(s plan.Statement) ([][]driver.Value, error) {
-	result, err := in.query(s, false, true)
+// selectRows asks for the types of a selection's columns, and then reads its rows exactly.
+func (in *insertion) selectRows(s *plan.Selection) ([][]driver.Value, error) {
+	shape, err := in.query(s.Shape, false, true)
 	if err != nil {
 		return nil, err
 	}
-	held, err := hold(result)
-	for at, c := range held.columns {
-		format := time.DateOnly
-		if c.databaseType != "DATE" {
-			format = strings.TrimSuffix(time.DateTime+"."+strings.Repeat("0", int(min(c.scale, 6))), ".")
-		}
-		for _, row := range held.values {
-			if t, ok := row[at].(time.Time); ok && !t.IsZero() {
-				row[at] = t.Format(format)
-			}
-		}
+	var types []string
+	for _, c := range columnsOf(shape) {
+		types = append(types, c.databaseType)
 	}
-	return bindable(held.values), err
+	if err := shape.Close(); err != nil {
+		return nil, err
+	}
+	query, err := s.Query(types)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := in.fetch(query)
+	if err != nil {
+		return nil, err
+	}
+	return rows, s.Carry(rows)
 }
 
 // prepare reads the rows' keys and draws their IDs.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
@@ -78,7 +79,7 @@ func (in *insertion) sizeOf(i int) int {
 	if in.selected == nil {
 		return 0
 	}
-	return sizeOf(in.selected[i])
+	return exact.Size(in.selected[i])
 }
 
 // needsUndo reports whether a single statement can succeed and yet have to be taken back.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -97,14 +98,26 @@ func (j *job) queryOn(l *link, s plan.Statement, binary bool) (driver.Rows, erro
 	return result, err
 }
 
-// fetch returns the rows of a physical query, as values that can be bound again.
+// fetch returns the rows of a physical query. Only the values that its Reads cover can be bound again.
 func (j *job) fetch(s plan.Statement) ([][]driver.Value, error) {
 	result, err := j.query(s, false, true)
 	if err != nil {
 		return nil, err
 	}
 	held, err := hold(result)
-	return bindable(held.values), err
+	for i := 0; i < len(held.values) && err == nil; i++ {
+		err = exact.CarryRow(s.Reads, held.values[i])
+	}
+	return held.values, err
+}
+
+// statementOf makes a statement for a server. The types are those by which its rows are carried.
+func statementOf(e exact.Expr, server string, reads ...exact.Type) plan.Statement {
+	args := make([]driver.NamedValue, len(e.Args))
+	for i, value := range e.Args {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
+	}
+	return plan.Statement{SQL: e.SQL, Args: args, Server: server, Reads: reads}
 }
 
 // watchRows notes an error that comes in the middle of a result, as a deadlock can.

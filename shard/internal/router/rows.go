@@ -168,18 +168,6 @@ func nextRow(result driver.Rows, width int) ([]driver.Value, error) {
 	return row, nil
 }
 
-// bindable converts the one type that the driver gives but does not take.
-func bindable(values [][]driver.Value) [][]driver.Value {
-	for _, row := range values {
-		for i, value := range row {
-			if single, ok := value.(float32); ok {
-				row[i] = float64(single)
-			}
-		}
-	}
-	return values
-}
-
 func (h *heldRows) rows() driver.Rows {
 	return &rows{Rows: h, columns: append([]column{}, h.columns...)}
 }

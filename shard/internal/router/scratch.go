@@ -3,14 +3,14 @@ package router
 import (
 	"database/sql/driver"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // The server's errors for a table that is too wide. MariaDB gives the first for more columns than InnoDB allows.
@@ -45,15 +45,28 @@ func (j *job) createScratch(scratch *link, input plan.Input, table scratchTable)
 }
 
 // insert returns the statement that stores the table's columns of some rows.
-func (t scratchTable) insert(rows [][]driver.Value) plan.Statement {
-	values := make([]driver.Value, 0, len(rows)*(t.to-t.from))
-	for _, row := range rows {
-		values = append(values, row[t.from:t.to]...)
+func (t scratchTable) insert(session exact.Session, rows [][]driver.Value) plan.Statement {
+	tuples := make([]exact.Expr, len(rows))
+	for i, row := range rows {
+		tuples[i] = exact.Tuple(append([]driver.Value{nil}, row[t.from:t.to]...))
 	}
-	row := "(NULL" + strings.Repeat(",?", t.to-t.from) + ")"
-	statement := bound("INSERT INTO "+t.name+" VALUES "+lookup.Repeat(row, ",", len(rows)), "", values)
+	statement := statementOf(exact.Join(",", tuples...).Between(session.Verbatim("INSERT INTO "+t.name+" VALUES "), ""), "")
 	statement.Once = true
 	return statement
+}
+
+// columnsIn returns the quoted names and the types of the columns of an Input's tables.
+func (j *job) columnsIn(scratch *link, tables []scratchTable) (names []string, types []exact.Type, err error) {
+	for _, table := range tables {
+		columns, err := scratch.show(j.ctx, "SHOW FULL COLUMNS FROM "+table.name)
+		if err != nil {
+			return nil, nil, j.noteError(scratch, err)
+		}
+		for _, c := range columns[1:] { // after the row number
+			names, types = append(names, sqltext.Quote(text(c[0]))), append(types, j.env.Session().Column(text(c[1]), text(c[2])))
+		}
+	}
+	return names, types, nil
 }
 
 func namesOf(tables []scratchTable) (names []string) {

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/merge"
 	"github.com/gormshard/gormshard/shard/internal/plan"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 const (
@@ -149,9 +149,15 @@ func (j *job) gather(s plan.Statement, binary bool) (result driver.Rows, err err
 }
 
 func (j *job) fillInput(scratch *link, input plan.Input, tables []scratchTable) error {
-	parts, err := j.withTimesAsText(scratch, input, tables)
+	names, types, err := j.columnsIn(scratch, tables)
 	if err != nil {
 		return err
+	}
+	parts := slices.Clone(input.Parts)
+	if reads := exact.ReadAll(types, names); reads != strings.Join(names, ",") || input.Hint != "" {
+		for i := range parts {
+			parts[i].SQL = "SELECT " + input.Hint + reads + " FROM (" + parts[i].SQL + ") AS _gs"
+		}
 	}
 	feeds, err := j.startAll(parts, true)
 	if err != nil {
@@ -164,7 +170,7 @@ func (j *job) fillInput(scratch *link, input plan.Input, tables []scratchTable) 
 		defer turn.Unlock()
 		for _, table := range tables {
 			if scratchErr == nil {
-				_, scratchErr = scratch.exec(j.ctx, table.insert(batch))
+				_, scratchErr = scratch.exec(j.ctx, table.insert(j.env.Session(), batch))
 			}
 		}
 		return scratchErr == nil
@@ -173,7 +179,7 @@ func (j *job) fillInput(scratch *link, input plan.Input, tables []scratchTable) 
 	group.SetLimit(maxParallel)
 	for i := range feeds {
 		group.Go(func() error {
-			feeds[i].err = feeds[i].link.failed(copyRows(feeds[i].rows, store))
+			feeds[i].err = feeds[i].link.failed(copyRows(feeds[i].rows, types, store))
 			return nil
 		})
 	}
@@ -181,42 +187,23 @@ func (j *job) fillInput(scratch *link, input plan.Input, tables []scratchTable) 
 	return cmp.Or(j.endAll(feeds), j.noteError(scratch, scratchErr))
 }
 
-// withTimesAsText keeps dates out of time.Time, which has no room for the year 1 or an hour that the clocks skip.
-func (j *job) withTimesAsText(scratch *link, input plan.Input, tables []scratchTable) ([]plan.Statement, error) {
-	result, err := scratch.query(j.ctx, plan.Statement{SQL: "SELECT * FROM " + plan.Joined(namesOf(tables)) + " AS _gs"}, false)
-	if err != nil {
-		return nil, j.noteError(scratch, err)
-	}
-	empty, err := hold(result)
-	var fields []string
-	parts, hasTime := slices.Clone(input.Parts), false
-	for _, c := range empty.columns[1:] {
-		field := sqltext.Quote(c.name)
-		if strings.HasPrefix(c.databaseType, "DATE") || c.databaseType == "TIMESTAMP" {
-			field, hasTime = "CAST("+field+" AS CHAR)", true
-		}
-		fields = append(fields, field)
-	}
-	for i := 0; (hasTime || input.Hint != "") && i < len(parts); i++ {
-		parts[i].SQL = "SELECT " + input.Hint + strings.Join(fields, ",") + " FROM (" + parts[i].SQL + ") AS _gs"
-	}
-	return parts, j.noteError(scratch, err)
-}
-
 // copyRows hands a result to store in bounded batches, until that reports a failure.
-func copyRows(result driver.Rows, store func(batch [][]driver.Value) bool) error {
+func copyRows(result driver.Rows, types []exact.Type, store func(batch [][]driver.Value) bool) error {
 	width := len(result.Columns())
 	var batch [][]driver.Value
 	for size := 0; ; {
 		row, err := nextRow(result, width)
+		if row != nil {
+			err = exact.CarryRow(types, row)
+		}
 		if err != nil {
 			return err
 		}
 		if row != nil {
-			batch, size = append(batch, row), size+sizeOf(row)
+			batch, size = append(batch, row), size+exact.Size(row)
 		}
-		if full := len(batch) == min(rowsPerCopy, valuesPerInsert/width) || size > bytesPerCopy; full || row == nil && len(batch) > 0 {
-			if !store(bindable(batch)) {
+		if full := len(batch) == rowsPerCopy || size > bytesPerCopy; full || row == nil && len(batch) > 0 {
+			if !store(batch) {
 				return nil
 			}
 			batch, size = batch[:0], 0
@@ -227,19 +214,6 @@ func copyRows(result driver.Rows, store func(batch [][]driver.Value) bool) error
 	}
 }
 
-func sizeOf(row []driver.Value) (size int) {
-	for _, value := range row {
-		raw, _ := value.([]byte)
-		size += len(raw)
-	}
-	return size
-}
-
-// bound makes a statement of SQL and its values.
 func bound(sql, server string, values []driver.Value) plan.Statement {
-	args := make([]driver.NamedValue, len(values))
-	for i, value := range values {
-		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
-	}
-	return plan.Statement{SQL: sql, Args: args, Server: server}
+	return statementOf(exact.Expr{SQL: sql, Args: values}, server)
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"database/sql/driver"
 	"slices"
-	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -29,7 +29,7 @@ type keeper struct {
 func (j *job) keepers(uniques []layout.Unique) []keeper {
 	keepers, at := make([]keeper, len(uniques)), 1+len(j.planned.Target.Primary)
 	for i, u := range uniques {
-		keepers[i] = keeper{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix()}, at}
+		keepers[i] = keeper{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix(), Types: j.planned.Target.Types(j.env, u.Columns)}, at}
 		at += len(u.Columns)
 	}
 	return keepers
@@ -83,7 +83,28 @@ func isNull(value driver.Value) bool {
 
 // same reports whether two entries surely are equal. The server may find more to be.
 func same(a, b lookup.Entry) bool {
-	return slices.EqualFunc(a, b, func(x, y driver.Value) bool { return x == nil && y == nil || text(x) == text(y) })
+	return slices.EqualFunc(a, b, func(x, y driver.Value) bool { return comparableOf(x) == comparableOf(y) })
+}
+
+// comparableOf lets a stored value be compared with one that the caller has bound.
+func comparableOf(value driver.Value) driver.Value {
+	carried, ok := value.(exact.Value)
+	if !ok {
+		return text(value)
+	}
+	if plain, ok := carried.Plain(); ok {
+		return plain
+	}
+	return carried
+}
+
+// entries runs a query on the lookup.
+func (k keeper) entries(query exact.Expr) (entries []lookup.Entry, err error) {
+	found, err := k.fetch(statementOf(query, "", k.sql.Types...))
+	for _, row := range found {
+		entries = append(entries, row)
+	}
+	return entries, err
 }
 
 // A clash is a duplicate key in a lookup. It may be with an entry whose row is gone.
@@ -98,7 +119,7 @@ func (c *clash) Unwrap() error { return c.error }
 // claim adds entries, and fails as one table would if a value is taken.
 func (k keeper) claim(entries []lookup.Entry) error {
 	for batch := range slices.Chunk(entries, lookup.Batch) {
-		_, err := k.exec(bound(k.sql.Insert(len(batch)), "", slices.Concat(batch...)))
+		_, err := k.exec(statementOf(k.sql.Insert(batch...), ""))
 		if fault.Is(err, fault.DuplicateKey) {
 			return &clash{lookup.Duplicate(fault.Server(err), k.planned.Target.Name, k.sql.Index, k.env.MariaDB), k, entries}
 		} else if err != nil {
@@ -112,7 +133,7 @@ func (k keeper) claim(entries []lookup.Entry) error {
 func (k keeper) release(entries []lookup.Entry) (err error) {
 	for batch := range slices.Chunk(entries, lookup.Batch) {
 		if batch, err = k.unlocked(batch); err == nil && len(batch) > 0 {
-			_, err = k.exec(bound(k.sql.Delete(len(batch)), "", slices.Concat(batch...)))
+			_, err = k.exec(statementOf(k.sql.Delete(batch...), ""))
 		}
 		if err != nil {
 			return err
@@ -123,21 +144,17 @@ func (k keeper) release(entries []lookup.Entry) (err error) {
 
 // unlocked leaves out the entries that a rival holds while it waits for their
 // rows on another server. Neither server would see that deadlock. The rival tidies up.
-func (k keeper) unlocked(entries []lookup.Entry) (free []lookup.Entry, err error) {
+func (k keeper) unlocked(entries []lookup.Entry) ([]lookup.Entry, error) {
 	l := k.planned.Target.Layout
 	if !slices.ContainsFunc(entries, func(e lookup.Entry) bool { return l.Server(l.Shard(e.Slot())) != layout.MainServer }) {
 		return entries, nil
 	}
-	found, err := k.fetch(bound(k.sql.Exact(len(entries))+forUpdate+" SKIP LOCKED", "", slices.Concat(entries...)))
-	for _, row := range found {
-		free = append(free, row)
-	}
-	return free, err
+	return k.entries(k.sql.Exact(forUpdate+" SKIP LOCKED", entries...))
 }
 
 // stored returns the entry that has the same values, or nil.
 func (k keeper) stored(entry lookup.Entry, lock string) (lookup.Entry, error) {
-	found, err := k.fetch(bound(k.sql.Select(1)+lock, "", entry.Values()))
+	found, err := k.entries(k.sql.Select(lock, entry))
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -149,7 +166,9 @@ func (k keeper) hasRow(entry lookup.Entry, lock string) (bool, error) {
 	table := k.planned.Target
 	l := table.Layout
 	shard := l.Shard(entry.Slot())
-	keys, err := k.fetch(bound("SELECT "+sqltext.Quote(l.Key)+" FROM "+k.planned.InHome(table, shard)+" WHERE "+lookup.Match(k.sql.Columns)+lock, l.Server(shard), entry.Values()))
+	key := table.ImageTypes(k.env, nil)[0]
+	query := "SELECT " + key.Read(sqltext.Quote(l.Key)) + " FROM " + k.planned.InHome(table, shard) + " WHERE "
+	keys, err := k.fetch(statementOf(lookup.Match(k.sql.Columns, entry).Between(query, lock), l.Server(shard), key))
 	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], entry.Slot()) }), err
 }
 
@@ -161,7 +180,7 @@ func (k keeper) prune(entry lookup.Entry) (pruned bool, err error) {
 	if exists, err := k.hasRow(entry, forShare); err != nil || exists {
 		return false, err
 	}
-	_, err = k.exec(bound(k.sql.Delete(1), "", entry))
+	_, err = k.exec(statementOf(k.sql.Delete(entry), ""))
 	return true, err
 }
 
@@ -183,11 +202,7 @@ func (c *clash) heal() (healed bool, err error) {
 	k := c.keeper
 	k.tx.noteSnapshot()
 	for batch := range slices.Chunk(c.entries, lookup.Batch) {
-		var values []driver.Value
-		for _, entry := range batch {
-			values = append(values, entry.Values()...)
-		}
-		taken, err := k.fetch(bound(k.sql.Select(len(batch))+forShare, "", values))
+		taken, err := k.entries(k.sql.Select(forShare, batch...))
 		if err != nil {
 			return false, err
 		}
@@ -208,7 +223,7 @@ func (c *clash) heal() (healed bool, err error) {
 	return healed, nil
 }
 
-func (k keeper) pruneAll(entries [][]driver.Value) error {
+func (k keeper) pruneAll(entries []lookup.Entry) error {
 	for _, entry := range entries {
 		if _, err := k.prune(entry); err != nil {
 			return err
@@ -217,11 +232,12 @@ func (k keeper) pruneAll(entries [][]driver.Value) error {
 	return nil
 }
 
-// images reads the rows of a shard that match one of some conditions.
-func (j *job) images(uniques []layout.Unique, shard int, conditions []string, values []driver.Value, lock string) ([][]driver.Value, error) {
+// images reads the rows of a shard that match a condition.
+func (j *job) images(uniques []layout.Unique, shard int, condition exact.Expr, lock string) ([][]driver.Value, error) {
 	table := j.planned.Target
-	return j.fetch(bound("SELECT "+lookup.Columns(table.ImageColumns(uniques))+" FROM "+j.planned.InHome(table, shard)+
-		" WHERE "+strings.Join(conditions, " OR ")+lock, table.Layout.Server(shard), values))
+	types := table.ImageTypes(j.env, uniques)
+	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(table.ImageColumns(uniques))) + " FROM " + j.planned.InHome(table, shard) + " WHERE "
+	return j.fetch(statementOf(condition.Between(query, lock), table.Layout.Server(shard), types...))
 }
 
 // reread returns the present images of rows that the job has written, given their key and primary key.
@@ -237,7 +253,7 @@ func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][
 	}
 	for shard, keys := range byShard {
 		for batch := range slices.Chunk(keys, lookup.Batch) {
-			found, err := j.images(uniques, shard, slices.Repeat([]string{lookup.Match(table.Primary)}, len(batch)), slices.Concat(batch...), forUpdate)
+			found, err := j.images(uniques, shard, lookup.Match(table.Primary, batch...), forUpdate)
 			if err != nil {
 				return nil, err
 			}
@@ -250,12 +266,15 @@ func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][
 // rekeyed runs the steps of an UPDATE or a DELETE, and has the lookups follow.
 func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() error) error {
 	width := 1 + len(j.planned.Target.Primary)
+	// A delicate value is stored under other settings than those that the caller's values need.
+	delicate := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.Delicate) }
+	known := rekey.Deletes || rekey.Sets != nil && !slices.ContainsFunc(picked, delicate)
 	var before [][]driver.Value
 	after, seen := map[string][]driver.Value{}, map[string]bool{}
 	for _, image := range picked {
 		if identity := plan.Identity(image[1:width]); !seen[identity] { // a join can give a row twice
 			seen[identity], before = true, append(before, image)
-			if !rekey.Deletes && rekey.Sets != nil {
+			if !rekey.Deletes && known {
 				after[identity] = slices.Clone(image)
 				for at, value := range rekey.Sets {
 					after[identity][at] = value
@@ -286,7 +305,7 @@ func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() e
 		return nil
 	}
 	// Where the new values are known they are claimed first, so that rivals meet in one place.
-	if rekey.Sets != nil {
+	if known {
 		if err := follow(); err != nil {
 			return err
 		}
@@ -298,6 +317,9 @@ func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() e
 	images, err := j.reread(rekey.Uniques, before)
 	if err != nil {
 		return err
+	}
+	if len(images) != len(before) {
+		return fault.New(fault.ErrUnsupported, "update %s: the primary key changed together with a global unique index; use two statements", j.planned.Target.Name)
 	}
 	for _, image := range images {
 		after[plan.Identity(image[1:width])] = image

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -62,10 +63,10 @@ func (in *insertion) asStored(i int, columns []string) (values []driver.Value, k
 	values, known = in.Offered(i, columns)
 	for n := 0; known && n < len(values); n++ {
 		var cast string
-		if values[n], cast, known = in.table.Column(columns[n]).Stored(values[n]); cast == "" {
+		if values[n], cast, known = in.table.Column(columns[n]).Stored(in.env, values[n]); cast == "" {
 			continue
 		}
-		converted, err := in.fetch(bound("SELECT CAST(CAST(? AS "+cast+") AS CHAR)", "", values[n:n+1]))
+		converted, err := in.fetch(statementOf(exact.Write(values[n]).Between("SELECT CAST(CAST(", " AS "+cast+") AS CHAR)"), ""))
 		if err != nil {
 			return nil, false, err
 		}
@@ -166,7 +167,7 @@ func (u *upsert) lockEntries() (err error) {
 // take returns the entry that has the same values, which is the given one unless another slot's row holds them.
 func (k keeper) take(entry lookup.Entry) (lookup.Entry, error) {
 	for {
-		if _, err := k.exec(bound(k.sql.Offer(1), "", entry)); err != nil {
+		if _, err := k.exec(statementOf(k.sql.Offer(entry), "")); err != nil {
 			return nil, err
 		}
 		held, err := k.stored(entry, forUpdate)
@@ -207,31 +208,30 @@ func (u *upsert) chooseShard() error {
 
 // rivals returns the images of a shard's rows that have the primary key or one of the entries' values.
 func (u *upsert) rivals(shard int, entries []lookup.Entry, lock string) ([][]driver.Value, error) {
-	var conditions []string
-	var values []driver.Value
+	var conditions []exact.Expr
 	if !u.Rows[u.row].NeedsID {
-		conditions, values = []string{lookup.Match(u.table.Primary)}, slices.Clone(u.primary)
+		conditions = append(conditions, lookup.Match(u.table.Primary, u.primary))
 	}
 	for n, entry := range entries {
 		if entry != nil {
-			conditions, values = append(conditions, lookup.Match(u.keepers[n].sql.Columns)), append(values, entry.Values()...)
+			conditions = append(conditions, lookup.Match(u.keepers[n].sql.Columns, entry))
 		}
 	}
 	if conditions == nil {
 		return nil, nil
 	}
-	return u.images(u.table.Uniques, shard, conditions, values, lock)
+	return u.images(u.table.Uniques, shard, exact.Join(" OR ", conditions...), lock)
 }
 
 // remove deletes the row that holds an entry in another shard.
 func (u *upsert) remove(n int) error {
 	l, held := u.table.Layout, u.held[n]
-	shard, match := l.Shard(held.Slot()), lookup.Match(u.keepers[n].sql.Columns)
-	images, err := u.images(u.table.Uniques, shard, []string{match}, held.Values(), forUpdate)
+	shard, match := l.Shard(held.Slot()), lookup.Match(u.keepers[n].sql.Columns, held)
+	images, err := u.images(u.table.Uniques, shard, match, forUpdate)
 	if err != nil {
 		return err
 	}
-	done, err := u.exec(bound("DELETE FROM "+u.planned.InHome(u.table, shard)+" WHERE "+match, l.Server(shard), held.Values()))
+	done, err := u.exec(statementOf(match.Between("DELETE FROM "+u.planned.InHome(u.table, shard)+" WHERE ", ""), l.Server(shard)))
 	u.before, u.affected = append(u.before, images...), u.affected+done.affected
 	return err
 }
@@ -268,20 +268,20 @@ func (u *upsert) settle(rivals [][]driver.Value) error {
 
 // written returns the images of the rows that the statement can have written.
 func (u *upsert) written(rivals [][]driver.Value) ([][]driver.Value, error) {
-	conditions, values := []string{lookup.Match(u.table.Primary)}, slices.Clone(u.primary)
+	columns, rows := u.table.Primary, [][]driver.Value{u.primary}
 	if stored := u.fates[u.row].stored; u.ids != nil && stored.Abs == 0 {
 		return nil, nil
 	} else if u.ids != nil {
-		conditions, values = []string{lookup.Match([]string{u.table.Layout.ID})}, []driver.Value{stored.Value()}
+		columns, rows = []string{u.table.Layout.ID}, [][]driver.Value{{stored.Value()}}
 	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques > len(u.keepers) || u.UpdatesPrimaryKey()) {
 		return nil, fault.New(fault.ErrUnsupported, "insert %s: without an integer ID, the row that this upsert changes cannot be told, "+
 			"and a global unique index needs it; read the row, then update or create it", u.table.Name)
 	} else {
 		for _, image := range rivals {
-			conditions, values = append(conditions, conditions[0]), append(values, image[1:1+len(u.primary)]...)
+			rows = append(rows, image[1:])
 		}
 	}
-	return u.images(u.table.Uniques, u.Rows[u.row].Shard, conditions, values, forUpdate)
+	return u.images(u.table.Uniques, u.Rows[u.row].Shard, lookup.Match(columns, rows...), forUpdate)
 }
 
 // ensure gives a stored row an entry that it may have already.

@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+)
+
+// A Selection is the query of an INSERT .. SELECT. Its Route has that query as the
+// caller wrote it. The rows pass through this process, so it is sent inside another, which reads them exactly.
+type Selection struct {
+	*Route
+	// Shape is the query with the types of its columns, and if possible without rows.
+	Shape Statement
+
+	run *run
+	// By column: how it is read, and the table's column that it fills.
+	types, targets []exact.Type
+}
+
+// Selection returns the query of an INSERT .. SELECT, or nil. As in the server, it takes shared locks.
+func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, error) {
+	if p.insert.query.Empty() {
+		return nil, nil
+	}
+	r, err := p.newRun(args)
+	if err != nil {
+		return nil, err
+	}
+	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
+	s := &Selection{Route: r.route, Shape: r.query(r.selection), run: r}
+	s.Steps, r.describeOn = []Statement{s.Shape}, s.Shape.Flat()[0].Server
+	shape := r.describe(func() {
+		r.emit(span{From: p.insert.query.From, To: r.closingAt(p.insert.query)})
+		r.write(" LIMIT 0")
+	})
+	if shape != nil {
+		s.Shape = *shape
+	}
+	return s, r.err
+}
+
+func (r *run) selection() {
+	query := r.insert.query
+	if r.emit(query); r.root != nil && !r.branched[r.root] && r.root.lock.Empty() && r.root.span.To == query.To {
+		r.write(r.rootLock)
+	}
+}
+
+// limited reports whether a query has a LIMIT, inside any parentheses around it.
+func (r *run) limited(query span) bool {
+	if r.text.FindWord(query, "LIMIT", "FETCH") < query.To {
+		return true
+	}
+	return r.text.Is(query.From, "(") && r.text.After(query.From) == query.To && r.limited(r.text.Inside(query.From))
+}
+
+// Query returns the statement whose rows Carry takes. It needs the types of Shape's columns, as the driver names them.
+func (s *Selection) Query(resultTypes []string) (Statement, error) {
+	r := s.run
+	if len(resultTypes) != r.insert.width {
+		return Statement{}, wrongWidth(1)
+	}
+	var names, reads, charsets []string
+	s.types, s.targets = nil, nil
+	for at, resultType := range resultTypes {
+		target := r.Target.Column(r.insert.names[at])
+		value, source := r.copied(atomName(at), resultType, target)
+		names, reads = append(names, atomName(at)), append(reads, source.Read(value))
+		if s.types, s.targets = append(s.types, source), append(s.targets, target.carried(r.env)); isString(source) {
+			charsets = append(charsets, "CONVERT(CHARSET("+value+") USING binary)")
+		}
+	}
+	// Without a LIMIT the server need not keep the order of a derived table, which decides the IDs.
+	limit := ""
+	if !r.limited(r.insert.query) {
+		limit = " LIMIT " + strconv.FormatInt(math.MaxInt64, 10)
+	}
+	statement := r.query(func() {
+		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS ((")
+		r.selection()
+		r.write(")", limit, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
+	})
+	return statement, r.err
+}
+
+func isString(t exact.Type) bool { return t == t.Session.Text("binary") }
+
+// copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
+func (r *run) copied(column, resultType string, target *Column) (string, exact.Type) {
+	session, into := r.env.Session(), target.carried(r.env)
+	name := strings.TrimPrefix(resultType, "UNSIGNED ")
+	if name == "BOOLEAN" {
+		name = "TINYINT"
+	}
+	source := session.Column(name, "")
+	isKey := r.Target.Layout.TextKey && foldEqual(target.Name, r.Target.Layout.Key)
+	switch toString := (into.Kind == exact.Text || into.Kind == exact.Binary) && !target.enumerated(); {
+	case isKey && into.Kind == exact.Text:
+		return "CONVERT(" + column + " USING utf8mb4)", session.Text("binary")
+	case source.Kind == exact.Text || source.Kind == exact.Binary:
+		if name == "CHAR" { // which MariaDB's UUID and INET types are called too
+			column = "CONCAT(" + column + ")"
+		}
+		return column, session.Text("binary")
+	case toString && source.Kind == exact.Bit:
+		return column, session.Text("binary")
+	case toString && source.Kind == exact.JSON:
+		return "CONVERT(" + column + " USING utf8mb4)", session.Text("binary")
+	case toString: // only the server knows the zeros of ZEROFILL, and the digits of a FLOAT
+		return "CONVERT(" + column + " USING ascii)", session.Text("binary")
+	case source.Kind == exact.Timestamp && into.Kind != exact.Timestamp:
+		return column, session.Column("datetime", "")
+	case source.Kind == exact.Integer: // the driver does not tell of ZEROFILL
+		return column, session.Column("tinyint", "")
+	}
+	return column, source
+}
+
+// Carry turns the rows of Query into those for Batch.
+func (s *Selection) Carry(rows [][]driver.Value) error {
+	for i, row := range rows {
+		charsets := row[len(s.types):]
+		for at, source := range s.types {
+			if isString(source) {
+				charset, _ := charsets[0].([]byte)
+				if source, charsets = source.Text(string(charset)), charsets[1:]; source.Charset() == s.targets[at].Charset() && source.Kind == s.targets[at].Kind {
+					source = s.targets[at] // with its collation, so that the value can be looked for there
+				}
+			}
+			var err error
+			if row[at], err = source.Carry(row[at]); err != nil {
+				return s.run.unsupported("%s cannot be copied: %v", s.run.insert.names[at], err)
+			}
+		}
+		rows[i] = row[:len(s.types)]
+	}
+	return nil
+}
+
+// keepInstants lets MariaDB store a selected TIMESTAMP of the hour that repeats, for which it has no text.
+func (b *Batch) keepInstants(insert string, rows []int) string {
+	r := b.run
+	later, local := false, false
+	for _, i := range rows {
+		for at, value := range b.selected[i] {
+			if carried, _ := value.(exact.Value); value != nil && r.Target.Column(r.insert.names[at]).isTimestamp() {
+				later, local = later || carried.Later(), local || carried.Type.Kind != exact.Timestamp
+			}
+		}
+	}
+	if !later {
+		return insert
+	}
+	if local {
+		r.fail(r.unsupported("MariaDB cannot store a TIMESTAMP of the hour that repeats together with a local time; SET time_zone = '+00:00' first"))
+	}
+	return exact.AtFixedOffset(insert)
+}

@@ -1,12 +1,16 @@
 package repo
 
 import (
+	"database/sql/driver"
 	"errors"
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"gorm.io/gorm/clause"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 // A kind is a family of column types that share a form in a cursor. The
@@ -34,11 +38,10 @@ var kinds = map[string]kind{
 
 var (
 	typeName     = regexp.MustCompile(`^[a-z]*`)
-	decimalSize  = regexp.MustCompile(`\(\d+,\d+\)`)
 	enumMember   = regexp.MustCompile(`(?s)'(?:[^'\\]|''|\\.)*'`)
-	decimalText  = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
-	dateTimeText = regexp.MustCompile(`^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$`)
-	timeText     = regexp.MustCompile(`^-?\d+:\d\d:\d\d(\.\d+)?$`)
+	decimalText  = regexp.MustCompile(`^-?\d+(\.\d{1,38})?$`)
+	dateTimeText = regexp.MustCompile(`^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?$`)
+	timeText     = regexp.MustCompile(`^-?\d+:\d\d:\d\d(\.\d{1,6})?$`)
 
 	errMalformedValue = errors.New("malformed value")
 )
@@ -47,85 +50,74 @@ var (
 type columnType struct {
 	kind     kind
 	nullable bool
-	size     string // of a DECIMAL, as in "(10,2)"
-	members  int    // of an ENUM
+	members  int // of an ENUM
+	carried  exact.Type
 }
 
-// parseColumnType reads a type as SHOW COLUMNS gives it.
-func parseColumnType(text string, nullable bool) columnType {
-	t := columnType{kind: stringKind, nullable: nullable}
+// parseColumnType reads a type as SHOW FULL COLUMNS gives it.
+func parseColumnType(text, collation string, nullable bool) columnType {
+	t := columnType{kind: stringKind, nullable: nullable, carried: exact.Session{}.Column(text, collation).Ordered()}
 	if kind, ok := kinds[typeName.FindString(text)]; ok {
 		t.kind = kind
 	}
-	switch t.kind {
-	case decimalKind:
-		t.size = decimalSize.FindString(text)
-	case enumKind:
+	if t.kind == enumKind {
 		t.members = len(enumMember.FindAllStringIndex(text, -1))
 	}
 	return t
 }
 
-// exactForm returns the expression, of column "?", that reads a value without
-// loss whatever the driver's settings are.
-func (t columnType) exactForm() string {
-	switch t.kind {
-	case enumKind, bitKind:
-		return "? + 0" // they sort by this number
-	case floatKind:
-		return "? + 0e0" // a FLOAT is rounded when sent as text
-	case dateTimeKind, timeKind:
-		return "CAST(? AS CHAR)"
+// parse returns the value that a cursor holds as text. In the first version
+// of the format, a string or a TIMESTAMP is as the connection showed it.
+func (t columnType) parse(text string, version byte) (driver.Value, error) {
+	carried, valid := t.carried, true
+	if version == plainVersion && t.kind == stringKind {
+		return text, nil
+	} else if version == plainVersion && carried.Kind == exact.Timestamp {
+		carried = carried.Column("datetime", "")
 	}
-	return "?"
+	switch carried.Kind { //nolint:exhaustive // Carry checks the others, or any text will do
+	case exact.Float:
+		f, err := strconv.ParseFloat(text, 64)
+		valid = err == nil && !math.IsNaN(f) && !math.IsInf(f, 0)
+	case exact.Decimal:
+		valid = decimalText.MatchString(text)
+	case exact.Date, exact.DateTime:
+		valid = dateTimeText.MatchString(text)
+	case exact.Time:
+		valid = timeText.MatchString(text)
+	}
+	if !valid {
+		return nil, errMalformedValue
+	}
+	return carried.Carry(text)
 }
 
-// operand turns the text of exactForm into a value that the column compares
-// with exactly. Against a string, numbers would be compared as doubles.
-func (t columnType) operand(text string) (any, error) {
-	cast := func(form *regexp.Regexp, sqlType string) (any, error) {
-		if !form.MatchString(text) {
-			return nil, errMalformedValue
+// columnMark stands for a column's name in SQL from package exact.
+const columnMark = "\x00"
+
+// onColumn lets GORM write the column's name, and bind the values.
+func onColumn(e exact.Expr, name string) clause.Expr {
+	written := clause.Expr{SQL: strings.ReplaceAll(e.SQL, columnMark, "?")}
+	for _, c := range e.SQL {
+		switch string(c) {
+		case columnMark:
+			written.Vars = append(written.Vars, column(name))
+		case "?":
+			written.Vars, e.Args = append(written.Vars, e.Args[0]), e.Args[1:]
 		}
-		return clause.Expr{SQL: "CAST(? AS " + sqlType + ")", Vars: []any{text}}, nil
 	}
-	switch t.kind {
-	case enumKind:
-		return strconv.ParseUint(text, 10, 16)
-	case integerKind, bitKind:
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return n, nil
-		}
-		return strconv.ParseUint(text, 10, 64)
-	case floatKind:
-		f, err := strconv.ParseFloat(text, 64)
-		if math.IsNaN(f) || math.IsInf(f, 0) {
-			err = errMalformedValue
-		}
-		return f, err
-	case decimalKind:
-		return cast(decimalText, "DECIMAL"+t.size)
-	case dateTimeKind:
-		return cast(dateTimeText, "DATETIME(6)")
-	case timeKind:
-		if !timeText.MatchString(text) {
-			return nil, errMalformedValue
-		}
-		// MySQL compares a bound TIME wrongly, even under a CAST.
-		return clause.Expr{SQL: "TIME '" + text + "'"}, nil
-	}
-	return text, nil
+	return written
 }
 
 // membersBeyond lists the numbers of the ENUM's members that follow the given
 // one, because an index serves only equality on an ENUM. Number 0 is what a
 // server that is not strict stores for an invalid value.
-func (t columnType) membersBeyond(number string, desc bool) []string {
-	from, _ := strconv.Atoi(number) // operand has checked it
+func (t columnType) membersBeyond(number driver.Value, desc bool) []string {
+	from, _ := number.(int64)
 	var members []string
-	for n := range t.members + 1 {
+	for n := range int64(t.members) + 1 {
 		if n != from && (n < from) == desc {
-			members = append(members, strconv.Itoa(n))
+			members = append(members, strconv.FormatInt(n, 10))
 		}
 	}
 	return members

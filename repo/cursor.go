@@ -3,11 +3,12 @@ package repo
 import (
 	"bytes"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 // A cursor is a stored format. It is the unpadded base64url of:
@@ -16,8 +17,11 @@ import (
 //	8 bytes  the fingerprint of the table and order
 //	...      for each key, a uvarint: 0 for NULL, or 1 + the length of the text that follows
 //	4 bytes  the big-endian CRC-32 (IEEE) of all the above
+//
+// In version 2, the text is that of package exact. A cursor has version 1 if it means the same there.
 const (
-	cursorVersion   = 1
+	plainVersion    = 1
+	exactVersion    = 2
 	fingerprintSize = 8
 	// maxCursorLength is far above what an index key of 3,072 bytes can need.
 	maxCursorLength = 32 << 10
@@ -26,13 +30,19 @@ const (
 var errDamagedCursor = fmt.Errorf("%w: it is damaged or cut short", ErrBadCursor)
 
 func encodeCursor(at position, table string, o order) string {
-	data := append([]byte{cursorVersion}, fingerprint(table, o)...)
+	data := append([]byte{plainVersion}, fingerprint(table, o)...)
 	for _, value := range at {
-		if value.Valid {
-			data = append(binary.AppendUvarint(data, uint64(len(value.String))+1), value.String...)
-		} else {
+		if value == nil {
 			data = append(data, 0)
+			continue
 		}
+		text := fmt.Sprint(value)
+		if carried, ok := value.(exact.Value); ok {
+			if text, ok = carried.Plain(); !ok && text != "" {
+				data[0] = exactVersion
+			}
+		}
+		data = append(binary.AppendUvarint(data, uint64(len(text))+1), text...)
 	}
 	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 	return base64.RawURLEncoding.EncodeToString(data)
@@ -50,25 +60,27 @@ func decodeCursor(cursor, table string, o order) (position, error) {
 	if binary.BigEndian.Uint32(checksum) != crc32.ChecksumIEEE(data) {
 		return nil, errDamagedCursor
 	}
-	if data[0] != cursorVersion {
-		return nil, fmt.Errorf("%w: it has version %d, and this program reads version %d", ErrBadCursor, data[0], cursorVersion)
+	if data[0] != plainVersion && data[0] != exactVersion {
+		return nil, fmt.Errorf("%w: it has version %d, and this program reads up to version %d", ErrBadCursor, data[0], exactVersion)
 	}
 	values, ok := bytes.CutPrefix(data[1:], fingerprint(table, o))
 	if !ok {
 		return nil, fmt.Errorf("%w: it belongs to another table or order", ErrBadCursor)
 	}
-	return decodePosition(values, len(o))
+	return decodePosition(values, o, data[0])
 }
 
-func decodePosition(data []byte, keys int) (position, error) {
-	at := make(position, keys)
-	for i := range at {
+func decodePosition(data []byte, o order, version byte) (_ position, err error) {
+	at := make(position, len(o))
+	for i, key := range o {
 		size, n := binary.Uvarint(data)
 		if n <= 0 || size > uint64(len(data)-n)+1 {
 			return nil, errDamagedCursor
 		}
 		if data = data[n:]; size > 0 {
-			at[i] = sql.NullString{String: string(data[:size-1]), Valid: true}
+			if at[i], err = key.parse(string(data[:size-1]), version); err != nil {
+				return nil, fmt.Errorf("%w: its value for %s does not suit the column", ErrBadCursor, key.name)
+			}
 			data = data[size-1:]
 		}
 	}

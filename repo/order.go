@@ -1,13 +1,15 @@
 package repo
 
 import (
-	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 // A term is a column and its direction, in an index or an ORDER BY.
@@ -61,12 +63,10 @@ type sortKey struct {
 // An order has no ties: its last key is the ID.
 type order []sortKey
 
-// A position is a row's value for each key of an order, as exact text.
-type position []sql.NullString
+// A position is a row's value for each key of an order, as package exact carries it.
+type position []driver.Value
 
-func (p position) hasNull() bool {
-	return slices.ContainsFunc(p, func(value sql.NullString) bool { return !value.Valid })
-}
+func (p position) hasNull() bool { return slices.Contains(p, nil) }
 
 func (o order) orderBy() []clause.Expr {
 	terms := make([]clause.Expr, len(o))
@@ -83,16 +83,13 @@ func (o order) orderBy() []clause.Expr {
 // the start, and how many leading keys it holds to one value. It is spelt out
 // as a > 1 OR a = 1 AND b > 2, which MySQL reads as ranges of the index; it
 // would scan for (a, b) > (1, 2).
-func (o order) after(from position) (_ clause.Expression, held int, err error) {
+func (o order) after(from position) (_ clause.Expression, held int) {
 	if from == nil {
-		return nil, 0, nil
+		return nil, 0
 	}
 	var common, tied, ranges []clause.Expr
 	for i, key := range o {
-		same, later, err := key.compare(from[i])
-		if err != nil {
-			return nil, 0, fmt.Errorf("%w: its value for %s does not suit the column", ErrBadCursor, key.name)
-		}
+		same, later := key.compare(from[i])
 		for _, condition := range later {
 			ranges = append(ranges, join(append(slices.Clone(tied), condition), " AND "))
 		}
@@ -103,42 +100,41 @@ func (o order) after(from position) (_ clause.Expression, held int, err error) {
 		}
 	}
 	if len(ranges) == 0 {
-		return clause.Expr{SQL: "FALSE"}, 0, nil
+		return clause.Expr{SQL: "FALSE"}, 0
 	}
 	anyRange := clause.Expr{SQL: "(?)", Vars: []any{join(ranges, " OR ")}}
-	return join(append(common, anyRange), " AND "), len(common), nil
+	return join(append(common, anyRange), " AND "), len(common)
 }
 
 // compare returns the condition for a tie with value, and the alternatives for
 // coming after it. NULL sorts before every other value.
-func (k sortKey) compare(value sql.NullString) (same clause.Expr, later []clause.Expr, err error) {
-	is := func(predicate string, vars ...any) clause.Expr {
-		return clause.Expr{SQL: "? " + predicate, Vars: append([]any{column(k.name)}, vars...)}
+func (k sortKey) compare(value driver.Value) (same clause.Expr, later []clause.Expr) {
+	is := func(predicate string) clause.Expr {
+		return clause.Expr{SQL: "? " + predicate, Vars: []any{column(k.name)}}
 	}
-	if !value.Valid {
+	by := func(operator exact.Operator) clause.Expr {
+		return onColumn(exact.Compare(columnMark, operator, value), k.name)
+	}
+	if value == nil {
 		if !k.desc {
 			later = append(later, is("IS NOT NULL"))
 		}
-		return is("IS NULL"), later, nil
-	}
-	operand, err := k.operand(value.String)
-	if err != nil {
-		return same, nil, err
+		return is("IS NULL"), later
 	}
 	switch {
 	case k.kind == enumKind:
-		if members := k.membersBeyond(value.String, k.desc); len(members) > 0 {
+		if members := k.membersBeyond(value, k.desc); len(members) > 0 {
 			later = append(later, is("IN ("+strings.Join(members, ",")+")"))
 		}
 	case k.desc:
-		later = append(later, is("< ?", operand))
+		later = append(later, by(exact.Less))
 	default:
-		later = append(later, is("> ?", operand))
+		later = append(later, by(exact.Greater))
 	}
 	if k.desc && k.nullable {
 		later = append(later, is("IS NULL"))
 	}
-	return is("= ?", operand), later, nil
+	return by(exact.Same), later
 }
 
 func join(conditions []clause.Expr, operator string) clause.Expr {

@@ -22,11 +22,12 @@ type index struct {
 	unique bool
 }
 
-// shownColumn is a row of SHOW COLUMNS.
+// shownColumn is a row of SHOW FULL COLUMNS.
 type shownColumn struct {
-	Field string `gorm:"column:Field"`
-	Type  string `gorm:"column:Type"`
-	Null  string `gorm:"column:Null"`
+	Field     string `gorm:"column:Field"`
+	Type      string `gorm:"column:Type"`
+	Collation string `gorm:"column:Collation"`
+	Null      string `gorm:"column:Null"`
 }
 
 // shownIndexPart is a row of SHOW INDEX.
@@ -47,7 +48,7 @@ func (p shownIndexPart) givesOrder() bool {
 
 func inspectTable(db *gorm.DB, name string) (table, error) {
 	var columns []shownColumn
-	if err := db.Raw("SHOW COLUMNS FROM ?", clause.Table{Name: name}).Scan(&columns).Error; err != nil {
+	if err := db.Raw("SHOW FULL COLUMNS FROM ?", clause.Table{Name: name}).Scan(&columns).Error; err != nil {
 		return table{}, err
 	}
 	var parts []shownIndexPart
@@ -57,7 +58,7 @@ func inspectTable(db *gorm.DB, name string) (table, error) {
 
 	t := table{columns: map[string]columnType{}, indexes: map[string]index{}}
 	for _, c := range columns {
-		t.columns[strings.ToLower(c.Field)] = parseColumnType(c.Type, c.Null == "YES")
+		t.columns[strings.ToLower(c.Field)] = parseColumnType(c.Type, c.Collation, c.Null == "YES")
 	}
 	for _, part := range parts {
 		terms := append(t.indexes[part.Index].terms, term{strings.ToLower(part.Column), part.Collation == "D"})

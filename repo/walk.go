@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"gorm.io/gorm/clause"
+
+	"github.com/gormshard/gormshard/internal/exact"
 )
 
 const (
@@ -68,10 +70,7 @@ func (r *Repo[T, ID]) readPage(ctx context.Context, w walk, from position) ([]T,
 // more. It orders by as few keys as will do, because with others the server
 // sorts all the remaining rows.
 func (r *Repo[T, ID]) nextEntries(ctx context.Context, w walk, from position) ([]ID, []position, error) {
-	after, held, err := w.order.after(from)
-	if err != nil {
-		return nil, nil, err
-	}
+	after, held := w.order.after(from)
 	// MariaDB does not know that a unique index goes on in ID order. Only NULLs
 	// tie in one, so without them the ID is not needed.
 	if held < w.uniqueKeys {
@@ -107,10 +106,15 @@ func (r *Repo[T, ID]) readIndex(ctx context.Context, w walk, after clause.Expres
 		at := make(position, len(w.order))
 		targets := []any{&id, new(bool)}
 		for i := range at {
-			targets = append(targets, &at[i])
+			targets = append(targets, (*any)(&at[i]))
 		}
 		if err := rows.Scan(targets...); err != nil {
 			return nil, nil, err
+		}
+		for i, key := range w.order {
+			if at[i], err = key.carried.Carry(at[i]); err != nil {
+				return nil, nil, err
+			}
 		}
 		ids, positions = append(ids, id), append(positions, at)
 	}
@@ -126,7 +130,7 @@ func (w walk) selection(idColumn string) clause.Expr {
 		{SQL: "? IS NULL AS ignored_flag", Vars: []any{column(cmp.Or(w.outside, idColumn))}},
 	}
 	for i, key := range w.order {
-		items = append(items, clause.Expr{SQL: fmt.Sprintf("%s AS position_%d", key.exactForm(), i), Vars: []any{column(key.name)}})
+		items = append(items, onColumn(exact.Expr{SQL: fmt.Sprintf("%s AS position_%d", key.carried.Read(columnMark), i)}, key.name))
 	}
 	return join(items, ", ")
 }

@@ -20,8 +20,9 @@ import (
 const plainTypes = "'OBJECT','ARRAY','STRING','BOOLEAN','NULL','INTEGER','DOUBLE'"
 
 func readJSON(column string) string {
+	whole := "JSON_EXTRACT(" + column + ",_utf8mb4'$')" // JSON_TABLE refuses the bare column of a merged derived table
 	types := func(path string) string {
-		return "(SELECT JSON_OBJECTAGG(CONVERT(_gs_n USING utf8mb4),JSON_TYPE(_gs_v)) FROM JSON_TABLE(" + column + ",_utf8mb4'" + path +
+		return "(SELECT JSON_OBJECTAGG(CONVERT(_gs_n USING utf8mb4),JSON_TYPE(_gs_v)) FROM JSON_TABLE(" + whole + ",_utf8mb4'" + path +
 			"' COLUMNS(_gs_n FOR ORDINALITY,_gs_v JSON PATH _utf8mb4'$')) _gs_j WHERE JSON_TYPE(_gs_v) NOT IN (" + plainTypes + "))"
 	}
 	header := "JSON_OBJECT(_utf8mb4'root',JSON_TYPE(" + column + "),_utf8mb4'members'," + types("$**.*") + ",_utf8mb4'elements'," + types("$**[*]") + ")"

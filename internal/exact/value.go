@@ -132,7 +132,7 @@ func Delicate(value driver.Value) bool {
 func (s Session) bytes(data string) Expr {
 	switch {
 	case data == "": // MariaDB can be set to take an empty string for NULL
-		return Expr{SQL: "X''"}
+		return Expr{SQL: "_binary X''"}
 	case s.Neutral:
 		return bound([]byte(data))
 	}

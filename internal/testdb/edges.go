@@ -100,6 +100,7 @@ var edges = []Edge{
 	key("VARBINARY(8)", someBytes...),
 	key("ENUM('2','1','z','a')", "'2'", "'1'", "'z'", "'a'"),
 	key("ENUM('a','é') CHARACTER SET latin1", "1", "2"),
+	key("ENUM('z','😀','a') CHARACTER SET utf8mb4", "1", "2", "3"),
 	key("SET('4','b','a')", "''", "'4'", "'a'", "'4,b,a'"),
 	loose("TINYTEXT CHARACTER SET latin1", "''", "X'E9'", "'b '"),
 	loose("TEXT CHARACTER SET utf8mb4", someText...),

@@ -188,6 +188,11 @@ func (a *analyzer) noteOrdering(c *column, written span) {
 // checkEnumUse refuses a use that a string in the column's place would change.
 func (r *run) checkEnumUse(use enumUse) {
 	r.route.RanksMembers = r.route.RanksMembers || use.ordering
+	if def := use.column.def; use.ordering && def.ShownIn != "" {
+		if names := slices.Sorted(slices.Values(def.members())); len(slices.Compact(names)) < len(names) {
+			r.fail(r.unsupported("the server shows several members of %s alike, so merged rows cannot be ordered by it; order by %[1]s+0", use.column.name))
+		}
+	}
 	numeric := use.numeric || slices.ContainsFunc(use.compared, func(o operand) bool {
 		switch o.value(r.args).(type) {
 		case nil, string, []byte:
@@ -211,16 +216,27 @@ func (r *run) degraded(c *column) bool {
 	return false
 }
 
+// members returns the names of an ENUM's or a SET's members, as the server shows them.
+func (c *Column) members() (names []string) {
+	// The server escapes them with backslashes whatever the sql_mode.
+	definition, _ := sqltext.Scan(c.Type, sqltext.Mode{})
+	for i := range definition.Len() {
+		if definition.Kind(i) == sqltext.String {
+			names = append(names, definition.Value(i))
+		}
+	}
+	return names
+}
+
 // rank returns an expression that orders value as the column's type would.
 func rank(def *Column, value string) string {
-	// The server escapes the members with backslashes whatever the sql_mode.
-	definition, _ := sqltext.Scan(def.Type, sqltext.Mode{})
+	charset := "utf8mb4"
+	if def.ShownIn != "" { // the value loses the same characters as the names have
+		charset, value = "binary", "CONVERT(CONVERT(CONVERT("+value+" USING utf8) USING "+def.ShownIn+") USING binary)"
+	}
 	var terms []string
-	for i := range definition.Len() {
-		if definition.Kind(i) != sqltext.String {
-			continue
-		}
-		member := fmt.Sprintf("_utf8mb4 X'%x'", definition.Value(i))
+	for _, name := range def.members() {
+		member := fmt.Sprintf("_%s X'%x'", charset, name)
 		if strings.HasPrefix(def.Type, "set") {
 			member = fmt.Sprintf("(FIND_IN_SET(%s,%s)>0)<<%d", member, value, len(terms))
 		}

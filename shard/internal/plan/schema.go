@@ -115,6 +115,8 @@ type Column struct {
 	Name      string
 	Type      string // as SHOW COLUMNS gives it
 	Collation string
+	// ShownIn names the character set of Type, if it lists members that may be beyond ASCII. Those that it lacks show as "?".
+	ShownIn   string
 	Invisible bool
 	Bits      int // of an integer type, otherwise 0
 	Unsigned  bool

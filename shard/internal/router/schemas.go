@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -133,6 +134,13 @@ func (c *conn) readTable(ctx context.Context, server, quoted string, l *layout.L
 	for _, row := range columns {
 		column := newColumn(text(row[0]), text(row[1]), text(row[2]), text(row[6]))
 		column.NotNull, column.HasDefault = text(row[3]) == "NO", row[5] != nil
+		if strings.ContainsFunc(column.Type, func(c rune) bool { return c == '?' || c > unicode.MaxASCII }) {
+			charset, err := link.show(ctx, "SELECT IFNULL(@@character_set_results, 'binary')")
+			if err != nil {
+				return table, err
+			}
+			column.ShownIn = text(charset[0][0])
+		}
 		table.Columns = append(table.Columns, column)
 	}
 	parts, err := link.show(ctx, "SHOW INDEX FROM "+quoted)

@@ -41,6 +41,8 @@ type trial struct {
 	hasLookup   bool
 }
 
+func (r trial) is(typeName string) bool { return strings.HasPrefix(r.Type, typeName) }
+
 func tryEdges(t *testing.T, kind devserver.Kind, options string, twoServers bool, edges []testdb.Edge) {
 	var w *twins // made at first need, as -run may leave out the whole group
 	for _, edge := range edges {
@@ -50,7 +52,11 @@ func tryEdges(t *testing.T, kind devserver.Kind, options string, twoServers bool
 				w.alter("sources", "ADD v INT")
 				w.alter("copies", "ADD v INT, ADD as_text VARCHAR(100) CHARACTER SET utf8mb4, ADD as_number DOUBLE")
 			}
-			w.T = inner
+			// In its own temporary tables too, MySQL zeroes a date that the session's sql_mode rejects.
+			if w.T = inner; edge.Type == "DATE NULL" && !strings.Contains(options, "ALLOW_INVALID_DATES") {
+				tryEdges(inner, kind, options+"&sql_mode=%27ALLOW_INVALID_DATES%27", twoServers, []testdb.Edge{edge})
+				return
+			}
 			tryEdge(*w, edge)
 		})
 	}
@@ -58,10 +64,11 @@ func tryEdges(t *testing.T, kind devserver.Kind, options string, twoServers bool
 
 func tryEdge(w twins, edge testdb.Edge) {
 	r := trial{twins: w, Edge: edge, fingerprint: edge.Fingerprint(w.kind, "v")}
-	r.hasLookup = edge.Indexed && !slices.ContainsFunc([]string{"FLOAT", "DOUBLE", "BIT"}, func(name string) bool { return strings.HasPrefix(edge.Type, name) })
+	// These cannot have a global unique index. The last has a member that the server does not show.
+	r.hasLookup = edge.Indexed && !slices.ContainsFunc([]string{"FLOAT", "DOUBLE", "BIT", "ENUM('z'"}, r.is)
 	r.fill()
 	r.merges()
-	if edge.Indexed && !strings.HasPrefix(edge.Type, "SET") {
+	if edge.Indexed && !r.is("SET") {
 		r.cursors()
 	}
 	if r.hasLookup {
@@ -160,8 +167,11 @@ func (r trial) selections() {
 	for n := range r.Values {
 		r.exec("INSERT INTO copies (n, v) SELECT n, v FROM sources WHERE n = ?", 1+n)
 		r.exec("INSERT INTO copies (n, v) SELECT n, v FROM sources WHERE n = ?", 101+n)
-		r.exec("INSERT INTO copies (n, as_text) SELECT n, v FROM sources WHERE n = ?", 1+n)
-		if !strings.HasPrefix(r.Type, "ENUM") && !strings.HasPrefix(r.Type, "SET") { // which are refused, with advice
+		if !strings.Contains(r.Type, "ZEROFILL") {
+			r.exec("INSERT INTO copies (n, as_text) SELECT n, v FROM sources WHERE n = ?", 1+n)
+		}
+		// An ENUM or a SET is refused, with advice, and MariaDB has its own errors for types that are no number.
+		if r.Indexed && !slices.ContainsFunc([]string{"ENUM", "SET", "UUID", "INET"}, r.is) {
 			r.exec("INSERT INTO copies (n, as_number) SELECT n, v FROM sources WHERE n = ?", 1+n)
 		}
 	}

@@ -99,6 +99,12 @@ func (a *analyzer) syntaxError(err error) error {
 }
 
 func (a *analyzer) parsable(i int) string {
+	// The parser knows only some character sets and collations, and no plan depends on which is named.
+	if text := a.text; text.Kind(i) == sqltext.Word && text.Is(i-1, "COLLATE") {
+		return "utf8mb4_bin"
+	} else if text.Kind(i) == sqltext.Word && text.Is(i-1, "USING") && text.Is(i+1, ")") {
+		return "utf8mb4"
+	}
 	switch written := a.text.Token(i); a.text.Kind(i) {
 	case sqltext.String:
 		if len(written) > longestParsedString || !utf8.ValidString(written) || strings.Contains(written, "\n") {

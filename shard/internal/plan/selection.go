@@ -32,7 +32,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 		return nil, err
 	}
 	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
-	s := &Selection{Route: r.route, Shape: r.query(r.selection), run: r}
+	s := &Selection{Route: r.route, Shape: r.query(func() { r.selection(p.insert.query) }), run: r}
 	s.Steps, r.describeOn = []Statement{s.Shape}, s.Shape.Flat()[0].Server
 	shape := r.describe(func() {
 		r.emit(span{From: p.insert.query.From, To: r.closingAt(p.insert.query)})
@@ -44,11 +44,22 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 	return s, r.err
 }
 
-func (r *run) selection() {
-	query := r.insert.query
+// selection writes the query, or the end of it.
+func (r *run) selection(query span) {
 	if r.emit(query); r.root != nil && !r.branched[r.root] && r.root.lock.Empty() && r.root.span.To == query.To {
 		r.write(r.rootLock)
 	}
+}
+
+// afterWith returns a query without its CTEs, the last of which no comma follows.
+func (r *run) afterWith(query span) span {
+	text := r.text
+	for i := query.From; text.Is(query.From, "WITH") && i < query.To; i = text.After(i) {
+		if text.Is(i-1, "AS") && text.Is(i, "(") && !text.Is(text.After(i), ",") {
+			return span{From: text.After(i), To: query.To}
+		}
+	}
+	return query
 }
 
 // limited reports whether a query has a LIMIT, inside any parentheses around it.
@@ -76,13 +87,15 @@ func (s *Selection) Query(resultTypes []string) (Statement, error) {
 		}
 	}
 	// Without a LIMIT the server need not keep the order of a derived table, which decides the IDs.
-	limit := ""
-	if !r.limited(r.insert.query) {
+	body, limit := r.afterWith(r.insert.query), ""
+	if !r.limited(body) {
 		limit = " LIMIT " + strconv.FormatInt(math.MaxInt64, 10)
 	}
 	statement := r.query(func() {
-		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS ((")
-		r.selection()
+		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS (")
+		r.emit(span{From: r.insert.query.From, To: body.From}) // MariaDB takes no WITH inside parentheses
+		r.write(" (")
+		r.selection(body)
 		r.write(")", limit, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
 	})
 	return statement, r.err
@@ -99,7 +112,8 @@ func (r *run) copied(column, resultType string, target *Column) (string, exact.T
 	}
 	source := session.Column(name, "")
 	isKey := r.Target.Layout.TextKey && foldEqual(target.Name, r.Target.Layout.Key)
-	switch toString := (into.Kind == exact.Text || into.Kind == exact.Binary) && !target.enumerated(); {
+	temporal := source.Kind == exact.Date || source.Kind == exact.DateTime || source.Kind == exact.Timestamp
+	switch {
 	case isKey && into.Kind == exact.Text:
 		return "CONVERT(" + column + " USING utf8mb4)", session.Text("binary")
 	case source.Kind == exact.Text || source.Kind == exact.Binary:
@@ -107,12 +121,8 @@ func (r *run) copied(column, resultType string, target *Column) (string, exact.T
 			column = "CONCAT(" + column + ")"
 		}
 		return column, session.Text("binary")
-	case toString && source.Kind == exact.Bit:
-		return column, session.Text("binary")
-	case toString && source.Kind == exact.JSON:
-		return "CONVERT(" + column + " USING utf8mb4)", session.Text("binary")
-	case toString: // only the server knows the zeros of ZEROFILL, and the digits of a FLOAT
-		return "CONVERT(" + column + " USING ascii)", session.Text("binary")
+	case temporal && (into.Kind == exact.Integer || into.Kind == exact.Float || into.Kind == exact.Decimal) && !strings.HasPrefix(target.Type, "year"):
+		return "(" + column + "+0)", session.Column("decimal", "") // which the zero date has too
 	case source.Kind == exact.Timestamp && into.Kind != exact.Timestamp:
 		return column, session.Column("datetime", "")
 	case source.Kind == exact.Integer: // the driver does not tell of ZEROFILL

@@ -234,6 +234,15 @@ func (it *item) constant() bool {
 	return it.perRow() && len(it.content.leaves) == 0 && !it.content.tangled
 }
 
+// choosesBits reports whether the item is an expression on a BIT column that the outer level can compute.
+// One such as COALESCE has the type BIT but gives digits, which a UNION would turn into bytes.
+func (it *item) choosesBits() bool {
+	return it.column == nil && !it.content.tangled && !it.content.setValued && !it.content.volatile &&
+		slices.ContainsFunc(it.content.leaves, func(l leaf) bool {
+			return l.column != nil && l.column.def != nil && strings.HasPrefix(l.column.def.Type, "bit")
+		})
+}
+
 // identity is the same for expressions that surely have the same value.
 func (s *splitter) identity(it *item) string {
 	var key strings.Builder
@@ -339,7 +348,7 @@ func (s *splitter) value(it *item, mayAddAtom bool) (piece, int) {
 	atom, known := s.known(it)
 	switch {
 	case known && it.perRow():
-	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup:
+	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup && !it.choosesBits():
 		atom = s.atom(it, false)
 	default:
 		return s.withLeaves(it, false), -1

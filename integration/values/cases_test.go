@@ -1,9 +1,11 @@
 package values_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gormshard/gormshard/internal/testdb"
@@ -42,7 +44,7 @@ func TestEdgeValuesInTheirWorstSetups(t *testing.T) {
 func TestExpressionsAndBoundValuesInSelections(t *testing.T) {
 	eachPlacement(t, "", func(w twins) {
 		w.alter("sources", "ADD v BIT(10)")
-		w.alter("copies", "ADD v BLOB, ADD total DECIMAL(10,2)")
+		w.alter("copies", "ADD v LONGBLOB, ADD total DECIMAL(10,2)")
 		w.migrate()
 		for id, value := range []string{"65", "NULL", "513"} {
 			w.store("sources", 1+id, 1+id, value)
@@ -51,12 +53,17 @@ func TestExpressionsAndBoundValuesInSelections(t *testing.T) {
 		w.exec("INSERT INTO copies (n, total) SELECT n, COALESCE(v, 7) FROM sources")
 		w.exec("INSERT INTO copies (n, v) SELECT n, ? FROM sources", []byte{0xff, 0, 0xc3})
 		w.exec("INSERT INTO copies (n, v) SELECT n, ? FROM sources WHERE id = 1", []byte{0xff, 0, 0xc3})
+		for _, long := range []any{strings.Repeat("é", 100_000), bytes.Repeat([]byte{0xff}, 100_000)} {
+			w.exec("INSERT INTO copies (n, v) SELECT n, ? FROM sources", long)
+			w.exec("INSERT INTO copies (n, v) SELECT n, CONCAT(n, ?) FROM sources", long)
+			w.query("SELECT IF(n > 1, ?, NULL) FROM sources ORDER BY n", long)
+		}
 		w.exec("INSERT INTO copies (n, v, total) SELECT ?, ?, ?", 9, []byte{0xfe}, 1.5)
 		w.exec("INSERT INTO copies (n, v, total) SELECT n, NULL, ? FROM sources", "2.5")
 		w.exec("INSERT INTO copies (n, total) WITH s AS (SELECT n FROM sources) SELECT COUNT(*), SUM(n) / 3 FROM s")
 		w.exec("INSERT INTO copies (n, v) (SELECT n, 'a' FROM sources ORDER BY n DESC LIMIT 2)")
 		w.exec("INSERT INTO copies (n, v) SELECT n FROM sources")
-		w.wantSameRows("INSERT .. SELECT", "copies", "n, HEX(v), total")
+		w.wantSameRows("INSERT .. SELECT", "copies", "n, LENGTH(v), MD5(v), total")
 	})
 }
 
@@ -66,6 +73,7 @@ func TestSelectedRowsGetIDsInTheirOrder(t *testing.T) {
 		for _, query := range []string{
 			"SELECT n FROM sources ORDER BY n DESC", "SELECT n FROM sources WHERE id IN (1, 3, 5) ORDER BY n DESC",
 			"SELECT n FROM sources WHERE id = 1 UNION SELECT n FROM sources WHERE id IN (2, 4) ORDER BY n DESC",
+			"SELECT -n AS m FROM sources WHERE id IN (1, 3, 5) HAVING m < -10 ORDER BY m",
 		} {
 			w.exec("DELETE FROM copies")
 			w.exec("INSERT INTO copies (n) " + query)

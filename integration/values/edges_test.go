@@ -112,6 +112,9 @@ func (r trial) merges() {
 	if strings.Contains(r.Type, "ZEROFILL") { // a merged number is shown without its padding
 		v = "v+0"
 	}
+	if r.is("FLOAT") { // which only the binary protocol gives whole, and a merge may use it where one table does not
+		v = "v*1e0"
+	}
 	r.query("SELECT n, "+v+" FROM sources WHERE n > ? ORDER BY n", 0)
 	r.query("SELECT n, "+v+" FROM sources WHERE n > ? ORDER BY -n", 0) // an expression takes rows through a temporary table
 	r.query("SELECT n FROM sources ORDER BY -n LIMIT 3")

@@ -34,9 +34,6 @@ func Match(columns []string, values []driver.Value) Expr {
 	return Join(" AND ", parts...).Between("(", ")")
 }
 
-// Listable reports whether a list after IN can stand for Match. MySQL cannot
-// prepare one that has dates, on a table that is partitioned by them.
-func Listable(value driver.Value) bool {
-	v, _ := value.(Value)
-	return v.Type.Kind != Date && v.Type.Kind != DateTime && v.Type.Kind != Timestamp
-}
+// Listable reports whether a list after IN can stand for Match. MySQL cannot prepare one with
+// dates on a table that is partitioned by them, and MariaDB misses rows if it mixes collations.
+func Listable(value driver.Value) bool { return Write(value).SQL == "?" }

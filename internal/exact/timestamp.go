@@ -19,7 +19,8 @@ type instant struct {
 }
 
 func readTimestamp(column string) string {
-	seconds := "UNIX_TIMESTAMP(" + column + ")"
+	// Through a derived table, MariaDB gives NULL for the zero TIMESTAMP.
+	seconds := "IFNULL(UNIX_TIMESTAMP(" + column + "),IF(" + column + " IS NULL,NULL,0))"
 	return "CONVERT(CONVERT(CONCAT(UNIX_TIMESTAMP(FROM_UNIXTIME(" + seconds + "))<=>" + seconds + "," + seconds + ") USING ascii) USING binary)"
 }
 

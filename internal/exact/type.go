@@ -59,6 +59,8 @@ type Type struct {
 	direct bool
 	// members is true for an ENUM or a SET; asKey is true for the result of Key.
 	members, asKey bool
+	// short is true for text of under 64 KiB.
+	short bool
 }
 
 // Column returns the Type of a column, from its type and collation as SHOW FULL COLUMNS gives them.
@@ -75,7 +77,7 @@ func (s Session) Column(columnType, collation string) Type {
 		t.Kind = DateTime
 	case t.Kind == JSON && !s.MariaDB:
 	case collation != "" && collation != "binary":
-		t.Kind, t.collation = Text, collation
+		t.Kind, t.collation, t.short = Text, collation, name != "mediumtext" && name != "longtext"
 		t.charset, _, _ = strings.Cut(collation, "_")
 	case t.members:
 		t.Kind = Binary
@@ -135,6 +137,11 @@ func (t Type) Read(column string) string {
 	}
 	if t.Neutral {
 		return column
+	}
+	// MariaDB gives CONVERT's result one byte for each character, which a UNION then cuts it to.
+	// CAST counts right, but gives NULL for more than max_allowed_packet.
+	if t.short {
+		return "CAST(" + column + " AS BINARY)"
 	}
 	return "CONVERT(" + column + " USING binary)"
 }

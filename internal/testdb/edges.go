@@ -59,7 +59,7 @@ const emoji = "_utf8mb4 X'F09F9880'"
 
 var (
 	someBytes = []string{"X''", "X'00'", "X'FF'", "X'BF27'", "X'5C'", "X'C3A9'", "'abc'"}
-	someText  = []string{"''", "'?'", emoji, "_utf8mb4 X'C3A9'", "_utf8mb4 X'5C2700'", "'o''x'", "_utf8mb4 X'E697A5E69CAC'"}
+	someText  = []string{"''", "'?'", emoji, "_utf8mb4 X'C3A9'", "_utf8mb4 X'5C2700'", "'o''x'", "REPEAT(_utf8mb4 X'E697A5',8)"}
 )
 
 var edges = []Edge{

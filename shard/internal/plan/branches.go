@@ -182,6 +182,8 @@ func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 	if s.distinct {
 		r.write("DISTINCT ")
 	}
+	derived := r.derived
+	r.derived = true
 	for i, atom := range s.atoms {
 		if i > 0 {
 			r.write(",")
@@ -189,7 +191,7 @@ func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 		r.piece(atom)
 		r.write(" AS ", atomName(i))
 	}
-	if len(s.atoms) == 0 {
+	if r.derived = derived; len(s.atoms) == 0 {
 		r.write("1 AS ", atomName(0))
 	}
 	r.write(" FROM ")

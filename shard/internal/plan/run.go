@@ -38,6 +38,8 @@ type run struct {
 	out    strings.Builder
 	bound  []driver.NamedValue
 	inline inlining
+	// derived is true while the values of a derived table are being written.
+	derived bool
 	// Where in out the last shard was named.
 	nameFrom, nameTo int
 
@@ -172,6 +174,10 @@ func (r *run) bind(value driver.Value) {
 		r.expr(exact.Write(value))
 		return
 	}
+	if literal := r.wholeLiteral(value); literal != "" {
+		r.write(literal)
+		return
+	}
 	if r.inline != inlineNothing {
 		switch v := value.(type) {
 		case int64, uint64:
@@ -195,6 +201,26 @@ func (r *run) bind(value driver.Value) {
 	}
 	r.out.WriteByte('?')
 	r.bound = append(r.bound, driver.NamedValue{Ordinal: len(r.bound) + 1, Value: value})
+}
+
+// wholeLiteral returns a literal for a string that a derived table would cut short if it were bound, or else
+// nothing. The server takes a parameter there for text of at most 16,383 characters.
+func (r *run) wholeLiteral(value driver.Value) string {
+	if !r.derived {
+		return ""
+	}
+	data, _ := value.(string)
+	if raw, ok := value.([]byte); ok {
+		data = string(raw)
+	}
+	const longestBound = 16383
+	switch {
+	case strings.HasPrefix(r.env.Charset, "utf8") && !utf8.ValidString(data):
+		return fmt.Sprintf(" _binary X'%x' ", data)
+	case len(data) > longestBound:
+		return fmt.Sprintf(" _%s X'%x' ", r.env.Charset, data)
+	}
+	return ""
 }
 
 // emit writes a part of the caller's text, with each site in it resolved.

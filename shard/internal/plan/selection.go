@@ -70,8 +70,8 @@ func (r *run) limited(query span) bool {
 	return r.text.Is(query.From, "(") && r.text.After(query.From) == query.To && r.limited(r.text.Inside(query.From))
 }
 
-// Query returns the statement whose rows Carry takes. It needs the types of Shape's columns, as the driver names them.
-func (s *Selection) Query(resultTypes []string) (Statement, error) {
+// Query returns the statement whose rows Carry takes. It needs the names and the types of Shape's columns, as the driver gives them.
+func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) {
 	r := s.run
 	if len(resultTypes) != r.insert.width {
 		return Statement{}, wrongWidth(1)
@@ -91,14 +91,28 @@ func (s *Selection) Query(resultTypes []string) (Statement, error) {
 	if !r.limited(body) {
 		limit = " LIMIT " + strconv.FormatInt(math.MaxInt64, 10)
 	}
+	// MariaDB renames a CTE's columns before it resolves an ORDER BY. A derived table shields them, if their names differ.
+	opening, closing := "", ""
+	if r.env.MariaDB && allDiffer(resultNames) {
+		opening, closing = "SELECT * FROM (", ") AS _gs"
+	}
+	r.derived = true
 	statement := r.query(func() {
-		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS (")
+		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS (", opening)
 		r.emit(span{From: r.insert.query.From, To: body.From}) // MariaDB takes no WITH inside parentheses
 		r.write(" (")
 		r.selection(body)
-		r.write(")", limit, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
+		r.write(")", limit, closing, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
 	})
 	return statement, r.err
+}
+
+func allDiffer(names []string) bool {
+	seen := map[string]bool{}
+	for _, name := range names {
+		seen[strings.ToLower(name[strings.LastIndex(name, ".")+1:])] = true // the driver may add the table's alias
+	}
+	return len(seen) == len(names)
 }
 
 func isString(t exact.Type) bool { return t == t.Session.Text("binary") }

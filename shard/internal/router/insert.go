@@ -107,14 +107,14 @@ func (in *insertion) selectRows(s *plan.Selection) ([][]driver.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	var types []string
+	var names, types []string
 	for _, c := range columnsOf(shape) {
-		types = append(types, c.databaseType)
+		names, types = append(names, c.name), append(types, c.databaseType)
 	}
 	if err := shape.Close(); err != nil {
 		return nil, err
 	}
-	query, err := s.Query(types)
+	query, err := s.Query(names, types)
 	if err != nil {
 		return nil, err
 	}

@@ -67,12 +67,6 @@ func (c contents) read(t *table, pool *sql.DB, query string) error {
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
-		for i, value := range row.values {
-			// The driver makes a bool of tinyint(1), which a UNION widens.
-			if set, ok := value.(bool); ok {
-				row.values[i] = map[bool]int64{true: 1}[set]
-			}
-		}
 		c[t] = append(c[t], row)
 	}
 	return rows.Err()

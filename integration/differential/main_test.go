@@ -6,9 +6,11 @@ package differential_test
 
 import (
 	"flag"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -34,6 +36,17 @@ type config struct {
 	joinsByKey bool
 	// answered is the least share of steps that must not be refused.
 	answered float64
+	// options are those of every DSN that the generated steps use, on both sides.
+	options string
+}
+
+// drawOptions varies the set-up by rapid's seed. The models need parseTime.
+func drawOptions(salt int) string {
+	seed, _ := strconv.ParseUint(flag.Lookup("rapid.seed").Value.String(), 10, 64)
+	if seed == 0 { // which rapid takes to mean any
+		seed = rand.Uint64()
+	}
+	return strings.Replace(testdb.DrawOptions(rand.New(rand.NewPCG(seed, uint64(salt)))), "&parseTime=false", "", 1)
 }
 
 var configs = []config{
@@ -74,6 +87,8 @@ func compareAll(t *testing.T, statements int, tolerance float64) {
 			for i, c := range configs {
 				t.Run(c.name, func(t *testing.T) {
 					t.Parallel()
+					c.options = drawOptions(k*len(configs) + i)
+					t.Logf("DSN options: %s", c.options)
 					p := newPair(t, kind, c)
 					for p.tally.statements <= statements/len(kinds)/len(configs) && !t.Failed() {
 						rapid.Check(t, func(t *rapid.T) { runCase(t, p, k*len(configs)+i) })

@@ -105,3 +105,16 @@ type Session struct {
 	Token string `gorm:"type:varchar(20) COLLATE utf8mb4_bin"`
 	Hits  int32
 }
+
+// Reading has the types whose values a driver or a connection can change.
+type Reading struct {
+	ID    int64
+	Label *string    `gorm:"type:varchar(20) CHARACTER SET latin1 COLLATE latin1_bin;uniqueIndex"`
+	Face  *string    `gorm:"type:varchar(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"`
+	Level *int8      `gorm:"type:tinyint(1)"`
+	Flags []byte     `gorm:"type:bit(10)"`
+	Taken *time.Time `gorm:"type:datetime(3);uniqueIndex"`
+	Sent  *time.Time `gorm:"type:timestamp NULL"`
+	Doc   *string    `gorm:"type:json"`
+	Tally int32
+}

@@ -46,13 +46,14 @@ type place struct {
 func newPair(t *testing.T, kind devserver.Kind, c config) *pair {
 	p := &pair{config: c, tally: tally{refusals: map[string]int{}}}
 	plain, home := testdb.New(t, kind), testdb.New(t, kind)
+	plain.LoadNewYork(t)
 	p.plain = c.open(t, plain, nil)
 	settings := &shard.Config{IDs: &p.ids, Servers: map[string]*sql.DB{}}
-	direct := map[string]*sql.DB{"main": withoutForeignKeys(t, home)}
+	direct := map[string]*sql.DB{"main": directPool(t, home)}
 	for _, name := range c.on {
 		if direct[name] == nil {
 			other := testdb.New(t, kind)
-			settings.Servers[name], direct[name] = other.Open(t), withoutForeignKeys(t, other)
+			settings.Servers[name], direct[name] = c.pool(t, other), directPool(t, other)
 		}
 	}
 	for _, table := range tables {
@@ -66,7 +67,7 @@ func newPair(t *testing.T, kind devserver.Kind, c config) *pair {
 		p.sharded = c.open(t, home, settings)
 	}
 
-	plainPool, on := withoutForeignKeys(t, plain), c.on
+	plainPool, on := directPool(t, plain), c.on
 	if len(on) == 0 {
 		on = []string{"main"}
 	}
@@ -89,7 +90,7 @@ func newPair(t *testing.T, kind devserver.Kind, c config) *pair {
 func (c config) open(t *testing.T, d *testdb.Database, settings *shard.Config) *side {
 	s := &side{log: &recorder{Interface: logger.Discard}, places: map[*table][]place{}}
 	var err error
-	s.db, err = gorm.Open(mysql.New(mysql.Config{Conn: d.Open(t), DSN: d.DSN}), &gorm.Config{
+	s.db, err = gorm.Open(mysql.New(mysql.Config{Conn: c.pool(t, d), DSN: d.DSN + c.options}), &gorm.Config{
 		Logger: s.log, NowFunc: func() time.Time { return epoch }, DisableForeignKeyConstraintWhenMigrating: !c.foreignKeys,
 		PrepareStmt: c.prepareStmt, PrepareStmtMaxSize: 100,
 	})
@@ -110,8 +111,13 @@ func (c config) open(t *testing.T, d *testdb.Database, settings *shard.Config) *
 	return s
 }
 
-func withoutForeignKeys(t *testing.T, d *testdb.Database) *sql.DB {
-	return (&testdb.Database{DSN: d.DSN + "&foreign_key_checks=0"}).Open(t)
+func (c config) pool(t *testing.T, d *testdb.Database) *sql.DB {
+	return (&testdb.Database{DSN: d.DSN + c.options}).Open(t)
+}
+
+// directPool reads and stores any row as it is.
+func directPool(t *testing.T, d *testdb.Database) *sql.DB {
+	return (&testdb.Database{DSN: d.DSN + "&foreign_key_checks=0&tinyInt1IsBool=false&time_zone=%27%2B00%3A00%27&sql_mode=%27%27"}).Open(t)
 }
 
 func (s *side) run(step step) *outcome {

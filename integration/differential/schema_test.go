@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gormshard/gormshard/shard"
@@ -87,6 +88,15 @@ func quarters(g *gen) any { return float64(g.n(24)-4) / 4 }
 
 func email(g *gen) any { return fmt.Sprintf(pick(g, "a%d@x", "a%d@x", "A%d@X", "ä%d@x "), g.n(40)) }
 
+// token draws a key that the connection can carry. Any other is refused.
+func token(g *gen) any {
+	for {
+		if t := pick(g, tokens...); !strings.Contains(g.options, "charset=") || t < "\x80" {
+			return t
+		}
+	}
+}
+
 func instant(g *gen) any {
 	return epoch.Add(time.Duration(g.n(8)) * (11*time.Hour + 125*time.Millisecond))
 }
@@ -137,8 +147,9 @@ var tables = []*table{
 		idOf("id", "devices", false), idOf("user_id", "users", false), {"serial", integer, false, "", upTo(0, 60)}, {"uses", integer, false, "", upTo(0, 9)},
 	}},
 	{name: "sessions", model: &Session{}, key: "token", rows: 30, columns: []column{
-		idOf("id", "sessions", false), {"token", exact, false, "", among(tokens...)}, {"hits", integer, false, "", upTo(0, 9)},
+		idOf("id", "sessions", false), {"token", exact, false, "", token}, {"hits", integer, false, "", upTo(0, 9)},
 	}},
+	readings,
 	{name: "user_tags", model: &UserTag{}, key: "user_id", rows: 40, columns: []column{idOf("user_id", "users", false), idOf("tag_id", "tags", false)}},
 	{name: "order_tags", rows: 30, columns: []column{idOf("order_id", "orders", false), idOf("tag_id", "tags", false)}},
 }

@@ -6,7 +6,7 @@ import "math/rand/v2"
 var settings = [][]string{
 	{"", "&interpolateParams=true"},
 	{"", "&parseTime=false", "&loc=America%2FNew_York", "&loc=Asia%2FTokyo&timeTruncate=1s"},
-	{"", "&tinyInt1IsBool=true"},
+	{"&tinyInt1IsBool=false", "&tinyInt1IsBool=true"},
 	{"", "&charset=utf8", "&charset=latin1", "&collation=utf8mb4_bin"},
 	{"", NewYork, NewYork, "&time_zone=%27%2B05%3A45%27"},
 	{"", "", "&sql_mode=%27%27", "&sql_mode=%27TRADITIONAL%27", "&sql_mode=%27ANSI_QUOTES,PIPES_AS_CONCAT,STRICT_ALL_TABLES,ALLOW_INVALID_DATES%27"},

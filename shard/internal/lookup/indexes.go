@@ -85,7 +85,7 @@ func readIndexes(ctx context.Context, db catalog.DB, tables []string) (map[strin
 	for _, table := range tables {
 		args = append(args, table)
 	}
-	where := " WHERE table_schema = DATABASE() AND table_name IN (" + Repeat("?", ",", len(tables)) + ")"
+	where := " WHERE table_schema = DATABASE() AND table_name IN (" + strings.Repeat(",?", len(tables))[1:] + ")"
 	var (
 		table, column string
 		foldCase      bool

@@ -122,6 +122,9 @@ func (b *Batch) keySlot(key driver.Value) (int, error) {
 		return 0, r.refusal(fault.ErrNoKey, "%s is NULL or missing, and it decides the row's shard; set it", l.Key)
 	case !valid || !r.Target.Column(l.Key).holds(key):
 		return 0, r.refusal(fault.ErrNoKey, "%s cannot hold a row's value exactly, so the row has no shard; bind a value that fits the column", l.Key)
+	case l.TextKey && b.selected == nil && !r.Target.Column(l.Key).takesUnchanged(r.env, key):
+		return 0, r.refusal(fault.ErrNoKey, "a row's %s would be changed between the connection's character set, %s, and the column's, "+
+			"so the row has no shard; use utf8mb4 for both", l.Key, r.env.Charset)
 	}
 	return slot, nil
 }

@@ -194,8 +194,8 @@ func (r *run) stays(m move) bool {
 		id, ok := layout.ParseInt(value)
 		return ok && s.filter.pins(!l.KeyedByID(), id, r.args)
 	}
-	slot, ok := l.KeySlot(value)
-	slots := s.filter.eval(l, r.args, l.Slots)
+	slot, ok := r.slotOf(s.table, false, value)
+	slots := s.filter.eval(r.Plan, s.table, r.args, l.Slots)
 	return ok && m.column.def.holds(value) && !slots.all &&
 		!slices.ContainsFunc(slots.members(l.Slots), func(other int) bool { return other != slot })
 }
@@ -214,7 +214,7 @@ func (r *run) keepsPlace(m move) {
 		return
 	}
 	r.write(name, " IS NULL") // a row that an outer join made up
-	slot, valid := l.KeySlot(value)
+	slot, valid := r.slotOf(m.column.source.table, false, value)
 	switch id, isInt := layout.ParseInt(value); {
 	case strings.EqualFold(m.column.name, l.ID):
 		if isInt {

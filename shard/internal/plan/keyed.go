@@ -32,7 +32,7 @@ func (p *Plan) keyedRoute(args []driver.NamedValue) *Route {
 	}
 	s := p.sources[0]
 	l := s.table.Layout
-	shards := s.filter.eval(l, args, l.Shards)
+	shards := s.filter.eval(p, s.table, args, l.Shards)
 	shard, ok := shards.only()
 	if !ok {
 		return nil

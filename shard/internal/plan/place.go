@@ -109,7 +109,7 @@ func (r *run) list(list *valueList) bool {
 		l := list.source.table.Layout
 		for i, o := range list.values {
 			value := o.value(r.args)
-			if slot, ok := slotOf(l, list.byID, value); ok {
+			if slot, ok := r.slotOf(list.source.table, list.byID, value); ok {
 				cut.byShard[l.Shard(slot)] = append(cut.byShard[l.Shard(slot)], i)
 			} else {
 				_, isInteger := layout.ParseInt(value)

@@ -88,7 +88,7 @@ func (p *Plan) newRun(args []driver.NamedValue) (*run, error) {
 	}
 	r := &run{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
 	for i, s := range p.sources {
-		r.states[i].shards = s.filter.eval(s.table.Layout, args, s.table.Layout.Shards)
+		r.states[i].shards = s.filter.eval(p, s.table, args, s.table.Layout.Shards)
 	}
 	return r, nil
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -155,6 +157,32 @@ func (c *Column) holds(value driver.Value) bool {
 		return !c.Unsigned && number.Abs <= uint64(c.MaxInt())+1
 	}
 	return number.Abs <= uint64(c.MaxInt()) || c.Unsigned && c.Bits == 64
+}
+
+// takesUnchanged reports whether a text column gets the characters that a value has in UTF-8, from
+// which a key's slot is computed. The server reads the value in the connection's character set.
+func (c *Column) takesUnchanged(env Env, value driver.Value) bool {
+	text, _ := value.(string)
+	if raw, ok := value.([]byte); ok {
+		text = string(raw)
+	}
+	own, _, _ := strings.Cut(c.Collation, "_")
+	if own == "" || own == "utf8mb4" && env.Charset == "binary" {
+		return true
+	}
+	return !strings.ContainsFunc(text, func(character rune) bool {
+		const highestIn3Bytes = 0xFFFF
+		switch {
+		case character < utf8.RuneSelf:
+			return false
+		case !strings.HasPrefix(env.Charset, "utf8"):
+			return true
+		case character > highestIn3Bytes:
+			return env.Charset != "utf8mb4" || own != "utf8mb4" && own != "utf16" && own != "utf32"
+		}
+		_, inLatin1 := charmap.Windows1252.EncodeRune(character)
+		return own == "ascii" || own == "latin1" && !inLatin1
+	})
 }
 
 // enumerated reports whether the column is an ENUM or a SET.

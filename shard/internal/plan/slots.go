@@ -58,9 +58,12 @@ func (s *bitset) members(size int) []int {
 	return members
 }
 
-func slotOf(l *layout.Layout, byID bool, value driver.Value) (int, bool) {
+// slotOf returns the slot that a key or an ID names, if that can be told.
+func (p *Plan) slotOf(t *Table, byID bool, value driver.Value) (int, bool) {
+	l := t.Layout
 	if !byID {
-		return l.KeySlot(value)
+		slot, ok := l.KeySlot(value)
+		return slot, ok && (!l.TextKey || t.Column(l.Key).takesUnchanged(p.env, value))
 	}
 	if id, ok := layout.ParseInt(value); ok {
 		return l.IDSlot(id)
@@ -69,12 +72,13 @@ func slotOf(l *layout.Layout, byID bool, value driver.Value) (int, bool) {
 }
 
 // eval returns the slots that pass f, each taken modulo size.
-func (f *filter) eval(l *layout.Layout, args []driver.NamedValue, size int) (set bitset) {
+func (f *filter) eval(p *Plan, t *Table, args []driver.NamedValue, size int) (set bitset) {
 	if f == nil {
 		return bitset{all: true}
 	}
+	l := t.Layout
 	add := func(value driver.Value) {
-		if slot, ok := slotOf(l, f.byID, value); ok {
+		if slot, ok := p.slotOf(t, f.byID, value); ok {
 			set.add(slot % size)
 		} else {
 			set.all = true
@@ -98,12 +102,12 @@ func (f *filter) eval(l *layout.Layout, args []driver.NamedValue, size int) (set
 	case allOf:
 		set.all = true
 		for _, part := range f.parts {
-			other := part.eval(l, args, size)
+			other := part.eval(p, t, args, size)
 			set.intersect(&other)
 		}
 	case anyOf:
 		for _, part := range f.parts {
-			other := part.eval(l, args, size)
+			other := part.eval(p, t, args, size)
 			set.unite(&other)
 		}
 	}

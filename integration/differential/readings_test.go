@@ -8,7 +8,7 @@ import (
 // Times are bound as text, so that they reach the server whatever the DSN says.
 var readings = &table{name: "readings", model: &Reading{}, key: "id", rows: 30, columns: []column{
 	idOf("id", "readings", false),
-	{"label", exact, true, "", func(g *gen) any { return fmt.Sprint(pick(g, "é", "e", "ÿ", "@", "?"), g.n(12)) }},
+	{"label", exact, true, "", func(g *gen) any { return fmt.Sprint(pick(g, "é", "e", "ÿ", "@", "?x"), g.n(12)) }},
 	{"face", exact, true, "", among("😀", "?", "é", "o'x")},
 	{"level", integer, true, "", among[int64](0, 1, 5, -1)},
 	{"flags", integer, true, "", among[int64](0, 49, 65, 1023)},

@@ -131,7 +131,7 @@ func (in *insertion) explainLookups() (statements []plan.Statement) {
 			size, claim = 1, k.sql.Offer
 		}
 		for batch := range slices.Chunk(entries, size) {
-			statements = append(statements, bound(claim(len(batch)), "", slices.Concat(batch...)))
+			statements = append(statements, statementOf(claim(batch...), ""))
 		}
 	}
 	return statements

@@ -12,7 +12,7 @@ import (
 // Independent undoes the settings, from a DSN or the server's defaults, that would
 // leave a connection's bookkeeping uncommitted, cut it short or refuse it.
 const Independent = "SET autocommit = 1, completion_type = 0, sql_select_limit = 18446744073709551615, " +
-	"sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, timestamp = DEFAULT " +
+	"sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0 " +
 	"/*!50708 , max_execution_time = 0 */ /*M!100101 , max_statement_time = 0 */"
 
 const (

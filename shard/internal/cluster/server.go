@@ -35,7 +35,7 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
+	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', timestamp = DEFAULT"
 	const writable = "SET SESSION TRANSACTION READ WRITE"
 	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
 	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings)

@@ -14,7 +14,7 @@ func TestKeyThatWouldChangeOnItsWayHasNoShard(t *testing.T) {
 		ID   int64
 		City string `gorm:"type:varchar(20) CHARACTER SET latin1 COLLATE latin1_bin"`
 	}
-	table := shard.Table{Model: &Visit{}, Shards: shards, Key: "city"}
+	table := shard.Table{Model: &Visit{}, Shards: shards, Key: "city", Rule: shard.Hash}
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		s := migrated(t, d, table)
 		check(t, s.db.Create(&[]Visit{{City: "Malmö"}, {City: "Oslo"}}).Error)

@@ -54,7 +54,11 @@ func TestIndexChangedOnThePhysicalTables(t *testing.T) {
 				s.onShards(t, "ALTER TABLE users_# "+c.alter)
 
 				db := s.start(t, users)
-				usersRefused(t, db, "idx_users_email", "AutoMigrate")
+				if name == "added" {
+					writesRefused(t, db, "idx_users_email", "AutoMigrate")
+				} else {
+					usersRefused(t, db, "idx_users_email", "AutoMigrate")
+				}
 				s.notesWork(t, db)
 				check(t, db.AutoMigrate(&OnlyID{}))
 				if err := db.Create(&User{2, c.email}).Error; c.want == free {
@@ -73,21 +77,19 @@ func TestRunningProcessNoticesAnIndexWithoutALookup(t *testing.T) {
 		db := s.migrated(t, users)
 		check(t, db.Create([]User{{1, "kiwi"}, {2, "kiwi"}}).Error)
 		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
-		eventually(t, "the process notices", func() bool { return db.Find(&[]User{}).Error != nil })
-		usersRefused(t, db, "no lookup", "UniquePerShard")
+		eventually(t, "the process notices", func() bool { return db.Exec("UPDATE users SET email = email").Error != nil })
+		writesRefused(t, db, "no lookup", "UniquePerShard")
 
 		lax := users
 		lax.UniquePerShard = true
-		check(t, s.start(t, lax).Find(&[]User{}).Error)
+		check(t, s.start(t, lax).Create(&User{3, "lime"}).Error)
 
 		other := s.start(t, users)
 		err := other.AutoMigrate(&UniqueUser{})
 		wantNumber(t, err, 1062)
-		wantMessage(t, err, "physical tables")
-		usersRefused(t, other, "no lookup")
-		exec(t, s.main.Direct, "DELETE FROM users_0")
+		writesRefused(t, other, "no lookup")
+		check(t, other.Delete(&User{ID: 2}).Error)
 		check(t, other.AutoMigrate(&UniqueUser{}))
-		eventually(t, "the table is back", func() bool { return db.Find(&[]User{}).Error == nil })
 		wantNumber(t, db.Create(&User{2, "kiwi"}).Error, 1062)
 	})
 }
@@ -100,7 +102,7 @@ func TestIndexOnSomeShardsOnly(t *testing.T) {
 		check(t, running.Create(&User{1, "kiwi"}).Error)
 
 		db := s.start(t, users)
-		usersRefused(t, db, "users_0", "users_1", "finish the migration")
+		writesRefused(t, db, "users_0", "users_1", "finish the migration")
 		wantMessage(t, db.AutoMigrate(&OnlyID{}), "users_0", "users_1")
 		check(t, db.AutoMigrate(&UniqueUser{}))
 		wantNumber(t, db.Create(&User{2, "kiwi"}).Error, 1062)
@@ -125,7 +127,11 @@ func TestLookupThatIsNotWhole(t *testing.T) {
 					wantMessage(t, running.Create(&User{2, "lime"}).Error, "idx_users_email", "AutoMigrate")
 				}
 				db := s.start(t, users)
-				usersRefused(t, db, "idx_users_email", "AutoMigrate")
+				if name == "half filled" {
+					writesRefused(t, db, "idx_users_email", "AutoMigrate")
+				} else {
+					usersRefused(t, db, "idx_users_email", "AutoMigrate")
+				}
 				check(t, db.AutoMigrate(users.Model))
 				wantNumber(t, db.Create(&User{2, "KIWI"}).Error, 1062)
 			})

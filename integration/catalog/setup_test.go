@@ -144,6 +144,14 @@ func usersRefused(t *testing.T, db *gorm.DB, words ...string) {
 	wantMessage(t, db.Exec("TRUNCATE users").Error, words...)
 }
 
+// writesRefused wants the writes that could repeat a value to fail with all the words, and reads to go on.
+func writesRefused(t *testing.T, db *gorm.DB, words ...string) {
+	t.Helper()
+	wantMessage(t, db.Create(&User{100, "refused"}).Error, words...)
+	wantMessage(t, db.Exec("UPDATE users SET email = 'refused' WHERE id = 1").Error, words...)
+	check(t, db.First(&User{}, "email = ?", "kiwi").Error)
+}
+
 // advised returns the SQL that an error says to run.
 func advised(t *testing.T, err error) string {
 	t.Helper()

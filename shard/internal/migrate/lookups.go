@@ -107,8 +107,8 @@ func (r *run) syncLookups(table string) error {
 	}
 	for _, definition := range needed {
 		if err := r.addLookup(l.Table, definition); fault.Is(err, fault.DuplicateKey) {
-			return errors.Join(fmt.Errorf("shard: table %s: rows in different shards break the unique index %s: %w; change or delete one of them, "+
-				"in the physical tables if the table is refused, and migrate again", l.Table, definition.Index, err), r.removeLookup(l.Table, definition.Table))
+			return errors.Join(fmt.Errorf("shard: table %s: rows in different shards break the unique index %s: %w; "+
+				"delete or change one of them, and migrate again", l.Table, definition.Index, err), r.removeLookup(l.Table, definition.Table))
 		} else if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"math"
@@ -31,8 +32,8 @@ func (r *Router) Explain(ctx context.Context, sql string, values []any) (*Explan
 	r.keepFresh(ctx)
 	c.env = r.Env()
 	j := &job{conn: c, ctx: ctx, sql: sql, args: args, call: CallOf(ctx), planned: c.plan(ctx, sql)}
-	if j.planned.err != nil {
-		return nil, j.planned.err
+	if err := cmp.Or(r.admit(ctx, j.planned), j.planned.err); err != nil {
+		return nil, err
 	}
 	e := &Explanation{}
 	switch j.planned.Kind {

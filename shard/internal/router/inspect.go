@@ -14,6 +14,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
 // inspectTimeout bounds the inspection of every shard of a table.
@@ -28,34 +29,51 @@ const inspectTimeout = 30 * time.Second
 type inspection struct {
 	running *semaphore.Weighted
 	sound   bool // guarded by running
-	defect  atomic.Pointer[error]
+	defect  atomic.Pointer[defect]
 	// Of the last inspection that has ended: when it began, and the schemas' version then.
 	began   atomic.Int64
 	version atomic.Uint64
 	dueAt   atomic.Int64 // of the next one in the background
 }
 
-// admit returns a table's defect. It looks again first if the defect may have been
-// mended, or if a change of schema may have caused one.
-func (r *Router) admit(ctx context.Context, t *table) error {
-	if t.defect.Load() != nil {
-		r.inspect(ctx, t, inspectTimeout)
-	} else if t.version.Load() != r.schemas.version.Load() {
-		r.inspect(ctx, t, catalog.Lease)
-	}
-	if defect := t.defect.Load(); defect != nil {
-		return *defect
-	}
-	return nil
+// A defect is what is wrong with a table.
+type defect struct {
+	error
+	// onlyDuplicates is true if the only danger is that a write repeats a unique value.
+	// Rows can then still be read, and deleted, which the remedy may need.
+	onlyDuplicates bool
 }
 
-// inspectInUse keeps watch on a statement's tables, without making it wait for a server that it does not need.
-func (r *Router) inspectInUse(uses []tableUse) {
-	for _, use := range uses {
-		if dueAt := use.dueAt.Load(); use.Layout != nil && now() > dueAt && use.dueAt.CompareAndSwap(dueAt, now()+int64(schemaLifetime)) {
+// stops reports whether a defect, which may be nil, refuses a statement that uses the table with that layout.
+func (d *defect) stops(p *planned, l *layout.Layout) bool {
+	if d == nil || !d.onlyDuplicates {
+		return d != nil
+	}
+	return p.err == nil && p.Target != nil && p.Target.Layout == l && (p.Kind == plan.Insert || p.Updates())
+}
+
+// admit refuses a statement for a defect of one of its tables. It looks again first if the defect
+// may have been mended, or if a change of schema may have caused one. Otherwise it keeps watch
+// in the background, so that no statement waits for a server that it does not need.
+func (r *Router) admit(ctx context.Context, p *planned) error {
+	for _, use := range p.tables {
+		switch dueAt := use.dueAt.Load(); {
+		case use.Layout == nil:
+			continue
+		case use.defect.Load().stops(p, use.Layout):
+			if r.Reload(ctx) == nil { // another process may have mended it just now
+				r.inspect(ctx, use.table, inspectTimeout)
+			}
+		case use.version.Load() != r.schemas.version.Load():
+			r.inspect(ctx, use.table, catalog.Lease)
+		case now() > dueAt && use.dueAt.CompareAndSwap(dueAt, now()+int64(schemaLifetime)):
 			r.spawn(func(ctx context.Context) { r.inspect(ctx, use.table, schemaLifetime) })
 		}
+		if d := use.defect.Load(); d.stops(p, use.Layout) {
+			return d.error
+		}
 	}
+	return nil
 }
 
 // inspect lets callers that queue up share one inspection. If it cannot tell, the last verdict stands.
@@ -83,17 +101,16 @@ func (r *Router) inspect(ctx context.Context, t *table, timeout time.Duration) {
 		t.defect.Store(nil)
 		return
 	}
-	defect, err := r.findDefect(ctx, t, state.Layout)
+	found, err := r.findDefect(ctx, t, state.Layout)
 	switch {
 	case err != nil:
-	case defect == nil:
+	case found == nil:
 		t.sound = true
 		t.defect.Store(nil)
-	case errors.Is(defect, cluster.ErrCopy) || r.atRest(ctx, t, state):
+	case errors.Is(found.error, cluster.ErrCopy) || r.atRest(ctx, t, state):
 		t.sound = false
-		if t.defect.Swap(&defect) == nil {
-			r.ForgetSchemas() // and with them the plans that were made before
-			r.Logger.ErrorContext(ctx, "shard: a table is refused", "table", state.Table, "error", defect)
+		if t.defect.Swap(found) == nil {
+			r.Logger.ErrorContext(ctx, "shard: a table is refused", "table", state.Table, "error", found.error)
 		}
 	}
 }
@@ -108,12 +125,12 @@ func (r *Router) atRest(ctx context.Context, t *table, state *tableState) bool {
 	return err == nil && !locked && r.Reload(ctx) == nil && t.state.Load() == state
 }
 
-func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (defect, err error) {
+func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (found *defect, err error) {
 	shards := []int{l.Shards - 1}
 	if !t.sound {
 		shards = nil
 		if err := r.Cluster.RequireShards(ctx, l); isDefect(err) {
-			return err, nil
+			return &defect{error: err}, nil
 		} else if err != nil {
 			return nil, err
 		}
@@ -124,11 +141,15 @@ func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (de
 	}
 	differences, err := lookup.Compare(ctx, r.Cluster, l, shards...)
 	for _, d := range differences {
-		if d.Kind == lookup.Stale || d.Kind == lookup.Unserved && !t.UniquePerShard || d.Kind == lookup.Unfilled && !t.sound {
-			return fmt.Errorf("shard: table %s: %s", l.Table, d.Problem), nil
+		problem := fmt.Errorf("shard: table %s: %s", l.Table, d.Problem)
+		if d.Kind == lookup.Stale {
+			return &defect{error: problem}, nil
+		}
+		if d.Kind == lookup.Unserved && !t.UniquePerShard || d.Kind == lookup.Unfilled && !t.sound {
+			found = &defect{error: problem, onlyDuplicates: true}
 		}
 	}
-	return nil, err
+	return found, err
 }
 
 func isDefect(err error) bool {
@@ -157,8 +178,8 @@ func (j *job) withRemedy(err error) error {
 		case use.State != catalog.Ready:
 		case strings.Contains(message, layout.LookupPrefix):
 			j.router.inspect(j.ctx, use.table, inspectTimeout)
-			if defect := use.defect.Load(); defect != nil {
-				cause = *defect
+			if d := use.defect.Load(); d != nil {
+				cause = d.error
 			}
 		case strings.Contains(message, strings.ToLower(use.Layout.Table)):
 			if missing := j.router.Cluster.RequireShards(j.ctx, use.Layout); isDefect(missing) {

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -112,10 +113,9 @@ func (j *job) attempt() error {
 	if t := j.router.Telemetry; t != nil && j.seen == nil && len(p.tables) > 0 {
 		j.seen = t.Begin(j.ctx, operationOf(j.sql), p.tables[0].Wanted.Table, j.began)
 	}
-	if p.err != nil {
-		return p.err
+	if err := cmp.Or(j.router.admit(j.ctx, p), p.err); err != nil {
+		return err
 	}
-	j.router.inspectInUse(p.tables)
 	if err := j.tx.admit(p); err != nil {
 		return err
 	}

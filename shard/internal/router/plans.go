@@ -108,9 +108,6 @@ func (p planner) Describe(database, name string) (*plan.Table, error) {
 		case state.State == catalog.Dropping:
 			return nil, fmt.Errorf("shard: table %s: %w: it is partly dropped; run DropTable again", name, errUnfinished)
 		case l != nil:
-			if err := p.router.admit(p.ctx, p.router.tables.find(p.env, name)); err != nil {
-				return nil, err
-			}
 			key = schemaKey{p.env.Home, l.Table}
 		}
 	}

@@ -213,7 +213,3 @@ func copyRows(result driver.Rows, types []exact.Type, store func(batch [][]drive
 		}
 	}
 }
-
-func bound(sql, server string, values []driver.Value) plan.Statement {
-	return statementOf(exact.Expr{SQL: sql, Args: values}, server)
-}

@@ -84,7 +84,7 @@ func eachStore(t *testing.T, rows int, test func(t *testing.T, s store)) {
 	})
 	t.Run("sharded", func(t *testing.T) {
 		testdb.Each(t, func(t *testing.T, d *testdb.Database) {
-			db := open(t, d.DSN, shard.Table{Model: &Item{}, Shards: 3})
+			db := open(t, d.DSN, shard.Table{Model: &Item{}, Shards: 3, UniquePerShard: true})
 			test(t, fillStore(t, d, db, rows, []string{"items_0", "items_1", "items_2"}))
 		})
 	})

@@ -69,11 +69,15 @@ func (i instant) compare(column string, operator Operator) Expr {
 	before, after := local(i.whole-longestRepeat), local(i.whole+longestRepeat)
 	repeats := Join(",", before, after).Between("TIMESTAMPDIFF(SECOND,", ")<"+strconv.Itoa(2*longestRepeat))
 	own := decimal(i.seconds).Between("FROM_UNIXTIME(", ")")
+	orEqual := ""
+	if operator == Same { // with "=", MariaDB would put that time in place of the column in the exact condition
+		orEqual = "="
+	}
 	if operator != Less {
-		parts = append(parts, Join(",", repeats, before, own).Between(column+">=IF(", ")"))
+		parts = append(parts, Join(",", repeats, before, own).Between(column+">"+orEqual+"IF(", ")"))
 	}
 	if operator != Greater {
-		parts = append(parts, Join(",", repeats, after, own).Between(column+"<=IF(", ")"))
+		parts = append(parts, Join(",", repeats, after, own).Between(column+"<"+orEqual+"IF(", ")"))
 	}
 	return Join(" AND ", parts...).Between("(", ")")
 }

@@ -140,7 +140,7 @@ func (r trial) cursors() {
 				break
 			}
 		}
-		r.wantSame("pages by "+order, got, lines(r.plain.direct[0].Query("SELECT n FROM copies ORDER BY "+order))) //nolint:rowserrcheck,sqlclosecheck // lines does both
+		r.wantSame("pages by "+order, got, lines(r.plain.direct[0].Query("SELECT n FROM copies ORDER BY "+order)))
 	}
 }
 

@@ -161,7 +161,7 @@ func failure(err error) string {
 // stored lists some columns of a table's rows, past the plugin.
 func (s side) stored(table, columns string) (all []string) {
 	for shard, pool := range s.direct {
-		all = append(all, lines(pool.Query("SELECT "+columns+" FROM "+s.name(table, shard)))...) //nolint:rowserrcheck,sqlclosecheck // lines does both
+		all = append(all, lines(pool.Query("SELECT "+columns+" FROM "+s.name(table, shard)))...)
 	}
 	slices.Sort(all)
 	return all
@@ -196,6 +196,6 @@ func (w twins) exec(statement string, args ...any) {
 // query runs a read on both sides, and compares its rows in their order.
 func (w twins) query(statement string, args ...any) {
 	w.Helper()
-	run := func(s side) []string { return lines(s.db.Raw(statement, args...).Rows()) } //nolint:rowserrcheck,sqlclosecheck // lines does both
+	run := func(s side) []string { return lines(s.db.Raw(statement, args...).Rows()) }
 	w.wantSame(statement, run(w.sharded), run(w.plain))
 }

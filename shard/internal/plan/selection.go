@@ -115,7 +115,7 @@ func allDiffer(names []string) bool {
 	return len(seen) == len(names)
 }
 
-func isString(t exact.Type) bool { return t == t.Session.Text("binary") }
+func isString(t exact.Type) bool { return t == t.Text("binary") }
 
 // copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
 func (r *run) copied(column, resultType string, target *Column) (string, exact.Type) {

@@ -22,7 +22,7 @@ linters:
       require-specific: true
     # Imports run one way: repo -> shard -> router -> plan -> layout, and
     # cmd -> split -> catalog -> layout. A trailing $ names one package.
-    # These rules see direct imports; internal/linkcheck sees indirect ones.
+    # These rules see direct imports; internal/dev/importcheck sees indirect ones.
     depguard:
       rules:
         idsource:
@@ -30,7 +30,7 @@ linters:
           list-mode: strict
           allow:
             - $gostd
-            - github.com/gormshard/gormshard/internal/refill
+            - github.com/gormshard/gormshard/internal/idhook
             - github.com/gormshard/gormshard/idsource/internal/request
         sources:
           files: ["**/idsource/**", "!**/integration/**", "!$test"]
@@ -70,8 +70,8 @@ linters:
           files: ["**/shard/**", "**/idsource/**", "!**/integration/**", "!$test"]
           deny:
             - { pkg: github.com/gormshard/gormshard/repo, desc: repo is the top layer }
-            - { pkg: github.com/gormshard/gormshard/internal/devserver, desc: it is for tests and examples }
-            - { pkg: github.com/gormshard/gormshard/internal/testdb, desc: it is for tests }
+            - { pkg: github.com/gormshard/gormshard/internal/dev/devserver, desc: it is for tests and examples }
+            - { pkg: github.com/gormshard/gormshard/internal/dev/testdb, desc: it is for tests }
   exclusions:
     presets: [std-error-handling]
 

@@ -16,7 +16,7 @@ test: $(withservers)
 	$(withservers) go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
 
 bench: $(withservers)
-	$(withservers) go run ./internal/cmd/bench $(BENCHFLAGS)
+	$(withservers) go run ./internal/dev/cmd/bench $(BENCHFLAGS)
 
 soak: $(withservers)
 	GORMSHARD_SOAK=1 $(withservers) go test -count=1 -timeout 0 -p 1 -run Soak -v ./integration/...
@@ -41,4 +41,4 @@ wire-check:
 
 # Built, because `go run` does not pass SIGTERM on.
 $(withservers):
-	@go build -o $@ ./internal/cmd/withservers
+	@go build -o $@ ./internal/dev/cmd/withservers

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/refill"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 // A stock is what a Buffer holds of one name: the block in use, and the one
@@ -130,7 +130,7 @@ func (s *stock) startFetch(ctx context.Context, need int) {
 		defer cancel()
 		began := time.Now()
 		ids, err := s.reserve(ctx, size, need)
-		refill.Report(ctx, err)
+		idhook.ReportRefill(ctx, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.demand.lastSize, s.demand.lastTook = size, time.Since(began)

@@ -12,7 +12,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
-	"github.com/gormshard/gormshard/internal/registry"
+	"github.com/gormshard/gormshard/internal/tablekey"
 )
 
 const (
@@ -47,7 +47,7 @@ func (r *Repo[T, ID]) GetMany(ctx context.Context, ids []ID) (map[ID]T, error) {
 // ListByKey returns the rows whose shard key is key, in ID order, from one
 // shard. It fails for a model that is not sharded.
 func (r *Repo[T, ID]) ListByKey(ctx context.Context, key any) ([]T, error) {
-	keyColumn, sharded := registry.KeyColumn(r.session(ctx), r.model.Table)
+	keyColumn, sharded := tablekey.KeyColumn(r.session(ctx), r.model.Table)
 	if !sharded {
 		return nil, r.describe("list", errors.New("it has no shard key; add the model to shard.Config.Tables"))
 	}

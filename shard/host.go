@@ -7,7 +7,7 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/gormshard/gormshard/internal/registry"
+	"github.com/gormshard/gormshard/internal/tablekey"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -25,7 +25,7 @@ type host struct {
 }
 
 // Name implements gorm.Plugin.
-func (*host) Name() string { return registry.HostName }
+func (*host) Name() string { return tablekey.HostName }
 
 // Initialize implements gorm.Plugin. The work is Plugin.Initialize's.
 func (*host) Initialize(*gorm.DB) error { return nil }
@@ -49,7 +49,7 @@ func newSetup(models []model) *setup {
 
 // hostOf returns db's host, or nil before the first Use.
 func hostOf(db *gorm.DB) *host {
-	if h, ok := db.Plugins[registry.HostName].(*host); ok && h.callbacks == processor(db.Callback().Raw()) {
+	if h, ok := db.Plugins[tablekey.HostName].(*host); ok && h.callbacks == processor(db.Callback().Raw()) {
 		return h
 	}
 	return nil
@@ -92,7 +92,7 @@ func (s *setup) namedIn(sql string) bool {
 	return slices.ContainsFunc(text.Tables(), func(ref sqltext.TableRef) bool { return slices.Contains(s.tables, ref.Name) })
 }
 
-// KeyColumn implements registry.Keyed.
+// KeyColumn implements tablekey.Keyed.
 func (h *host) KeyColumn(table string) (column string, sharded bool) {
 	if r := h.setup.Load().router; r != nil {
 		if configured := r.Configured(migrate.StoredName(table)); configured != nil {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
-	"github.com/gormshard/gormshard/internal/registry"
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/internal/tablekey"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -40,7 +40,7 @@ func New(config Config) *Plugin {
 }
 
 // Name implements gorm.Plugin.
-func (p *Plugin) Name() string { return registry.PluginName }
+func (p *Plugin) Name() string { return tablekey.PluginName }
 
 // Initialize implements gorm.Plugin; call db.Use instead. It reads the catalog
 // and puts a routing pool in the place of db's own. If it fails, so do db's

@@ -16,7 +16,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/shard"
 )
 

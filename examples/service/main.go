@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 const shutdownTimeout = 15 * time.Second

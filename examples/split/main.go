@@ -19,7 +19,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
 )

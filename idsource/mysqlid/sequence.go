@@ -9,7 +9,7 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/marks"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
-	"github.com/gormshard/gormshard/internal/inuse"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 // maxRepairs bounds the fight with a client that keeps resetting a sequence.
@@ -35,7 +35,7 @@ func repairing(work, repair func() error) error {
 // resumePoint returns the number above which a lost sequence goes on. No
 // connection may be held meanwhile: finding the highest ID reads every shard.
 func resumePoint(ctx context.Context, seen *marks.Highest, key string) (int64, error) {
-	highest, err := inuse.Highest(ctx)
+	highest, err := idhook.HighestInUse(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("find the highest ID in use: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
-	"github.com/gormshard/gormshard/internal/inuse"
+	"github.com/gormshard/gormshard/internal/idhook"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 )
 
@@ -106,7 +106,7 @@ func (t *leaseTable) read(ctx context.Context, l *lease) (map[int]int64, error) 
 
 // afterLoss lifts from above the IDs in use, of which the table has no record.
 func (t *leaseTable) afterLoss(ctx context.Context, from, present int64) (int64, error) {
-	highest, err := inuse.Highest(ctx)
+	highest, err := idhook.HighestInUse(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("find the highest ID in use: %w", err)
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard/split"
 )
 

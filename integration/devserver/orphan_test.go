@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 const ownerVariable = "GORMSHARD_TEST_SERVER_OWNER"

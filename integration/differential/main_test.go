@@ -15,7 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
 

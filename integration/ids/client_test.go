@@ -15,7 +15,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/snowflake"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 // clientJobVariable turns the test binary into a process that draws IDs.

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 // Every source runs at once while its servers are killed. Redis comes back from

@@ -16,8 +16,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/internal/inuse"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 const users = "users"
@@ -114,7 +114,7 @@ func expectAbove(t *testing.T, ids []int64, floor int64) {
 
 // withRowsUpTo is the context that the plugin passes when the shards hold IDs up to highest.
 func withRowsUpTo(t *testing.T, highest int64) context.Context {
-	return inuse.With(t.Context(), func(context.Context) (int64, error) { return highest, nil })
+	return idhook.WithFinder(t.Context(), func(context.Context) (int64, error) { return highest, nil })
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

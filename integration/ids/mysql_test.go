@@ -18,8 +18,8 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/idsource/snowflake"
-	"github.com/gormshard/gormshard/internal/inuse"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 var tableOf = map[string]string{counter.name: "auto_id", lastInsertID.name: "id_seq_users", ticket.name: "create_id"}
@@ -110,7 +110,7 @@ func TestLostRecordResumesAboveEverything(t *testing.T) {
 func TestShardsAreSearchedOnlyAfterALoss(t *testing.T) {
 	eachRecipe(t, countingRecipes, func(t *testing.T, r recipe, d *testdb.Database) {
 		shardDown := errors.New("a shard is down")
-		ctx := inuse.With(t.Context(), func(context.Context) (int64, error) { return 0, shardDown })
+		ctx := idhook.WithFinder(t.Context(), func(context.Context) (int64, error) { return 0, shardDown })
 		if _, err := r.open(t, site{DSN: d.DSN}).Reserve(ctx, users, 1); !errors.Is(err, shardDown) {
 			t.Fatalf("with no record and no way to read the shards: %v", err)
 		}

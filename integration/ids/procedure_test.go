@@ -15,8 +15,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/idsource/mysqlid"
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 func installProcedure(t *testing.T, d *testdb.Database) *mysqlid.Counter {

@@ -15,8 +15,8 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/idsourcetest"
 	"github.com/gormshard/gormshard/idsource/redisid"
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 type redisServer struct {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource/redisid"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 func TestRedisWithoutTIME(t *testing.T) {

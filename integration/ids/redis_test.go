@@ -13,7 +13,7 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/idsource/redisid"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 func redisSite(t *testing.T) (site, *testdb.Database) {

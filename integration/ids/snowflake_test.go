@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource/snowflake"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 // A steppedClock is the real one plus an offset that a test sets.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 // checkTicketBatches draws beside other clients of the table, some of which use

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/go-sql-driver/mysql"
 	"gorm.io/gorm"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/internal/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
 )

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 // A server that is asked to finish a branch while it closes the owner's session answers OK and does nothing.

@@ -10,7 +10,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/shard"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 func TestService(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/goleak"
 	"gorm.io/driver/mysql"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/shardwire"
 )

@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"testing"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
 )

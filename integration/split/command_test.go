@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard/split"
 )
 

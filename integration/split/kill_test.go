@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
 )

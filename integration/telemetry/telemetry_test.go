@@ -22,7 +22,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/idsource/redisid"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
 

@@ -19,8 +19,8 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/internal/devserver"
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
 

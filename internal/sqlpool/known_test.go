@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gormshard/gormshard/internal/testdb"
+	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/shard/split"
 )
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/internal/inuse"
+	"github.com/gormshard/gormshard/internal/idhook"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -61,7 +61,7 @@ func (r *Router) newSequence(source idsource.Source, l *layout.Layout) *sequence
 
 // context lets a source that has lost its record ask where to go on.
 func (s *sequence) context(ctx context.Context) context.Context {
-	return inuse.With(s.telemetry.CountingRefills(ctx, s.layout.Table), func(ctx context.Context) (int64, error) { return s.highest(ctx, false) })
+	return idhook.WithFinder(s.telemetry.CountingRefills(ctx, s.layout.Table), func(ctx context.Context) (int64, error) { return s.highest(ctx, false) })
 }
 
 func (s *sequence) failed(err error) error {

@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/gormshard/gormshard/internal/refill"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 const scope = "github.com/gormshard/gormshard/shard"
@@ -127,7 +127,7 @@ func (t *Telemetry) CountingRefills(ctx context.Context, table string) context.C
 	if t == nil {
 		return ctx
 	}
-	return refill.With(ctx, func(ctx context.Context, err error) {
+	return idhook.WithObserver(ctx, func(ctx context.Context, err error) {
 		t.refills.Add(ctx, 1, metric.WithAttributes(withError(err, tableKey.String(table))...))
 	})
 }

@@ -1,6 +1,6 @@
-// Package registry lets this module's packages ask the plugin about a table
+// Package tablekey lets this module's packages ask the plugin about a table
 // without the plugin exporting the answer to everyone.
-package registry
+package tablekey
 
 import "gorm.io/gorm"
 

@@ -1,6 +1,6 @@
 // Command chart draws the ratios that have a goal, from the benchmark's output, as SVG.
 //
-//	make bench | go run ./internal/cmd/chart > docs/performance.svg
+//	make bench | go run ./internal/dev/cmd/chart > docs/performance.svg
 package main
 
 import (

@@ -16,12 +16,12 @@ func TestParse(t *testing.T) {
 }
 
 func TestChartShowsThePagesFigures(t *testing.T) {
-	page, errPage := os.ReadFile("../../../docs/performance.md")
-	chart, errChart := os.ReadFile("../../../docs/performance.svg")
+	page, errPage := os.ReadFile("../../../../docs/performance.md")
+	chart, errChart := os.ReadFile("../../../../docs/performance.svg")
 	if errPage != nil || errChart != nil {
 		t.Fatal(errPage, errChart)
 	}
 	if draw(parse(string(page))) != string(chart) {
-		t.Error("run: go run ./internal/cmd/chart < docs/performance.md > docs/performance.svg")
+		t.Error("run: go run ./internal/dev/cmd/chart < docs/performance.md > docs/performance.svg")
 	}
 }

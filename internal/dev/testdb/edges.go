@@ -3,7 +3,7 @@ package testdb
 import (
 	"slices"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 // An Edge is a column type, with the values that are most easily changed on their way.

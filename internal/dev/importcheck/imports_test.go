@@ -1,7 +1,7 @@
-// Package linkcheck tests what a program links when it imports one of this
+// Package importcheck tests what a program links when it imports one of this
 // module's packages, as the linter sees only direct imports, and that code in
 // the docs is cut from examples.
-package linkcheck
+package importcheck
 
 import (
 	"os/exec"
@@ -19,7 +19,7 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		gorm   = "gorm.io/"
 	)
 	for pkg, forbidden := range map[string][]string{
-		"shard":                 {redis, binlog, wire, module + "repo", module + "internal/devserver"},
+		"shard":                 {redis, binlog, wire, module + "repo", module + "internal/dev/devserver"},
 		"repo":                  {redis, binlog, wire},
 		"shard/shardwire":       {redis, binlog},
 		"shard/internal/layout": {gorm},

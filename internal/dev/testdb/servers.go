@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 // A sharedServer serves every test of the binary, from its first use.

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/devserver"
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 var suites = map[string]func(context.Context, *harness) error{

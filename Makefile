@@ -1,10 +1,11 @@
 # docs/development.md describes these targets.
 
-PACKAGES ?= ./...
+PACKAGES ?= ./... ./examples/service/... ./integration/...
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-tool := go tool -modfile=tools/go.mod
+# The tools have a module file of their own, which a workspace cannot use. So they are built outside it and run inside.
+tool = "$$(GOWORK=off go tool -modfile=tools/go.mod -n $(1))"
 withservers := bin/withservers
 
 .PHONY: demo test bench soak servers fmt-check lint vet wire wire-check $(withservers)
@@ -28,16 +29,16 @@ fmt-check:
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) && [ -z "$$files" ] || { echo "Run gofmt -w on: $$files"; exit 1; }
 
 lint:
-	$(tool) golangci-lint run $(PACKAGES)
+	$(call tool,golangci-lint) run $(PACKAGES)
 
 vet:
 	go vet $(PACKAGES)
 
 wire:
-	$(tool) wire gen ./examples/service
+	$(call tool,wire) gen ./examples/service
 
 wire-check:
-	$(tool) wire diff ./examples/service
+	$(call tool,wire) diff ./examples/service
 
 # Built, because `go run` does not pass SIGTERM on.
 $(withservers):

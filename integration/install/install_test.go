@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -15,6 +16,9 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
+
+// developmentModules matches the modules that only this project's tests and examples need.
+var developmentModules = regexp.MustCompile(`\S*(toxiproxy|prometheus|otel/sdk)\S*`)
 
 func TestInstall(t *testing.T) {
 	readme := read(t, filepath.Join(checkout, "README.md"))
@@ -44,6 +48,9 @@ func TestInstall(t *testing.T) {
 
 			if got := linkedVersion(t, filepath.Join(dir, "shop")); !strings.HasSuffix(got, way.version) {
 				t.Errorf("the program has version %s of the module, want %s", got, way.version)
+			}
+			if stray := developmentModules.FindAllString(u.run(t, dir, "go mod graph"), -1); stray != nil {
+				t.Errorf("the program's module graph has %v", stray)
 			}
 			testdb.Each(t, func(t *testing.T, d *testdb.Database) { testPrograms(t, u.with("DSN="+d.DSN), dir, d) })
 		})

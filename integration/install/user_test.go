@@ -19,7 +19,7 @@ func newUser(t *testing.T) user {
 	t.Helper()
 	// Git's variables would point at the checkout if this ran in one of its hooks.
 	own := user(slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "GIT_") }))
-	cache := user(os.Environ()).run(t, checkout, "go mod download && go mod graph >/dev/null && go env GOMODCACHE")
+	cache := user(os.Environ()).with("GOWORK=off").run(t, checkout, "go mod download && go mod graph >/dev/null && go env GOMODCACHE")
 	return own.with(
 		"GOMODCACHE="+t.TempDir(), "GOPROXY=file://"+filepath.Join(cache, "cache", "download"), "GOSUMDB=off",
 		"GOPRIVATE=none", "GONOPROXY=", "GOENV=off", "GOWORK=off", "GOTOOLCHAIN=local",

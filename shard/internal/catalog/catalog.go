@@ -109,5 +109,5 @@ func Remove(ctx context.Context, db DB, table string) error {
 	return nil
 }
 
-// Lease is how long a process uses its copy of the catalog before it reads it again.
-const Lease = time.Second
+// RefreshInterval is how long a process uses its copy of the catalog before it reads it again.
+const RefreshInterval = time.Second

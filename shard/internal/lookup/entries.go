@@ -20,8 +20,8 @@ import (
 // SlotColumn is the column of a lookup that says where the row is.
 const SlotColumn = "gormshard_slot"
 
-// Batch is how many entries go in one statement.
-const Batch = 500
+// BatchSize is how many entries go in one statement.
+const BatchSize = 500
 
 // An Entry is the values of an index's columns, then a slot.
 type Entry []driver.Value

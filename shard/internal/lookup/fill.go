@@ -48,7 +48,7 @@ func (f *filler) fillFrom(shard int) error {
 	}
 	// A locking read waits for the rows of transactions that began before the lookup was known.
 	query := "SELECT " + exact.ReadAll(types, Quoted(slices.Concat(f.sql.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
-	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", Columns(primary), Batch)
+	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", Columns(primary), BatchSize)
 	var after exact.Expr
 	for {
 		rows, err := f.run(l.Server(shard), after.Between(query, closing), types...)

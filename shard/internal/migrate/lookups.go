@@ -222,7 +222,7 @@ func (r *run) awaitLeases(table string) error {
 	select {
 	case <-r.ctx.Done():
 		return context.Cause(r.ctx)
-	case <-time.After(2 * catalog.Lease):
+	case <-time.After(2 * catalog.RefreshInterval):
 		return nil
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // Assign gives row i the ID made from number n of the table's sequence, unless it is above highest.
-func (b *Batch) Assign(i int, n, highest int64) error {
-	row, table := &b.Rows[i], b.run.Target
+func (b *InsertRows) Assign(i int, n, highest int64) error {
+	row, table := &b.Rows[i], b.renderer.Target
 	l := table.Layout
 	if n <= 0 {
 		return fmt.Errorf("shard: insert %s: the ID source gave the number %d; a source must give positive numbers", table.Name, n)
@@ -22,7 +22,7 @@ func (b *Batch) Assign(i int, n, highest int64) error {
 	if !fits || id > highest {
 		return exhausted(table, n, highest)
 	}
-	row.ID, row.Roams = layout.Signed(id), !l.KeyedByID() && l.PlainIDs && l.Shards > 1
+	row.ID, row.IDLacksSlot = layout.Signed(id), !l.KeyedByID() && l.PlainIDs && l.Shards > 1
 	if l.KeyedByID() {
 		row.Shard = l.Shard(l.IntSlot(row.ID))
 	}
@@ -44,8 +44,8 @@ func exhausted(table *Table, n, highest int64) error {
 }
 
 // HoldsAny writes a query that gives a row if the rows' shard, which they must share, has one of their IDs.
-func (b *Batch) HoldsAny(rows []int) (Statement, error) {
-	r, shard := b.run, b.Rows[rows[0]].Shard
+func (b *InsertRows) HoldsAny(rows []int) (Statement, error) {
+	r, shard := b.renderer, b.Rows[rows[0]].Shard
 	table, l := r.Target, r.Target.Layout
 	among := func(column string, bind func(i int)) {
 		r.write(sqltext.Quote(column), " IN (")

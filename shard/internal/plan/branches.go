@@ -17,13 +17,13 @@ const maxRepeatedReads = 4096
 const maxRepeatedDepth = 2
 
 // block writes the start of a SELECT, or all of it, and returns the token after that.
-func (r *run) block(b *block) int {
+func (r *renderer) block(b *block) int {
 	if slices.ContainsFunc(b.sources, r.spansShards) {
 		if b.ranked && len(b.orders) == 0 && !b.aggregated && (b == r.root || b.limit != nil) {
 			r.fail(r.unsupported("MATCH orders rows by scores, which differ from shard to shard; add an ORDER BY"))
 		}
-		if b.split != nil {
-			r.branches(b, b.split, r.limitOf(b), r.lock(b))
+		if b.pushdown != nil {
+			r.branches(b, b.pushdown, r.limitOf(b), r.lock(b))
 			return b.span.To
 		}
 	}
@@ -41,7 +41,7 @@ func (r *run) block(b *block) int {
 // gapBefore returns the spaces, comments and optimizer hints before a token.
 func (p *Plan) gapBefore(i int) string { return p.text.SQL[p.text.End(i-1):p.text.Start(i)] }
 
-func (r *run) lock(b *block) string {
+func (r *renderer) lock(b *block) string {
 	switch {
 	case !b.lock.Empty():
 		return " " + r.text.Slice(b.lock)
@@ -51,13 +51,13 @@ func (r *run) lock(b *block) string {
 	return ""
 }
 
-// A cutoff is a LIMIT as both levels of a split apply it.
+// A cutoff is a LIMIT as both levels of a pushdown apply it.
 type cutoff struct {
 	outer piece
 	rows  uint64 // that a branch may have to supply; 0 if there is no bound
 }
 
-func (r *run) limitOf(b *block) cutoff {
+func (r *renderer) limitOf(b *block) cutoff {
 	if b.limit == nil && b.exists {
 		return cutoff{rows: 1}
 	} else if b.limit == nil {
@@ -67,7 +67,7 @@ func (r *run) limitOf(b *block) cutoff {
 	return cutoff{piece{{text: " LIMIT ", span: b.limit.span}}, rows}
 }
 
-func (r *run) rowsNeeded(b *block) (rows uint64, known bool) {
+func (r *renderer) rowsNeeded(b *block) (rows uint64, known bool) {
 	count, hasCount := layout.ParseInt(b.limit.count.value(r.args))
 	offset, hasOffset := layout.ParseInt(b.limit.offset.value(r.args))
 	if !hasCount || !hasOffset || count.Negative || offset.Negative || count.Abs > math.MaxUint64-offset.Abs {
@@ -78,7 +78,7 @@ func (r *run) rowsNeeded(b *block) (rows uint64, known bool) {
 
 // driver returns a source over whose shards the whole join distributes: with
 // it fixed, no other source of the block needs more than one table.
-func (r *run) driver(b *block) *source {
+func (r *renderer) driver(b *block) *source {
 	for _, d := range b.sources {
 		if !d.sharded() || d.nullable {
 			continue
@@ -110,7 +110,7 @@ func (r *run) driver(b *block) *source {
 }
 
 // repeats bounds how often enclosing blocks write out what is being written.
-func (r *run) repeats() int {
+func (r *renderer) repeats() int {
 	n := 1
 	for _, s := range r.fixed {
 		n = min(n*len(r.states[s.index].shards.members(s.table.Layout.Shards)), maxRepeatedReads)
@@ -119,12 +119,12 @@ func (r *run) repeats() int {
 }
 
 // branches writes b in its two levels.
-func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
+func (r *renderer) branches(b *block, s *pushdown, cut cutoff, lock string) {
 	mark(&r.branched, b, true)
 	for _, use := range s.enumUses {
 		r.checkEnumUse(use)
 	}
-	if s == b.split {
+	if s == b.pushdown {
 		r.write(r.text.Slice(b.options), r.gapBefore(b.options.To))
 	} else {
 		r.write("SELECT", r.hintOf(b))
@@ -150,7 +150,7 @@ func (r *run) branches(b *block, s *split, cut cutoff, lock string) {
 }
 
 // unionOf writes a branch for each of the shards of the driver d, or just one if there is no driver.
-func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, lock string) {
+func (r *renderer) unionOf(b *block, s *pushdown, d *source, shards []int, rows uint64, lock string) {
 	if d == nil && !b.nestedInJoin() {
 		r.branch(b, s, 0, lock)
 		return
@@ -173,7 +173,7 @@ func (r *run) unionOf(b *block, s *split, d *source, shards []int, rows uint64, 
 	})
 }
 
-func (r *run) branch(b *block, s *split, rows uint64, lock string) {
+func (r *renderer) branch(b *block, s *pushdown, rows uint64, lock string) {
 	r.write("SELECT ")
 	r.write(r.hintOf(b))
 	if r.text.FindWord(b.options, "STRAIGHT_JOIN") < b.options.To {
@@ -196,7 +196,7 @@ func (r *run) branch(b *block, s *split, rows uint64, lock string) {
 	}
 	r.write(" FROM ")
 	r.emit(b.from)
-	where := conditions{run: r}
+	where := conditions{renderer: r}
 	if where.andSpan(b.where); r.only != nil && b == r.root {
 		where.and(func() { r.restriction(b.sources[0]) })
 	}

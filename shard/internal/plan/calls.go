@@ -92,7 +92,7 @@ func (a *analyzer) finishCalls() {
 }
 
 // checkSequential refuses the second shard of a source, in a statement that must have one.
-func (r *run) checkSequential(s *source, shard int) {
+func (r *renderer) checkSequential(s *source, shard int) {
 	if r.sequential == "" || r.describing {
 		return
 	}

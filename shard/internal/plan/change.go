@@ -22,7 +22,7 @@ type change struct {
 
 	targets []*source // what is written, the sharded sources first
 	moves   []move
-	pick    *split
+	pick    *pushdown
 	// setsFromOthers is true if an assignment needs more than the row that it changes.
 	setsFromOthers bool
 	// setsOnce is true if an assignment has a changing value that one statement computes once.
@@ -155,7 +155,7 @@ func (a *analyzer) rowsToChange(where ast.ExprNode, order *ast.OrderByClause, li
 	c.tail = span{From: a.end, To: a.text.Len()}
 	a.register(c.block, 0)
 	if target := c.targets[0]; target.sharded() && a.err == nil {
-		a.Target, c.pick = target.table, a.identitySplit(c.block, target)
+		a.Target, c.pick = target.table, a.identityPushdown(c.block, target)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
-func (r *run) routeChange() {
+func (r *renderer) routeChange() {
 	c, route := r.change, r.route
 	target := c.targets[0]
 	if !target.sharded() {
@@ -36,7 +36,7 @@ func (r *run) routeChange() {
 		r.checkPick(rereads)
 	}
 	if c.rekeyed != nil {
-		route.Rekey = r.rekey()
+		route.LookupChange = r.lookupChange()
 		if r.sequential == strayLastID { // the Pick would call it in the write's place
 			r.fail(r.unsupported("LAST_INSERT_ID(expr) must be in the SET of a write that changes a global unique index"))
 		}
@@ -63,7 +63,7 @@ func (r *run) routeChange() {
 }
 
 // rereads returns the sources that read a written table outside the shard being written.
-func (r *run) rereads() []*source {
+func (r *renderer) rereads() []*source {
 	c := r.change
 	return slices.DeleteFunc(slices.Clone(r.sources), func(s *source) bool {
 		sameTable := slices.ContainsFunc(c.targets, func(t *source) bool { return t.table == s.table })
@@ -72,7 +72,7 @@ func (r *run) rereads() []*source {
 }
 
 // checkTargets refuses a statement that would change a row once per shard.
-func (r *run) checkTargets(shards []int) {
+func (r *renderer) checkTargets(shards []int) {
 	c := r.change
 	for _, t := range c.targets[1:] {
 		beside := t.sharded() && slices.Contains(r.neighbours(t), c.targets[0]) && !c.targets[0].nullable
@@ -91,7 +91,7 @@ func (r *run) checkTargets(shards []int) {
 	}
 }
 
-func (r *run) checkPick(rereads []*source) {
+func (r *renderer) checkPick(rereads []*source) {
 	c := r.change
 	// The second step of an UPDATE still evaluates its SET, its joins and any CTE of theirs.
 	setsRead := slices.ContainsFunc(rereads, func(s *source) bool {
@@ -102,11 +102,11 @@ func (r *run) checkPick(rereads []*source) {
 	}
 }
 
-func (r *run) changeOneShard() {
+func (r *renderer) changeOneShard() {
 	c := r.change
 	r.writeTarget(func() {
 		r.emit(c.head)
-		where := conditions{run: r}
+		where := conditions{renderer: r}
 		where.andSpan(c.block.where)
 		r.guardMoves(&where)
 		if rest := (span{From: c.order.From, To: c.tail.To}); !rest.Empty() {
@@ -116,7 +116,7 @@ func (r *run) changeOneShard() {
 	})
 }
 
-func (r *run) writeTarget(body func()) {
+func (r *renderer) writeTarget(body func()) {
 	if target := r.change.targets[0]; target.bare {
 		r.written = target.table.Physical(r.place(target)[0])
 	}
@@ -129,7 +129,7 @@ const maxAlternatives = 500
 
 // Picked returns the statements that change the rows that Pick gave.
 func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
-	r := route.run
+	r := route.renderer
 	target := r.change.targets[0]
 	r.restrictTo(target, rows)
 	shards := r.place(target)
@@ -154,9 +154,9 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	return steps, r.err
 }
 
-func (r *run) changePicked() {
+func (r *renderer) changePicked() {
 	c, target := r.change, r.change.targets[0]
-	where := conditions{run: r}
+	where := conditions{renderer: r}
 	switch shard := r.place(target)[0]; {
 	case len(c.block.sources) == 1:
 		r.emit(c.head)
@@ -184,7 +184,7 @@ func (r *run) changePicked() {
 
 // stays reports whether the WHERE proves that a move leaves every row in place.
 // A key may change within its slot; an ID may not change at all.
-func (r *run) stays(m move) bool {
+func (r *renderer) stays(m move) bool {
 	s, value := m.column.source, m.value.value(r.args)
 	l := s.table.Layout
 	if m.unchanged {
@@ -201,7 +201,7 @@ func (r *run) stays(m move) bool {
 }
 
 // keepsPlace writes the condition under which a move leaves a row in place.
-func (r *run) keepsPlace(m move) {
+func (r *renderer) keepsPlace(m move) {
 	l, name, value := m.column.source.table.Layout, m.column.qualified(), m.value.value(r.args)
 	if m.unchanged {
 		r.write(name, " <=> ")
@@ -235,7 +235,7 @@ func (r *run) keepsPlace(m move) {
 }
 
 // guardMoves keeps out a row that came to match after the probes, as it can at READ COMMITTED.
-func (r *run) guardMoves(where *conditions) {
+func (r *renderer) guardMoves(where *conditions) {
 	for _, m := range r.change.moves {
 		if !r.stays(m) {
 			where.and(func() { r.keepsPlace(m) })
@@ -243,7 +243,7 @@ func (r *run) guardMoves(where *conditions) {
 	}
 }
 
-func (r *run) addProbes() {
+func (r *renderer) addProbes() {
 	c := r.change
 	for _, m := range c.moves {
 		if r.stays(m) {
@@ -253,7 +253,7 @@ func (r *run) addProbes() {
 			r.emit(c.with)
 			r.write(" SELECT ", m.column.qualified(), " FROM ")
 			r.emit(c.block.from)
-			where := conditions{run: r}
+			where := conditions{renderer: r}
 			where.andSpan(c.block.where)
 			where.and(func() {
 				r.write("NOT (")

@@ -186,7 +186,7 @@ func (a *analyzer) noteOrdering(c *column, written span) {
 }
 
 // checkEnumUse refuses a use that a string in the column's place would change.
-func (r *run) checkEnumUse(use enumUse) {
+func (r *renderer) checkEnumUse(use enumUse) {
 	r.route.RanksMembers = r.route.RanksMembers || use.ordering
 	if def := use.column.def; use.ordering && def.ShownIn != "" {
 		if names := slices.Sorted(slices.Values(def.members())); len(slices.Compact(names)) < len(names) {
@@ -207,7 +207,7 @@ func (r *run) checkEnumUse(use enumUse) {
 }
 
 // degraded reports whether a column has come through a UNION of shards.
-func (r *run) degraded(c *column) bool {
+func (r *renderer) degraded(c *column) bool {
 	for ; c != nil; c = c.origin {
 		if c.source != nil && (r.merged[c.source] || r.branched[c.source.query]) || r.branched[c.givenBy] {
 			return true

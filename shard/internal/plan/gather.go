@@ -53,16 +53,16 @@ func (in Input) Redirect(sql, tables string) string {
 }
 
 // gatherBlock is block for a statement that may itself read no table.
-func (r *run) gatherBlock(b *block) int {
-	if b.split == nil || b.usesOuterCTE {
+func (r *renderer) gatherBlock(b *block) int {
+	if b.pushdown == nil || b.usesOuterCTE {
 		return r.block(b)
 	}
-	r.branches(b, b.split, r.limitOf(b), r.lock(b))
+	r.branches(b, b.pushdown, r.limitOf(b), r.lock(b))
 	return b.span.To
 }
 
-// innerLevel writes what the outer level of a split reads.
-func (r *run) innerLevel(b *block, s *split, rows uint64, lock string) {
+// innerLevel writes what the outer level of a pushdown reads.
+func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
 	d := r.driver(b)
 	var groups [][]int
 	switch {
@@ -83,7 +83,7 @@ func (r *run) innerLevel(b *block, s *split, rows uint64, lock string) {
 	}
 	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: r.hint}
 	for _, shards := range groups {
-		part := r.aside(func(r *run) { r.unionOf(b, s, d, shards, rows, lock) })
+		part := r.aside(func(r *renderer) { r.unionOf(b, s, d, shards, rows, lock) })
 		part.Locks = lock != ""
 		input.Parts = append(input.Parts, part)
 	}
@@ -93,7 +93,7 @@ func (r *run) innerLevel(b *block, s *split, rows uint64, lock string) {
 	} else {
 		r.describeOn = input.Parts[0].Server
 	}
-	input.shape = r.aside(func(r *run) {
+	input.shape = r.aside(func(r *renderer) {
 		r.explaining, r.describing = false, true
 		r.runOn(r.describeOn)
 		for _, separator := range []string{"(", ") UNION ALL ("} {

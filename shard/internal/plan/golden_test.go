@@ -162,10 +162,10 @@ func (out *printout) route(route *plan.Route) error {
 	for _, probe := range route.Probes {
 		out.add("probe: ", probe.Statement)
 	}
-	if route.Claim != nil {
-		candidates, err1 := route.Claim.Candidates(route.Claim.Rows)
-		lock, err2 := route.Claim.Lock(found)
-		read, err3 := route.Claim.Read(found[:1])
+	if route.SkipLocked != nil {
+		candidates, err1 := route.SkipLocked.Candidates(route.SkipLocked.Rows)
+		lock, err2 := route.SkipLocked.Lock(found)
+		read, err3 := route.SkipLocked.Read(found[:1])
 		out.add("claim: ", candidates, lock, read)
 		if err := errors.Join(err1, err2, err3); err != nil {
 			return err
@@ -190,7 +190,7 @@ func (out *printout) insert(p *plan.Plan, args []driver.NamedValue) error {
 		out.add("select: ", selection.Steps...)
 		return nil
 	}
-	batch, err := p.Batch(args, nil, true)
+	batch, err := p.InsertRows(args, nil, true)
 	if err != nil {
 		return err
 	}
@@ -202,7 +202,7 @@ func (out *printout) insert(p *plan.Plan, args []driver.NamedValue) error {
 			}
 		}
 		byShard[batch.Rows[i].Shard] = append(byShard[batch.Rows[i].Shard], i)
-		if batch.Rows[i].Roams {
+		if batch.Rows[i].IDLacksSlot {
 			elsewhere, err := batch.Elsewhere("main", []int{i}, true)
 			if out.add("elsewhere: ", elsewhere); err != nil {
 				return err

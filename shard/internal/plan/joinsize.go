@@ -38,7 +38,7 @@ func (b *block) nestedInJoin() bool {
 }
 
 // setApart notes that b is being written as a derived table that the server cannot flatten.
-func (r *run) setApart(b *block) {
+func (r *renderer) setApart(b *block) {
 	if !r.joins.apart[b] && b.joinedInto != nil {
 		mark(&r.joins.apart, b, true)
 		r.countUnion(b.joinedInto)
@@ -46,7 +46,7 @@ func (r *run) setApart(b *block) {
 }
 
 // countUnion adds a union to the join that b is part of. Outer joins are not counted: their order is mostly fixed.
-func (r *run) countUnion(b *block) {
+func (r *renderer) countUnion(b *block) {
 	for b.joinedInto != nil && !r.joins.apart[b] {
 		b = b.joinedInto
 	}

@@ -9,7 +9,7 @@ import (
 const longestKeyed = 2 << 10
 
 // keyedText is a query as it is sent to any one shard, cut around the shard's name.
-// Most statements are such reads, and this spares them a run.
+// Most statements are such reads, and this spares them a renderer.
 type keyedText struct{ before, after string }
 
 // planKeyed writes the query once, if nothing but that name depends on its values.
@@ -19,7 +19,7 @@ func (p *Plan) planKeyed() {
 		p.mainOnly || slices.Contains(p.anchors, true) || slices.ContainsFunc(p.sites, cutsList) {
 		return
 	}
-	r := &run{Plan: p, args: make([]driver.NamedValue, p.text.Params), route: &Route{}, states: []sourceState{{fixed: 1}}}
+	r := &renderer{Plan: p, args: make([]driver.NamedValue, p.text.Params), route: &Route{}, states: []sourceState{{fixed: 1}}}
 	if sql := r.framed(func() { r.emit(r.all()) }).SQL; r.err == nil && r.nameTo > 0 {
 		p.keyed = &keyedText{sql[:r.nameFrom], sql[r.nameTo:]}
 	}

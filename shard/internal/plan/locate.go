@@ -62,7 +62,7 @@ func (p *Plan) pinsColumn(condition span, column string) bool {
 }
 
 // locate sets the Route's Locate, if a lookup can narrow a source that its keys do not.
-func (r *run) locate() bool {
+func (r *renderer) locate() bool {
 	for i := range r.locators {
 		l := &r.locators[i]
 		everywhere := r.route.Everywhere
@@ -81,7 +81,7 @@ func (r *run) locate() bool {
 		// The caller's own conditions, on columns of the same types, match as they would in the table.
 		statement := r.statement(func() {
 			r.write("SELECT ", lookup.SlotColumn, " FROM ", r.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
-			where := conditions{run: r}
+			where := conditions{renderer: r}
 			for _, condition := range l.conditions {
 				where.andSpan(condition)
 			}
@@ -101,7 +101,7 @@ func (r *run) locate() bool {
 
 // Located completes a Route with the rows that its Locate gave.
 func (route *Route) Located(slots [][]driver.Value) error {
-	r := route.run
+	r := route.renderer
 	l := r.located.table.Layout
 	var shards bitset
 	for _, row := range slots {
@@ -118,6 +118,6 @@ func (route *Route) Located(slots [][]driver.Value) error {
 
 // Unlocated completes a Route without the help of its Locate.
 func (route *Route) Unlocated() error {
-	route.run.routeStatement()
-	return route.run.err
+	route.renderer.routeStatement()
+	return route.renderer.err
 }

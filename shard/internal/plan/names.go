@@ -21,7 +21,7 @@ func (p *Plan) NameCheck(args []driver.NamedValue) *Statement {
 		return nil
 	}
 	for _, server := range p.sources[0].table.Layout.Servers() {
-		r, err := p.newRun(args)
+		r, err := p.newRenderer(args)
 		if err != nil {
 			return nil
 		}
@@ -34,7 +34,7 @@ func (p *Plan) NameCheck(args []driver.NamedValue) *Statement {
 }
 
 // unrouted writes the part of the statement that reads rows, as a query.
-func (r *run) unrouted() {
+func (r *renderer) unrouted() {
 	switch c := r.change; {
 	case r.insert != nil:
 		r.emit(r.insert.query)
@@ -48,7 +48,7 @@ func (r *run) unrouted() {
 		}
 		r.write(" FROM ")
 		r.emit(c.block.from)
-		where := conditions{run: r}
+		where := conditions{renderer: r}
 		where.andSpan(c.block.where)
 		r.write(" ")
 		r.emit(c.order)

@@ -12,7 +12,7 @@ import (
 
 // place returns the shards that s must read, in ascending order. There is
 // always one: even a query that can match no row needs a table.
-func (r *run) place(s *source) []int {
+func (r *renderer) place(s *source) []int {
 	if fixed := r.states[s.index].fixed; fixed > 0 {
 		return []int{fixed - 1}
 	}
@@ -42,7 +42,7 @@ func (r *run) place(s *source) []int {
 }
 
 // neighbours returns s and all the sources that it sits beside, through any chain of joins.
-func (r *run) neighbours(s *source) []*source {
+func (r *renderer) neighbours(s *source) []*source {
 	found := []*source{s}
 	for i := 0; i < len(found); i++ {
 		for _, t := range found[i].beside {
@@ -55,7 +55,7 @@ func (r *run) neighbours(s *source) []*source {
 }
 
 // eachShard calls visit with s fixed to each of the shards in turn.
-func (r *run) eachShard(s *source, shards []int, visit func(i int)) {
+func (r *renderer) eachShard(s *source, shards []int, visit func(i int)) {
 	state := &r.states[s.index]
 	before, outer := state.fixed, r.fixed
 	if before == 0 {
@@ -68,9 +68,9 @@ func (r *run) eachShard(s *source, shards []int, visit func(i int)) {
 	state.fixed, r.fixed = before, outer
 }
 
-func (r *run) spansShards(s *source) bool { return s.sharded() && len(r.place(s)) > 1 }
+func (r *renderer) spansShards(s *source) bool { return s.sharded() && len(r.place(s)) > 1 }
 
-func (r *run) source(s *source) {
+func (r *renderer) source(s *source) {
 	shards := r.place(s)
 	if len(shards) > 1 {
 		r.union(s, shards)
@@ -98,7 +98,7 @@ type cutList struct {
 }
 
 // list writes the part of an IN list that concerns the shard at hand, if there is just one.
-func (r *run) list(list *valueList) bool {
+func (r *renderer) list(list *valueList) bool {
 	shards := r.place(list.source)
 	if len(shards) > 1 {
 		return false
@@ -135,7 +135,7 @@ func (r *run) list(list *valueList) bool {
 	return true
 }
 
-// mark makes a run's maps on first use; most statements need none.
+// mark makes a renderer's maps on first use; most statements need none.
 func mark[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
 		*m = map[K]V{}
@@ -143,8 +143,8 @@ func mark[K comparable, V any](m *map[K]V, key K, value V) {
 	(*m)[key] = value
 }
 
-// restrictTo narrows s to rows that an identity split has given.
-func (r *run) restrictTo(s *source, rows [][]driver.Value) {
+// restrictTo limits s to the given rows. Each row is a shard key followed by its primary key.
+func (r *renderer) restrictTo(s *source, rows [][]driver.Value) {
 	l, state := s.table.Layout, &r.states[s.index]
 	first := r.place(s)[0]
 	if s.nullable { // an outer join has made these rows up
@@ -175,7 +175,7 @@ func listable(rows [][]driver.Value) bool {
 }
 
 // restriction writes the condition that restrictTo set, for the shard at hand.
-func (r *run) restriction(s *source) {
+func (r *renderer) restriction(s *source) {
 	rows := r.only[r.place(s)[0]]
 	if len(rows) == 0 {
 		r.write("FALSE")

@@ -29,7 +29,7 @@ const (
 	Plain    Kind = iota // names no sharded table; send it as it is
 	Read                 // one statement that writes no sharded table; use Route
 	Change               // UPDATE or DELETE; use Route
-	Insert               // INSERT or REPLACE into a sharded table; use Batch
+	Insert               // INSERT or REPLACE into a sharded table; use InsertRows
 	Truncate             // use Route
 )
 
@@ -140,7 +140,7 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 		a.findAnchors()
 		a.findLocators()
 		a.planStream()
-		a.planRekey()
+		a.planLookupChange()
 	}
 }
 

@@ -20,8 +20,8 @@ type Route struct {
 	Describe *Statement
 	// Columns names the columns that * was expanded to; others are empty.
 	Columns []string
-	// Claim, if set, can replace Steps inside a transaction.
-	Claim *Claim
+	// SkipLocked, if set, can replace Steps inside a transaction.
+	SkipLocked *SkipLocked
 	// Probes must find no row.
 	Probes []Probe
 	// Pick finds the rows to change; Picked then gives the Steps.
@@ -29,8 +29,8 @@ type Route struct {
 	Steps []Statement
 	// Ordered is true if the Steps must run in the order given. The Pick has locked their rows.
 	Ordered bool
-	// Rekey, if set, says how the lookups must follow.
-	Rekey *Rekey
+	// LookupChange, if set, says how the lookups must follow.
+	LookupChange *LookupChange
 
 	// Everywhere names a table whose shards no key narrows, if there is one.
 	Everywhere string
@@ -40,8 +40,8 @@ type Route struct {
 	// logical ones of which every row is read.
 	Tables, Scans []string
 
-	run     *run
-	touched bitset
+	renderer *renderer
+	touched  bitset
 }
 
 // Shards counts the shards that the statements so far have named. Those of the same number in different tables count once.
@@ -59,18 +59,18 @@ func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
 	if route := p.keyedRoute(args); route != nil && !explain {
 		return route, nil
 	}
-	r, err := p.newRun(args)
+	r, err := p.newRenderer(args)
 	if err != nil {
 		return nil, err
 	}
-	r.explaining, r.route.run = explain, r
+	r.explaining, r.route.renderer = explain, r
 	if !r.locate() {
 		r.routeStatement()
 	}
 	return r.route, r.err
 }
 
-func (r *run) routeStatement() {
+func (r *renderer) routeStatement() {
 	switch r.Kind {
 	case Change:
 		r.routeChange()
@@ -90,7 +90,7 @@ func (r *run) routeStatement() {
 	}
 }
 
-func (r *run) routeRead() {
+func (r *renderer) routeRead() {
 	if r.Target != nil {
 		r.written = r.Target.Physical(0)
 	}
@@ -116,15 +116,15 @@ func (r *run) routeRead() {
 				r.route.Columns[i] = field.name
 			}
 		}
-		if b.claim != nil {
+		if b.skipLocked != nil {
 			if rows, known := r.rowsNeeded(b); known && rows <= MaxHeldRows {
-				r.route.Claim = &Claim{Rows: int(rows), plan: r.Plan, args: r.args}
+				r.route.SkipLocked = &SkipLocked{Rows: int(rows), plan: r.Plan, args: r.args}
 			}
 		}
 	}
 }
 
-func (r *run) describe(body func()) *Statement {
+func (r *renderer) describe(body func()) *Statement {
 	merged, branched, explaining := r.merged, r.branched, r.explaining
 	r.describing, r.merged, r.branched, r.explaining = true, nil, nil, false
 	statement := r.attempt(body)
@@ -136,7 +136,7 @@ func (r *run) describe(body func()) *Statement {
 }
 
 // closingAt returns where a query's own LIMIT or locking clause starts.
-func (r *run) closingAt(query span) int {
+func (r *renderer) closingAt(query span) int {
 	text := r.text
 	at := query.To
 	for i := query.From; i < query.To; i = text.After(i) {
@@ -150,7 +150,7 @@ func (r *run) closingAt(query span) int {
 	return at
 }
 
-func (r *run) noteTable(t *Table, shard int) {
+func (r *renderer) noteTable(t *Table, shard int) {
 	if r.runOn(t.Layout.Server(shard)); !r.describing {
 		r.route.touched.add(shard)
 	}
@@ -159,7 +159,7 @@ func (r *run) noteTable(t *Table, shard int) {
 	}
 }
 
-func (r *run) noteScan(s *source) {
+func (r *renderer) noteScan(s *source) {
 	if r.explaining && !slices.Contains(r.route.Scans, s.table.Name) {
 		r.route.Scans = append(r.route.Scans, s.table.Name)
 	}

@@ -17,7 +17,7 @@ type Selection struct {
 	// Shape is the query with the types of its columns, and if possible without rows.
 	Shape Statement
 
-	run *run
+	renderer *renderer
 	// By column: how it is read, and the table's column that it fills.
 	types, targets []exact.Type
 }
@@ -27,12 +27,12 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 	if p.insert.query.Empty() {
 		return nil, nil
 	}
-	r, err := p.newRun(args)
+	r, err := p.newRenderer(args)
 	if err != nil {
 		return nil, err
 	}
 	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
-	s := &Selection{Route: r.route, Shape: r.query(func() { r.selection(p.insert.query) }), run: r}
+	s := &Selection{Route: r.route, Shape: r.query(func() { r.selection(p.insert.query) }), renderer: r}
 	s.Steps, r.describeOn = []Statement{s.Shape}, s.Shape.Flat()[0].Server
 	shape := r.describe(func() {
 		r.emit(span{From: p.insert.query.From, To: r.closingAt(p.insert.query)})
@@ -45,14 +45,14 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 }
 
 // selection writes the query, or the end of it.
-func (r *run) selection(query span) {
+func (r *renderer) selection(query span) {
 	if r.emit(query); r.root != nil && !r.branched[r.root] && r.root.lock.Empty() && r.root.span.To == query.To {
 		r.write(r.rootLock)
 	}
 }
 
 // afterWith returns a query without its CTEs, the last of which no comma follows.
-func (r *run) afterWith(query span) span {
+func (r *renderer) afterWith(query span) span {
 	text := r.text
 	for i := query.From; text.Is(query.From, "WITH") && i < query.To; i = text.After(i) {
 		if text.Is(i-1, "AS") && text.Is(i, "(") && !text.Is(text.After(i), ",") {
@@ -63,7 +63,7 @@ func (r *run) afterWith(query span) span {
 }
 
 // limited reports whether a query has a LIMIT, inside any parentheses around it.
-func (r *run) limited(query span) bool {
+func (r *renderer) limited(query span) bool {
 	if r.text.FindWord(query, "LIMIT", "FETCH") < query.To {
 		return true
 	}
@@ -72,7 +72,7 @@ func (r *run) limited(query span) bool {
 
 // Query returns the statement whose rows Carry takes. It needs the names and the types of Shape's columns, as the driver gives them.
 func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) {
-	r := s.run
+	r := s.renderer
 	if len(resultTypes) != r.insert.width {
 		return Statement{}, wrongWidth(1)
 	}
@@ -118,7 +118,7 @@ func allDiffer(names []string) bool {
 func isString(t exact.Type) bool { return t == t.Text("binary") }
 
 // copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
-func (r *run) copied(column, resultType string, target *Column) (string, exact.Type) {
+func (r *renderer) copied(column, resultType string, target *Column) (string, exact.Type) {
 	session, into := r.env.Session(), target.carried(r.env)
 	name := strings.TrimPrefix(resultType, "UNSIGNED ")
 	if name == "BOOLEAN" {
@@ -145,7 +145,7 @@ func (r *run) copied(column, resultType string, target *Column) (string, exact.T
 	return column, source
 }
 
-// Carry turns the rows of Query into those for Batch.
+// Carry turns the rows of Query into those for InsertRows.
 func (s *Selection) Carry(rows [][]driver.Value) error {
 	for i, row := range rows {
 		charsets := row[len(s.types):]
@@ -158,7 +158,7 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 			}
 			var err error
 			if row[at], err = source.Carry(row[at]); err != nil {
-				return s.run.unsupported("%s cannot be copied: %v", s.run.insert.names[at], err)
+				return s.renderer.unsupported("%s cannot be copied: %v", s.renderer.insert.names[at], err)
 			}
 		}
 		rows[i] = row[:len(s.types)]
@@ -167,8 +167,8 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 }
 
 // keepInstants lets MariaDB store a selected TIMESTAMP of the hour that repeats, for which it has no text.
-func (b *Batch) keepInstants(insert string, rows []int) string {
-	r := b.run
+func (b *InsertRows) keepInstants(insert string, rows []int) string {
+	r := b.renderer
 	later, local := false, false
 	for _, i := range rows {
 		for at, value := range b.selected[i] {

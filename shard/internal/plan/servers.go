@@ -33,7 +33,7 @@ func (p *Plan) findAnchors() {
 }
 
 // runOn notes a server that the statement being written needs.
-func (r *run) runOn(server string) {
+func (r *renderer) runOn(server string) {
 	if r.server == "" {
 		r.server = server
 	} else if r.server != server {
@@ -49,7 +49,7 @@ func qualifier(prefix string, t *Table, shard int) string {
 	return prefix
 }
 
-func (r *run) refuseServers() {
+func (r *renderer) refuseServers() {
 	otherwise := "use Preload or two queries"
 	if !r.text.Is(r.text.Verb(), "SELECT", "WITH") {
 		otherwise = "read the values first, and bind them"
@@ -59,7 +59,7 @@ func (r *run) refuseServers() {
 }
 
 // query is like statement, for a read that may be spread over servers.
-func (r *run) query(body func()) Statement {
+func (r *renderer) query(body func()) Statement {
 	whole := r.attempt(body)
 	if r.otherServer == "" || r.err != nil {
 		return whole
@@ -80,7 +80,7 @@ func (r *run) query(body func()) Statement {
 }
 
 // aside writes another statement while one is being written.
-func (r *run) aside(body func(*run)) Statement {
+func (r *renderer) aside(body func(*renderer)) Statement {
 	sub := *r
 	sub.out, sub.gathering = strings.Builder{}, false
 	statement := sub.statement(func() { body(&sub) })
@@ -91,7 +91,7 @@ func (r *run) aside(body func(*run)) Statement {
 }
 
 // byServer divides the shards of s among their servers.
-func (r *run) byServer(s *source) (groups [][]int) {
+func (r *renderer) byServer(s *source) (groups [][]int) {
 	l := s.table.Layout
 	for _, shard := range r.place(s) {
 		if at := slices.IndexFunc(groups, func(group []int) bool { return l.Server(group[0]) == l.Server(shard) }); at >= 0 {
@@ -104,7 +104,7 @@ func (r *run) byServer(s *source) (groups [][]int) {
 }
 
 // describingShard returns a shard of s on the server that describes, or else the first given.
-func (r *run) describingShard(s *source, shards []int) []int {
+func (r *renderer) describingShard(s *source, shards []int) []int {
 	if l := s.table.Layout; l.Server(shards[0]) != r.describeOn {
 		if at := slices.Index(l.On, r.describeOn); at >= 0 && at < l.Shards {
 			return []int{at}

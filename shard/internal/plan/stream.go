@@ -18,16 +18,16 @@ type Stream struct {
 	Parts []Statement
 }
 
-// streamed is a split whose fields end with its sort keys.
+// streamed is a pushdown whose fields end with its sort keys.
 type streamed struct {
-	*split
+	*pushdown
 	keys []merge.Key
 }
 
 // planStream prepares a Stream, if the statement only filters and sorts by columns.
 func (a *analyzer) planStream() {
 	b := a.root
-	if a.anchors == nil || a.mainOnly || !a.isQuery || b == nil || b.split == nil || b.span != a.all() ||
+	if a.anchors == nil || a.mainOnly || !a.isQuery || b == nil || b.pushdown == nil || b.span != a.all() ||
 		b.aggregated || b.windowed || b.distinct || b.having != nil || b.ranked {
 		return
 	}
@@ -35,8 +35,8 @@ func (a *analyzer) planStream() {
 	if len(orders) == 0 {
 		orders = a.naturalOrder(b)
 	}
-	own := *b.split
-	s := &streamed{split: &own}
+	own := *b.pushdown
+	s := &streamed{pushdown: &own}
 	own.fields = slices.Clone(own.fields)
 	for _, order := range orders {
 		c := order.target().column
@@ -86,7 +86,7 @@ func sortColumns(def *Column, value string) []string {
 }
 
 // streamed returns the statement as a Stream, if it has that shape and needs several servers.
-func (r *run) streamed() (Statement, bool) {
+func (r *renderer) streamed() (Statement, bool) {
 	if r.stream == nil {
 		return Statement{}, false
 	}
@@ -106,7 +106,7 @@ func (r *run) streamed() (Statement, bool) {
 		return Statement{}, false
 	}
 	for _, r.part = range groups {
-		part := r.framed(func() { r.branches(b, r.stream.split, cut, r.lock(b)) })
+		part := r.framed(func() { r.branches(b, r.stream.pushdown, cut, r.lock(b)) })
 		part.Locks = r.lock(b) != ""
 		stream.Parts = append(stream.Parts, part)
 	}

@@ -16,7 +16,7 @@ const (
 
 // union writes a source as a derived table over its shards. This serves any
 // statement; filters go into the branches so that they still use indexes.
-func (r *run) union(s *source, shards []int) {
+func (r *renderer) union(s *source, shards []int) {
 	if !r.merged[s] && !s.nullable {
 		r.countUnion(s.block)
 	}
@@ -42,7 +42,7 @@ type feed struct {
 	feeds []feed // that narrow it in turn
 }
 
-func (r *run) defineFeeds(feeds []feed, separator *string) {
+func (r *renderer) defineFeeds(feeds []feed, separator *string) {
 	for _, f := range feeds {
 		r.defineFeeds(f.feeds, separator)
 		r.write(*separator, f.name, " AS (")
@@ -54,7 +54,7 @@ func (r *run) defineFeeds(feeds []feed, separator *string) {
 
 // feedsOf returns the joins through which a filter on another table narrows the
 // last source of a chain, whose tables are read that many times.
-func (r *run) feedsOf(chain []*source, name string, reads int) (feeds []feed) {
+func (r *renderer) feedsOf(chain []*source, name string, reads int) (feeds []feed) {
 	s := chain[len(chain)-1]
 	// A locking read sees newer rows than a subquery does, and a write may not
 	// read its own table in one.
@@ -81,7 +81,7 @@ func (r *run) feedsOf(chain []*source, name string, reads int) (feeds []feed) {
 	return feeds
 }
 
-func (r *run) leads(s *source) bool {
+func (r *renderer) leads(s *source) bool {
 	if s.block.leader == nil || s.block.leader.source != s || !r.branched[s.block] {
 		return false
 	}
@@ -90,7 +90,7 @@ func (r *run) leads(s *source) bool {
 }
 
 // filtered writes a query for columns of the rows of s that can matter.
-func (r *run) filtered(s *source, columns string, feeds []feed) {
+func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 	branch := func(i int) {
 		if i > 0 {
 			r.write(" UNION ALL ")
@@ -100,7 +100,7 @@ func (r *run) filtered(s *source, columns string, feeds []feed) {
 		} else {
 			r.write(s.prefix, sqltext.Quote(s.table.Name), " AS ", sqltext.Quote(s.alias))
 		}
-		where := conditions{run: r}
+		where := conditions{renderer: r}
 		for _, condition := range s.pushed {
 			where.andSpan(condition)
 		}

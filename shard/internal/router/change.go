@@ -108,10 +108,10 @@ func (j *job) changeSteps(route *plan.Route, total *tally) error {
 	steps, err := route.Picked(picked)
 	if err != nil {
 		return err
-	} else if route.Rekey == nil {
+	} else if route.LookupChange == nil {
 		return j.writeSteps(route, steps, total)
 	}
-	return j.rekeyed(route.Rekey, picked, func() error { return j.writeSteps(route, steps, total) })
+	return j.changeWithLookups(route.LookupChange, picked, func() error { return j.writeSteps(route, steps, total) })
 }
 
 func (j *job) writeSteps(route *plan.Route, steps []plan.Statement, total *tally) error {

@@ -68,7 +68,7 @@ func (j *job) explainRoute(e *Explanation, route *plan.Route) error {
 		return err
 	}
 	writes := route.Steps
-	if route.Rekey != nil && route.Rekey.Deletes && route.Pick != nil && len(route.Pick.Flat()) == 1 {
+	if route.LookupChange != nil && route.LookupChange.Deletes && route.Pick != nil && len(route.Pick.Flat()) == 1 {
 		// A row that is found there is deleted there, and its entries on the main server.
 		writes = []plan.Statement{*route.Pick, {Server: layout.MainServer}}
 	}
@@ -97,14 +97,14 @@ func (j *job) explainInsert(e *Explanation) error {
 		return j.explainRoute(e, selection.Route)
 	}
 	in := &insertion{job: j, table: j.planned.Target, ids: j.planned.ids()}
-	if in.Batch, err = j.planned.Batch(j.args, nil, true); err != nil {
+	if in.InsertRows, err = j.planned.InsertRows(j.args, nil, true); err != nil {
 		return err
 	}
 	samples := make([]int64, len(in.Rows))
 	for i := range samples {
 		samples[i] = int64(i + 1)
 	}
-	if err := assign(in.Batch, samples, math.MaxInt64); err != nil {
+	if err := assign(in.InsertRows, samples, math.MaxInt64); err != nil {
 		return err
 	}
 	e.Statements = in.explainLookups()
@@ -117,22 +117,22 @@ func (j *job) explainInsert(e *Explanation) error {
 	}
 	e.Tables = in.Route.Tables
 	writes := e.Statements
-	if slices.ContainsFunc(in.keepers(in.table.Uniques), func(k keeper) bool { _, known := in.offeredEntries(k); return !known }) {
+	if slices.ContainsFunc(in.lookupWriters(in.table.Uniques), func(k lookupWriter) bool { _, known := in.offeredEntries(k); return !known }) {
 		writes = append(slices.Clip(writes), plan.Statement{Server: layout.MainServer}) // once the server has worked the values out
 	}
 	return j.checkOneServer(writes)
 }
 
-// explainLookups returns the statements that claim an INSERT's values before its rows are written.
+// explainLookups returns the statements that add the entries of an INSERT's values before its rows are written.
 func (in *insertion) explainLookups() (statements []plan.Statement) {
-	for _, k := range in.keepers(in.table.Uniques) {
+	for _, k := range in.lookupWriters(in.table.Uniques) {
 		entries, _ := in.offeredEntries(k)
-		size, claim := lookup.Batch, k.sql.Insert
+		size, insertEntries := lookup.BatchSize, k.sql.Insert
 		if in.Conflict != plan.Fail {
-			size, claim = 1, k.sql.Offer
+			size, insertEntries = 1, k.sql.Offer
 		}
 		for batch := range slices.Chunk(entries, size) {
-			statements = append(statements, statementOf(claim(batch...), ""))
+			statements = append(statements, statementOf(insertEntries(batch...), ""))
 		}
 	}
 	return statements

@@ -20,7 +20,7 @@ var errIDTaken = errors.New("an assigned ID is taken")
 // An insertion is one attempt at an INSERT, with one draw of IDs.
 type insertion struct {
 	*job
-	*plan.Batch
+	*plan.InsertRows
 	table    *plan.Table
 	ids      *sequence // nil if the table has no ID
 	created  *Created  // nil unless a model awaits the IDs
@@ -30,12 +30,12 @@ type insertion struct {
 
 	affected int64
 	setID    *int64 // what the caller's LAST_INSERT_ID(expr) was last given, if it was called
-	fates    []fate
+	outcomes []rowOutcome
 	columns  []column // of RETURNING
 }
 
-// A fate is what became of one row.
-type fate struct {
+// A rowOutcome is what became of one row.
+type rowOutcome struct {
 	stored   layout.Int // the ID of the row that was inserted or updated
 	inserted bool
 	changed  bool
@@ -57,7 +57,7 @@ func (j *job) insert() error {
 			in.created = created
 		}
 		err := in.run(selection)
-		if in.Batch != nil {
+		if in.InsertRows != nil {
 			j.noteShards(in.Route)
 		}
 		switch {
@@ -127,10 +127,10 @@ func (in *insertion) selectRows(s *plan.Selection) ([][]driver.Value, error) {
 
 // prepare reads the rows' keys and draws their IDs.
 func (in *insertion) prepare() (err error) {
-	if in.Batch, err = in.planned.Batch(in.args, in.selected, false); err != nil {
+	if in.InsertRows, err = in.planned.InsertRows(in.args, in.selected, false); err != nil {
 		return err
 	}
-	in.fates = make([]fate, len(in.Rows))
+	in.outcomes = make([]rowOutcome, len(in.Rows))
 	needed, own := 0, layout.Int{}
 	for _, row := range in.Rows {
 		if row.NeedsID {
@@ -156,10 +156,10 @@ func (in *insertion) prepare() (err error) {
 		highest = in.created.MaxID
 	}
 	in.ids.ceiling.Store(min(highest, in.table.Column(in.table.Layout.ID).MaxInt()))
-	return assign(in.Batch, in.numbers, highest)
+	return assign(in.InsertRows, in.numbers, highest)
 }
 
-func assign(batch *plan.Batch, numbers []int64, highest int64) error {
+func assign(batch *plan.InsertRows, numbers []int64, highest int64) error {
 	for i, row := range batch.Rows {
 		if !row.NeedsID {
 			continue
@@ -201,33 +201,33 @@ func (in *insertion) giveBack(cause error) {
 func (in *insertion) report() {
 	returned := heldRows{columns: in.columns}
 	var generated, last int64
-	for i, fate := range in.fates {
-		if fate.returned != nil {
-			returned.values = append(returned.values, fate.returned)
+	for i, outcome := range in.outcomes {
+		if outcome.returned != nil {
+			returned.values = append(returned.values, outcome.returned)
 		}
-		id, _ := fate.stored.Int64()
-		if generated == 0 && fate.inserted && in.Rows[i].NeedsID {
+		id, _ := outcome.stored.Int64()
+		if generated == 0 && outcome.inserted && in.Rows[i].NeedsID {
 			generated = id
 		}
-		if fate.changed || in.ReportsID() && id != 0 {
+		if outcome.changed || in.ReportsID() && id != 0 {
 			last = id
 		}
 	}
 	if generated != 0 {
-		in.owedID, last = generated, generated
+		in.pendingLastInsertID, last = generated, generated
 	} else if in.setID != nil {
 		last = *in.setID
 	} else if in.ReportsID() && last != 0 {
-		in.owedID = last
+		in.pendingLastInsertID = last
 	}
-	if in.created != nil || in.call.Created != nil && len(in.fates) > 1 {
+	if in.created != nil || in.call.Created != nil && len(in.outcomes) > 1 {
 		in.call.Created.InsertID = last
 		last = 0 // or GORM would count the models' IDs up from it
 	}
 	if in.created != nil {
-		in.created.IDs, in.created.Changed = make([]layout.Int, len(in.fates)), make([]bool, len(in.fates))
-		for i, fate := range in.fates {
-			in.created.IDs[i], in.created.Changed[i] = fate.stored, in.Rows[i].NeedsID || fate.stored != in.Rows[i].ID
+		in.created.IDs, in.created.Changed = make([]layout.Int, len(in.outcomes)), make([]bool, len(in.outcomes))
+		for i, outcome := range in.outcomes {
+			in.created.IDs[i], in.created.Changed[i] = outcome.stored, in.Rows[i].NeedsID || outcome.stored != in.Rows[i].ID
 		}
 	}
 	in.finish(counts{in.affected, last}, &returned)

@@ -25,7 +25,7 @@ type group struct {
 }
 
 // formOf chooses how row i is written, and whether it needs a statement of its
-// own to tell its fate. An assigned ID must never make a row replace another.
+// own to tell its outcome. An assigned ID must never make a row replace another.
 func (in *insertion) formOf(i int) (form plan.Form, alone bool) {
 	assigned, hasID := in.Rows[i].NeedsID, in.ids != nil
 	switch {
@@ -36,7 +36,7 @@ func (in *insertion) formOf(i int) (form plan.Form, alone bool) {
 	case assigned && !in.table.OtherUnique:
 		return plan.OnlyNew, false
 	case in.Conflict == plan.Update && hasID && in.table.OtherUnique:
-		return plan.Telling, true
+		return plan.UpsertReturningID, true
 	}
 	return plan.AsWritten, assigned
 }
@@ -85,7 +85,7 @@ func (in *insertion) sizeOf(i int) int {
 // needsUndo reports whether a single statement can succeed and yet have to be taken back.
 func (in *insertion) needsUndo() bool {
 	form, alone := in.formOf(0)
-	return form == plan.Telling || alone && in.Conflict == plan.Replace || len(in.roaming()) > 0 || len(in.table.Uniques) > 0
+	return form == plan.UpsertReturningID || alone && in.Conflict == plan.Replace || len(in.rowsWhoseIDLacksSlot()) > 0 || len(in.table.Uniques) > 0
 }
 
 func (in *insertion) store(groups []group) error {
@@ -104,7 +104,7 @@ func (in *insertion) storeGroups(groups []group) error {
 			return err
 		}
 	}
-	return in.checkRoaming()
+	return in.checkOtherShards()
 }
 
 func (in *insertion) storeGroup(g group) error {
@@ -119,7 +119,7 @@ func (in *insertion) storeGroup(g group) error {
 	if err != nil {
 		return err
 	}
-	if g.form == plan.Telling {
+	if g.form == plan.UpsertReturningID {
 		if err := in.clearTold(statement.Server); err != nil {
 			return err
 		}
@@ -146,11 +146,11 @@ func (in *insertion) storeGroup(g group) error {
 		return fmt.Errorf("shard: insert %s: RETURNING gave %d rows for %d", in.table.Name, len(returned.values), len(g.rows))
 	}
 	for n, i := range g.rows {
-		if in.fates[i] = (fate{stored: in.Rows[i].ID, inserted: true, changed: done.affected > 0}); returned != nil {
-			in.columns, in.fates[i].returned = returned.columns, returned.values[n]
+		if in.outcomes[i] = (rowOutcome{stored: in.Rows[i].ID, inserted: true, changed: done.affected > 0}); returned != nil {
+			in.columns, in.outcomes[i].returned = returned.columns, returned.values[n]
 		}
 	}
-	if g.form == plan.Telling {
+	if g.form == plan.UpsertReturningID {
 		return in.readTold(first, statement.Server, done.insertID)
 	}
 	return nil
@@ -164,24 +164,24 @@ func (in *insertion) checkFree(i int) error {
 	return err
 }
 
-// roaming returns the rows whose ID does not name their shard, so that the primary key cannot keep it unique.
-func (in *insertion) roaming() (rows []int) {
+// rowsWhoseIDLacksSlot returns the rows whose ID does not name their shard, so that the primary key cannot keep it unique.
+func (in *insertion) rowsWhoseIDLacksSlot() (rows []int) {
 	if slices.ContainsFunc(in.table.Primary, func(name string) bool { return strings.EqualFold(name, in.table.Layout.Key) }) {
 		return nil
 	}
 	for i, row := range in.Rows {
-		if row.Roams {
+		if row.IDLacksSlot {
 			rows = append(rows, i)
 		}
 	}
 	return rows
 }
 
-// checkRoaming looks for the new rows' IDs in the other shards. It looks after
+// checkOtherShards looks for the new rows' IDs in the other shards. It looks after
 // writing, so that of two transactions at least one sees the other.
-func (in *insertion) checkRoaming() error {
-	roaming := slices.DeleteFunc(in.roaming(), func(i int) bool { return in.fates[i].stored != in.Rows[i].ID })
-	for rows := range slices.Chunk(roaming, max(1, valuesPerInsert/in.table.Layout.Shards)) {
+func (in *insertion) checkOtherShards() error {
+	rows := slices.DeleteFunc(in.rowsWhoseIDLacksSlot(), func(i int) bool { return in.outcomes[i].stored != in.Rows[i].ID })
+	for rows := range slices.Chunk(rows, max(1, valuesPerInsert/in.table.Layout.Shards)) {
 		// Locks would make every create wait for every other, as new IDs share a gap.
 		own := slices.ContainsFunc(rows, func(i int) bool { return !in.Rows[i].NeedsID })
 		fetch := in.fetchDirty

@@ -65,7 +65,7 @@ func (r *Router) admit(ctx context.Context, p *planned) error {
 				r.inspect(ctx, use.table, inspectTimeout)
 			}
 		case use.version.Load() != r.schemas.version.Load():
-			r.inspect(ctx, use.table, catalog.Lease)
+			r.inspect(ctx, use.table, catalog.RefreshInterval)
 		case now() > dueAt && use.dueAt.CompareAndSwap(dueAt, now()+int64(schemaLifetime)):
 			r.spawn(func(ctx context.Context) { r.inspect(ctx, use.table, schemaLifetime) })
 		}

@@ -13,8 +13,8 @@ import (
 // The value is carried to a server just before a statement that names the function, and is then
 // left there, because that statement may set it.
 type lastID struct {
-	// owedID is an ID that the plugin has assigned and no server has been told, or 0.
-	owedID int64
+	// pendingLastInsertID is an ID that the plugin has assigned and no server has been told, or 0.
+	pendingLastInsertID int64
 	// idHolder is the link that last ran such a statement, if that is not the main one.
 	idHolder *link
 }
@@ -27,7 +27,7 @@ func (c *conn) payID(ctx context.Context, l *link, sql string) error {
 	if holder == nil {
 		holder = c.links[0]
 	}
-	if c.owedID == 0 && holder == l || !lastInsertID.Mentioned(sql) {
+	if c.pendingLastInsertID == 0 && holder == l || !lastInsertID.Mentioned(sql) {
 		return nil
 	}
 	id, err := c.readLastID(ctx, holder)
@@ -48,8 +48,8 @@ func (c *conn) payID(ctx context.Context, l *link, sql string) error {
 
 // readLastID gives 0 if the value went with a lost connection, as a new connection to one server would.
 func (c *conn) readLastID(ctx context.Context, holder *link) (uint64, error) {
-	if c.owedID != 0 || holder == nil || holder.broken {
-		return uint64(c.owedID), nil
+	if c.pendingLastInsertID != 0 || holder == nil || holder.broken {
+		return uint64(c.pendingLastInsertID), nil
 	}
 	rows, err := holder.all(ctx, plan.Statement{SQL: "SELECT LAST_INSERT_ID() LIMIT 1"}, false)
 	if err != nil {

@@ -22,7 +22,7 @@ func (j *job) read(route *plan.Route) (err error) {
 	j.tx.noteSnapshot()
 	step := route.Steps[0]
 	var class sqltext.Class
-	if !j.planned.IsQuery() || j.tx != nil && (j.router.several || route.Claim != nil) { // other queries have no use for it
+	if !j.planned.IsQuery() || j.tx != nil && (j.router.several || route.SkipLocked != nil) { // other queries have no use for it
 		if class, err = j.classify(); err != nil {
 			return err
 		}
@@ -36,8 +36,8 @@ func (j *job) read(route *plan.Route) (err error) {
 	if err != nil {
 		return err
 	}
-	if route.Claim != nil && j.tx != nil && j.env.AtHome("") && !class.UserVariables {
-		if step, err = j.claim(route.Claim); err != nil {
+	if route.SkipLocked != nil && j.tx != nil && j.env.AtHome("") && !class.UserVariables {
+		if step, err = j.lockUnlocked(route.SkipLocked); err != nil {
 			return err
 		}
 	}

@@ -88,18 +88,18 @@ func (r *Router) Usable(stored *layout.Layout) error {
 	return cmp.Or(compatible(r.tables.byName[stored.Table].Wanted, stored), r.Cluster.Require(stored))
 }
 
-// keepFresh rereads the catalog if its lease is over. While the main server is
+// keepFresh rereads the catalog if this copy is older than RefreshInterval. While the main server is
 // down the old copy serves, and only one caller at a time waits for it.
 func (r *Router) keepFresh(ctx context.Context) {
 	t := &r.tables
-	expiry := now() - int64(catalog.Lease)
-	if loadedAt := t.loadedAt.Load(); loadedAt > expiry || t.failing.Load() && !t.loadedAt.CompareAndSwap(loadedAt, now()+int64(catalog.Lease)) {
+	expiry := now() - int64(catalog.RefreshInterval)
+	if loadedAt := t.loadedAt.Load(); loadedAt > expiry || t.failing.Load() && !t.loadedAt.CompareAndSwap(loadedAt, now()+int64(catalog.RefreshInterval)) {
 		return
 	}
-	bounded, cancel := context.WithTimeout(ctx, catalog.Lease)
+	bounded, cancel := context.WithTimeout(ctx, catalog.RefreshInterval)
 	defer cancel()
 	if t.failing.Load() {
-		expiry = now() + 2*int64(catalog.Lease)
+		expiry = now() + 2*int64(catalog.RefreshInterval)
 	}
 	if err := r.reloadUnlessAfter(bounded, expiry); err != nil && ctx.Err() == nil && !t.failing.Swap(true) {
 		r.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
@@ -129,7 +129,7 @@ func (j *job) lacksLookup() bool {
 func (r *Router) Reload(ctx context.Context) error {
 	since := now()
 	if r.tables.failing.Load() {
-		since += 2 * int64(catalog.Lease)
+		since += 2 * int64(catalog.RefreshInterval)
 	}
 	return r.reloadUnlessAfter(ctx, since)
 }

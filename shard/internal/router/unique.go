@@ -18,39 +18,39 @@ const (
 	forShare  = " LOCK IN SHARE MODE"
 )
 
-// A keeper keeps one lookup of the table that a job writes.
-type keeper struct {
+// A lookupWriter keeps one lookup of the table that a job writes.
+type lookupWriter struct {
 	*job
 	sql lookup.SQL
 	at  int // of the lookup's first column in an image
 }
 
-// keepers returns one for each lookup, in the order of their columns in an image.
-func (j *job) keepers(uniques []layout.Unique) []keeper {
-	keepers, at := make([]keeper, len(uniques)), 1+len(j.planned.Target.Primary)
+// lookupWriters returns one for each lookup, in the order of their columns in an image.
+func (j *job) lookupWriters(uniques []layout.Unique) []lookupWriter {
+	lookupWriters, at := make([]lookupWriter, len(uniques)), 1+len(j.planned.Target.Primary)
 	for i, u := range uniques {
-		keepers[i] = keeper{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix(), Types: j.planned.Target.Types(j.env, u.Columns)}, at}
+		lookupWriters[i] = lookupWriter{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix(), Types: j.planned.Target.Types(j.env, u.Columns)}, at}
 		at += len(u.Columns)
 	}
-	return keepers
+	return lookupWriters
 }
 
 // entryOf returns the entry of the row with an image, or nil if it has none.
-func (k keeper) entryOf(image []driver.Value) (lookup.Entry, error) {
+func (w lookupWriter) entryOf(image []driver.Value) (lookup.Entry, error) {
 	if image == nil {
 		return nil, nil
 	}
-	slot, err := k.slotOf(image)
+	slot, err := w.slotOf(image)
 	if err != nil {
 		return nil, err
 	}
-	return newEntry(image[k.at:k.at+len(k.sql.Columns)], slot), nil
+	return newEntry(image[w.at:w.at+len(w.sql.Columns)], slot), nil
 }
 
 // entriesOf returns the entries of those rows that have one.
-func (k keeper) entriesOf(images [][]driver.Value) (entries []lookup.Entry, err error) {
+func (w lookupWriter) entriesOf(images [][]driver.Value) (entries []lookup.Entry, err error) {
 	for _, image := range images {
-		entry, err := k.entryOf(image)
+		entry, err := w.entryOf(image)
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +99,8 @@ func comparableOf(value driver.Value) driver.Value {
 }
 
 // entries runs a query on the lookup.
-func (k keeper) entries(query exact.Expr) (entries []lookup.Entry, err error) {
-	found, err := k.fetch(statementOf(query, "", k.sql.Types...))
+func (w lookupWriter) entries(query exact.Expr) (entries []lookup.Entry, err error) {
+	found, err := w.fetch(statementOf(query, "", w.sql.Types...))
 	for _, row := range found {
 		entries = append(entries, row)
 	}
@@ -110,18 +110,18 @@ func (k keeper) entries(query exact.Expr) (entries []lookup.Entry, err error) {
 // A clash is a duplicate key in a lookup. It may be with an entry whose row is gone.
 type clash struct {
 	error
-	keeper  keeper
-	entries []lookup.Entry
+	lookupWriter lookupWriter
+	entries      []lookup.Entry
 }
 
 func (c *clash) Unwrap() error { return c.error }
 
-// claim adds entries, and fails as one table would if a value is taken.
-func (k keeper) claim(entries []lookup.Entry) error {
-	for batch := range slices.Chunk(entries, lookup.Batch) {
-		_, err := k.exec(statementOf(k.sql.Insert(batch...), ""))
+// insertEntries adds entries, and fails as one table would if a value is taken.
+func (w lookupWriter) insertEntries(entries []lookup.Entry) error {
+	for batch := range slices.Chunk(entries, lookup.BatchSize) {
+		_, err := w.exec(statementOf(w.sql.Insert(batch...), ""))
 		if fault.Is(err, fault.DuplicateKey) {
-			return &clash{lookup.Duplicate(fault.Server(err), k.planned.Target.Name, k.sql.Index, k.env.MariaDB), k, entries}
+			return &clash{lookup.Duplicate(fault.Server(err), w.planned.Target.Name, w.sql.Index, w.env.MariaDB), w, entries}
 		} else if err != nil {
 			return err
 		}
@@ -130,10 +130,10 @@ func (k keeper) claim(entries []lookup.Entry) error {
 }
 
 // release removes the entries of rows that the job has locked.
-func (k keeper) release(entries []lookup.Entry) (err error) {
-	for batch := range slices.Chunk(entries, lookup.Batch) {
-		if batch, err = k.unlocked(batch); err == nil && len(batch) > 0 {
-			_, err = k.exec(statementOf(k.sql.Delete(batch...), ""))
+func (w lookupWriter) release(entries []lookup.Entry) (err error) {
+	for batch := range slices.Chunk(entries, lookup.BatchSize) {
+		if batch, err = w.unlocked(batch); err == nil && len(batch) > 0 {
+			_, err = w.exec(statementOf(w.sql.Delete(batch...), ""))
 		}
 		if err != nil {
 			return err
@@ -144,17 +144,17 @@ func (k keeper) release(entries []lookup.Entry) (err error) {
 
 // unlocked leaves out the entries that a rival holds while it waits for their
 // rows on another server. Neither server would see that deadlock. The rival tidies up.
-func (k keeper) unlocked(entries []lookup.Entry) ([]lookup.Entry, error) {
-	l := k.planned.Target.Layout
+func (w lookupWriter) unlocked(entries []lookup.Entry) ([]lookup.Entry, error) {
+	l := w.planned.Target.Layout
 	if !slices.ContainsFunc(entries, func(e lookup.Entry) bool { return l.Server(l.Shard(e.Slot())) != layout.MainServer }) {
 		return entries, nil
 	}
-	return k.entries(k.sql.Exact(forUpdate+" SKIP LOCKED", entries...))
+	return w.entries(w.sql.Exact(forUpdate+" SKIP LOCKED", entries...))
 }
 
 // stored returns the entry that has the same values, or nil.
-func (k keeper) stored(entry lookup.Entry, lock string) (lookup.Entry, error) {
-	found, err := k.entries(k.sql.Select(lock, entry))
+func (w lookupWriter) stored(entry lookup.Entry, lock string) (lookup.Entry, error) {
+	found, err := w.entries(w.sql.Select(lock, entry))
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -162,34 +162,34 @@ func (k keeper) stored(entry lookup.Entry, lock string) (lookup.Entry, error) {
 }
 
 // hasRow reports whether an entry's row exists.
-func (k keeper) hasRow(entry lookup.Entry, lock string) (bool, error) {
-	table := k.planned.Target
+func (w lookupWriter) hasRow(entry lookup.Entry, lock string) (bool, error) {
+	table := w.planned.Target
 	l := table.Layout
 	shard := l.Shard(entry.Slot())
-	key := table.ImageTypes(k.env, nil)[0]
-	query := "SELECT " + key.Read(sqltext.Quote(l.Key)) + " FROM " + k.planned.InHome(table, shard) + " WHERE "
-	keys, err := k.fetch(statementOf(lookup.Match(k.sql.Columns, entry).Between(query, lock), l.Server(shard), key))
+	key := table.ImageTypes(w.env, nil)[0]
+	query := "SELECT " + key.Read(sqltext.Quote(l.Key)) + " FROM " + w.planned.InHome(table, shard) + " WHERE "
+	keys, err := w.fetch(statementOf(lookup.Match(w.sql.Columns, entry).Between(query, lock), l.Server(shard), key))
 	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], entry.Slot()) }), err
 }
 
 // prune removes the stored entry with these values, unless its row exists.
-func (k keeper) prune(entry lookup.Entry) (pruned bool, err error) {
-	if entry, err = k.stored(entry, forUpdate); err != nil || entry == nil {
+func (w lookupWriter) prune(entry lookup.Entry) (pruned bool, err error) {
+	if entry, err = w.stored(entry, forUpdate); err != nil || entry == nil {
 		return false, err
 	}
-	if exists, err := k.hasRow(entry, forShare); err != nil || exists {
+	if exists, err := w.hasRow(entry, forShare); err != nil || exists {
 		return false, err
 	}
-	_, err = k.exec(statementOf(k.sql.Delete(entry), ""))
+	_, err = w.exec(statementOf(w.sql.Delete(entry), ""))
 	return true, err
 }
 
 // afterClash reports whether to run a statement again that has clashed and been undone.
 // If it cannot tell whether a row has the value, the cause of that replaces the duplicate key.
 func (j *job) afterClash(c *clash) (again bool, err error) {
-	healed, failure := c.heal()
+	pruned, failure := c.pruneOrphans()
 	if failure == nil {
-		return healed, nil
+		return pruned, nil
 	}
 	if again, err = j.outdated(failure); again || err != nil {
 		return again, err
@@ -197,12 +197,12 @@ func (j *job) afterClash(c *clash) (again bool, err error) {
 	return false, j.logical(failure)
 }
 
-// heal removes the entries that were in a statement's way, if none of them has a row.
-func (c *clash) heal() (healed bool, err error) {
-	k := c.keeper
-	k.tx.noteSnapshot()
-	for batch := range slices.Chunk(c.entries, lookup.Batch) {
-		taken, err := k.entries(k.sql.Select(forShare, batch...))
+// pruneOrphans removes the entries that were in a statement's way, if none of them has a row.
+func (c *clash) pruneOrphans() (pruned bool, err error) {
+	w := c.lookupWriter
+	w.tx.noteSnapshot()
+	for batch := range slices.Chunk(c.entries, lookup.BatchSize) {
+		taken, err := w.entries(w.sql.Select(forShare, batch...))
 		if err != nil {
 			return false, err
 		}
@@ -211,21 +211,21 @@ func (c *clash) heal() (healed bool, err error) {
 		}
 		for _, entry := range taken {
 			// Without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
-			if exists, err := k.hasRow(entry, ""); err != nil || exists {
+			if exists, err := w.hasRow(entry, ""); err != nil || exists {
 				return false, err
 			}
 		}
-		if err := k.atomically(func() error { return k.pruneAll(taken) }); err != nil {
+		if err := w.atomically(func() error { return w.pruneAll(taken) }); err != nil {
 			return false, err
 		}
-		healed = true
+		pruned = true
 	}
-	return healed, nil
+	return pruned, nil
 }
 
-func (k keeper) pruneAll(entries []lookup.Entry) error {
+func (w lookupWriter) pruneAll(entries []lookup.Entry) error {
 	for _, entry := range entries {
-		if _, err := k.prune(entry); err != nil {
+		if _, err := w.prune(entry); err != nil {
 			return err
 		}
 	}
@@ -252,7 +252,7 @@ func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][
 		byShard[table.Layout.Shard(slot)] = append(byShard[table.Layout.Shard(slot)], row[1:1+len(table.Primary)])
 	}
 	for shard, keys := range byShard {
-		for batch := range slices.Chunk(keys, lookup.Batch) {
+		for batch := range slices.Chunk(keys, lookup.BatchSize) {
 			found, err := j.images(uniques, shard, lookup.Match(table.Primary, batch...), forUpdate)
 			if err != nil {
 				return nil, err
@@ -263,31 +263,31 @@ func (j *job) reread(uniques []layout.Unique, rows [][]driver.Value) (images [][
 	return images, nil
 }
 
-// rekeyed runs the steps of an UPDATE or a DELETE, and has the lookups follow.
-func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() error) error {
+// changeWithLookups runs the steps of an UPDATE or a DELETE, and has the lookups follow.
+func (j *job) changeWithLookups(lookups *plan.LookupChange, picked [][]driver.Value, steps func() error) error {
 	width := 1 + len(j.planned.Target.Primary)
 	// A delicate value is stored under other settings than those that the caller's values need.
 	delicate := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.Delicate) }
-	known := rekey.Deletes || rekey.Sets != nil && !slices.ContainsFunc(picked, delicate)
+	known := lookups.Deletes || lookups.Sets != nil && !slices.ContainsFunc(picked, delicate)
 	var before [][]driver.Value
 	after, seen := map[string][]driver.Value{}, map[string]bool{}
 	for _, image := range picked {
 		if identity := plan.Identity(image[1:width]); !seen[identity] { // a join can give a row twice
 			seen[identity], before = true, append(before, image)
-			if !rekey.Deletes && known {
+			if !lookups.Deletes && known {
 				after[identity] = slices.Clone(image)
-				for at, value := range rekey.Sets {
+				for at, value := range lookups.Sets {
 					after[identity][at] = value
 				}
 			}
 		}
 	}
 	follow := func() error {
-		for _, k := range j.keepers(rekey.Uniques) {
+		for _, w := range j.lookupWriters(lookups.Uniques) {
 			var gone, come []lookup.Entry
 			for _, image := range before {
-				old, errOld := k.entryOf(image)
-				now, errNow := k.entryOf(after[plan.Identity(image[1:width])])
+				old, errOld := w.entryOf(image)
+				now, errNow := w.entryOf(after[plan.Identity(image[1:width])])
 				if err := cmp.Or(errOld, errNow); err != nil {
 					return err
 				}
@@ -295,16 +295,16 @@ func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() e
 					gone, come = appendEntry(gone, old), appendEntry(come, now)
 				}
 			}
-			if err := k.release(gone); err != nil {
+			if err := w.release(gone); err != nil {
 				return err
 			}
-			if err := k.claim(come); err != nil {
+			if err := w.insertEntries(come); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	// Where the new values are known they are claimed first, so that rivals meet in one place.
+	// Where the new values are known their entries are inserted first, so that rivals meet in one place.
 	if known {
 		if err := follow(); err != nil {
 			return err
@@ -314,7 +314,7 @@ func (j *job) rekeyed(rekey *plan.Rekey, picked [][]driver.Value, steps func() e
 	if err := steps(); err != nil {
 		return err
 	}
-	images, err := j.reread(rekey.Uniques, before)
+	images, err := j.reread(lookups.Uniques, before)
 	if err != nil {
 		return err
 	}

@@ -13,34 +13,34 @@ import (
 
 // storeUnique is store for a table with lookups.
 func (in *insertion) storeUnique(groups []group) error {
-	keepers := in.keepers(in.table.Uniques)
+	lookupWriters := in.lookupWriters(in.table.Uniques)
 	if in.Conflict != plan.Fail {
 		for i := range in.Rows {
-			if err := (&upsert{insertion: in, row: i, keepers: keepers}).run(); err != nil {
+			if err := (&upsert{insertion: in, row: i, lookupWriters: lookupWriters}).run(); err != nil {
 				return err
 			}
 		}
-		return in.checkRoaming()
+		return in.checkOtherShards()
 	}
-	// Values are claimed before the rows are written, so that rivals meet in one place.
-	var later []keeper
-	for _, k := range keepers {
-		entries, known := in.offeredEntries(k)
+	// Entries are inserted before the rows are written, so that rivals meet in one place.
+	var later []lookupWriter
+	for _, w := range lookupWriters {
+		entries, known := in.offeredEntries(w)
 		if !known {
-			later = append(later, k)
-		} else if err := k.claim(entries); err != nil {
+			later = append(later, w)
+		} else if err := w.insertEntries(entries); err != nil {
 			return err
 		}
 	}
 	if err := in.storeGroups(groups); err != nil || len(later) == 0 {
 		return err
 	}
-	return in.claimStored(later)
+	return in.insertStoredEntries(later)
 }
 
-func (in *insertion) offeredEntries(k keeper) (entries []lookup.Entry, known bool) {
+func (in *insertion) offeredEntries(w lookupWriter) (entries []lookup.Entry, known bool) {
 	for i := range in.Rows {
-		values, known := in.Offered(i, k.sql.Columns)
+		values, known := in.Offered(i, w.sql.Columns)
 		if !known {
 			return nil, false
 		}
@@ -75,8 +75,8 @@ func (in *insertion) asStored(i int, columns []string) (values []driver.Value, k
 	return values, known, nil
 }
 
-// claimStored claims values that the server has worked out.
-func (in *insertion) claimStored(keepers []keeper) (err error) {
+// insertStoredEntries adds the entries for values that the server has worked out.
+func (in *insertion) insertStoredEntries(lookupWriters []lookupWriter) (err error) {
 	rows := make([][]driver.Value, len(in.Rows))
 	for i := range rows {
 		if rows[i], err = in.identity(i); err != nil {
@@ -87,13 +87,13 @@ func (in *insertion) claimStored(keepers []keeper) (err error) {
 	if err == nil && len(images) != len(rows) {
 		err = fault.New(fault.ErrUnsupported, "insert %s: a row was not stored under the primary key it was given; bind values that fit their columns", in.table.Name)
 	}
-	for _, k := range keepers {
+	for _, w := range lookupWriters {
 		var entries []lookup.Entry
 		if err == nil {
-			entries, err = k.entriesOf(images)
+			entries, err = w.entriesOf(images)
 		}
 		if err == nil {
-			err = k.claim(entries)
+			err = w.insertEntries(entries)
 		}
 	}
 	return err
@@ -104,8 +104,8 @@ func (in *insertion) claimStored(keepers []keeper) (err error) {
 // that it clashes with, where the shard's own index has the server do the rest.
 type upsert struct {
 	*insertion
-	row     int
-	keepers []keeper
+	row           int
+	lookupWriters []lookupWriter
 	// By lookup: the row's values if they are known and not NULL, and the locked entry that has them.
 	offered, held []lookup.Entry
 	guessed       bool // some value is not known beforehand
@@ -144,11 +144,11 @@ func (u *upsert) run() error {
 	return u.settle(rivals)
 }
 
-// lockEntries claims each offered value, or locks the entry that has it.
+// lockEntries adds an entry for each offered value, or locks the entry that has it.
 func (u *upsert) lockEntries() (err error) {
-	u.offered, u.held = make([]lookup.Entry, len(u.keepers)), make([]lookup.Entry, len(u.keepers))
-	for n, k := range u.keepers {
-		values, known, err := u.asStored(u.row, k.sql.Columns)
+	u.offered, u.held = make([]lookup.Entry, len(u.lookupWriters)), make([]lookup.Entry, len(u.lookupWriters))
+	for n, w := range u.lookupWriters {
+		values, known, err := u.asStored(u.row, w.sql.Columns)
 		if err != nil {
 			return err
 		}
@@ -156,7 +156,7 @@ func (u *upsert) lockEntries() (err error) {
 			u.offered[n] = newEntry(values, u.Slot(u.row))
 		}
 		if u.offered[n] != nil {
-			if u.held[n], err = k.take(u.offered[n]); err != nil {
+			if u.held[n], err = w.take(u.offered[n]); err != nil {
 				return err
 			}
 		}
@@ -165,20 +165,20 @@ func (u *upsert) lockEntries() (err error) {
 }
 
 // take returns the entry that has the same values, which is the given one unless another slot's row holds them.
-func (k keeper) take(entry lookup.Entry) (lookup.Entry, error) {
+func (w lookupWriter) take(entry lookup.Entry) (lookup.Entry, error) {
 	for {
-		if _, err := k.exec(statementOf(k.sql.Offer(entry), "")); err != nil {
+		if _, err := w.exec(statementOf(w.sql.Offer(entry), "")); err != nil {
 			return nil, err
 		}
-		held, err := k.stored(entry, forUpdate)
+		held, err := w.stored(entry, forUpdate)
 		if err == nil && held == nil {
 			err = fault.New(fault.ErrUnsupported, "insert %s: a value clashes on %s with one that is not equal to it, as in an index on a prefix; "+
-				"read the row, then update or create it", k.planned.Target.Name, k.sql.Index)
+				"read the row, then update or create it", w.planned.Target.Name, w.sql.Index)
 		}
 		if err != nil || held.Slot() == entry.Slot() {
 			return held, err
 		}
-		if pruned, err := k.prune(held); err != nil || !pruned {
+		if pruned, err := w.prune(held); err != nil || !pruned {
 			return held, err
 		}
 	}
@@ -214,7 +214,7 @@ func (u *upsert) rivals(shard int, entries []lookup.Entry, lock string) ([][]dri
 	}
 	for n, entry := range entries {
 		if entry != nil {
-			conditions = append(conditions, lookup.Match(u.keepers[n].sql.Columns, entry))
+			conditions = append(conditions, lookup.Match(u.lookupWriters[n].sql.Columns, entry))
 		}
 	}
 	if conditions == nil {
@@ -226,7 +226,7 @@ func (u *upsert) rivals(shard int, entries []lookup.Entry, lock string) ([][]dri
 // remove deletes the row that holds an entry in another shard.
 func (u *upsert) remove(n int) error {
 	l, held := u.table.Layout, u.held[n]
-	shard, match := l.Shard(held.Slot()), lookup.Match(u.keepers[n].sql.Columns, held)
+	shard, match := l.Shard(held.Slot()), lookup.Match(u.lookupWriters[n].sql.Columns, held)
 	images, err := u.images(u.table.Uniques, shard, match, forUpdate)
 	if err != nil {
 		return err
@@ -242,9 +242,9 @@ func (u *upsert) settle(rivals [][]driver.Value) error {
 	if err != nil {
 		return err
 	}
-	for n, k := range u.keepers {
-		old, errOld := k.entriesOf(u.before)
-		now, errNow := k.entriesOf(after)
+	for n, w := range u.lookupWriters {
+		old, errOld := w.entriesOf(u.before)
+		now, errNow := w.entriesOf(after)
 		if err := cmp.Or(errOld, errNow); err != nil {
 			return err
 		}
@@ -253,12 +253,12 @@ func (u *upsert) settle(rivals [][]driver.Value) error {
 			if spare = slices.DeleteFunc(spare, func(e lookup.Entry) bool { return same(e, entry) }); same(entry, u.held[n]) {
 				continue
 			}
-			if err := u.ensure(k, entry); err != nil {
+			if err := u.ensure(w, entry); err != nil {
 				return err
 			}
 		}
 		for _, entry := range spare {
-			if _, err := k.prune(entry); err != nil {
+			if _, err := w.prune(entry); err != nil {
 				return err
 			}
 		}
@@ -269,11 +269,11 @@ func (u *upsert) settle(rivals [][]driver.Value) error {
 // written returns the images of the rows that the statement can have written.
 func (u *upsert) written(rivals [][]driver.Value) ([][]driver.Value, error) {
 	columns, rows := u.table.Primary, [][]driver.Value{u.primary}
-	if stored := u.fates[u.row].stored; u.ids != nil && stored.Abs == 0 {
+	if stored := u.outcomes[u.row].stored; u.ids != nil && stored.Abs == 0 {
 		return nil, nil
 	} else if u.ids != nil {
 		columns, rows = []string{u.table.Layout.ID}, [][]driver.Value{{stored.Value()}}
-	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques > len(u.keepers) || u.UpdatesPrimaryKey()) {
+	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques > len(u.lookupWriters) || u.UpdatesPrimaryKey()) {
 		return nil, fault.New(fault.ErrUnsupported, "insert %s: without an integer ID, the row that this upsert changes cannot be told, "+
 			"and a global unique index needs it; read the row, then update or create it", u.table.Name)
 	} else {
@@ -285,14 +285,14 @@ func (u *upsert) written(rivals [][]driver.Value) ([][]driver.Value, error) {
 }
 
 // ensure gives a stored row an entry that it may have already.
-func (u *upsert) ensure(k keeper, entry lookup.Entry) error {
-	held, err := k.take(entry)
+func (u *upsert) ensure(w lookupWriter, entry lookup.Entry) error {
+	held, err := w.take(entry)
 	if err != nil || held.Slot() == entry.Slot() {
 		return err
 	}
 	if u.guessed || u.Ignores() {
 		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out or cut to fit; "+
-			"bind the index's values, or read the row and then update it", u.table.Name, k.sql.Index)
+			"bind the index's values, or read the row and then update it", u.table.Name, w.sql.Index)
 	}
-	return k.claim([]lookup.Entry{entry}) // for the server's own error
+	return w.insertEntries([]lookup.Entry{entry}) // for the server's own error
 }

@@ -96,7 +96,7 @@ func (a *Audit) again(ctx context.Context, faults []fault) (lasting []fault, err
 	for _, f := range faults {
 		keys[f.key.Identity()] = f.key
 	}
-	for batch := range slices.Chunk(slices.Collect(maps.Values(keys)), table.Batch) {
+	for batch := range slices.Chunk(slices.Collect(maps.Values(keys)), table.BatchSize) {
 		found, _, err := a.inspect(ctx, &table.Reader{Shape: a.shape}, a.shape.Keys(batch))
 		if lasting = append(lasting, found...); err != nil {
 			return nil, err

@@ -75,7 +75,7 @@ func (m *Mirror) apply(ctx context.Context) (left int, err error) {
 		return 0, err
 	}
 	strikes, failed := quietStrikes, map[*change]error{}
-	for batch := range slices.Chunk(m.backlog.list(), table.Batch) {
+	for batch := range slices.Chunk(m.backlog.list(), table.BatchSize) {
 		locked, failures, err := m.applyBatch(ctx, batch)
 		if err != nil {
 			return 0, err

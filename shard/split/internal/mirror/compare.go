@@ -27,7 +27,7 @@ func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verd
 			return 0, err
 		}
 		suspects, err := m.inspect(ctx, both)
-		for batch := range slices.Chunk(suspects, table.Batch) {
+		for batch := range slices.Chunk(suspects, table.BatchSize) {
 			var proven []difference
 			if proven, err = m.prove(ctx, batch); err != nil {
 				break

@@ -172,7 +172,7 @@ func (m *Mirror) searchesFor(source int, changes []*change, reading table.Readin
 func (m *Mirror) readCopies(ctx context.Context, target int, keys []table.Row) (copies []table.Row, err error) {
 	shape, asked, seen := m.config.Shape, map[string]bool{}, map[string]bool{}
 	keys = slices.DeleteFunc(keys, func(key table.Row) bool { return !first(asked, key) })
-	for batch := range slices.Chunk(keys, table.Batch) {
+	for batch := range slices.Chunk(keys, table.BatchSize) {
 		rows, err := (&table.Reader{Shape: shape}).ByKey(ctx, m.config.Targets[target], shape.Keys(batch))
 		if err != nil {
 			return nil, err

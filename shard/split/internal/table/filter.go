@@ -6,8 +6,8 @@ import (
 	"github.com/gormshard/gormshard/internal/exact"
 )
 
-// Batch is how many keys go in one filter. From 1,000, MariaDB turns a list into a subquery.
-const Batch = 500
+// BatchSize is how many keys go in one filter. From 1,000, MariaDB turns a list into a subquery.
+const BatchSize = 500
 
 // A Filter is a condition with its values.
 type Filter = exact.Expr

@@ -98,7 +98,7 @@ func (s *Shape) unwritable(row Row, c *Column, cause error) error {
 
 // Delete removes the rows with these primary keys.
 func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) error {
-	for batch := range slices.Chunk(keys, Batch) {
+	for batch := range slices.Chunk(keys, BatchSize) {
 		// Only this form takes a hint. A scan would wait for the rows of other workers.
 		f := s.Keys(batch)
 		if _, err := tx.ExecContext(ctx, "DELETE "+p.Quoted()+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, arguments(f)...); err != nil {
@@ -111,7 +111,7 @@ func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) erro
 // Transfer inserts rows from another table on the same server, without their leaving it.
 func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []Row) error {
 	columns := list(s.written(), (*Column).Quoted)
-	for batch := range slices.Chunk(keys, Batch) {
+	for batch := range slices.Chunk(keys, BatchSize) {
 		f := s.Keys(batch)
 		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + columns + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
 		if _, err := tx.ExecContext(ctx, query, arguments(f)...); err != nil {

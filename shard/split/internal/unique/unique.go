@@ -78,7 +78,7 @@ func (k *Lookup) Write(ctx context.Context, rows []table.Row) error {
 // Unserved returns the rows whose entry is missing or names another slot.
 func (k *Lookup) Unserved(ctx context.Context, rows []table.Row) (unserved []table.Row, err error) {
 	rows = slices.DeleteFunc(slices.Clone(rows), func(row table.Row) bool { return k.entryOf(row) == nil })
-	for batch := range slices.Chunk(rows, table.Batch) {
+	for batch := range slices.Chunk(rows, table.BatchSize) {
 		stored, err := k.read(ctx, batch)
 		if err != nil {
 			return nil, err

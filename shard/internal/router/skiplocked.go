@@ -6,12 +6,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// claim locks the rows of a SKIP LOCKED query, and returns the statement that reads them.
-func (j *job) claim(claim *plan.Claim) (plan.Statement, error) {
+// lockUnlocked locks the rows of a SKIP LOCKED query, and returns the statement that reads them.
+func (j *job) lockUnlocked(query *plan.SkipLocked) (plan.Statement, error) {
 	var locked [][]driver.Value
 	tried := map[string]bool{}
-	for window := 2*claim.Rows + 16; len(locked) < claim.Rows; window *= 4 {
-		statement, err := claim.Candidates(window)
+	for window := 2*query.Rows + 16; len(locked) < query.Rows; window *= 4 {
+		statement, err := query.Candidates(window)
 		if err != nil {
 			return statement, err
 		}
@@ -25,9 +25,9 @@ func (j *job) claim(claim *plan.Claim) (plan.Statement, error) {
 				tried[identity], untried = true, append(untried, row)
 			}
 		}
-		for len(untried) > 0 && len(locked) < claim.Rows {
-			n := min(len(untried), claim.Rows-len(locked))
-			if statement, err = claim.Lock(untried[:n]); err != nil {
+		for len(untried) > 0 && len(locked) < query.Rows {
+			n := min(len(untried), query.Rows-len(locked))
+			if statement, err = query.Lock(untried[:n]); err != nil {
 				return statement, err
 			}
 			won, err := j.fetch(statement)
@@ -40,7 +40,7 @@ func (j *job) claim(claim *plan.Claim) (plan.Statement, error) {
 			break
 		}
 	}
-	return claim.Read(locked)
+	return query.Read(locked)
 }
 
 // fetchDirty is fetch outside the transaction's snapshot. It sees uncommitted rows, the caller's own included.

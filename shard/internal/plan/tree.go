@@ -47,10 +47,10 @@ type block struct {
 	// joinedInto is the block into whose join the server may flatten this one.
 	joinedInto *block
 
-	renamed []*item // fields whose automatic name would show a physical table
-	split   *split  // nil if the block cannot be run as branches
-	leader  *leader
-	claim   *split // selects the rows' identities, for SKIP LOCKED
+	renamed    []*item   // fields whose automatic name would show a physical table
+	pushdown   *pushdown // nil if the block cannot be run as branches
+	leader     *leader
+	skipLocked *pushdown // selects the rows' identities, for SKIP LOCKED
 }
 
 // A leader is the source whose first rows give a block's first rows, because
@@ -129,7 +129,7 @@ type item struct {
 	content content
 }
 
-// content is what an expression holds, as far as splitting it is concerned.
+// content is what an expression holds, as far as pushing it down is concerned.
 type content struct {
 	leaves     []leaf
 	aggregates []*aggregate

@@ -28,8 +28,8 @@ const (
 	inlineStrings // too, in hexadecimal
 )
 
-// A run writes the statements for one set of bound values.
-type run struct {
+// A renderer writes the statements for one set of bound values.
+type renderer struct {
 	*Plan
 	args  []driver.NamedValue
 	route *Route
@@ -82,25 +82,25 @@ func (p *Plan) checkArgs(args []driver.NamedValue) error {
 	return nil
 }
 
-func (p *Plan) newRun(args []driver.NamedValue) (*run, error) {
+func (p *Plan) newRenderer(args []driver.NamedValue) (*renderer, error) {
 	if err := p.checkArgs(args); err != nil {
 		return nil, err
 	}
-	r := &run{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
+	r := &renderer{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
 	for i, s := range p.sources {
 		r.states[i].shards = s.filter.eval(p, s.table, args, s.table.Layout.Shards)
 	}
 	return r, nil
 }
 
-func (r *run) fail(err error) {
+func (r *renderer) fail(err error) {
 	if r.err == nil {
 		r.err = err
 	}
 }
 
 // statement returns what body writes, which must need only one server.
-func (r *run) statement(body func()) Statement {
+func (r *renderer) statement(body func()) Statement {
 	statement := r.attempt(body)
 	if r.otherServer != "" {
 		r.refuseServers()
@@ -109,7 +109,7 @@ func (r *run) statement(body func()) Statement {
 }
 
 // attempt calls body again if the first pass shows that enumerations need ranking or values inlining.
-func (r *run) attempt(body func()) Statement {
+func (r *renderer) attempt(body func()) Statement {
 	r.inline = inlineNothing
 	for {
 		if r.server, r.otherServer, r.inputs = "", "", nil; r.mainOnly {
@@ -136,7 +136,7 @@ func (r *run) attempt(body func()) Statement {
 }
 
 // checkEnumUses reports whether an ordering must be written anew.
-func (r *run) checkEnumUses() (again bool) {
+func (r *renderer) checkEnumUses() (again bool) {
 	for _, use := range r.enumUses {
 		if r.degraded(use.column) {
 			r.checkEnumUse(use)
@@ -146,7 +146,7 @@ func (r *run) checkEnumUses() (again bool) {
 	return again
 }
 
-func (r *run) write(texts ...string) {
+func (r *renderer) write(texts ...string) {
 	for _, text := range texts {
 		r.out.WriteString(text)
 	}
@@ -156,7 +156,7 @@ func (r *run) write(texts ...string) {
 }
 
 // expr writes SQL that has values of its own.
-func (r *run) expr(e exact.Expr) {
+func (r *renderer) expr(e exact.Expr) {
 	text, _ := sqltext.Scan(e.SQL, sqltext.Mode{}) // it is ours, and a quoted name may have a question mark
 	copied := 0
 	for i := range text.Len() {
@@ -169,7 +169,7 @@ func (r *run) expr(e exact.Expr) {
 	r.write(e.SQL[copied:])
 }
 
-func (r *run) bind(value driver.Value) {
+func (r *renderer) bind(value driver.Value) {
 	if _, carried := value.(exact.Value); carried {
 		r.expr(exact.Write(value))
 		return
@@ -205,7 +205,7 @@ func (r *run) bind(value driver.Value) {
 
 // wholeLiteral returns a literal for a string that a derived table would cut short if it were bound, or else
 // nothing. The server takes a parameter there for text of at most 16,383 characters.
-func (r *run) wholeLiteral(value driver.Value) string {
+func (r *renderer) wholeLiteral(value driver.Value) string {
 	if !r.derived {
 		return ""
 	}
@@ -224,7 +224,7 @@ func (r *run) wholeLiteral(value driver.Value) string {
 }
 
 // emit writes a part of the caller's text, with each site in it resolved.
-func (r *run) emit(s span) {
+func (r *renderer) emit(s span) {
 	if s.Empty() {
 		return
 	}
@@ -252,7 +252,7 @@ func (r *run) emit(s span) {
 }
 
 // resolve writes the site at token i and returns the token after it.
-func (r *run) resolve(at *site, i int) int {
+func (r *renderer) resolve(at *site, i int) int {
 	switch {
 	case at.block != nil && r.gathering:
 		return r.gatherBlock(at.block)
@@ -279,14 +279,14 @@ func (r *run) resolve(at *site, i int) int {
 	return i + 1
 }
 
-func (r *run) piece(p piece) {
+func (r *renderer) piece(p piece) {
 	for _, part := range p {
 		r.write(part.text)
 		r.emit(part.span)
 	}
 }
 
-func (r *run) pieces(keyword string, list []piece) {
+func (r *renderer) pieces(keyword string, list []piece) {
 	for i, p := range list {
 		if i == 0 {
 			r.write(keyword)
@@ -298,9 +298,9 @@ func (r *run) pieces(keyword string, list []piece) {
 }
 
 // framed writes body between the comments that surround the statement.
-func (r *run) framed(body func()) Statement { return r.statement(func() { r.frame(body) }) }
+func (r *renderer) framed(body func()) Statement { return r.statement(func() { r.frame(body) }) }
 
-func (r *run) frame(body func()) {
+func (r *renderer) frame(body func()) {
 	text := r.text
 	r.write(text.SQL[:text.Start(0)])
 	body()
@@ -309,7 +309,7 @@ func (r *run) frame(body func()) {
 
 // conditions joins the conditions of one WHERE.
 type conditions struct {
-	*run
+	*renderer
 	started bool
 }
 

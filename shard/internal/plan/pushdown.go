@@ -10,13 +10,13 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A split is a SELECT in two levels:
+// A pushdown is a SELECT in two levels:
 //
 //	SELECT fields FROM (SELECT atoms FROM .. WHERE .. UNION ALL ..) GROUP BY .. ORDER BY ..
 //
 // Atoms are evaluated beside the physical tables, with the columns' true types.
 // The server itself then groups, sorts and limits them.
-type split struct {
+type pushdown struct {
 	atoms []piece
 	// What each branch does to cut its rows early.
 	distinct    bool
@@ -63,9 +63,9 @@ func (a *analyzer) planBranches(b *block) {
 	if b.leader = a.findLeader(b, orders); b.leader != nil {
 		orders = totalOrder(orders, b.leader.source)
 	}
-	b.split = a.newSplit(b, b.fields, orders)
-	if b == a.root && a.isQuery && b.span.To == a.text.Len() && len(b.sources) == 1 && b.split != nil && b.split.topN && !b.distinct && a.text.FindWord(b.lock, "SKIP") < b.lock.To {
-		b.claim = a.identitySplit(b, b.sources[0])
+	b.pushdown = a.newPushdown(b, b.fields, orders)
+	if b == a.root && a.isQuery && b.span.To == a.text.Len() && len(b.sources) == 1 && b.pushdown != nil && b.pushdown.topN && !b.distinct && a.text.FindWord(b.lock, "SKIP") < b.lock.To {
+		b.skipLocked = a.identityPushdown(b, b.sources[0])
 	}
 }
 
@@ -128,16 +128,16 @@ func direction(it *item) string {
 	return ""
 }
 
-// identitySplit selects the key and the primary key of the rows that b chooses from s.
-func (a *analyzer) identitySplit(b *block, s *source) *split {
+// identityPushdown selects the key and the primary key of the rows that b chooses from s.
+func (a *analyzer) identityPushdown(b *block, s *source) *pushdown {
 	if len(s.table.Primary) == 0 || b.opaque {
 		return nil
 	}
-	return a.imageSplit(b, s, nil)
+	return a.imagePushdown(b, s, nil)
 }
 
-// imageSplit selects images of the rows that b chooses from s, to be bound again.
-func (a *analyzer) imageSplit(b *block, s *source, uniques []layout.Unique) *split {
+// imagePushdown selects images of the rows that b chooses from s, to be bound again.
+func (a *analyzer) imagePushdown(b *block, s *source, uniques []layout.Unique) *pushdown {
 	var fields []*item
 	types := s.table.ImageTypes(a.env, uniques)
 	for i, name := range s.table.ImageColumns(uniques) {
@@ -147,16 +147,16 @@ func (a *analyzer) imageSplit(b *block, s *source, uniques []layout.Unique) *spl
 		}
 		fields = append(fields, field)
 	}
-	images := a.newSplit(b, fields, totalOrder(b.orders, s))
+	images := a.newPushdown(b, fields, totalOrder(b.orders, s))
 	if images != nil {
 		images.reads = types
 	}
 	return images
 }
 
-type splitter struct {
+type pushdownBuilder struct {
 	*analyzer
-	*split
+	*pushdown
 	block    *block
 	selected []*item
 	partial  bool // the branches aggregate, and the outer level merges
@@ -168,10 +168,10 @@ type splitter struct {
 	fieldAtoms map[int]int // the position of the field that is just this atom
 }
 
-// newSplit returns nil for a block whose parts cannot be divided between the levels.
-func (a *analyzer) newSplit(b *block, fields, orders []*item) *split {
-	s := &splitter{
-		analyzer: a, split: &split{}, block: b, selected: fields,
+// newPushdown returns nil for a block whose parts cannot be divided between the levels.
+func (a *analyzer) newPushdown(b *block, fields, orders []*item) *pushdown {
+	s := &pushdownBuilder{
+		analyzer: a, pushdown: &pushdown{}, block: b, selected: fields,
 		byColumn: map[*column]int{}, byText: map[string]int{}, grouped: map[int]bool{}, fieldAtoms: map[int]int{},
 	}
 	s.partial = s.canMerge(slices.Concat(fields, orders, []*item{b.having, b.windows}))
@@ -191,10 +191,10 @@ func (a *analyzer) newSplit(b *block, fields, orders []*item) *split {
 	if s.failed {
 		return nil
 	}
-	return s.split
+	return s.pushdown
 }
 
-func (s *splitter) canMerge(items []*item) bool {
+func (s *pushdownBuilder) canMerge(items []*item) bool {
 	if !s.block.aggregated || s.block.windows != nil {
 		return false
 	}
@@ -244,7 +244,7 @@ func (it *item) choosesBits() bool {
 }
 
 // identity is the same for expressions that surely have the same value.
-func (s *splitter) identity(it *item) string {
+func (s *pushdownBuilder) identity(it *item) string {
 	var key strings.Builder
 	for i := it.span.From; i < it.span.To; i++ {
 		switch kind := s.text.Kind(i); {
@@ -259,7 +259,7 @@ func (s *splitter) identity(it *item) string {
 	return key.String()
 }
 
-func (s *splitter) known(it *item) (atom int, ok bool) {
+func (s *pushdownBuilder) known(it *item) (atom int, ok bool) {
 	if it.column != nil {
 		atom, ok = s.byColumn[it.column]
 	} else {
@@ -268,7 +268,7 @@ func (s *splitter) known(it *item) (atom int, ok bool) {
 	return atom, ok
 }
 
-func (s *splitter) atom(it *item, isGroup bool) int {
+func (s *pushdownBuilder) atom(it *item, isGroup bool) int {
 	if atom, ok := s.known(it); ok {
 		return atom
 	}
@@ -286,7 +286,7 @@ func (s *splitter) atom(it *item, isGroup bool) int {
 }
 
 // textAtom returns the atom for an expression that is not the caller's.
-func (s *splitter) textAtom(expression string) int {
+func (s *pushdownBuilder) textAtom(expression string) int {
 	if _, ok := s.byText[expression]; !ok {
 		s.byText[expression], s.atoms = len(s.atoms), append(s.atoms, textPiece(expression))
 	}
@@ -295,7 +295,7 @@ func (s *splitter) textAtom(expression string) int {
 
 // instant returns what sorts a TIMESTAMP column as one table does, or nil for any other item. In MySQL a UNION
 // copies it through local time, which swaps instants of the hour that repeats. Groups are made by local time anyway.
-func (s *splitter) instant(it *item) piece {
+func (s *pushdownBuilder) instant(it *item) piece {
 	if it.column == nil || !it.column.def.isTimestamp() || s.block.aggregated || s.block.distinct {
 		return nil
 	}
@@ -306,7 +306,7 @@ func seconds(c *column) string { return "UNIX_TIMESTAMP(" + c.qualified() + ")" 
 
 // anyValue names the function that exempts a column from ONLY_FULL_GROUP_BY,
 // which cannot see through a UNION that a column depends on the group.
-func (s *splitter) anyValue() string {
+func (s *pushdownBuilder) anyValue() string {
 	switch {
 	case !s.env.FullGroupBy:
 		return ""
@@ -317,7 +317,7 @@ func (s *splitter) anyValue() string {
 }
 
 // outer returns how the outer level refers to an atom outside an aggregate.
-func (s *splitter) outer(atom int) string {
+func (s *pushdownBuilder) outer(atom int) string {
 	if !s.block.aggregated || s.grouped[atom] {
 		return atomRef(atom)
 	}
@@ -325,7 +325,7 @@ func (s *splitter) outer(atom int) string {
 	return s.anyValue() + "(" + atomRef(atom) + ")"
 }
 
-func (s *splitter) addGroups() {
+func (s *pushdownBuilder) addGroups() {
 	for _, group := range s.block.groups {
 		it := group.target()
 		s.failed = s.failed || !it.perRow()
@@ -344,7 +344,7 @@ func (s *splitter) addGroups() {
 }
 
 // value returns an item as the outer level computes it, and its atom or -1.
-func (s *splitter) value(it *item, mayAddAtom bool) (piece, int) {
+func (s *pushdownBuilder) value(it *item, mayAddAtom bool) (piece, int) {
 	atom, known := s.known(it)
 	switch {
 	case known && it.perRow():
@@ -356,12 +356,12 @@ func (s *splitter) value(it *item, mayAddAtom bool) (piece, int) {
 	return textPiece(s.outer(atom)), atom
 }
 
-func (s *splitter) addFields() {
+func (s *pushdownBuilder) addFields() {
 	b := s.block
 	s.distinct = b.distinct && !b.aggregated && !b.windowed && b.having == nil
 	for i, field := range s.selected {
 		if field.read != "" { // in the branches, as a UNION can change a value
-			s.split.fields = append(s.split.fields, textPiece(atomRef(s.textAtom(field.read))))
+			s.pushdown.fields = append(s.pushdown.fields, textPiece(atomRef(s.textAtom(field.read))))
 			continue
 		}
 		value, atom := s.value(field, true)
@@ -373,11 +373,11 @@ func (s *splitter) addFields() {
 		if field.named || !field.constant() || slices.Contains(b.renamed, field) {
 			value = value.within("", " AS "+sqltext.Quote(field.name))
 		}
-		s.split.fields = append(s.split.fields, value)
+		s.pushdown.fields = append(s.pushdown.fields, value)
 	}
 }
 
-func (s *splitter) addOrders(orders []*item) {
+func (s *pushdownBuilder) addOrders(orders []*item) {
 	b := s.block
 	s.topN = s.limitsRows(b) && b.distinct == s.distinct
 	for _, order := range orders {
@@ -407,7 +407,7 @@ func (s *splitter) addOrders(orders []*item) {
 
 // breakTies keeps tied rows in the order of their primary key, as an index does,
 // so that pages do not overlap. In the branches it could turn an indexed order into a sort.
-func (s *splitter) breakTies(orders []*item) {
+func (s *pushdownBuilder) breakTies(orders []*item) {
 	b := s.block
 	if len(orders) == 0 || b.aggregated || b.distinct || b.windowed || len(b.sources) == 0 {
 		return
@@ -422,7 +422,7 @@ func (s *splitter) breakTies(orders []*item) {
 }
 
 // withLeaves returns the item's own text, with atoms in place of all that needs the rows.
-func (s *splitter) withLeaves(it *item, inHaving bool) piece {
+func (s *pushdownBuilder) withLeaves(it *item, inHaving bool) piece {
 	s.failed = s.failed || it.content.tangled || it.content.setValued
 	type swap struct {
 		span span
@@ -451,7 +451,7 @@ func (s *splitter) withLeaves(it *item, inHaving bool) piece {
 	return append(result, part{span: rest})
 }
 
-func (s *splitter) leaf(l leaf, inHaving bool) string {
+func (s *pushdownBuilder) leaf(l leaf, inHaving bool) string {
 	var text string
 	if l.field != nil {
 		s.failed = s.failed || !slices.Contains(s.selected, l.field)
@@ -479,7 +479,7 @@ func (s *splitter) leaf(l leaf, inHaving bool) string {
 }
 
 // merged returns what gives an aggregate from the branches' partial results.
-func (s *splitter) merged(g *aggregate) string {
+func (s *pushdownBuilder) merged(g *aggregate) string {
 	partial := func(function string) string {
 		s.atoms = append(s.atoms, piece{{span: g.args}}.within(function+"(", ")"))
 		return atomRef(len(s.atoms) - 1)

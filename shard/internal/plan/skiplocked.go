@@ -5,9 +5,9 @@ import (
 	"strconv"
 )
 
-// A Claim runs "LIMIT n FOR UPDATE SKIP LOCKED" so that it locks n rows, not n
+// SkipLocked runs "LIMIT n FOR UPDATE SKIP LOCKED" so that it locks n rows, not n
 // in every shard, which would starve the other workers of a queue.
-type Claim struct {
+type SkipLocked struct {
 	Rows int // how many rows to lock
 
 	plan *Plan
@@ -15,26 +15,26 @@ type Claim struct {
 }
 
 // Candidates finds the first n rows without locking them.
-func (c *Claim) Candidates(n int) (Statement, error) {
-	return c.statement(nil, c.plan.root.claim, func(*run) (cutoff, string) {
+func (c *SkipLocked) Candidates(n int) (Statement, error) {
+	return c.statement(nil, c.plan.root.skipLocked, func(*renderer) (cutoff, string) {
 		return cutoff{textPiece(" LIMIT " + strconv.Itoa(n)), uint64(n)}, ""
 	})
 }
 
 // Lock locks and gives those of the candidates that are free and still match.
-func (c *Claim) Lock(candidates [][]driver.Value) (Statement, error) {
-	return c.statement(candidates, c.plan.root.claim, func(r *run) (cutoff, string) { return cutoff{}, r.lock(r.root) })
+func (c *SkipLocked) Lock(candidates [][]driver.Value) (Statement, error) {
+	return c.statement(candidates, c.plan.root.skipLocked, func(r *renderer) (cutoff, string) { return cutoff{}, r.lock(r.root) })
 }
 
 // Read is the caller's query on the rows that were locked.
-func (c *Claim) Read(locked [][]driver.Value) (Statement, error) {
-	return c.statement(append([][]driver.Value{}, locked...), c.plan.root.split, func(r *run) (cutoff, string) {
+func (c *SkipLocked) Read(locked [][]driver.Value) (Statement, error) {
+	return c.statement(append([][]driver.Value{}, locked...), c.plan.root.pushdown, func(r *renderer) (cutoff, string) {
 		return r.limitOf(r.root), r.lock(r.root)
 	})
 }
 
-func (c *Claim) statement(rows [][]driver.Value, s *split, closing func(*run) (cutoff, string)) (Statement, error) {
-	r, err := c.plan.newRun(c.args)
+func (c *SkipLocked) statement(rows [][]driver.Value, s *pushdown, closing func(*renderer) (cutoff, string)) (Statement, error) {
+	r, err := c.plan.newRenderer(c.args)
 	if err != nil {
 		return Statement{}, err
 	}

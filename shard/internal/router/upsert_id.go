@@ -7,7 +7,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// An upsert in the form plan.Telling reports the ID of the stored row that it has met. That comes back with the
+// An upsert in the form plan.UpsertReturningID reports the ID of the stored row that it has met. That comes back with the
 // statement's own answer, as the insert ID or a last column of RETURNING, unless the caller's statement uses
 // LAST_INSERT_ID itself. Then it is left in a variable, which costs two more round trips.
 
@@ -15,7 +15,7 @@ import (
 func (in *insertion) clearTold(server string) (err error) {
 	switch {
 	case in.planned.UsesLastID:
-		_, err = in.exec(plan.Statement{SQL: "DO " + plan.ToldVariable + " := 0", Server: server})
+		_, err = in.exec(plan.Statement{SQL: "DO " + plan.ReturnedIDVariable + " := 0", Server: server})
 	case in.planned.Returning:
 		_, err = in.exec(plan.Statement{SQL: "DO LAST_INSERT_ID(0)", Server: server})
 	}
@@ -24,18 +24,18 @@ func (in *insertion) clearTold(server string) (err error) {
 
 // told returns the report on row i: the complement of the stored row's ID, or else 0 or the row's own ID.
 func (in *insertion) told(i int, server string, insertID int64) (int64, error) {
-	fate := &in.fates[i]
-	switch last := len(fate.returned) - 1; {
+	outcome := &in.outcomes[i]
+	switch last := len(outcome.returned) - 1; {
 	case in.planned.UsesLastID:
-		rows, err := in.fetch(plan.Statement{SQL: "SELECT CAST(" + plan.ToldVariable + " AS UNSIGNED)", Server: server, Once: true})
+		rows, err := in.fetch(plan.Statement{SQL: "SELECT CAST(" + plan.ReturnedIDVariable + " AS UNSIGNED)", Server: server, Once: true})
 		if err != nil {
 			return 0, err
 		}
 		value, _ := layout.ParseInt(rows[0][0])
 		return int64(value.Abs), nil
 	case last >= 0:
-		value, _ := layout.ParseInt(fate.returned[last])
-		fate.returned, in.columns = fate.returned[:last], in.columns[:last]
+		value, _ := layout.ParseInt(outcome.returned[last])
+		outcome.returned, in.columns = outcome.returned[:last], in.columns[:last]
 		return int64(value.Abs), nil
 	}
 	return insertID, nil
@@ -44,19 +44,19 @@ func (in *insertion) told(i int, server string, insertID int64) (int64, error) {
 // readTold learns which stored row an upsert of row i has met, if any.
 func (in *insertion) readTold(i int, server string, insertID int64) error {
 	told, err := in.told(i, server, insertID)
-	row, fate := in.Rows[i], &in.fates[i]
+	row, outcome := in.Rows[i], &in.outcomes[i]
 	if offered, _ := row.ID.Int64(); err != nil || told == 0 || told == offered {
 		return err
 	}
-	fate.stored, fate.inserted = layout.Signed(^told), false
+	outcome.stored, outcome.inserted = layout.Signed(^told), false
 	if in.table.Column(in.table.Layout.ID).Unsigned {
-		fate.stored = layout.Int{Abs: uint64(^told)}
+		outcome.stored = layout.Int{Abs: uint64(^told)}
 	}
 	if !in.planned.UsesLastID {
-		in.owedID = cmp.Or(in.owedID, ^told) // or LAST_INSERT_ID() would give the complement
+		in.pendingLastInsertID = cmp.Or(in.pendingLastInsertID, ^told) // or LAST_INSERT_ID() would give the complement
 	}
-	if row.NeedsID && fate.stored == row.ID {
+	if row.NeedsID && outcome.stored == row.ID {
 		return errIDTaken
 	}
-	return in.CheckStored(i, fate.stored)
+	return in.CheckStored(i, outcome.stored)
 }

@@ -15,9 +15,9 @@ type assigned struct {
 	known  bool // the value is not an expression
 }
 
-// A Rekey tells that a change alters lookups. Its Route then has a Pick, whose
+// A LookupChange tells that a change alters lookups. Its Route then has a Pick, whose
 // rows are images: the key, the primary key, and the columns of each Unique.
-type Rekey struct {
+type LookupChange struct {
 	Uniques []layout.Unique
 	Deletes bool
 	// Sets has the values that the columns get, by their place in an image.
@@ -62,8 +62,8 @@ func (c *change) altered(target *source) []layout.Unique {
 	})
 }
 
-// planRekey has the Pick of a change give images.
-func (a *analyzer) planRekey() {
+// planLookupChange has the Pick of a change give images.
+func (a *analyzer) planLookupChange() {
 	c := a.change
 	if c == nil {
 		return
@@ -76,10 +76,10 @@ func (a *analyzer) planRekey() {
 	if len(uniques) == 0 {
 		return
 	}
-	var images *split
+	var images *pushdown
 	ignores := a.text.FindWord(c.verb, "IGNORE") < c.verb.To
 	if c.pick != nil && len(c.targets) == 1 && !target.nullable && !ignores && !c.block.assigns {
-		images = a.imageSplit(c.block, target, uniques)
+		images = a.imagePushdown(c.block, target, uniques)
 	}
 	// An entry that outlives its row does no harm, so a DELETE of any form can run.
 	if images != nil {
@@ -90,29 +90,29 @@ func (a *analyzer) planRekey() {
 	}
 }
 
-func (r *run) rekey() *Rekey {
+func (r *renderer) lookupChange() *LookupChange {
 	c, table := r.change, r.Target
-	rekey := &Rekey{Uniques: c.rekeyed, Deletes: c.sets.Empty(), Sets: map[int]driver.Value{}}
+	lookupChange := &LookupChange{Uniques: c.rekeyed, Deletes: c.sets.Empty(), Sets: map[int]driver.Value{}}
 	columns, first := table.ImageColumns(c.rekeyed), 1+len(table.Primary)
-	for at := first; at < len(columns) && rekey.Sets != nil && !rekey.Deletes; at++ {
+	for at := first; at < len(columns) && lookupChange.Sets != nil && !lookupChange.Deletes; at++ {
 		switch set, def := c.assignedTo(c.targets[0], columns[at]), table.Column(columns[at]); {
 		case def.Computed || set != nil && (!set.known || set.value.value(r.args) == nil && def.NotNull):
-			rekey.Sets = nil
+			lookupChange.Sets = nil
 		case set != nil:
-			rekey.Sets[at] = set.value.value(r.args)
+			lookupChange.Sets[at] = set.value.value(r.args)
 		}
 	}
-	if rekey.Sets == nil && slices.ContainsFunc(table.Primary, func(name string) bool {
+	if lookupChange.Sets == nil && slices.ContainsFunc(table.Primary, func(name string) bool {
 		return !foldEqual(name, table.Layout.ID) && c.assignedTo(c.targets[0], name) != nil
 	}) {
 		r.fail(r.unsupported("the primary key and an expression for the unique index %s are set at once; use two statements", c.rekeyed[0].Index))
 	}
-	return rekey
+	return lookupChange
 }
 
 // Offered returns the values that row i of an INSERT gives some columns, if they can be told before it is stored.
-func (b *Batch) Offered(i int, columns []string) (values []driver.Value, known bool) {
-	r := b.run
+func (b *InsertRows) Offered(i int, columns []string) (values []driver.Value, known bool) {
+	r := b.renderer
 	for _, name := range columns {
 		def := r.Target.Column(name)
 		at := slices.IndexFunc(r.insert.names, func(listed string) bool { return foldEqual(listed, name) })
@@ -150,16 +150,16 @@ func (p *Plan) exactly(o operand) bool {
 }
 
 // Slot returns the slot of row i's key.
-func (b *Batch) Slot(i int) int {
-	if l := b.run.Target.Layout; l.KeyedByID() {
+func (b *InsertRows) Slot(i int) int {
+	if l := b.renderer.Target.Layout; l.KeyedByID() {
 		return l.IntSlot(b.Rows[i].ID)
 	}
 	return b.Rows[i].slot
 }
 
 // Redirect sends the upsert of row i to the slot of the stored row that it clashes with.
-func (b *Batch) Redirect(i, slot int) error {
-	r := b.run
+func (b *InsertRows) Redirect(i, slot int) error {
+	r := b.renderer
 	l := r.Target.Layout
 	if r.insert.takesKey && !l.KeyedByID() {
 		return r.moveRefusal(r.Target, l.Key, "of the row that holds the unique value")
@@ -169,14 +169,14 @@ func (b *Batch) Redirect(i, slot int) error {
 }
 
 // Ignores is true if the INSERT turns errors into warnings.
-func (b *Batch) Ignores() bool {
-	verb := b.run.insert.verb
-	return b.run.text.FindWord(verb, "IGNORE") < verb.To
+func (b *InsertRows) Ignores() bool {
+	verb := b.renderer.insert.verb
+	return b.renderer.text.FindWord(verb, "IGNORE") < verb.To
 }
 
 // UpdatesPrimaryKey reports whether an upsert may give the stored row another primary key.
-func (b *Batch) UpdatesPrimaryKey() bool {
-	r := b.run
+func (b *InsertRows) UpdatesPrimaryKey() bool {
+	r := b.renderer
 	const keywords = 4 // ON DUPLICATE KEY UPDATE
 	return slices.ContainsFunc(r.text.List(span{From: r.insert.updates.From + keywords, To: r.insert.updates.To}), func(set span) bool {
 		at := r.text.FindWord(set, "=", ":=")

@@ -13,25 +13,25 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A Batch is the rows of an INSERT for one set of bound values.
-type Batch struct {
+// InsertRows holds the rows of an INSERT for one set of bound values.
+type InsertRows struct {
 	Rows     []Row
 	Conflict Conflict
 	// Route says which tables the statements written so far have touched.
 	Route *Route
 
-	run      *run
+	renderer *renderer
 	selected [][]driver.Value
 }
 
-// A Row is one row of a Batch.
+// A Row is one row of an INSERT.
 type Row struct {
 	ID layout.Int
 	// NeedsID is true if the caller gave none. Assign then completes the row.
 	NeedsID bool
-	// Roams is true if the ID names no shard, so that any other could hold it.
-	Roams bool
-	Shard int
+	// IDLacksSlot is true if the ID names no shard, so that any other could hold it.
+	IDLacksSlot bool
+	Shard       int
 
 	slot int
 }
@@ -39,15 +39,15 @@ type Row struct {
 // NeedsFreshColumns reports whether a stale list of columns would misplace values.
 func (p *Plan) NeedsFreshColumns() bool { return p.insert != nil && p.insert.unlisted }
 
-// Batch reads the keys and IDs of an INSERT. selected is what its Selection gave.
-func (p *Plan) Batch(args []driver.NamedValue, selected [][]driver.Value, explain bool) (*Batch, error) {
-	r, err := p.newRun(args)
+// InsertRows reads the keys and IDs of an INSERT. selected is what its Selection gave.
+func (p *Plan) InsertRows(args []driver.NamedValue, selected [][]driver.Value, explain bool) (*InsertRows, error) {
+	r, err := p.newRenderer(args)
 	if err != nil {
 		return nil, err
 	}
 	r.explaining, r.copying = explain, selected != nil
 	in := p.insert
-	b := &Batch{Conflict: in.conflict, Route: r.route, run: r, selected: selected, Rows: make([]Row, len(in.rows)+len(selected))}
+	b := &InsertRows{Conflict: in.conflict, Route: r.route, renderer: r, selected: selected, Rows: make([]Row, len(in.rows)+len(selected))}
 	for i := range b.Rows {
 		if err := b.read(i); err != nil {
 			return nil, err
@@ -57,8 +57,8 @@ func (p *Plan) Batch(args []driver.NamedValue, selected [][]driver.Value, explai
 }
 
 // cell returns the value at a position of row i; DEFAULT counts as NULL.
-func (b *Batch) cell(i, at int, column string) (driver.Value, error) {
-	r := b.run
+func (b *InsertRows) cell(i, at int, column string) (driver.Value, error) {
+	r := b.renderer
 	switch {
 	case at >= r.insert.width:
 		return nil, nil
@@ -78,8 +78,8 @@ func (b *Batch) cell(i, at int, column string) (driver.Value, error) {
 	return nil, r.unsupported("%s is an expression, so the row's shard is unknown; bind its value", column)
 }
 
-func (b *Batch) read(i int) error {
-	r, row := b.run, &b.Rows[i]
+func (b *InsertRows) read(i int) error {
+	r, row := b.renderer, &b.Rows[i]
 	in, l := r.insert, r.Target.Layout
 	if b.selected == nil && len(in.rows[i]) != in.width {
 		return wrongWidth(i + 1)
@@ -113,8 +113,8 @@ func wrongWidth(row int) error {
 	return &mysql.MySQLError{Number: 1136, SQLState: [5]byte([]byte("21S01")), Message: fmt.Sprintf("Column count doesn't match value count at row %d", row)}
 }
 
-func (b *Batch) keySlot(key driver.Value) (int, error) {
-	r := b.run
+func (b *InsertRows) keySlot(key driver.Value) (int, error) {
+	r := b.renderer
 	l := r.Target.Layout
 	slot, valid := l.KeySlot(key)
 	switch {
@@ -129,8 +129,8 @@ func (b *Batch) keySlot(key driver.Value) (int, error) {
 	return slot, nil
 }
 
-func (b *Batch) readID(row *Row, value driver.Value) error {
-	r := b.run
+func (b *InsertRows) readID(row *Row, value driver.Value) error {
+	r := b.renderer
 	l := r.Target.Layout
 	id, valid := layout.ParseInt(value)
 	if row.NeedsID = value == nil || valid && id.Abs == 0; row.NeedsID {
@@ -140,7 +140,7 @@ func (b *Batch) readID(row *Row, value driver.Value) error {
 		return r.refusal(fault.ErrNoKey, "%s cannot hold a row's ID exactly; bind an integer that fits the column, or leave it zero", l.ID)
 	}
 	slot, named := l.IDSlot(id)
-	row.ID, row.Roams = id, !named && l.Shards > 1
+	row.ID, row.IDLacksSlot = id, !named && l.Shards > 1
 	switch {
 	case l.KeyedByID():
 		row.Shard = l.Shard(slot)
@@ -154,8 +154,8 @@ func (b *Batch) readID(row *Row, value driver.Value) error {
 }
 
 // CheckStored refuses an upsert of row i that gave another stored row its key.
-func (b *Batch) CheckStored(i int, stored layout.Int) error {
-	r := b.run
+func (b *InsertRows) CheckStored(i int, stored layout.Int) error {
+	r := b.renderer
 	l := r.Target.Layout
 	if slot, named := l.IDSlot(stored); r.insert.takesKey && named && slot != b.Rows[i].slot {
 		return r.moveRefusal(r.Target, l.Key, "in ON DUPLICATE KEY UPDATE")
@@ -164,7 +164,7 @@ func (b *Batch) CheckStored(i int, stored layout.Int) error {
 }
 
 // ReportsID is true if the caller asks for the updated row's ID as the insert ID.
-func (b *Batch) ReportsID() bool { return b.run.insert.reportsID }
+func (b *InsertRows) ReportsID() bool { return b.renderer.insert.reportsID }
 
 // Form is a way of writing an INSERT.
 type Form uint8
@@ -175,18 +175,18 @@ const (
 	AsWritten Form = iota
 	// OnlyNew fails on any clash, so it cannot overwrite.
 	OnlyNew
-	// Telling is an upsert of one row that leaves the complement of the stored
+	// UpsertReturningID is an upsert of one row that leaves the complement of the stored
 	// row's ID in LAST_INSERT_ID if it clashed. RETURNING gains that as a column.
-	// If the plan UsesLastID, ToldVariable takes the place of both.
-	Telling
+	// If the plan UsesLastID, ReturnedIDVariable takes the place of both.
+	UpsertReturningID
 )
 
-// ToldVariable is the user variable that a Telling upsert can report in.
-const ToldVariable = "@_gs_told"
+// ReturnedIDVariable is the user variable that an UpsertReturningID can report in.
+const ReturnedIDVariable = "@_gs_told"
 
 // Statement writes the INSERT of some rows, which must share a shard.
-func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
-	r := b.run
+func (b *InsertRows) Statement(rows []int, form Form) (Statement, error) {
+	r := b.renderer
 	in, shard := r.insert, b.Rows[rows[0]].Shard
 	r.written = r.Target.Physical(shard)
 	statement := r.framed(func() {
@@ -208,7 +208,7 @@ func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
 		}
 		if !in.tail.Empty() {
 			r.write(" ")
-			if r.emit(in.tail); form == Telling && !r.UsesLastID {
+			if r.emit(in.tail); form == UpsertReturningID && !r.UsesLastID {
 				r.write(",LAST_INSERT_ID()")
 			}
 		}
@@ -219,8 +219,8 @@ func (b *Batch) Statement(rows []int, form Form) (Statement, error) {
 	return statement, r.err
 }
 
-func (b *Batch) writeRow(i int) {
-	r := b.run
+func (b *InsertRows) writeRow(i int) {
+	r := b.renderer
 	in, separator := r.insert, "("
 	for at := range max(in.width, in.idAt+1) {
 		r.write(separator)
@@ -236,8 +236,8 @@ func (b *Batch) writeRow(i int) {
 	r.write(")")
 }
 
-func (b *Batch) writeUpdates(form Form) {
-	r := b.run
+func (b *InsertRows) writeUpdates(form Form) {
+	r := b.renderer
 	in := r.insert
 	if alias := r.text.Slice(in.alias); strings.HasSuffix(alias, ")") && in.idAt == in.width {
 		r.write(" ", strings.TrimSuffix(alias, ")"), ",_gs_id)")
@@ -245,19 +245,19 @@ func (b *Batch) writeUpdates(form Form) {
 		r.write(" ", alias)
 	}
 	r.write(" ")
-	if r.emit(in.updates); form == Telling {
+	if r.emit(in.updates); form == UpsertReturningID {
 		id := r.written + "." + sqltext.Quote(r.Target.Layout.ID)
 		report := "LAST_INSERT_ID("
 		if r.UsesLastID {
-			report = "(" + ToldVariable + ":="
+			report = "(" + ReturnedIDVariable + ":="
 		}
 		r.write(",", id, "=", id, "+0*(", report, "~", id, ")>0)")
 	}
 }
 
 // Elsewhere writes a query for those of the rows' IDs that other shards of a server hold. Its SQL is empty if there are none.
-func (b *Batch) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
-	r := b.run
+func (b *InsertRows) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
+	r := b.renderer
 	table := r.Target
 	id := sqltext.Quote(table.Layout.ID)
 	statement := r.statement(func() {
@@ -288,8 +288,8 @@ func (b *Batch) Elsewhere(server string, rows []int, lock bool) (Statement, erro
 }
 
 // Holds writes a locking query that gives a row if row i's shard has its ID.
-func (b *Batch) Holds(i int) Statement {
-	r, row := b.run, b.Rows[i]
+func (b *InsertRows) Holds(i int) Statement {
+	r, row := b.renderer, b.Rows[i]
 	return r.statement(func() {
 		r.runOn(r.Target.Layout.Server(row.Shard))
 		r.write("SELECT 1 FROM ", r.InHome(r.Target, row.Shard), " WHERE ", sqltext.Quote(r.Target.Layout.ID), " = ")
@@ -299,8 +299,8 @@ func (b *Batch) Holds(i int) Statement {
 }
 
 // Duplicate returns the error for row i, whose own ID another shard holds.
-func (b *Batch) Duplicate(i int) error {
-	r := b.run
+func (b *InsertRows) Duplicate(i int) error {
+	r := b.renderer
 	if b.Conflict != Fail {
 		return r.refusal(fault.ErrKeyChange, "a row with that ID is stored under another %s, in another shard; delete and create it instead", r.Target.Layout.Key)
 	}

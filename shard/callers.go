@@ -28,14 +28,20 @@ func callers(counters []uintptr) iter.Seq[string] {
 
 const deepestWrapping = 64
 
-// scopeOfMigrator reports whether a scope is being run by db.Migrator.
-func scopeOfMigrator() bool {
+// The methods of GORM that run a session's scopes, apart from those that run a statement.
+const (
+	migratorMethod  = gormPackage + ".(*DB).Migrator"
+	conditionMethod = gormPackage + ".(*Statement).BuildCondition"
+)
+
+// runnerOfScope returns the one of those methods that is running a scope, or nothing.
+func runnerOfScope() string {
 	for function := range callers(make([]uintptr, 2)) { // only GORM calls a scope, so little stands between
-		if function == gormPackage+".(*DB).Migrator" {
-			return true
+		if function == migratorMethod || function == conditionMethod {
+			return function
 		}
 	}
-	return false
+	return ""
 }
 
 // withinMigrator reports whether GORM's own migrator makes the current call.

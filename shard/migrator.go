@@ -28,14 +28,17 @@ func (h *host) keepScope(db *gorm.DB) {
 
 // migratorScope changes nothing, except in a call of db.Migrator.
 func (h *host) migratorScope(db *gorm.DB) *gorm.DB {
-	if !scopeOfMigrator() {
-		return db
+	switch runnerOfScope() {
+	case migratorMethod:
+		return db.Scopes(func(db *gorm.DB) *gorm.DB { // after the caller's own scopes
+			session := db.Session(&gorm.Session{})
+			session.Dialector = migrating{db.Dialector, h}
+			return session
+		})
+	case conditionMethod: // db is a group of conditions, as in Where(db), and GORM has dropped the scopes of db itself
+		h.keepScope(db)
 	}
-	return db.Scopes(func(db *gorm.DB) *gorm.DB { // after the caller's own scopes
-		session := db.Session(&gorm.Session{})
-		session.Dialector = migrating{db.Dialector, h}
-		return session
-	})
+	return db
 }
 
 // migrating is a dialector that lives only until GORM has asked it for the Migrator.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -39,6 +40,42 @@ func TestEdgeValuesInTheirWorstSetups(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestInstantsOfTheHourThatRepeats(t *testing.T) {
+	eachPlacement(t, testdb.NewYork, func(w twins) {
+		w.alter("sources", "ADD v TIMESTAMP(1) NULL")
+		w.migrate()
+		// In New York these are 01:45, 01:15 and 01:30. The first is the earliest.
+		for id, at := range []string{"05:45:00.5", "06:15:00", "06:30:00"} {
+			w.store("sources", 1+id, 1+(id+1)%3, "'2024-11-03 "+at+"'")
+		}
+		for _, query := range []string{
+			"SELECT id, ROW_NUMBER() OVER (ORDER BY v) FROM sources ORDER BY id",
+			"SELECT id, SUM(n) OVER w FROM sources WINDOW w AS (ORDER BY v DESC ROWS 1 PRECEDING) ORDER BY id",
+			"SELECT id, UNIX_TIMESTAMP(v) - ROW_NUMBER() OVER (ORDER BY v) FROM sources ORDER BY id",
+			"SELECT GROUP_CONCAT(UNIX_TIMESTAMP(v) ORDER BY id) FROM sources",
+			"SELECT COUNT(DISTINCT n), MAX(UNIX_TIMESTAMP(v)) FROM sources",
+			"SELECT SUM(UNIX_TIMESTAMP(v)) FROM sources",
+		} {
+			w.query(query)
+		}
+		if w.sharded.direct[0] != w.sharded.direct[1] {
+			return // a join that does not follow the key needs one server
+		}
+		for _, query := range []string{
+			"SELECT a.id, UNIX_TIMESTAMP(b.v) FROM sources a JOIN sources b ON a.n = b.id ORDER BY a.id",
+			"SELECT a.id FROM sources a JOIN sources b ON a.n = b.id WHERE UNIX_TIMESTAMP(b.v) > UNIX_TIMESTAMP(a.v) ORDER BY a.id",
+			"SELECT * FROM sources a STRAIGHT_JOIN sources b ON a.n = b.id ORDER BY a.v",
+			"SELECT SUM(UNIX_TIMESTAMP(b.v)) FROM sources a LEFT JOIN sources b ON a.n = b.id AND b.id > 1",
+		} {
+			w.query(query)
+		}
+		if w.kind == devserver.MySQL { // MariaDB has no frames of time
+			w.query("SELECT COUNT(*) OVER (ORDER BY v RANGE INTERVAL 1 DAY PRECEDING) FROM sources WHERE id > 1 ORDER BY id")
+			w.query("SELECT COUNT(*) OVER (w RANGE INTERVAL 1 DAY PRECEDING) FROM sources WHERE id > 1 WINDOW w AS (ORDER BY v) ORDER BY id")
+		}
+	})
 }
 
 func TestExpressionsAndBoundValuesInSelections(t *testing.T) {

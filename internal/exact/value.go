@@ -81,7 +81,7 @@ func Write(value driver.Value) Expr {
 	case Binary, Integer, Bit:
 	}
 	if plain(v.Data) && !v.Type.Neutral {
-		return bound(v.Data)
+		return bound(v.Data).Between("CONVERT(", " USING binary)")
 	}
 	return v.Type.bytes(v.Data)
 }

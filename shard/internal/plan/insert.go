@@ -60,7 +60,7 @@ func (a *analyzer) insertStatement(s *ast.InsertStmt) {
 	target := &source{alias: table, block: &block{}}
 	target.block.sources = []*source{target}
 	a.tableSource(target, name.Schema.O, table)
-	a.checkCopiedMembers(selected, s.Columns, target)
+	a.checkConversions(selected, s.Columns, target)
 	inside := &scope{block: target.block}
 	a.unresolved = nil
 	for _, row := range s.Lists {
@@ -99,26 +99,6 @@ func (a *analyzer) checkSelection(s *ast.InsertStmt, selected []*column, target 
 	// The columns behind a * may have changed since they were read.
 	if len(selected) != len(s.Columns) && len(a.whole) == 0 && a.root != nil && !a.root.opaque {
 		a.fail(wrongWidth(1))
-	}
-}
-
-// checkCopiedMembers deals with an ENUM or SET that is selected into a number,
-// which takes the member's number. Rows for a sharded table pass through here as text.
-func (a *analyzer) checkCopiedMembers(selected []*column, listed []*ast.ColumnName, target *source) {
-	into := visible(target.columns)
-	if len(listed) > 0 {
-		into = nil
-		for _, name := range listed {
-			into = append(into, target.column(nameOf(name.Name)))
-		}
-	}
-	for i, c := range selected[:min(len(selected), len(into))] {
-		if !c.def.enumerated() || into[i] == nil || into[i].def.Collation != "" {
-			continue
-		}
-		if a.noteNumber(c); target.sharded() {
-			a.refuse("%s is an ENUM or SET and is copied into a column that is not text; select %[1]s+0 or CONCAT(%[1]s)", c.name)
-		}
 	}
 }
 

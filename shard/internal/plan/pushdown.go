@@ -37,6 +37,8 @@ type piece []part
 type part struct {
 	text string
 	span span
+	// instantOf, if set, is a TIMESTAMP column whose instant the part stands for.
+	instantOf *column
 }
 
 func textPiece(text string) piece { return piece{{text: text}} }
@@ -293,17 +295,6 @@ func (s *pushdownBuilder) textAtom(expression string) int {
 	return s.byText[expression]
 }
 
-// instant returns what sorts a TIMESTAMP column as one table does, or nil for any other item. In MySQL a UNION
-// copies it through local time, which swaps instants of the hour that repeats. Groups are made by local time anyway.
-func (s *pushdownBuilder) instant(it *item) piece {
-	if it.column == nil || !it.column.def.isTimestamp() || s.block.aggregated || s.block.distinct {
-		return nil
-	}
-	return textPiece(atomRef(s.textAtom(seconds(it.column))))
-}
-
-func seconds(c *column) string { return "UNIX_TIMESTAMP(" + c.qualified() + ")" }
-
 // anyValue names the function that exempts a column from ONLY_FULL_GROUP_BY,
 // which cannot see through a UNION that a column depends on the group.
 func (s *pushdownBuilder) anyValue() string {
@@ -389,9 +380,9 @@ func (s *pushdownBuilder) addOrders(orders []*item) {
 			value, atom = s.value(it, !b.distinct)
 			known, position = atom >= 0, s.fieldAtoms[atom]
 		}
-		switch instant, enumerated := s.instant(it), it.column != nil && it.column.def.enumerated(); {
-		case instant != nil:
-			value = instant
+		switch enumerated := it.column != nil && it.column.def.enumerated(); {
+		case s.sortsByInstant(it):
+			value = textPiece(s.instantAtom(it.column))
 		case enumerated && known:
 			value = textPiece(rank(it.column.def, s.outer(atom)))
 			s.topN = s.topN && it.column.source.table != nil
@@ -413,11 +404,11 @@ func (s *pushdownBuilder) breakTies(orders []*item) {
 		return
 	}
 	for _, tie := range totalOrder(orders, b.sources[0])[len(orders):] {
-		value := s.instant(tie)
-		if value == nil {
-			value = textPiece(atomRef(s.atom(tie, false)))
+		if s.sortsByInstant(tie) {
+			s.orders = append(s.orders, textPiece(s.instantAtom(tie.column)+direction(tie)))
+		} else {
+			s.orders = append(s.orders, textPiece(atomRef(s.atom(tie, false))+direction(tie)))
 		}
-		s.orders = append(s.orders, value.within("", direction(tie)))
 	}
 }
 
@@ -435,10 +426,15 @@ func (s *pushdownBuilder) withLeaves(it *item, inHaving bool) piece {
 		}
 	}
 	for _, l := range it.content.leaves {
-		if !s.partial || !l.inAggregate {
+		switch perRow := l.inAggregate || s.block.windowed && !s.block.aggregated && !inHaving; {
+		case s.partial && l.inAggregate:
+			if l.enum != nil && l.enum.extreme {
+				s.enumUses = append(s.enumUses, *l.enum)
+			}
+		case perRow && !l.instant.Empty():
+			swaps = append(swaps, swap{l.instant, s.instantAtom(l.column)})
+		default:
 			swaps = append(swaps, swap{l.span, s.leaf(l, inHaving)})
-		} else if l.enum != nil && l.enum.extreme {
-			s.enumUses = append(s.enumUses, *l.enum)
 		}
 	}
 	slices.SortFunc(swaps, func(x, y swap) int { return x.span.From - y.span.From })

@@ -266,6 +266,8 @@ func (r *renderer) resolve(at *site, i int) int {
 	case at.ordering != nil && r.degraded(at.ordering.column):
 		r.write(rank(at.ordering.column.def, at.ordering.column.qualified()))
 		return at.ordering.span.To
+	case at.instant != nil && r.mergedInstant(at.instant.column):
+		return at.instant.span.To
 	case at.database:
 		return i + 2
 	case at.target && r.written != "":
@@ -283,6 +285,9 @@ func (r *renderer) piece(p piece) {
 	for _, part := range p {
 		r.write(part.text)
 		r.emit(part.span)
+		if part.instantOf != nil && !r.mergedInstant(part.instantOf) {
+			r.write(seconds(part.instantOf))
+		}
 	}
 }
 

@@ -135,7 +135,9 @@ func (r *renderer) copied(column, resultType string, target *Column) (string, ex
 			column = "CONCAT(" + column + ")"
 		}
 		return column, session.Text("binary")
-	case temporal && (into.Kind == exact.Integer || into.Kind == exact.Float || into.Kind == exact.Decimal) && !strings.HasPrefix(target.Type, "year"):
+	case temporal && target.Bits > 0: // a fraction of a second is rounded as a time, not as a number
+		return "CAST(" + column + " AS SIGNED)", session.Column("bigint", "")
+	case temporal && (into.Kind == exact.Float || into.Kind == exact.Decimal):
 		return "(" + column + "+0)", session.Column("decimal", "") // which the zero date has too
 	case source.Kind == exact.Timestamp && into.Kind != exact.Timestamp:
 		return column, session.Column("datetime", "")

@@ -43,11 +43,10 @@ func (a *analyzer) planStream() {
 		if c == nil || c.source.table == nil {
 			return
 		}
-		sorted := c.qualified()
+		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
 		if c.def.isTimestamp() {
-			sorted = seconds(c)
+			atom = own.instantAtom(c)
 		}
-		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(sorted)) })
 		columns := sortColumns(c.def, atomRef(atom))
 		if atom < 0 || columns == nil {
 			return

@@ -86,6 +86,8 @@ type source struct {
 	beside  []*source // its rows matter only in the shard of each of these
 	feeds   []join    // joins to filtered tables, which narrow it in turn
 	exposed string    // the select list of its union
+	// instants are the TIMESTAMP columns whose instants the statement needs.
+	instants []*column
 }
 
 func (s *source) sharded() bool { return s.table != nil && s.table.Layout != nil }
@@ -149,6 +151,7 @@ type leaf struct {
 	field       *item   // set if it is a field's alias
 	inAggregate bool
 	enum        *enumUse
+	instant     span // what the instant of a TIMESTAMP column can replace
 }
 
 type aggregate struct {
@@ -164,6 +167,7 @@ type site struct {
 	source   *source
 	list     *valueList
 	ordering *ordering
+	instant  *instantCall
 	database bool // the first part of database.table.column
 	target   bool // the name of the table being written, as a qualifier
 }

@@ -31,7 +31,11 @@ func (r *renderer) union(s *source, shards []int) {
 	}
 	r.write("(")
 	r.defineFeeds(feeds, new("WITH "))
-	r.filtered(s, s.exposed, feeds)
+	columns := s.exposed
+	for i, c := range s.exposedInstants() {
+		columns += "," + seconds(c) + " AS " + instantName(s, i)
+	}
+	r.filtered(s, columns, feeds)
 	r.write(") AS ", sqltext.Quote(s.alias))
 }
 

@@ -191,6 +191,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		w.outer = true
 		w.scope.eachBlock(in, func(b *block) { b.correlated = true })
 		w.noteEnum(c, w.useOfEnum(c, n), written)
+		w.instantUse(c, written)
 		if in.current != nil {
 			in.current.fromInside++
 			in.current.noteSource(c.source)
@@ -230,6 +231,7 @@ func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
 	if l.column != nil {
 		l.enum = w.useOfEnum(l.column, n)
 		w.noteEnum(l.column, l.enum, l.span)
+		l.instant = w.instantUse(l.column, l.span)
 	}
 	w.leaves = append(w.leaves, l)
 }

@@ -1,0 +1,48 @@
+package plan
+
+import (
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/internal/exact"
+)
+
+// checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
+// converts some by the column's definition, and a row that passes through this process has only the value.
+func (a *analyzer) checkConversions(selected []*column, listed []*ast.ColumnName, target *source) {
+	into := visible(target.columns)
+	if len(listed) > 0 {
+		into = nil
+		for _, name := range listed {
+			into = append(into, target.column(nameOf(name.Name)))
+		}
+	}
+	for i, c := range selected[:min(len(selected), len(into))] {
+		if c.def == nil || into[i] == nil {
+			continue
+		}
+		if into[i].def.Collation == "" {
+			a.noteNumber(c)
+		}
+		if target.sharded() && convertedByDefinition(c.def, into[i].def, a.env) {
+			a.refuse("the server copies %s into %s by the column's definition and not by its value; select %[1]s+0 or CONCAT(%[1]s)", c.name, into[i].name)
+		}
+	}
+}
+
+// convertedByDefinition reports whether copying a column can store something else than copying its value does.
+func convertedByDefinition(from, to *Column, env Env) bool {
+	switch kind := from.carried(env).Kind; {
+	case from.enumerated(): // anything but text takes the member's number
+		return to.Collation == ""
+	case strings.HasSuffix(to.Type, "text") || strings.HasSuffix(to.Type, "blob"): // these take the column as it is displayed
+		return kind == exact.Bit || kind == exact.Float && !strings.HasPrefix(from.Type+" ", "double ") || strings.Contains(from.Type, "zerofill")
+	case env.MariaDB:
+		return false
+	case strings.HasPrefix(to.Type, "year"):
+		return kind == exact.Date || kind == exact.DateTime || kind == exact.Timestamp || kind == exact.Time || kind == exact.JSON
+	default: // an integer gets six more zeros
+		return kind == exact.Date && to.Bits > 0
+	}
+}

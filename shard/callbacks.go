@@ -98,7 +98,10 @@ func (h *host) guard(db *gorm.DB) {
 }
 
 // guardRow leaves a refusal to the watched pool: after an error here, Row would return nil.
-func (h *host) guardRow(db *gorm.DB) { h.begin(db) }
+func (h *host) guardRow(db *gorm.DB) {
+	h.answerPlainMigrator(db)
+	h.begin(db)
+}
 
 func (h *host) guardWrite(db *gorm.DB) {
 	if c := h.begin(db); c != nil {

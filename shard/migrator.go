@@ -1,11 +1,11 @@
 package shard
 
 import (
-	"errors"
 	"strings"
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 )
 
@@ -55,11 +55,48 @@ func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	return migrate.New(own, migrate.Config{Dialector: m.Dialector, Tables: s.tables, Router: s.router, Failure: s.failure})
 }
 
-var errPlainMigrator = errors.New("shard: this session has GORM's own Migrator, which would create one plain table, " +
+var errPlainMigrator = fault.New(ErrUnsupported, "this session has GORM's own Migrator, which does not see shards, "+
 	"as it is older than db.Use or was made with NewDB; use the *gorm.DB that Use was called on")
 
 // createsPlainTable reports whether a statement is a CREATE TABLE from a Migrator that is not the plugin's.
 func createsPlainTable(statement *gorm.Statement) bool {
-	_, ours := statement.ConnPool.(interface{ Migrating() })
-	return !ours && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && withinMigrator()
+	return strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && plainMigratorMethod() != ""
+}
+
+// answerPlainMigrator keeps GORM's own migrator from concluding that a sharded table does not exist. Each of its
+// queries on information_schema binds a database, a table and perhaps a name. Those for a yes or a no get
+// the answer of the plugin's Migrator, as they cannot fail. The others are refused.
+func (h *host) answerPlainMigrator(db *gorm.DB) {
+	statement, r := db.Statement, h.setup.Load().router
+	if r == nil || len(statement.Vars) < 2 {
+		return
+	}
+	table, _ := statement.Vars[1].(string)
+	configured := r.Configured(table)
+	if configured == nil || r.Entry(configured.Wanted.Table).State == "" {
+		return
+	}
+	method := plainMigratorMethod()
+	if method == "" {
+		return
+	}
+	own := migrating{db.Dialector, h}.Migrator(db.Session(&gorm.Session{NewDB: true}).Scopes())
+	name, _ := statement.Vars[len(statement.Vars)-1].(string)
+	var has bool
+	switch method {
+	case "HasTable":
+		has = own.HasTable(table)
+	case "HasColumn":
+		has = own.HasColumn(table, name)
+	case "HasIndex":
+		has = own.HasIndex(table, name)
+	case "HasConstraint":
+		has = own.HasConstraint(table, name)
+	default:
+		statement.Context = refused{statement.Context, errPlainMigrator}
+		return
+	}
+	statement.SQL.Reset()
+	statement.SQL.WriteString("SELECT ?")
+	statement.Vars = []any{has}
 }

@@ -94,6 +94,35 @@ func TestDialectorStaysTheCallers(t *testing.T) {
 // takes it off again only if it is still the statement's own.
 type span struct{ context.Context }
 
+func TestEverySessionKnowsAShardedTable(t *testing.T) {
+	type Note struct {
+		ID    int64
+		Stars int `gorm:"index;check:stars >= 0"`
+	}
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		db := migrated(t, d, shard.Table{Model: &Note{}, Shards: shards}).db
+		check(t, db.Where(db).Find(&[]Note{}).Error) // an empty group of conditions
+		check(t, db.AutoMigrate(&Note{}))
+
+		for _, m := range []gorm.Migrator{db.Migrator(), db.Session(&gorm.Session{NewDB: true}).Migrator()} {
+			got := []bool{
+				m.HasTable(&Note{}), m.HasColumn(&Note{}, "Stars"), m.HasIndex(&Note{}, "Stars"), m.HasConstraint(&Note{}, "chk_notes_stars"),
+				m.HasTable("other"), m.HasColumn(&Note{}, "other"), m.HasIndex(&Note{}, "other"), m.HasConstraint(&Note{}, "other"),
+			}
+			if want := []bool{true, true, true, true, false, false, false, false}; !slices.Equal(got, want) {
+				t.Errorf("%T answers %v, want %v", m, got, want)
+			}
+		}
+		plain := db.Session(&gorm.Session{NewDB: true}).Migrator()
+		_, errColumns := plain.ColumnTypes(&Note{})
+		_, errIndexes := plain.GetIndexes(&Note{})
+		_, errType := plain.TableType(&Note{})
+		for _, err := range []error{errColumns, errIndexes, errType, plain.AutoMigrate(&Note{})} {
+			wantMessage(t, err, "NewDB")
+		}
+	})
+}
+
 func TestTracingPluginsKeepTheirContexts(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		for _, tracerFirst := range []bool{true, false} {

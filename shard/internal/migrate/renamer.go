@@ -120,9 +120,6 @@ func (p *renamer) PrepareContext(context.Context, string) (*sql.Stmt, error) {
 	return nil, errors.ErrUnsupported
 }
 
-// Migrating tells the plugin's callbacks that a statement is the Migrator's own.
-func (p *renamer) Migrating() {}
-
 // Commit and Rollback make it pass for a transaction, the one kind of pool that dbresolver leaves in place.
 func (p *renamer) Commit() error { return errors.ErrUnsupported }
 

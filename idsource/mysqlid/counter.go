@@ -98,7 +98,7 @@ func (c *Counter) move(ctx context.Context, name string, floor, n int64) (last i
 		err = c.server.Transact(ctx, func(conn *sql.Conn) error {
 			// Read first: whatever was seen before the lock is committed under it.
 			seen := c.seen.Of(name)
-			stored, err := c.lock(ctx, conn, name)
+			stored, key, err := c.lock(ctx, conn, name)
 			if lost = !stored.Valid || stored.V < seen; lost || err != nil {
 				return err
 			}
@@ -107,7 +107,7 @@ func (c *Counter) move(ctx context.Context, name string, floor, n int64) (last i
 				return exhausted(c.table, limits.id)
 			}
 			if last += n; last != stored.V {
-				_, err = conn.ExecContext(ctx, "UPDATE "+mysqldb.Quote(c.table)+" SET id = ? WHERE idname = ?", last, name)
+				_, err = conn.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET id = %d WHERE idname = %s", mysqldb.Quote(c.table), last, key))
 			}
 			return err
 		})
@@ -123,14 +123,17 @@ func (c *Counter) move(ctx context.Context, name string, floor, n int64) (last i
 	return last, nil
 }
 
-func (c *Counter) lock(ctx context.Context, conn *sql.Conn, name string) (stored sql.Null[int64], err error) {
+// lock also returns the row's name as a literal. An UPDATE without placeholders
+// is not prepared, which saves a round trip while the row is locked.
+func (c *Counter) lock(ctx context.Context, conn *sql.Conn, name string) (stored sql.Null[int64], key string, err error) {
+	var charset, digits string
 	// LEAST keeps an unsigned column within int64.
-	err = conn.QueryRowContext(ctx, "SELECT LEAST(id, 9223372036854775807) FROM "+mysqldb.Quote(c.table)+
-		" WHERE idname = ? FOR UPDATE", name).Scan(&stored)
+	err = conn.QueryRowContext(ctx, "SELECT LEAST(id, 9223372036854775807), CHARSET(idname), HEX(idname) FROM "+mysqldb.Quote(c.table)+
+		" WHERE idname = ? FOR UPDATE", name).Scan(&stored, &charset, &digits)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}
-	return stored, err
+	return stored, fmt.Sprintf("_%s X'%s'", charset, digits), err
 }
 
 // repair writes the row by upsert, outside the transaction that missed it:

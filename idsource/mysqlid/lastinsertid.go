@@ -105,8 +105,9 @@ func (l *LastInsertID) add(ctx context.Context, table string, floor, n int64) (i
 	if !checked {
 		return 0, errLost
 	}
-	result, err := l.server.Exec(ctx, "UPDATE "+mysqldb.Quote(table)+" SET id = LAST_INSERT_ID(id + ?) WHERE id BETWEEN ? AND ?",
-		n, max(floor, l.seen.Of(table)), limit-n)
+	// Placeholders would cost a round trip to prepare the statement.
+	result, err := l.server.Exec(ctx, fmt.Sprintf("UPDATE %s SET id = LAST_INSERT_ID(id + %d) WHERE id BETWEEN %d AND %d",
+		mysqldb.Quote(table), n, max(floor, l.seen.Of(table)), limit-n))
 	if err != nil {
 		return 0, err
 	}

@@ -52,8 +52,8 @@ func (c *Counter) install(ctx context.Context, p procedure) error {
 			_, err = conn.ExecContext(ctx, p.create(mysqldb.Quote(c.table), encoding, comment))
 		case err == nil && existing != comment:
 			err = fmt.Errorf("a procedure of that name exists and is not gormshard's for table %s; run DROP PROCEDURE %s first", c.table, p.name)
-		case body.String != "" && !strings.Contains(body.String, "gormshard_catalog"):
-			c.server.Logger().WarnContext(ctx, "gormshard: the installed procedure does not refuse a table whose IDs carry their slot; "+
+		case body.String != "" && !strings.Contains(body.String, "read_only"):
+			c.server.Logger().WarnContext(ctx, "gormshard: the installed procedure may not refuse a read-only server, or a table whose IDs carry their slot; "+
 				"drop it, install it again, and repeat any grants on it", "procedure", p.name)
 		}
 		return err

@@ -3,6 +3,8 @@ package mysqlid
 import (
 	"fmt"
 	"strings"
+
+	"github.com/gormshard/gormshard/internal/sqlpool"
 )
 
 // procedureTemplate draws one number from a counter, and makes an ID of it by the table's entry in the plugin's catalog.
@@ -23,6 +25,7 @@ BEGIN
 	IF name_in IS NULL OR LENGTH(name_in) = 0 THEN
 		SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{name}: the name is empty; name the sequence';
 	END IF;
+	` + requirePrimary + `
 	BEGIN
 		DECLARE EXIT HANDLER FOR 1568 SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =
 			'{name}: a rollback would repeat the ID; call it before the transaction or on another connection';
@@ -50,8 +53,15 @@ BEGIN
 		SET issued = issued * slots + slot;
 		COMMIT AND NO CHAIN NO RELEASE;
 	END;
+	` + requirePrimary + `
 	SET id_out = issued;
 END`
+
+// requirePrimary stops an account that may write on a demoted primary. It comes
+// again after the commit, as the server may have been demoted meanwhile.
+const requirePrimary = `IF NOT (` + sqlpool.IsWritable + `) THEN
+		SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{name}: the server is read-only; connect to the primary';
+	END IF;`
 
 // A procedure is what fills procedureTemplate.
 type procedure struct {

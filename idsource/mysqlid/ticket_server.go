@@ -145,8 +145,8 @@ func (t *ticketTable) insert(ctx context.Context, conn *sql.Conn, n int) ([]int6
 		return []int64{id}, err
 	}
 	ids := make([]int64, 0, n)
-	err = sqlrows.Each(ctx, conn, fmt.Sprintf("SELECT CAST(%[2]s AS SIGNED) FROM %[1]s WHERE %[2]s >= ? ORDER BY 1", t.quoted, t.column),
-		[]any{id}, []any{&id}, func() { ids = append(ids, id) })
+	err = sqlrows.Each(ctx, conn, fmt.Sprintf("SELECT CAST(%[2]s AS SIGNED) FROM %[1]s WHERE %[2]s >= %[3]d ORDER BY 1", t.quoted, t.column, id),
+		nil, []any{&id}, func() { ids = append(ids, id) })
 	if err != nil {
 		return nil, err
 	}

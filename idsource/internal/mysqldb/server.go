@@ -30,10 +30,17 @@ const (
 	Deadlock      = 1213
 )
 
+// What a read-only server tells an account that it stops.
+const optionPrevents, readOnlyMode = 1290, 1836
+
 const (
 	poolSize    = 4
 	maxAttempts = 10
+	// maxReadOnlyAttempts is lower, as only a new address helps, and waiting does not.
+	maxReadOnlyAttempts = 3
 )
+
+var errReadOnly = errors.New("the server is read-only, so its primary could issue the same IDs; make its address lead to the primary")
 
 // The caller's DSN must not decide whether a value is clipped or a commit ends
 // the transaction. wait_timeout frees the locks of a client that has vanished;
@@ -47,6 +54,8 @@ type Server struct {
 	pool    *sqlpool.Own
 	logger  *slog.Logger
 	checked atomic.Bool // whether durability has been looked at
+	// writable is true if the server was so when last asked.
+	writable atomic.Bool
 }
 
 // New returns a Server that dials as db does. A nil logger is slog's default.
@@ -64,8 +73,8 @@ func (s *Server) Close() error { return s.pool.Close() }
 // Logger returns where warnings go.
 func (s *Server) Logger() *slog.Logger { return cmp.Or(s.logger, slog.Default()) }
 
-// Do runs work on one connection. After a deadlock or a broken connection it
-// runs it again, so work must be harmless to repeat even if it took effect.
+// Do runs work on one connection. After a deadlock, a broken connection or a failover
+// it runs it again, so work must be harmless to repeat even if it took effect.
 func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
 	for attempt := 1; ; attempt++ {
 		err := s.Once(ctx, work)
@@ -76,6 +85,7 @@ func (s *Server) Do(ctx context.Context, work func(*sql.Conn) error) error {
 			return idsource.ErrClosed
 		case ctx.Err() != nil && !errors.Is(err, ctx.Err()):
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case errors.Is(err, errReadOnly) && attempt < maxReadOnlyAttempts:
 		case attempt == maxAttempts || !transient(err):
 			return err
 		}
@@ -95,12 +105,47 @@ func (s *Server) Once(ctx context.Context, work func(*sql.Conn) error) error {
 	if err != nil {
 		return err
 	}
-	if err := work(conn); err != nil {
+	if err := s.onPrimary(ctx, conn, work); err != nil {
+		if errors.Is(err, errReadOnly) {
+			s.writable.Store(false)
+			s.pool.Renew() // its other connections are to the same server
+		}
 		// Discarding the connection ends whatever transaction or lock work left.
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 		return err
 	}
 	return conn.Close()
+}
+
+// onPrimary fails unless the server is writable when work has ended. A demoted primary still takes
+// an administrator's writes, and the new primary never learns of them.
+//
+// The question cannot go into work's own statements. The server may be demoted just before a COMMIT,
+// and a replica that replays statements would answer it otherwise.
+func (s *Server) onPrimary(ctx context.Context, conn *sql.Conn, work func(*sql.Conn) error) error {
+	if !s.writable.Load() { // a stray write can break the replication to that server
+		if err := s.requireWritable(ctx, conn); err != nil {
+			return err
+		}
+	}
+	if err := work(conn); Is(err, optionPrevents, readOnlyMode) {
+		return fmt.Errorf("%w: %w", errReadOnly, err)
+	} else if err != nil {
+		return err
+	}
+	return s.requireWritable(ctx, conn)
+}
+
+func (s *Server) requireWritable(ctx context.Context, conn *sql.Conn) error {
+	var writable bool
+	if err := conn.QueryRowContext(ctx, sqlpool.IsWritable).Scan(&writable); err != nil {
+		return err
+	}
+	if !writable {
+		return errReadOnly
+	}
+	s.writable.Store(true)
+	return nil
 }
 
 // Transact runs work between BEGIN and COMMIT, with the retries of Do. It avoids

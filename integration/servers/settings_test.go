@@ -256,3 +256,29 @@ func TestBookkeepingUnderAnyDSN(t *testing.T) {
 		})
 	}
 }
+
+func TestSettingsOfAStoredFunctionReachEveryServer(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.open(t, s.config(t))
+		seedUsers(t, db, 2)
+		for _, d := range s.databases {
+			execAll(t, d.Direct, "CREATE TABLE plains (n INT)",
+				"CREATE FUNCTION shift(zone CHAR(6)) RETURNS INT NO SQL BEGIN SET time_zone = zone; RETURN 1; END")
+		}
+		onConnection(t, db, func(conn *gorm.DB) {
+			for i, statement := range []string{
+				"INSERT INTO plains (n) VALUES (shift(?))", "UPDATE plains SET n = shift(?)",
+				"UPDATE users SET age = shift(?) WHERE id = 2", "UPDATE users SET age = shift(?) WHERE id = 1",
+				"SELECT shift(?) FROM users WHERE id = 2", "SELECT shift(?) FROM users WHERE id = 1",
+				"INSERT INTO users (id, age) VALUES (7, shift(?))", "SELECT shift(CONCAT(?, LEFT(COUNT(*), 0))) FROM users",
+			} {
+				zone := fmt.Sprintf("+0%d:30", i)
+				check(t, conn.Exec(statement, zone).Error)
+				equal(t, "after "+statement, seenByShards(t, conn, "@@time_zone"), zone)
+			}
+			check(t, conn.Exec("SELECT shift('+09:00') FROM users WHERE id = 1").Error)
+			check(t, conn.Exec("SET time_zone = '+10:00'").Error)
+			equal(t, "after a later SET", seenByShards(t, conn, "@@time_zone"), "+10:00")
+		})
+	})
+}

@@ -94,6 +94,14 @@ func TestWhatMayWriteIsAWrite(t *testing.T) {
 		main := s.databases["main"].Direct
 		execAll(t, main, "CREATE TABLE plains (n INT)", "INSERT INTO plains VALUES (0)",
 			"CREATE FUNCTION bump() RETURNS INT DETERMINISTIC BEGIN UPDATE plains SET n = n + 1; RETURN 1; END")
+		// The first is built into the other kind of server. The rest are built in, but not when quoted or before a space.
+		foreign := "nvl"
+		if s.kind == devserver.MariaDB {
+			foreign = "uuid_to_bin"
+		}
+		for _, name := range []string{foreign, "left", "sum"} {
+			execAll(t, main, "CREATE FUNCTION `"+name+"`(n INT) RETURNS INT DETERMINISTIC RETURN bump()")
+		}
 		strict := s.config(t)
 		strict.OneServerWrites = true
 		db, refusing := s.open(t, s.config(t)), s.open(t, strict)
@@ -107,6 +115,7 @@ func TestWhatMayWriteIsAWrite(t *testing.T) {
 		writes := []string{
 			"/*!50000 UPDATE plains SET n = n + 1 */", "SELECT 1; UPDATE plains SET n = n + 1",
 			"SELECT bump()", "SET @a = bump()", "SELECT bump() FROM users WHERE id = 2",
+			"SELECT " + foreign + "(1)", "SELECT `left`(1)", "SELECT sum (1)",
 			"WITH c AS (SELECT 1) UPDATE plains SET n = n + 1",
 		}
 		if s.kind == devserver.MariaDB {

@@ -1,9 +1,11 @@
 package statements_test
 
 import (
+	"database/sql"
 	"fmt"
 	"testing"
 
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/shard"
 )
 
@@ -57,6 +59,57 @@ func TestChangingValueOfACTEIsComputedOnce(t *testing.T) {
 		w.sameStored(t, "users", "*")
 		w.exec(t, "UPDATE users SET name = UUID()")
 		w.same(t, "SELECT COUNT(DISTINCT name) FROM users")
+	})
+}
+
+// defineEverywhere runs DDL past the plugin, in every database of both sides.
+func (w twin) defineEverywhere(t *testing.T, statements ...string) {
+	t.Helper()
+	for _, db := range append([]*sql.DB{w.plainDirect}, w.direct...) {
+		for _, statement := range statements {
+			_, err := db.Exec(statement)
+			check(t, err)
+		}
+	}
+}
+
+func TestStoredFunctionsAndSequencesKeepTheirOrder(t *testing.T) {
+	eachTwin(t, []shard.Table{userTable}, func(t *testing.T, w twin) {
+		w.seedUsers(t, 9)
+		w.defineEverywhere(t, "CREATE TABLE counter (n INT)", "INSERT INTO counter VALUES (0)",
+			"CREATE FUNCTION draw() RETURNS INT DETERMINISTIC BEGIN UPDATE counter SET n = n + 1; RETURN (SELECT n FROM counter); END",
+			"CREATE FUNCTION twice(n INT) RETURNS INT DETERMINISTIC RETURN 2 * n")
+		w.exec(t, "UPDATE users SET n = twice(n)")
+		w.exec(t, "UPDATE users SET n = twice(n) ORDER BY name DESC LIMIT 5")
+		w.exec(t, "UPDATE users SET n = twice(n) WHERE n < 0 ORDER BY id")
+		w.exec(t, "INSERT INTO users (id, n) VALUES (11, twice(1)), (12, twice(2))")
+		w.same(t, "SELECT id, twice(n) FROM users WHERE twice(id) > 4 ORDER BY id")
+		w.same(t, "SELECT SUM(d) FROM (SELECT twice(n) AS d FROM users) AS doubled")
+		w.same(t, "SELECT COUNT(*) FROM users u WHERE EXISTS (SELECT 1 FROM users v WHERE v.id = u.id AND twice(v.n) > 90)")
+		w.refused(t, "computed once", "UPDATE users SET n = (SELECT u FROM (SELECT draw() AS u LIMIT 1) AS d)")
+		const once = "SELECT COUNT(DISTINCT u) FROM users, (SELECT draw() AS u LIMIT 1) AS d"
+		if !w.oneServer() { // each server has a counter of its own
+			w.refused(t, "servers", once)
+			w.sameStored(t, "users", "id, n")
+			return
+		}
+		w.exec(t, "UPDATE users SET n = draw() ORDER BY id")
+		w.sameStored(t, "users", "id, n")
+		w.exec(t, "UPDATE users SET n = draw() ORDER BY id % 2, id DESC LIMIT 8")
+		w.sameStored(t, "users", "id, n")
+		w.same(t, once)
+		if w.kind != devserver.MariaDB {
+			return
+		}
+		w.defineEverywhere(t, "CREATE SEQUENCE numbers")
+		for _, next := range []string{"NEXTVAL(numbers)", "NEXT VALUE FOR numbers"} {
+			w.exec(t, "UPDATE users SET n = "+next+" ORDER BY id DESC")
+			w.exec(t, "REPLACE INTO users (id, n) VALUES (13, "+next+")")
+			w.refused(t, "sequence", "SELECT id, "+next+" FROM users ORDER BY id")
+			w.refused(t, "sequence", "INSERT INTO users (n) SELECT "+next+" FROM users ORDER BY id")
+			w.refused(t, "one row per statement", "INSERT INTO users (id, n) VALUES (23, "+next+"), (22, "+next+")")
+			w.sameStored(t, "users", "id, n")
+		}
 	})
 }
 

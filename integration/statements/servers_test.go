@@ -166,3 +166,20 @@ func TestDeepSubqueriesAreAnsweredOrRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryCharacterSetCanBeNamed(t *testing.T) {
+	eachTwin(t, []shard.Table{userTable}, func(t *testing.T, w twin) {
+		w.exec(t, "INSERT INTO users (id, name, n) VALUES (1, 'a', 1), (2, 'b', 2), (3, _cp1251 X'E6', 3), (4, _utf16 X'0034', 4)")
+		for _, value := range []string{
+			"_cp1251'a'", "_cp1251 0xE6", "_utf16 x'0061'", "_UCS2 X'0061'", "_gbk'a'", `_sjis "a"`, "_koi8r b'01100001'", "_utf32 0x61",
+			"CAST('a' AS CHAR CHARACTER SET koi8r)", "CAST('a' AS CHAR(1) CHARSET 'cp1251')", "CONVERT('a', CHAR CHAR SET `greek`)", "CONVERT('a' USING 'cp1251')",
+		} {
+			w.same(t, "SELECT id, HEX("+value+") FROM users WHERE name = CONVERT("+value+" USING utf8mb4) ORDER BY id")
+		}
+		// These bytes are the digit 2 in another character set, and must not pick a shard as if they were UTF-8.
+		w.same(t, "SELECT id FROM users WHERE id = _utf16 X'0032'")
+		w.same(t, "SELECT id FROM users WHERE id = _ucs2'\\02'")
+		w.same(t, "SELECT _n FROM (SELECT n AS _n, name AS charset FROM users) AS d WHERE charset LIKE '_' ORDER BY 1")
+		w.sameStored(t, "users", "id, HEX(name)")
+	})
+}

@@ -19,16 +19,19 @@ const (
 	strayLastID = "LAST_INSERT_ID(expr) outside the values that are written would be called in each shard; " +
 		"select the value, or narrow the statement to one key"
 	numberingLastID = "LAST_INSERT_ID would count shard by shard; select the IDs, then write by ID"
-	computedOnce    = "a subquery's random or unique value is computed once, and would be computed again for each shard; " +
+	orderedSequence = "a sequence would number the rows shard by shard, not in their order; select the IDs, then write by ID"
+	computedOnce    = "a subquery's random, unique or stored function's value is computed once, and would be computed again for each shard; " +
 		"select it first and bind it, or call the function outside the subquery"
 )
 
 // calls counts what the analyzer has met so far. The difference of two counts says what the text between them holds.
 type calls struct {
-	changing int // calls of changingFunctions, also by way of a CTE
+	changing int // calls of changingFunctions and of stored functions, also by way of a CTE
 	cached   int // those that the server may not repeat in an uncorrelated subquery: all but RAND
 	once     int // subqueries and derived tables that hold such a call, and are evaluated once
 	seeded   int // RAND(constant)
+	stored   int // stored functions, any of which may count its calls
+	drawn    int // NEXTVAL
 
 	lastIDReads, lastIDSets int
 }
@@ -43,6 +46,11 @@ func (w *walker) enterCall(n *ast.FuncCallExpr) {
 		}
 	}
 	switch {
+	case w.isStored(n):
+		w.calls.changing++
+		w.calls.stored++
+	case name == "nextval":
+		w.calls.drawn++
 	case name == "rand" && len(n.Args) > 0:
 		w.seeds = append(w.seeds, len(w.leaves)+w.enclosing)
 	case name != "last_insert_id":
@@ -53,6 +61,16 @@ func (w *walker) enterCall(n *ast.FuncCallExpr) {
 	default:
 		w.UsesLastID, w.sequential = true, strayLastID
 	}
+}
+
+// isStored tells a stored function from those that are built in, and from the operators that the parser makes calls of.
+func (a *analyzer) isStored(n *ast.FuncCallExpr) bool {
+	if n.Schema.L != "" {
+		return true
+	}
+	at, _ := slices.BinarySearch(a.offsets, n.OriginTextPosition())
+	isSequence := a.env.MariaDB && n.FnName.L == "nextval"
+	return !isSequence && foldEqual(a.text.Value(at), n.FnName.O) && a.text.MayBeStored(at)
 }
 
 // leaveCall notes a RAND whose seed has no column. One that has is seeded anew for each row.
@@ -76,7 +94,20 @@ func (a *analyzer) readChanging(inside *scope) {
 	inside.eachBlock(nil, func(b *block) { b.volatileInside = true })
 }
 
+// checkSequences refuses the orders that a sequence would not follow. An UPDATE keeps its own.
+func (a *analyzer) checkSequences() {
+	switch {
+	case a.calls.drawn == 0:
+	case a.insert != nil && len(a.insert.rows) > 1:
+		a.refuse("a sequence would number the rows shard by shard; insert one row per statement")
+	case a.change == nil && slices.ContainsFunc(a.blocks, func(b *block) bool { return len(b.orders) > 0 }):
+		a.sequential = orderedSequence
+	}
+}
+
 func (a *analyzer) finishCalls() {
+	a.checkSequences()
+	a.CallsStored = a.calls.stored > 0
 	if a.insert != nil && a.insert.reportsID {
 		a.calls.lastIDSets--
 	}

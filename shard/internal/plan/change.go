@@ -27,6 +27,8 @@ type change struct {
 	setsFromOthers bool
 	// setsOnce is true if an assignment has a changing value that one statement computes once.
 	setsOnce bool
+	// setsInTurn is true if an assignment calls a sequence or a stored function, which can tell the order of the rows.
+	setsInTurn bool
 
 	assigned []assigned
 	rekeyed  []layout.Unique // the lookups that it alters; pick then gives images
@@ -62,6 +64,7 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 		a.assignment(assignment, inside)
 	}
 	c.setsOnce = a.calls.once > before.once
+	c.setsInTurn = a.calls.stored > before.stored || a.calls.drawn > before.drawn
 	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
 	if a.err == nil {
 		a.checkReadsOfAssigned(s.List, inside)

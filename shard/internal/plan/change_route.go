@@ -32,9 +32,13 @@ func (r *renderer) routeChange() {
 	if len(shards) > 1 && r.SetsLastID && (len(c.block.sources) == 1 && c.pick != nil || !c.order.Empty()) {
 		choosesFirst, route.Ordered = true, true
 	}
+	if len(shards) > 1 && c.setsInTurn && !c.order.Empty() {
+		choosesFirst, route.Ordered = true, true
+	}
 	if choosesFirst {
 		r.checkPick(rereads)
 	}
+	r.checkSetVarsOfChange(choosesFirst)
 	if c.rekeyed != nil {
 		route.LookupChange = r.lookupChange()
 		if r.sequential == strayLastID { // the Pick would call it in the write's place
@@ -130,6 +134,30 @@ const maxAlternatives = 500
 // Picked returns the statements that change the rows that Pick gave.
 func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	r := route.renderer
+	if !route.Ordered || !r.change.setsInTurn {
+		steps := route.changeRows(rows)
+		return steps, r.err
+	}
+	// Each run of rows in one shard gets a statement, so that all are changed in their order.
+	l := r.Target.Layout
+	shardOf := func(row []driver.Value) int {
+		slot, _ := l.KeySlot(row[0]) // changeRows refuses a key that is not valid
+		return l.Shard(slot)
+	}
+	var steps []Statement
+	from := 0
+	for i := 1; i < len(rows); i++ {
+		if shardOf(rows[i]) != shardOf(rows[from]) {
+			steps = append(steps, route.changeRows(rows[from:i])...)
+			from = i
+		}
+	}
+	steps = append(steps, route.changeRows(rows[from:])...)
+	return steps, r.err
+}
+
+func (route *Route) changeRows(rows [][]driver.Value) []Statement {
+	r := route.renderer
 	target := r.change.targets[0]
 	r.restrictTo(target, rows)
 	shards := r.place(target)
@@ -151,7 +179,7 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 			steps = append(steps, r.framed(func() { r.writeTarget(r.changePicked) }))
 		}
 	})
-	return steps, r.err
+	return steps
 }
 
 func (r *renderer) changePicked() {
@@ -161,7 +189,7 @@ func (r *renderer) changePicked() {
 	case len(c.block.sources) == 1:
 		r.emit(c.head)
 	case !c.sets.Empty() && !c.setsFromOthers:
-		r.emit(c.verb)
+		r.verb(c.verb)
 		r.write(" ")
 		r.source(target)
 		r.write(" SET ")
@@ -170,7 +198,7 @@ func (r *renderer) changePicked() {
 		r.emit(c.head)
 		where.andSpan(c.block.where)
 	default:
-		r.emit(c.verb)
+		r.verb(c.verb)
 		r.noteTable(target.table, shard)
 		r.write(" FROM ", qualifier(target.prefix, target.table, shard), target.table.Physical(shard))
 	}
@@ -251,7 +279,7 @@ func (r *renderer) addProbes() {
 		}
 		probe := r.statement(func() {
 			r.emit(c.with)
-			r.write(" SELECT ", m.column.qualified(), " FROM ")
+			r.write(" SELECT ", r.setVars.hint, m.column.qualified(), " FROM ")
 			r.emit(c.block.from)
 			where := conditions{renderer: r}
 			where.andSpan(c.block.where)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,8 @@ type Input struct {
 	// count only in an outermost SELECT, so each part must be sent inside a SELECT that has it.
 	Hint string
 
-	shape Statement // gives no rows, but the types that the columns have in a UNION on one server
+	shape   Statement // gives no rows, but the types that the columns have in a UNION on one server
+	setVars string    // the hint for those of the variables that can change the types
 }
 
 // Create makes a temporary table with a row number and the columns from up to, but not including, to.
@@ -31,7 +33,7 @@ func (in Input) Create(table string, from, to int) Statement {
 		names = append(names, atomName(i))
 	}
 	create := in.shape
-	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " +
+	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " + in.setVars +
 		strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
 	create.Once = true
 	return create
@@ -81,7 +83,8 @@ func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
 		r.write(")")
 		return
 	}
-	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: r.hint}
+	r.checkSetVarsOfMerge()
+	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint}
 	for _, shards := range groups {
 		part := r.aside(func(r *renderer) { r.unionOf(b, s, d, shards, rows, lock) })
 		part.Locks = lock != ""

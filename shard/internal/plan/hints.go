@@ -7,14 +7,39 @@ import (
 	"time"
 )
 
-var timeLimitHint = regexp.MustCompile(`(?i)\bMAX_EXECUTION_TIME\s*\(\s*(\d+)\s*\)`)
+var (
+	timeLimitHint = regexp.MustCompile(`(?i)\bMAX_EXECUTION_TIME\s*\(\s*(\d+)\s*\)`)
+	setVarHint    = regexp.MustCompile(`(?i)\bSET_VAR\s*\(\W*(\w+)[^)]*\)`)
+	// tuningVariable matches the variables that decide how a statement is run, and not what it gives.
+	tuningVariable = regexp.MustCompile(`_size$|_timeout$|_engine$|^optimizer_|^(max_execution_time|big_tables|sql_big_selects|` +
+		`sql_buffer_result|eq_range_index_dive_limit|max_seeks_for_key|max_length_for_sort_data|max_error_count)$`)
+)
+
+// setVars is what MySQL's SET_VAR hints do to a statement's result. Wherever one stands, it governs the whole
+// statement. So each query that is made for the statement needs it too.
+type setVars struct {
+	// hint is a comment that sets the same in another query. It is empty if there is nothing to set.
+	hint string
+	// bound names a variable that cannot be passed on. Either it would mean something else in
+	// another query, or its hint is in a subquery, which some of the steps would lack.
+	bound string
+}
+
+func (v setVars) any() bool { return v != setVars{} }
 
 // hintOf returns the comment of optimizer hints after a block's SELECT, with the spaces around it.
 func (p *Plan) hintOf(b *block) string {
+	if p.change != nil && b == p.change.block { // this is its Pick
+		return p.setVars.hint
+	}
 	if b.options.Empty() {
 		return ""
 	}
-	gap := p.gapBefore(b.options.From + 1)
+	return p.hintAfter(b.options.From)
+}
+
+func (p *Plan) hintAfter(keyword int) string {
+	gap := p.gapBefore(keyword + 1)
 	if !strings.HasPrefix(strings.TrimSpace(gap), "/*+") {
 		return ""
 	}
@@ -32,5 +57,65 @@ func (a *analyzer) readHints(b *block) {
 	// The server ignores a limit that does not fit 32 bits.
 	if milliseconds, err := strconv.ParseUint(found[1], 10, 32); err == nil {
 		a.TimeLimit = time.Duration(milliseconds) * time.Millisecond
+	}
+}
+
+func (a *analyzer) readSetVars() {
+	if a.env.MariaDB || !strings.Contains(a.text.SQL, "/*+") {
+		return
+	}
+	own := a.text.FindWord(a.all(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")
+	var passed []string
+	for i := range a.text.Len() - 1 {
+		if !a.text.Is(i, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
+			continue
+		}
+		hints, _, _ := strings.Cut(a.hintAfter(i), "*/")
+		for _, found := range setVarHint.FindAllStringSubmatch(hints, -1) {
+			switch name := strings.ToLower(found[1]); {
+			case tuningVariable.MatchString(name):
+			case i != own || name == "sql_select_limit" || name == "sql_safe_updates":
+				a.setVars.bound = name
+			default:
+				passed = append(passed, found[0])
+			}
+		}
+	}
+	if passed != nil {
+		a.setVars.hint = " /*+ " + strings.Join(passed, " ") + " */ "
+	}
+	switch {
+	case a.insert == nil || !a.setVars.any():
+	case !a.insert.query.Empty():
+		a.fail(a.setVarRefusal("an INSERT .. SELECT"))
+	case len(a.Target.Uniques) > 0:
+		a.fail(a.setVarRefusal("a write to a global unique index"))
+	}
+}
+
+func (p *Plan) setVarRefusal(steps string) error {
+	return p.unsupported("a SET_VAR hint would not govern every step of %s; SET the variable for the session instead, in db.Connection", steps)
+}
+
+func (r *renderer) checkSetVarsOfChange(picks bool) {
+	switch c := r.change; {
+	case r.setVars.any() && c.rekeyed != nil && !c.sets.Empty():
+		r.fail(r.setVarRefusal("a write to a global unique index"))
+	case r.setVars.bound != "" && (picks || c.rekeyed != nil || len(r.route.Probes) > 0):
+		r.fail(r.setVarRefusal("a write that selects its rows first"))
+	}
+}
+
+func (r *renderer) checkSetVarsOfMerge() {
+	if r.setVars.bound != "" {
+		r.fail(r.setVarRefusal("a query over several servers"))
+	}
+}
+
+// verb writes the verb of a write with its hints. They follow its first word, so with a modifier they are inside the span.
+func (r *renderer) verb(s span) {
+	r.emit(s)
+	if s.To == s.From+1 {
+		r.write(r.hintAfter(s.From))
 	}
 }

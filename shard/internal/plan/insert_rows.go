@@ -192,9 +192,9 @@ func (b *InsertRows) Statement(rows []int, form Form) (Statement, error) {
 	statement := r.framed(func() {
 		r.noteTable(r.Target, shard)
 		if form == OnlyNew {
-			r.write("INSERT")
+			r.write("INSERT", r.hintAfter(in.verb.From))
 		} else {
-			r.emit(in.verb)
+			r.verb(in.verb)
 		}
 		r.write(" INTO ", qualifier(in.prefix, r.Target, shard), r.written, " (", in.columns, ") VALUES ")
 		for n, i := range rows {

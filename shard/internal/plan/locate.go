@@ -28,7 +28,7 @@ func foldEqual(a, b string) bool { return strings.EqualFold(a, b) }
 
 func (p *Plan) findLocators() {
 	for _, s := range p.sources {
-		if p.Kind == Insert || p.text.FindWord(s.block.lock, "SKIP", "NOWAIT") < s.block.lock.To {
+		if p.Kind == Insert || p.setVars.bound != "" || p.text.FindWord(s.block.lock, "SKIP", "NOWAIT") < s.block.lock.To {
 			continue
 		}
 		for _, u := range s.table.Uniques {
@@ -80,7 +80,7 @@ func (r *renderer) locate() bool {
 		}
 		// The caller's own conditions, on columns of the same types, match as they would in the table.
 		statement := r.statement(func() {
-			r.write("SELECT ", lookup.SlotColumn, " FROM ", r.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
+			r.write("SELECT ", r.setVars.hint, lookup.SlotColumn, " FROM ", r.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
 			where := conditions{renderer: r}
 			for _, condition := range l.conditions {
 				where.andSpan(condition)

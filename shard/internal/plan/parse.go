@@ -11,6 +11,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/charset"
 	tidb "github.com/pingcap/tidb/pkg/parser/mysql"
 	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's only stand-alone representation of values
 
@@ -100,10 +101,18 @@ func (a *analyzer) syntaxError(err error) error {
 
 func (a *analyzer) parsable(i int) string {
 	// The parser knows only some character sets and collations, and no plan depends on which is named.
-	if text := a.text; text.Kind(i) == sqltext.Word && text.Is(i-1, "COLLATE") {
+	switch text := a.text; {
+	case !text.IsName(i) && text.Kind(i) != sqltext.String:
+	case text.Is(i-1, "COLLATE"):
 		return "utf8mb4_bin"
-	} else if text.Kind(i) == sqltext.Word && text.Is(i-1, "USING") && text.Is(i+1, ")") {
+	case text.Is(i-1, "USING") && text.Is(i+1, ")"):
 		return "utf8mb4"
+	case text.Is(i-1, "CHARSET") || text.Is(i-1, "SET") && text.Is(i-2, "CHARACTER", "CHAR"):
+		if isCharset(text.Value(i)) && text.Is(i+1, ")", "BINARY", "COLLATE") { // CHARSET may be a column
+			return "utf8mb4"
+		}
+	case text.Token(i)[0] == '_' && text.Is(i, text.Token(i)) && isCharset(text.Token(i)[1:]):
+		return "_utf8mb4"
 	}
 	switch written := a.text.Token(i); a.text.Kind(i) {
 	case sqltext.String:
@@ -121,6 +130,12 @@ func (a *analyzer) parsable(i int) string {
 	default:
 		return written
 	}
+}
+
+// isCharset is also true of the character sets that the parser knows only by name.
+func isCharset(name string) bool {
+	known, _ := charset.GetCharsetInfo(name)
+	return known != nil
 }
 
 func parserMode(mode sqltext.Mode) tidb.SQLMode {

@@ -48,6 +48,8 @@ type Plan struct {
 	UsesLastID bool
 	// SetsLastID is true if a value that it writes is given to LAST_INSERT_ID.
 	SetsLastID bool
+	// CallsStored is true if it calls a function that is not built in.
+	CallsStored bool
 	// TimeLimit is what a query's MAX_EXECUTION_TIME hint allows, or 0.
 	TimeLimit time.Duration
 
@@ -59,6 +61,7 @@ type Plan struct {
 	enumUses []enumUse
 	isQuery  bool
 	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
+	setVars  setVars
 	// sequential is the refusal for a call that carries state from row to row, should a table span shards.
 	sequential string
 	doubtful   bool   // it has a name or a position that could not be resolved
@@ -135,6 +138,7 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 		a.refuse("this kind of statement cannot be routed")
 	}
 	if a.err == nil {
+		a.readSetVars()
 		a.finishCalls()
 		a.finish()
 		a.findAnchors()

@@ -116,7 +116,7 @@ func (r *renderer) routeRead() {
 				r.route.Columns[i] = field.name
 			}
 		}
-		if b.skipLocked != nil {
+		if b.skipLocked != nil && r.setVars.bound == "" {
 			if rows, known := r.rowsNeeded(b); known && rows <= MaxHeldRows {
 				r.route.SkipLocked = &SkipLocked{Rows: int(rows), plan: r.Plan, args: r.args}
 			}

@@ -104,6 +104,7 @@ func (r *renderer) streamed() (Statement, bool) {
 	if len(groups) == 1 || b.limit != nil && cut.rows == 0 {
 		return Statement{}, false
 	}
+	r.checkSetVarsOfMerge()
 	for _, r.part = range groups {
 		part := r.framed(func() { r.branches(b, r.stream.pushdown, cut, r.lock(b)) })
 		part.Locks = r.lock(b) != ""

@@ -71,6 +71,7 @@ func (c *conn) linkIn(ctx context.Context, links []*link, server *cluster.Server
 	}
 	if !callers {
 		err = c.mirror(ctx, l, outside)
+		l.ranStored = l.ranStored || c.calledStored
 	}
 	return l, err
 }

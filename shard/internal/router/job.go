@@ -64,6 +64,9 @@ func (j *job) run() error {
 		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
 	}
 	j.wroteShards = false
+	if err := j.collectSettings(j.ctx); err != nil {
+		return err
+	}
 	if !j.router.watch.Mentioned(j.sql) {
 		return j.pass(false)
 	}
@@ -125,6 +128,7 @@ func (j *job) attempt() error {
 	if err := j.checkEncoding(j.sql); err != nil {
 		return err
 	}
+	j.calledStored = p.CallsStored
 	maxAge := schemaLifetime
 	if p.NeedsFreshColumns() {
 		maxAge = 0

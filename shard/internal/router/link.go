@@ -52,6 +52,8 @@ type link struct {
 	// writableAt is the snapshot under which a scratch link was last given an isolation level at which it can write.
 	writableAt *snapshot
 	settings   settings // what another link is known to have
+	// ranStored is true if a stored function may have changed those.
+	ranStored bool
 }
 
 func newLink(conn any, server *cluster.Server, h *heartbeat) (*link, error) {

@@ -135,3 +135,48 @@ func (c *conn) mirror(ctx context.Context, l *link, outside bool) error {
 	c.heartbeat.setTimeout(current.idleLimit())
 	return nil
 }
+
+// collectSettings follows a stored function that the last statement gave to the shards. Whatever that has
+// set on another link goes to the main one, and from there to all. It waits for the next
+// statement, as a link cannot be asked while its rows are being read.
+func (c *conn) collectSettings(ctx context.Context) error {
+	if !c.calledStored {
+		return nil
+	}
+	changed := settings{}
+	c.eachLink(func(l *link) {
+		if l.ranStored && !l.broken {
+			maps.Copy(changed, c.changedOn(ctx, l))
+		}
+	})
+	c.calledStored = false
+	if c.links[0] == nil && len(changed) == 0 {
+		return nil
+	}
+	if len(changed) > 0 {
+		main, err := c.link(ctx, c.router.Cluster.Main())
+		if err != nil {
+			return err
+		}
+		main.settings = nil // the caller changes them too
+		if err := main.adopt(ctx, changed); err != nil {
+			return c.noteError(main, err)
+		}
+	}
+	c.noteClass(sqltext.Class{StoredFunction: true}, false)
+	return nil
+}
+
+// changedOn returns the settings that a link has other than it was given.
+func (c *conn) changedOn(ctx context.Context, l *link) settings {
+	given := l.settings
+	has, err := l.readSettings(ctx, slices.Sorted(maps.Keys(given)))
+	l.settings, l.ranStored = has, false
+	changed := maps.Clone(has)
+	maps.DeleteFunc(changed, func(name, value string) bool { return given[name] == value })
+	if err != nil || len(changed) > 0 {
+		l.snapshot = nil // so it is mirrored again
+	}
+	_ = c.noteError(l, err) // the next statement need not use this link
+	return changed
+}

@@ -24,6 +24,8 @@ type session struct {
 	changes changes
 
 	wroteShards bool // the last statement did
+	// calledStored is true if the last statement gave a stored function to the shards.
+	calledStored bool
 	lastID
 }
 
@@ -44,13 +46,14 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 	if limit := (settings{"wait_timeout": text(row[9])}).idleLimit(); limit < time.Minute && !main.named {
 		main.heartbeat.setTimeout(limit)
 	}
-	modes := strings.Split(text(row[2]), ",")
+	modes, mariaDB := strings.Split(text(row[2]), ","), strings.Contains(text(row[4]), "MariaDB")
 	return plan.Env{
 		Current: text(row[0]), Charset: text(row[1]),
-		FoldCase: text(row[3]) != "0", MariaDB: strings.Contains(text(row[4]), "MariaDB"),
+		FoldCase: text(row[3]) != "0", MariaDB: mariaDB,
 		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1", SafeUpdates: text(row[7]) == "1",
 		Strict: slices.Contains(modes, "STRICT_TRANS_TABLES") || slices.Contains(modes, "STRICT_ALL_TABLES"),
 		Mode: sqltext.Mode{
+			MariaDB:            mariaDB,
 			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
 			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
 			PipesAsConcat:      slices.Contains(modes, "PIPES_AS_CONCAT"),
@@ -107,6 +110,7 @@ func (j *job) classify() (sqltext.Class, error) {
 	if !j.customised && !j.envKnown {
 		mode = j.router.Env().Mode
 	}
+	mode.MariaDB = j.router.Env().MariaDB // which is known even before this session's settings are
 	return sqltext.Classify(j.sql, mode), nil
 }
 

@@ -29,7 +29,7 @@ type Class struct {
 	Snapshot bool
 	// UserVariables is true if it names one, and RowCount if it calls ROW_COUNT().
 	UserVariables, RowCount bool
-	// StoredFunction is true if a query calls a function that is not built in.
+	// StoredFunction is true if it calls a function that is not built in.
 	StoredFunction bool
 
 	// Session is true if a statement may change the session's state.
@@ -94,6 +94,8 @@ type classifier struct {
 	verbGate uint16
 	// namesCTEs is true between a statement's opening WITH and its SELECT.
 	namesCTEs bool
+	// namesTarget is true between INSERT or REPLACE and the table's columns or rows.
+	namesTarget bool
 }
 
 func (c *classifier) step() {
@@ -140,6 +142,7 @@ func (c *classifier) step() {
 	if c.IsName(i) {
 		c.name()
 	}
+	c.namesTarget = c.namesTarget && symbol != '(' && !c.Is(i, "SET", "SELECT", "TABLE")
 }
 
 func (c *classifier) verb() {
@@ -188,6 +191,7 @@ func (c *classifier) verb() {
 
 func (c *classifier) changesRows() {
 	c.Access, c.ChangesRows, c.form = max(c.Access, Write), true, inBody
+	c.namesTarget = c.Is(c.i, "INSERT", "REPLACE")
 }
 
 func (c *classifier) controls() {
@@ -221,7 +225,7 @@ func (c *classifier) name() {
 	case c.symbol(i+1) != '(':
 	case c.Is(i, "ROW_COUNT"):
 		c.RowCount = true
-	case !c.ChangesRows && c.Access < Control && c.callsStoredFunction():
+	case c.Access < Control && c.callsStoredFunction():
 		c.Access, c.StoredFunction, c.Snapshot = max(c.Access, Write), true, true
 	}
 }
@@ -229,8 +233,9 @@ func (c *classifier) name() {
 // callsStoredFunction takes a name that stands before a parenthesis.
 func (c *classifier) callsStoredFunction() bool {
 	i := c.i
-	namesColumns := c.Is(i-1, "AS", "WITH", "RECURSIVE", ")") || c.namesCTEs && c.depth == 0 && c.Is(i-1, ",")
-	return !namesColumns && (c.symbol(i-1) == '.' || !isBuiltIn(c.Value(i)))
+	namesColumns := c.namesTarget || c.Is(i-1, "AS", "WITH", "RECURSIVE", ")") || c.namesCTEs && c.depth == 0 && c.Is(i-1, ",")
+	followsValue := c.Kind(i-1) == String || c.Kind(i-1) == Param // so it is a keyword, as COLUMNS is in JSON_TABLE
+	return !namesColumns && !followsValue && c.MayBeStored(i)
 }
 
 func (c *classifier) set() {

@@ -136,3 +136,24 @@ func BenchmarkTablesPastALimit(b *testing.B) {
 		text.Tables()
 	}
 }
+
+func TestClassifyStoredFunction(t *testing.T) {
+	for sql, want := range map[string][2]bool{ // on MySQL, and on MariaDB
+		"INSERT INTO d.`a` (x) VALUES (1), (NOW()) AS new (y) ON DUPLICATE KEY UPDATE x = VALUES(x)": {},
+		"REPLACE a (x) VALUE (1); INSERT b (x) SELECT (1)":                                           {},
+		"SELECT * FROM JSON_TABLE('[]', '$' COLUMNS (n INT PATH '$')) AS j":                          {},
+		"INSERT INTO a (x) VALUES (f(1))":                                                            {true, true},
+		"INSERT a SET x = f(1)":                                                                      {true, true},
+		"INSERT a SELECT f(1)":                                                                       {true, true},
+		"DELETE FROM a WHERE f(1)":                                                                   {true, true},
+		"SELECT `left`(1)":                                                                           {true, true},
+		"SELECT sum (1)":                                                                             {true, true},
+		"SELECT nvl(1, 2)":                                                                           {true, false},
+		"SELECT uuid_to_bin(1)":                                                                      {false, true},
+	} {
+		got := [2]bool{sqltext.Classify(sql, sqltext.Mode{}).StoredFunction, sqltext.Classify(sql, sqltext.Mode{MariaDB: true}).StoredFunction}
+		if got != want {
+			t.Errorf("%s: %v, want %v", sql, got, want)
+		}
+	}
+}

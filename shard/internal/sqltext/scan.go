@@ -17,8 +17,9 @@ const (
 	MaxChain      = 200_000   // tokens in one expression
 )
 
-// Mode holds the settings of sql_mode that change how text is read.
+// Mode holds the settings of sql_mode that change how text is read, and the product that reads it.
 type Mode struct {
+	MariaDB            bool
 	ANSIQuotes         bool
 	NoBackslashEscapes bool
 	PipesAsConcat      bool

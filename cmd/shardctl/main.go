@@ -50,7 +50,7 @@ func (c *cli) finish(ctx context.Context, err error) int {
 	case errors.Is(err, split.ErrBusy):
 		code = exitBusy
 	}
-	if message = withoutPasswords(message, os.Args[1:]); c.json {
+	if message = withoutPasswords(message); c.json {
 		_ = writeJSON(os.Stderr, map[string]string{"error": message}) // there is nowhere left to report to
 	} else {
 		fmt.Fprintln(os.Stderr, "shardctl:", message)

@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
@@ -113,6 +114,7 @@ func TestLookupThatIsNotWhole(t *testing.T) {
 	for name, damage := range map[string][]string{
 		"dropped":     {"DROP TABLE #"},
 		"altered":     {"ALTER TABLE # MODIFY email varchar(60) COLLATE utf8mb4_bin NOT NULL"},
+		"MyISAM":      {"ALTER TABLE # ENGINE=MyISAM"},
 		"half filled": {"DELETE FROM #", `UPDATE gormshard_catalog SET layout = REPLACE(layout, '"ready":true', '"ready":false')`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,6 +128,7 @@ func TestLookupThatIsNotWhole(t *testing.T) {
 				if name == "dropped" {
 					wantMessage(t, running.Create(&User{2, "lime"}).Error, "idx_users_email", "AutoMigrate")
 				}
+				wantMessage(t, errors.New(s.verified(t)), "idx_users_email", "AutoMigrate")
 				db := s.start(t, users)
 				if name == "half filled" {
 					writesRefused(t, db, "idx_users_email", "AutoMigrate")

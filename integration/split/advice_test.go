@@ -158,12 +158,23 @@ func TestAdvisedStatementsWork(t *testing.T) {
 }
 
 func TestAPasswordIsNeverPrinted(t *testing.T) {
-	sh := shell{t, testdb.Build(t, "cmd/shardctl"), ""}
-	for _, dsn := range []string{"me:s3cret@tcp(127.0.0.1:1)/shop", "mysql://me:s3cret@127.0.0.1:1/shop", "me:`\"s3cret\t@tcp(127.0.0.1:1)/shop"} {
-		for _, before := range []string{"help", "help split", "help id", "completion", "completion bash", "id", "id decode", "id decode 1 --layout", "split t --shards", ""} {
-			output, _ := sh.command(append(strings.Fields(before), dsn)...).CombinedOutput()
-			if len(output) == 0 || strings.Contains(string(output), "s3cret") {
-				t.Errorf("shardctl %s DSN printed:\n%s", before, output)
+	d := testdb.New(t, testdb.Kinds()[0])
+	seed(t, d, 1)
+	sh := shell{t, testdb.Build(t, "cmd/shardctl"), d.DSN}
+	address := regexp.MustCompile(`tcp\((.*)\)`).FindStringSubmatch(d.DSN)[1]
+	for _, dsn := range []string{
+		"me:s3cret@tcp(#)/shop", "mysql://me:s3cret@#/shop", "me:`\"s3cret\t@tcp(#)/shop", "jdbc:mysql://me:it's,s3cret@#/shop",
+		"mysql://#/shop?user=me&password=s3cret", "jdbc:mysql://#/shop?password=a@b.s3cret,s3cret&user=me", "jdbc:mysql://(host=#,password1=s3cret)/shop",
+		"Server=#;Uid=me;Pwd='a;s3cret';", `User Id=me; Password = "s3cret"`, "user=me passwd=s3cret",
+	} {
+		dsn = strings.Replace(dsn, "#", address, 1)
+		for _, before := range []string{
+			"help", "help split", "help id", "completion", "completion bash", "id", "id decode", "id decode 1 --layout", "id next",
+			"status", "verify", "--json verify", "split items --shards", "split items --dry-run --shards 2 --on", "",
+		} {
+			output, err := sh.command(append(strings.Fields(before), dsn)...).CombinedOutput()
+			if len(output) == 0 || strings.Contains(string(output), "s3cret") || before == "id next" && err == nil {
+				t.Errorf("shardctl %s %s printed:\n%s", before, dsn, output)
 			}
 		}
 	}

@@ -216,3 +216,29 @@ func TestAValueTooLongForAStatementKeepsItsBytes(t *testing.T) {
 	const sum = "SELECT CONCAT(SHA2(body, 256), HEX(name)) FROM "
 	wantValue(t, second.Direct, sum+"items_1", valueOf(t, d.Direct, sum+"items_retired"))
 }
+
+func TestMembersThatReadAlikeAreCopiedExactly(t *testing.T) {
+	wide := make([]string, 64)
+	for i := range wide {
+		wide[i] = fmt.Sprintf("'m%d'", i)
+	}
+	for _, on := range [][]string{{"main"}, {"main", "second"}} {
+		t.Run(strings.Join(on, ","), func(t *testing.T) {
+			each(t, func(t *testing.T, d *testdb.Database) {
+				second := testdb.New(t, d.Kind)
+				lenient := (&testdb.Database{DSN: d.DSN + "&sql_mode=%27%27"}).Open(t)
+				run(t, lenient, "CREATE TABLE items (id BIGINT PRIMARY KEY, e ENUM('', 'a'), s SET('', 'a'), twice ENUM('a', 'a'), wide SET("+strings.Join(wide, ",")+"), u ENUM('', 'a') UNIQUE)",
+					"INSERT INTO items VALUES (1, 'bad', 1, 2, 18446744073709551615, 'bad'), (3, '', 0, 1, 9223372036854775809, ''), (5, 'a', 3, 0, 1, 'a')")
+				admin := open(t, d, map[string]string{"second": second.DSN})
+				splitItems(t, admin, split.Options{Shards: 2, On: on, Progress: at("copy", func() {
+					run(t, lenient, "INSERT INTO items VALUES (7, 'bad', 2, 2, 0, NULL)")
+				})})
+				const numbers = "SELECT GROUP_CONCAT(CONCAT_WS(' ', id, e + 0, s + 0, twice + 0, CAST(wide AS UNSIGNED), u + 0) ORDER BY id) FROM "
+				wantValue(t, []*testdb.Database{d, second}[len(on)-1].Direct, numbers+"items_1", valueOf(t, d.Direct, numbers+"items_retired"))
+				if verdict, err := admin.Verify(t.Context(), "items", split.Options{}); err != nil || len(verdict.Problems) > 0 {
+					t.Errorf("Verify gives %v, %v", verdict, err)
+				}
+			})
+		})
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/mysqlid"
+	"github.com/gormshard/gormshard/internal/password"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -28,8 +29,7 @@ func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([
 	defer ids.Close()
 	name, k, err := a.resolve(ctx, name)
 	// A DSN that was typed in place of the name must not be stored as one, with its password.
-	likeDSN := strings.Contains(name, ":") && strings.Contains(name, "@")
-	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") && !likeDSN {
+	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") && !password.In(name) {
 		err = nil // a sequence needs no table
 	}
 	if err = cmp.Or(err, k.entries[name].Err, k.unreadable[name]); err != nil {

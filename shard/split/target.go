@@ -113,6 +113,9 @@ func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Opti
 		finding.Failures = []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ") + " with --unique-per-shard"}
 	}
 	for _, d := range needed {
+		if d.Unread != nil {
+			finding.Failures = append(finding.Failures, d.Unread.Error())
+		}
 		d.Ready = true
 		uniques = append(uniques, d.Unique)
 	}

@@ -2,12 +2,15 @@ package split
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -25,7 +28,7 @@ type Verdict struct {
 }
 
 // A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter",
-// "plain table", "missing shard" or "unique index". The last two keep Verify from reading the rows that they concern.
+// "plain table", "engine", "missing shard", "unlisted shard" or "unique index". The last three keep Verify from reading the rows that they concern.
 type Problem struct {
 	Kind     string   `json:"kind"`
 	Count    int64    `json:"count"`
@@ -50,6 +53,12 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 			verdict = &Verdict{Table: name, Problems: []Problem{missing}}
 			return err
 		}
+		if err := a.fleet.Cluster.RequireListed(ctx, l); errors.Is(err, cluster.ErrUnlisted) {
+			verdict = &Verdict{Table: name, Problems: []Problem{{"unlisted shard", 1, []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ")}}}}
+			return nil
+		} else if err != nil {
+			return err
+		}
 		sound, unlike, err := a.compareLookups(ctx, l, options.UniquePerShard)
 		if err != nil {
 			return err
@@ -59,6 +68,12 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 		}
 		if unlike.Count > 0 {
 			verdict.Problems = append(verdict.Problems, unlike)
+		}
+		engines, err := a.fleet.Cluster.WrongEngines(ctx, l)
+		if err != nil {
+			return err
+		} else if engines != nil {
+			verdict.Problems = append(verdict.Problems, Problem{"engine", int64(len(engines)), engines})
 		}
 		stray, err := a.strayPlainTable(ctx, name)
 		if err != nil {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
@@ -54,24 +56,34 @@ func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, sh
 	add := func(kind Kind, index, problem string, args ...any) {
 		found = append(found, Difference{kind, index, fmt.Sprintf(problem, args...)})
 	}
-	const uneven = "the unique index %s is not the same on %s and on %s; finish the migration that changed it, " +
-		"or make it the same on every shard, and run AutoMigrate"
+	const uneven = "the unique index %s is not the same on %s and on %s; finish the migration that changed it, or make it the same on every shard, %s"
+	// migrate advises the migration that keeps the shards' index of a name, if they have one.
+	migrate := func(name string) string {
+		for _, shard := range tables.shards {
+			for _, x := range tables.indexes[shard] {
+				if x.name() == name && problemOf(x, true) == "" {
+					return x.migrateAdvice()
+				}
+			}
+		}
+		return "make the model match the shards, then run AutoMigrate"
+	}
 
 	var known []index
 	for _, u := range l.Uniques {
 		keys := tables.indexes[u.Table]
-		if len(keys) != 1 {
-			add(Stale, u.Index, "the lookup %s of the unique index %s is missing or has other keys; run AutoMigrate, which builds it again", u.Table, u.Index)
+		if len(keys) != 1 || slices.ContainsFunc(tables.notInnoDB, func(name string) bool { return strings.EqualFold(name, u.Table) }) {
+			add(Stale, u.Index, "the lookup %s of the unique index %s is missing, has other keys or is not InnoDB; %s, which builds it again", u.Table, u.Index, migrate(u.Index))
 			continue
 		}
 		known = append(known, keys[0])
 		switch with, without := holders(keys[0]); {
 		case with != "" && without != "":
-			add(Stale, u.Index, uneven, u.Index, with, without)
+			add(Stale, u.Index, uneven, u.Index, with, without, migrate(u.Index))
 		case without != "":
-			add(Stale, u.Index, "the unique index %s was dropped or changed on the shards, and its lookup was not; run AutoMigrate, which has the lookups follow", u.Index)
+			add(Stale, u.Index, "the unique index %s was dropped or changed on the shards, and its lookup was not; %s, which has the lookups follow", u.Index, migrate(u.Index))
 		case !u.Ready:
-			add(Unfilled, u.Index, "a migration has left the lookup of the unique index %s unfinished; run AutoMigrate", u.Index)
+			add(Unfilled, u.Index, "a migration has left the lookup of the unique index %s unfinished; %s", u.Index, migrate(u.Index))
 		}
 	}
 	for _, shard := range tables.shards {
@@ -80,11 +92,15 @@ func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, sh
 			if reported || !x.needsLookup(l) || slices.ContainsFunc(known, x.like) {
 				continue
 			}
-			if with, without := holders(x); without != "" {
-				add(Unserved, x.name(), uneven, x.name(), with, without)
-			} else {
-				add(Unserved, x.name(), "the unique index %s has no lookup, so it holds only within each shard; "+
-					"run AutoMigrate, which builds one, or set Table.UniquePerShard", x.name())
+			const unserved = "the unique index %s has no lookup, so it holds only within each shard; "
+			with, without := holders(x)
+			switch problem := problemOf(x, hasPrimary(tables.indexes[shard])); {
+			case without != "":
+				add(Unserved, x.name(), uneven, x.name(), with, without, migrate(x.name()))
+			case problem != "":
+				add(Unserved, x.name(), unserved+"none can be built, as %s; add %s to the index, or set Table.UniquePerShard", x.name(), problem, l.Key)
+			default:
+				add(Unserved, x.name(), unserved+"%s, which builds one; or set Table.UniquePerShard", x.name(), migrate(x.name()))
 			}
 		}
 	}
@@ -93,8 +109,9 @@ func Compare(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, sh
 
 // physicalTables has the unique indexes of a layout's lookups, and of those of some shards that exist.
 type physicalTables struct {
-	shards  []string
-	indexes map[string][]index
+	shards    []string
+	indexes   map[string][]index
+	notInnoDB []string // of the lookups
 }
 
 func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, shards []int) (physicalTables, error) {
@@ -106,7 +123,9 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 			onServer[l.Server(shard)] = append(onServer[l.Server(shard)], l.Name(shard))
 		}
 	}
+	var lookups []string
 	for _, u := range l.Uniques {
+		lookups = append(lookups, u.Table)
 		onServer[layout.MainServer] = append(onServer[layout.MainServer], u.Table)
 	}
 	tables := physicalTables{indexes: map[string][]index{}}
@@ -117,6 +136,9 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 			return tables, err
 		}
 		indexes, err := readIndexes(ctx, db, names)
+		if err == nil && name == layout.MainServer {
+			tables.notInnoDB, err = catalog.NotInnoDB(ctx, db, lookups...)
+		}
 		if err != nil {
 			return tables, server.Failed(err)
 		}

@@ -2,6 +2,7 @@ package lookup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/members"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -19,23 +21,54 @@ import (
 type Definition struct {
 	layout.Unique
 	Create string
-	parts  index
+	// Alter gives a lookup that is OtherMembers the right ones.
+	Alter string
+	parts index
+	// Unread is why the members of an ENUM or a SET are not known. A lookup that exists can stay, but none can be made.
+	Unread error
 }
 
 // TypeOf returns the type and collation of one of the index's columns as SQL, or nothing.
 func (d Definition) TypeOf(column string) string {
 	for _, p := range d.parts {
 		if strings.EqualFold(p.column.String, column) {
-			return p.fullType()
+			return p.exactType()
 		}
 	}
 	return ""
 }
 
-// Built reports whether db has the lookup's table, with the columns and the key that d gives it.
-func (d Definition) Built(ctx context.Context, db catalog.DB) (bool, error) {
+// A Condition says how a lookup's table compares with its Definition.
+type Condition int
+
+// The conditions.
+const (
+	Unusable     Condition = iota // missing, or with other columns, keys or engine
+	OtherMembers                  // of an ENUM or a SET, which the server prints alike
+	Built
+)
+
+// Condition looks at the lookup's table in db.
+func (d Definition) Condition(ctx context.Context, db catalog.DB) (Condition, error) {
 	keys, err := uniqueIndexes(ctx, db, d.Table)
-	return len(keys) == 1 && keys[0].like(d.parts), err
+	if err != nil || len(keys) != 1 || !keys[0].like(d.parts) {
+		return Unusable, err
+	}
+	if other, err := catalog.NotInnoDB(ctx, db, d.Table); err != nil || len(other) > 0 {
+		return Unusable, err
+	}
+	if d.Unread != nil {
+		return Built, nil
+	}
+	if err := keys[0].readMembers(ctx, db, d.Table); errors.Is(err, members.ErrDenied) {
+		return Built, nil
+	} else if err != nil {
+		return Unusable, err
+	}
+	if !slices.EqualFunc(keys[0], d.parts, func(a, b part) bool { return slices.Equal(a.members, b.members) }) {
+		return OtherMembers, nil
+	}
+	return Built, nil
 }
 
 // Duplicate rewords a lookup's duplicate-key error as the server would for the index in one table.
@@ -57,15 +90,20 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 	if err != nil {
 		return nil, err
 	}
-	hasPrimary := slices.ContainsFunc(indexes, func(x index) bool { return x.name() == "PRIMARY" })
 	for _, parts := range indexes {
 		if !parts.needsLookup(l) {
 			continue
 		}
-		if problem := problemOf(parts, hasPrimary); problem != "" {
+		if problem := problemOf(parts, hasPrimary(indexes)); problem != "" {
 			return nil, Refusal(l, parts[0].index, problem)
 		}
-		needed = append(needed, define(l, parts))
+		unread := parts.readMembers(ctx, db, table)
+		if unread != nil && !errors.Is(unread, members.ErrDenied) {
+			return nil, unread
+		}
+		d := define(l, parts)
+		d.Unread = unread
+		needed = append(needed, d)
 	}
 	return needed, nil
 }
@@ -99,10 +137,11 @@ func problemOf(parts []part, hasPrimary bool) string {
 
 func define(l *layout.Layout, parts []part) Definition {
 	d := Definition{Unique: layout.Unique{Index: parts[0].index}, parts: parts}
-	var columns, key, search []string
+	var printed, columns, key, search []string
 	for _, p := range parts {
 		name := sqltext.Quote(p.column.String)
-		d.Columns, columns = append(d.Columns, p.column.String), append(columns, name+" "+p.fullType()+" NOT NULL")
+		d.Columns = append(d.Columns, p.column.String)
+		printed, columns = append(printed, name+" "+p.fullType()+" NOT NULL"), append(columns, name+" "+p.exactType()+" NOT NULL")
 		if p.prefix.Valid {
 			name += fmt.Sprintf("(%d)", p.prefix.Int64)
 		}
@@ -114,8 +153,11 @@ func define(l *layout.Layout, parts []part) Definition {
 	if parts[0].method == "HASH" { // MariaDB's index on long values, which it cannot search by
 		keys = "UNIQUE KEY (" + strings.Join(key, ",") + ") USING HASH, KEY (" + search[0] + ")"
 	}
-	body := " (" + strings.Join(columns, ", ") + ", " + SlotColumn + " SMALLINT NOT NULL, " + keys + ") ENGINE=InnoDB"
-	d.Table = l.LookupName(d.Index + body)
-	d.Create = "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(d.Table) + body
+	body := func(columns []string) string {
+		return " (" + strings.Join(columns, ", ") + ", " + SlotColumn + " SMALLINT NOT NULL, " + keys + ") ENGINE=InnoDB"
+	}
+	d.Table = l.LookupName(d.Index + body(printed)) // stored lookups are named by the printed types
+	d.Create = "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(d.Table) + body(columns)
+	d.Alter = "ALTER TABLE " + sqltext.Quote(d.Table) + " MODIFY " + strings.Join(columns, ", MODIFY ")
 	return d
 }

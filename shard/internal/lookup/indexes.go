@@ -1,8 +1,11 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +13,7 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/members"
 )
 
 // An index is a unique index of a physical table.
@@ -21,6 +25,8 @@ type part struct {
 	column        sql.NullString // NULL for an expression
 	prefix        sql.NullInt64
 	columnFacts
+	// members has those of an ENUM or a SET as literals, if readMembers has found them misprinted.
+	members []string
 }
 
 type columnFacts struct{ columnType, collation, extra string }
@@ -30,6 +36,10 @@ func (x index) name() string { return x[0].index }
 // needsLookup reports whether the index would hold only within each shard of l.
 func (x index) needsLookup(l *layout.Layout) bool {
 	return l.Shards > 1 && !slices.ContainsFunc(x, func(p part) bool { return !p.prefix.Valid && l.Places(p.column.String) })
+}
+
+func hasPrimary(indexes []index) bool {
+	return slices.ContainsFunc(indexes, func(x index) bool { return x.name() == "PRIMARY" })
 }
 
 // generated is true of the primary key that sql_generate_invisible_primary_key adds.
@@ -51,6 +61,29 @@ func (c columnFacts) fullType() string {
 		return c.columnType + " COLLATE " + c.collation
 	}
 	return c.columnType
+}
+
+// readMembers completes an index of a physical table.
+func (x index) readMembers(ctx context.Context, db catalog.DB, table string) (err error) {
+	for i, p := range x {
+		charset, _, _ := strings.Cut(cmp.Or(p.collation, "binary"), "_")
+		x[i].members, err = members.Misprinted(ctx, db, members.Column{Table: table, Name: p.column.String, Type: p.columnType, Charset: charset})
+		if errors.Is(err, members.ErrDenied) {
+			return fmt.Errorf("%w; grant the account CREATE TEMPORARY TABLES", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exactType is fullType with the members that readMembers has found.
+func (p part) exactType() string {
+	if p.members != nil {
+		kind, _, _ := strings.Cut(p.columnType, "(")
+		p.columnType, p.collation = kind+"("+strings.Join(p.members, ",")+")", cmp.Or(p.collation, "binary")
+	}
+	return p.fullType()
 }
 
 var (

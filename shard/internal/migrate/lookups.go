@@ -154,20 +154,13 @@ func (r *run) list(table, name string, uniques ...layout.Unique) error {
 }
 
 func (r *run) addLookup(table string, d lookup.Definition) error {
-	main := r.conns[layout.MainServer]
 	stored, _ := r.lookupNamed(table, d.Table)
-	built, err := d.Built(r.ctx, main)
-	if err != nil || stored.Ready && built {
+	condition, err := d.Condition(r.ctx, r.conns[layout.MainServer])
+	if err != nil || stored.Ready && condition == lookup.Built {
 		return err
 	}
-	if !built {
-		err = r.stopReads(table, d.Table)
-		if err == nil {
-			_, err = main.ExecContext(r.ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)) // someone has altered it
-		}
-		if err == nil {
-			_, err = main.ExecContext(r.ctx, d.Create)
-		}
+	if condition != lookup.Built {
+		err = r.buildLookup(table, d, condition)
 	}
 	if err != nil {
 		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", table, d.Index, err)
@@ -188,6 +181,27 @@ func (r *run) addLookup(table string, d lookup.Definition) error {
 	}
 	d.Ready = true
 	return r.list(table, d.Table, d.Unique)
+}
+
+// buildLookup makes the table of a lookup. It keeps the entries if it can, as they go on refusing duplicates during the fill.
+func (r *run) buildLookup(table string, d lookup.Definition, condition lookup.Condition) error {
+	if d.Unread != nil {
+		return d.Unread
+	}
+	if err := r.stopReads(table, d.Table); err != nil {
+		return err
+	}
+	main := r.conns[layout.MainServer]
+	if condition == lookup.OtherMembers {
+		if _, err := main.ExecContext(r.ctx, d.Alter); fault.Server(err) == nil {
+			return err
+		}
+	}
+	if _, err := main.ExecContext(r.ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)); err != nil {
+		return err
+	}
+	_, err := main.ExecContext(r.ctx, d.Create)
+	return err
 }
 
 // stopReads has every process stop trusting a lookup. They go on writing it.

@@ -95,13 +95,16 @@ func (m *Migrator) HasTable(value any) (has bool) {
 	return has
 }
 
-// wholeLayoutOf is like layoutOf, and refuses a table that has lost a shard. To create that anew would hide the loss.
+// wholeLayoutOf is like layoutOf, and refuses a table that has lost a shard, from a server or from its entry. A migration would hide the loss.
 func (r *run) wholeLayoutOf(table string) (*layout.Layout, error) {
 	l, err := r.layoutOf(table)
 	if err != nil || l == nil || r.entries[l.Table].State != catalog.Ready {
 		return l, err
 	}
-	return l, r.router.Cluster.RequireShards(r.ctx, l)
+	if err := r.router.Cluster.RequireShards(r.ctx, l); err != nil {
+		return l, err
+	}
+	return l, r.router.Cluster.RequireListed(r.ctx, l)
 }
 
 // RenameTable implements gorm.Migrator.

@@ -48,6 +48,9 @@ func (c *Column) Stored(env Env, value driver.Value) (stored driver.Value, cast 
 	switch {
 	case c.Bits > 0:
 		return number.Value(), "", isNumber && c.holds(value)
+	case strings.HasPrefix(c.Type, "year"): // any other number is short for a year, and so is the string "0"
+		const first, last = 1901, 2155
+		return number.Value(), "", value == int64(0) || isNumber && !number.Negative && number.Abs >= first && number.Abs <= last
 	case c.enumerated():
 		return text, "", !isNumber && strings.Contains(c.Type, "'"+text+"'")
 	case strings.HasPrefix(c.Type, "binary("):

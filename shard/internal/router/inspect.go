@@ -29,6 +29,7 @@ const inspectTimeout = 30 * time.Second
 type inspection struct {
 	running *semaphore.Weighted
 	sound   bool // guarded by running
+	counted int  // the last count of shards with none found beyond it; guarded by running
 	defect  atomic.Pointer[defect]
 	// Of the last inspection that has ended: when it began, and the schemas' version then.
 	began   atomic.Int64
@@ -136,6 +137,15 @@ func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (fo
 		}
 		r.pair(ctx, l)
 	}
+	if t.counted != l.Shards {
+		if err := r.Cluster.RequireListed(ctx, l); errors.Is(err, cluster.ErrUnlisted) {
+			return &defect{error: err}, nil
+		} else if err != nil {
+			return nil, err
+		}
+		t.counted = l.Shards
+		r.spawn(func(ctx context.Context) { r.noteEngines(ctx, l) })
+	}
 	if l.Uniques == nil && (t.UniquePerShard || l.Shards == 1) {
 		return nil, nil
 	}
@@ -150,6 +160,13 @@ func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (fo
 		}
 	}
 	return found, err
+}
+
+// noteEngines does not refuse the table, since the Migrator makes such shards if gorm:table_options asks for them.
+func (r *Router) noteEngines(ctx context.Context, l *layout.Layout) {
+	if problems, _ := r.Cluster.WrongEngines(ctx, l); len(problems) > 0 { // the statements report a server that fails
+		r.Logger.WarnContext(ctx, "shard: shards are not InnoDB", "table", l.Table, "shards", len(problems), "first", problems[0])
+	}
 }
 
 func isDefect(err error) bool {

@@ -66,7 +66,8 @@ func (in *insertion) asStored(i int, columns []string) (values []driver.Value, k
 		if values[n], cast, known = in.table.Column(columns[n]).Stored(in.env, values[n]); cast == "" {
 			continue
 		}
-		converted, err := in.fetch(statementOf(exact.Write(values[n]).Between("SELECT CAST(CAST(", " AS "+cast+") AS CHAR)"), ""))
+		carried := in.env.Session().Column(cast, "")
+		converted, err := in.fetch(statementOf(exact.Write(values[n]).Between("SELECT CONVERT(CAST(", " AS "+cast+") USING binary)"), "", carried))
 		if err != nil {
 			return nil, false, err
 		}
@@ -108,7 +109,9 @@ type upsert struct {
 	lookupWriters []lookupWriter
 	// By lookup: the row's values if they are known and not NULL, and the locked entry that has them.
 	offered, held []lookup.Entry
-	guessed       bool // some value is not known beforehand
+	guessed       bool           // some value is not known beforehand
+	converted     []int          // the lookups for which that is so although the values are bound
+	tried         []driver.Value // the image that the row had on trial, if it was taken back
 	primary       []driver.Value
 	before        [][]driver.Value // images of the rows that it may change or delete
 }
@@ -134,34 +137,68 @@ func (u *upsert) run() error {
 	if err != nil {
 		return err
 	}
-	u.before = append(u.before, rivals...)
-	form, _ := u.formOf(u.row)
-	if err := u.storeGroup(group{[]int{u.row}, form}); u.clashesOnAssignedID(err, []int{u.row}) {
-		return errIDTaken
-	} else if err != nil {
+	var after [][]driver.Value
+	if u.converted == nil {
+		after, err = u.store(rivals)
+	} else {
+		after, u.tried, err = u.onTrial(rivals)
+	}
+	if err != nil {
 		return err
 	}
-	return u.settle(rivals)
+	if u.converted != nil && u.tried != nil {
+		return u.run()
+	}
+	u.before = append(u.before, rivals...)
+	return u.settle(after)
+}
+
+// store writes the row, and returns the images of the rows that this can have written.
+func (u *upsert) store(rivals [][]driver.Value) ([][]driver.Value, error) {
+	form, _ := u.formOf(u.row)
+	if err := u.storeGroup(group{[]int{u.row}, form}); u.clashesOnAssignedID(err, []int{u.row}) {
+		return nil, errIDTaken
+	} else if err != nil {
+		return nil, err
+	}
+	return u.written(rivals)
 }
 
 // lockEntries adds an entry for each offered value, or locks the entry that has it.
 func (u *upsert) lockEntries() (err error) {
 	u.offered, u.held = make([]lookup.Entry, len(u.lookupWriters)), make([]lookup.Entry, len(u.lookupWriters))
+	u.guessed, u.converted = false, nil
 	for n, w := range u.lookupWriters {
-		values, known, err := u.asStored(u.row, w.sql.Columns)
-		if err != nil {
+		if _, bound := u.Offered(u.row, w.sql.Columns); !bound {
+			u.guessed = true
+			continue
+		}
+		known, err := u.lockEntry(n)
+		if err != nil && (u.tried != nil || !rejectsValue(err)) {
 			return err
 		}
-		if u.guessed = u.guessed || !known; known {
-			u.offered[n] = newEntry(values, u.Slot(u.row))
-		}
-		if u.offered[n] != nil {
-			if u.held[n], err = w.take(u.offered[n]); err != nil {
-				return err
-			}
+		if err != nil || !known {
+			u.offered[n], u.guessed, u.converted = nil, true, append(u.converted, n)
 		}
 	}
 	return nil
+}
+
+func (u *upsert) lockEntry(n int) (known bool, err error) {
+	w := u.lookupWriters[n]
+	if u.tried != nil {
+		u.offered[n], err = w.entryOf(u.tried)
+	} else {
+		var values []driver.Value
+		if values, known, err = u.asStored(u.row, w.sql.Columns); !known {
+			return false, err
+		}
+		u.offered[n] = newEntry(values, u.Slot(u.row))
+	}
+	if err == nil && u.offered[n] != nil {
+		u.held[n], err = w.take(u.offered[n])
+	}
+	return true, err
 }
 
 // take returns the entry that has the same values, which is the given one unless another slot's row holds them.
@@ -237,11 +274,7 @@ func (u *upsert) remove(n int) error {
 }
 
 // settle gives the stored row its entries, and removes those that no row has any more.
-func (u *upsert) settle(rivals [][]driver.Value) error {
-	after, err := u.written(rivals)
-	if err != nil {
-		return err
-	}
+func (u *upsert) settle(after [][]driver.Value) error {
 	for n, w := range u.lookupWriters {
 		old, errOld := w.entriesOf(u.before)
 		now, errNow := w.entriesOf(after)
@@ -291,7 +324,7 @@ func (u *upsert) ensure(w lookupWriter, entry lookup.Entry) error {
 		return err
 	}
 	if u.guessed || u.Ignores() {
-		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out or cut to fit; "+
+		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out; "+
 			"bind the index's values, or read the row and then update it", u.table.Name, w.sql.Index)
 	}
 	return w.insertEntries([]lookup.Entry{entry}) // for the server's own error

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/split/internal/table"
-	"github.com/gormshard/gormshard/shard/split/internal/unique"
 )
 
 // copiedTypes are those that the copy and the binlog are known to carry, apart from integers and long values.
@@ -22,14 +21,6 @@ func columns(ctx context.Context, s *Subject, f *Finding) error {
 	for _, c := range s.Shape.Columns {
 		if c.Bits() == 0 && !c.IsLong() && !c.Is(copiedTypes...) {
 			f.fail("%s is a %s, which this release cannot copy; give it another type", c.Name, c.Type)
-		}
-		if !unique.Indexed(s.To.Uniques, c) {
-			continue
-		}
-		if members, err := s.Sources[0].Misprinted(ctx, c); err != nil {
-			return err
-		} else if members != nil {
-			f.fail("%s is in a unique index, and the server misprints its members, so no lookup can hold them; make it a VARCHAR", c.Name)
 		}
 	}
 	if s.Offline {

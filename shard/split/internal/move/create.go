@@ -78,10 +78,24 @@ func (s *Session) createLookups(ctx context.Context, model table.Part) error {
 	}
 	needed, err := lookup.Needed(ctx, model.Server.DB, model.Name, s.Job.To)
 	for i := 0; i < len(needed) && err == nil; i++ {
-		if err = job.Forget(ctx, s.main(), table.Part{Server: s.Fleet.Main, Name: needed[i].Table}); err == nil {
-			_, err = s.Fleet.Main.DB.ExecContext(ctx, needed[i].Create)
-		}
+		err = s.createLookup(ctx, needed[i])
 	}
+	return err
+}
+
+func (s *Session) createLookup(ctx context.Context, d lookup.Definition) error {
+	main := s.Fleet.Main
+	if err := job.Forget(ctx, s.main(), table.Part{Server: main, Name: d.Table}); err != nil {
+		return err
+	}
+	condition, err := d.Condition(ctx, main.DB)
+	if err != nil || condition == lookup.Built {
+		return err
+	}
+	if err := main.Drop(ctx, d.Table); err != nil {
+		return err
+	}
+	_, err = main.DB.ExecContext(ctx, d.Create)
 	return err
 }
 

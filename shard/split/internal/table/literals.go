@@ -2,18 +2,15 @@ package table
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/members"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
-	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
-
-const databaseAccessDenied = 1044
 
 // ExactDefinition is like Definition, with the literals that SHOW CREATE TABLE
 // misprints read from the table itself. It prints six digits of a FLOAT's default,
@@ -72,79 +69,15 @@ func (p Part) withDefault(ctx context.Context, c *Column, line string) (string, 
 }
 
 func (p Part) withMembers(ctx context.Context, c *Column, line string) (string, error) {
-	members, err := p.Misprinted(ctx, c)
-	if members == nil {
-		return line, err
+	literals, err := members.Misprinted(ctx, p.Server.DB, members.Column{Table: p.Name, Name: c.Name, Type: c.FullType, Charset: c.charset()})
+	if errors.Is(err, members.ErrDenied) {
+		return "", fmt.Errorf("%w; %s", err, p.Server.Grant(ctx, "CREATE TEMPORARY TABLES"))
+	} else if err != nil {
+		return "", p.failed(err)
+	} else if literals == nil {
+		return line, nil
 	}
 	const opening = 2 // `name` enum(
 	text, _ := sqltext.Scan(line, sqltext.Mode{})
-	return line[:text.End(opening)] + strings.Join(members, ",") + line[text.Start(text.After(opening)-1):], nil
-}
-
-// Misprinted returns the members of an ENUM or SET as exact literals, or nil if the server prints them right.
-func (p Part) Misprinted(ctx context.Context, c *Column) (members []string, err error) {
-	if !c.Is("enum", "set") || !strings.Contains(c.FullType, "?") && c.charset() != "binary" {
-		return nil, nil
-	}
-	text, _ := sqltext.Scan(c.FullType, sqltext.Mode{})
-	printed := text.List(text.Inside(1))
-	values := make([]string, len(printed))
-	for i := range printed {
-		number := uint64(i + 1)
-		if c.Is("set") {
-			number = 1 << i
-		}
-		values[i] = fmt.Sprintf("(%d, %d)", i, number)
-	}
-	stored, err := p.storeMembers(ctx, c, strings.Join(values, ","))
-	if fault.Is(err, databaseAccessDenied) {
-		return nil, fmt.Errorf("the members of %s can be read only through a temporary table; %s", c.Name, p.Server.Grant(ctx, "CREATE TEMPORARY TABLES"))
-	} else if err != nil {
-		return nil, p.failed(fmt.Errorf("read the members of %s: %w", c.Name, err))
-	}
-	right := true
-	for i, member := range stored {
-		right = right && member.text.Valid && member.text.String == text.Value(printed[i].From)
-		members = append(members, "x'"+member.hex+"'")
-	}
-	if right {
-		return nil, nil
-	}
-	return members, nil
-}
-
-type member struct {
-	hex  string
-	text sql.NullString // NULL if UTF-8 cannot spell it
-}
-
-// storeMembers stores each member by its number, in a column like c, and reads them back.
-func (p Part) storeMembers(ctx context.Context, c *Column, values string) (members []member, err error) {
-	conn, err := p.Server.DB.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer server.Discard(conn) // the table goes with it
-	for _, statement := range []string{
-		"CREATE TEMPORARY TABLE gormshard_members (n INT PRIMARY KEY) SELECT 0 AS n, " + c.Quoted() + " AS m FROM " + p.Quoted() + " LIMIT 0",
-		"INSERT INTO gormshard_members (n, m) VALUES " + values,
-	} {
-		if _, err := conn.ExecContext(ctx, statement); err != nil {
-			return nil, err
-		}
-	}
-	const text = "CONVERT(m USING utf8mb4)"
-	rows, err := conn.QueryContext(ctx, "SELECT HEX(m), IF(HEX(CONVERT("+text+" USING "+c.charset()+")) = HEX(m), "+text+", NULL) FROM gormshard_members ORDER BY n")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var m member
-		if err := rows.Scan(&m.hex, &m.text); err != nil {
-			return nil, err
-		}
-		members = append(members, m)
-	}
-	return members, rows.Err()
+	return line[:text.End(opening)] + strings.Join(literals, ",") + line[text.Start(text.After(opening)-1):], nil
 }

@@ -41,6 +41,10 @@ func Describe(ctx context.Context, p Part) (*Shape, error) {
 			RowNumber: c["column_name"] == "my_row_id" && c["extra"] == "auto_increment INVISIBLE",
 			exact:     session.Column(c["column_type"], c["collation_name"]),
 		})
+		// Members can read alike, as '' and an ENUM's error value do. So they travel by number, which may take 64 bits.
+		if column := s.Columns[i]; column.Is("enum", "set") {
+			column.exact = session.Column("bit", "")
+		}
 	}
 	primary, err := p.Server.Strings(ctx, "SELECT column_name FROM information_schema.statistics"+where+
 		" AND index_name = 'PRIMARY' ORDER BY seq_in_index", p.Name)

@@ -111,9 +111,15 @@ func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) erro
 // Transfer inserts rows from another table on the same server, without their leaving it.
 func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []Row) error {
 	columns := list(s.written(), (*Column).Quoted)
+	values := list(s.written(), func(c *Column) string {
+		if c.Is("enum", "set") { // the server would go by their text
+			return c.Selected()
+		}
+		return c.Quoted()
+	})
 	for batch := range slices.Chunk(keys, BatchSize) {
 		f := s.Keys(batch)
-		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + columns + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
+		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + values + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
 		if _, err := tx.ExecContext(ctx, query, arguments(f)...); err != nil {
 			return to.failed(err)
 		}

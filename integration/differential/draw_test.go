@@ -54,7 +54,7 @@ func (g *gen) step() step {
 	return weighted(g,
 		option[step]{38, g.query}, option[step]{18, g.readCall}, option[step]{10, g.associationRead},
 		option[step]{16, g.write}, option[step]{10, g.writeCall}, option[step]{6, g.associationWrite}, option[step]{2, g.transaction},
-		option[step]{12, g.reading})
+		option[step]{12, g.reading}, option[step]{4, g.pulse})
 }
 
 // filling gives the tables their first rows. Each table's rows come from

@@ -118,3 +118,10 @@ type Reading struct {
 	Doc   *string    `gorm:"type:json"`
 	Tally int32
 }
+
+// Pulse has no ID, and an instant in its primary key.
+type Pulse struct {
+	Sensor   int64     `gorm:"primaryKey;autoIncrement:false"`
+	Beat     time.Time `gorm:"primaryKey;type:timestamp;default:CURRENT_TIMESTAMP"`
+	Strength int32
+}

@@ -12,6 +12,9 @@ func (g *gen) query() step {
 	q := weighted(g,
 		option[selection]{38, g.selectRows}, option[selection]{8, g.selectDistinct}, option[selection]{14, g.selectTotals},
 		option[selection]{22, g.selectGroups}, option[selection]{8, g.selectWindows}, option[selection]{8, g.union}, option[selection]{2, g.recursive})
+	if rest, ok := strings.CutPrefix(q.sql, "SELECT "); ok && g.chance(8) {
+		q.sql = "SELECT /*+ " + pick(g, "MAX_EXECUTION_TIME(60000)", "SET_VAR(div_precision_increment = 7)") + " */ " + rest
+	}
 	if len(g.ctes) > 0 {
 		q.sql = "WITH " + strings.Join(g.ctes, ", ") + " " + q.sql
 	}

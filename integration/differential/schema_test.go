@@ -150,6 +150,7 @@ var tables = []*table{
 		idOf("id", "sessions", false), {"token", exact, false, "", token}, {"hits", integer, false, "", upTo(0, 9)},
 	}},
 	readings,
+	pulses,
 	{name: "user_tags", model: &UserTag{}, key: "user_id", rows: 40, columns: []column{idOf("user_id", "users", false), idOf("tag_id", "tags", false)}},
 	{name: "order_tags", rows: 30, columns: []column{idOf("order_id", "orders", false), idOf("tag_id", "tags", false)}},
 }

@@ -9,9 +9,11 @@ import (
 	"github.com/gormshard/gormshard/shard"
 )
 
-func TestReadingStopsAtALimit(t *testing.T) {
+func TestReadingStopsAtALimit(t *testing.T) { testdb.Each(t, readingStopsAtALimit) }
+
+func readingStopsAtALimit(t *testing.T, d *testdb.Database) {
 	const size = 30 << 20
-	db := open(t, testdb.New(t, testdb.Kinds()[0]), shard.Config{})
+	db := open(t, d, shard.Config{})
 	pool, err := db.DB()
 	must(t, err)
 	for _, c := range []struct {

@@ -68,8 +68,9 @@ var pastLimits = []struct {
 	{"64 MiB", func() string { return countWhere + "email = '" + strings.Repeat("x", 5<<20) + "'" }},
 }
 
-func TestRefusalsPastTheLimits(t *testing.T) {
-	d := testdb.New(t, testdb.Kinds()[0])
+func TestRefusalsPastTheLimits(t *testing.T) { testdb.Each(t, refusalsPastTheLimits) }
+
+func refusalsPastTheLimits(t *testing.T, d *testdb.Database) {
 	counter := &sendCounter{Interface: logger.Discard}
 	db := open(t, d, shard.Config{}).Session(&gorm.Session{Logger: counter})
 	for _, c := range pastLimits {

@@ -102,7 +102,14 @@ func TestJoinWiderThanATableMayBe(t *testing.T) {
 }
 
 func TestMemoryGrowsWithTheArmsOfAUnion(t *testing.T) {
-	w := newTwin(t, testdb.Kinds()[0], []string{"main", "second"}, []shard.Table{userTable})
+	for _, kind := range testdb.Kinds() {
+		t.Run(string(kind), func(t *testing.T) {
+			memoryOfUnions(t, newTwin(t, kind, []string{"main", "second"}, []shard.Table{userTable}))
+		})
+	}
+}
+
+func memoryOfUnions(t *testing.T, w twin) {
 	w.seedUsers(t, 8)
 	union := func(arms int) string {
 		texts := make([]string, arms)

@@ -145,7 +145,10 @@ func (o *outcome) read(rows *sql.Rows, order order, folds bool) error {
 			return err
 		}
 		var line strings.Builder
-		for _, value := range values {
+		for i, value := range values {
+			if truth, ok := value.(bool); ok && (order == rolledUp || !isStored(columns[i])) { // as typeOf explains
+				value = map[bool]int64{true: 1}[truth]
+			}
 			if text, ok := value.([]byte); ok && folds {
 				value = []byte(accents.Replace(strings.ToLower(strings.TrimRight(string(text), " "))))
 			}
@@ -160,12 +163,12 @@ func (o *outcome) read(rows *sql.Rows, order order, folds bool) error {
 var widths = regexp.MustCompile(`^(?:UNSIGNED )?(?:TINY|SMALL|MEDIUM|BIG)?(INT)$|^(?:(?:VAR)?CHAR|ENUM|SET|(?:TINY|MEDIUM|LONG)?TEXT)$`)
 
 // typeOf leaves out the width of a computed column: on one table too it depends
-// on whether the server's plan has a temporary table.
+// on whether the server's plan has a temporary table. The driver tells a BOOLEAN by its width.
 func typeOf(c *sql.ColumnType, computed bool) string {
-	name := c.DatabaseTypeName()
-	stored := slices.ContainsFunc(tables, func(t *table) bool {
-		return slices.ContainsFunc(t.columns, func(own column) bool { return own.name == c.Name() })
-	})
+	name, stored := c.DatabaseTypeName(), isStored(c)
+	if name == "BOOLEAN" && (computed || !stored) {
+		name = "TINYINT"
+	}
 	if found := widths.FindStringSubmatch(name); found != nil && (computed || !stored) {
 		return cmp.Or(found[1], "text")
 	}
@@ -174,6 +177,12 @@ func typeOf(c *sql.ColumnType, computed bool) string {
 	}
 	_, scale, _ := c.DecimalSize()
 	return fmt.Sprintf("%s scale %d", name, scale)
+}
+
+func isStored(c *sql.ColumnType) bool {
+	return slices.ContainsFunc(tables, func(t *table) bool {
+		return slices.ContainsFunc(t.columns, func(own column) bool { return own.name == c.Name() })
+	})
 }
 
 func show(value any) string {

@@ -140,14 +140,15 @@ func (route *Route) Picked(rows [][]driver.Value) ([]Statement, error) {
 	}
 	// Each run of rows in one shard gets a statement, so that all are changed in their order.
 	l := r.Target.Layout
-	shardOf := func(row []driver.Value) int {
-		slot, _ := l.KeySlot(row[0]) // changeRows refuses a key that is not valid
-		return l.Shard(slot)
+	together := func(a, b []driver.Value) bool {
+		first, firstOK := l.KeySlot(a[0])
+		second, secondOK := l.KeySlot(b[0])
+		return firstOK && secondOK && l.Shard(first) == l.Shard(second)
 	}
 	var steps []Statement
 	from := 0
 	for i := 1; i < len(rows); i++ {
-		if shardOf(rows[i]) != shardOf(rows[from]) {
+		if !together(rows[i], rows[from]) {
 			steps = append(steps, route.changeRows(rows[from:i])...)
 			from = i
 		}

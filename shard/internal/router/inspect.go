@@ -73,6 +73,9 @@ func (r *Router) admit(ctx context.Context, p *planned) error {
 		if d := use.defect.Load(); d.stops(p, use.Layout) {
 			return d.error
 		}
+		if use.superseded() { // the verdict is on the new layout, so it proves nothing of the plan's
+			return errReplan
+		}
 	}
 	return nil
 }

@@ -41,6 +41,9 @@ type tableUse struct {
 	*tableState
 }
 
+// superseded reports whether the table has got another layout since it was used.
+func (use tableUse) superseded() bool { return use.state.Load().Layout != use.Layout }
+
 func newPlans() plans {
 	// New fails only for a size below 1.
 	short, _ := lru.New[planKey, *planned](shortPlans)
@@ -56,7 +59,7 @@ func (c *conn) plan(ctx context.Context, sql string) *planned {
 		cache = r.plans.long
 	}
 	if len(sql) <= longText {
-		if p, ok := cache.Get(key); ok && p.version == version {
+		if p, ok := cache.Get(key); ok && p.version == version && !slices.ContainsFunc(p.tables, tableUse.superseded) {
 			r.Telemetry.Looked(ctx, telemetry.Plans, true)
 			return p
 		}

@@ -125,7 +125,11 @@ func testRefusals(t *testing.T, s site) {
 		"UPDATE users SET age = 0 WHERE age IN (SELECT amount FROM orders)",
 		"INSERT INTO ages SELECT DISTINCT age FROM users",
 	} {
-		if err := db.Exec(query).Error; !errors.Is(err, shard.ErrUnsupported) || !strings.Contains(err.Error(), "Preload") {
+		advice := "Preload"
+		if !strings.HasPrefix(query, "SELECT") && !strings.HasPrefix(query, "WITH") {
+			advice = "read the values first"
+		}
+		if err := db.Exec(query).Error; !errors.Is(err, shard.ErrUnsupported) || !strings.Contains(err.Error(), advice) {
 			t.Errorf("%s: got %v, want ErrUnsupported with the way round", query, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/split"
@@ -79,6 +80,12 @@ func TestUpsertsOnEveryType(t *testing.T) {
 				if s.odd = s.main; i%3 == 0 {
 					s.odd, s.on = testdb.New(t, kind), []string{"main", "b"}
 				}
+				if edge.Type == "DATE NULL" && kind == devserver.MariaDB { // where only one table copies 31 February in any mode
+					const mode = "&sql_mode=%27STRICT_ALL_TABLES,ALLOW_INVALID_DATES%27"
+					if s.main.DSN += mode; s.on != nil {
+						s.odd.DSN += mode
+					}
+				}
 				key := "v"
 				if long.MatchString(edge.Type) {
 					key = "v(20)"
@@ -132,7 +139,7 @@ func (s site) compareUpserts(t *testing.T, routed *sql.DB, edge testdb.Edge, val
 		if got, want := s.stored(t, rows+"things_#"), list(t, s.main.Direct, rows+"plain_things"); !slices.Equal(got, want) {
 			t.Fatalf("after %s the shards have %q; one table has %q", form, got, want)
 		}
-		equal(t, "entries", len(list(t, s.main.Direct, "SELECT 1 FROM "+s.lookups(t)[0])), len(s.stored(t, "SELECT 1 FROM things_# WHERE v IS NOT NULL OR v <=> 0")))
+		equal(t, "entries", len(list(t, s.main.Direct, "SELECT 1 FROM "+s.lookups(t)[0])), len(s.stored(t, "SELECT 1 FROM things_# WHERE CONCAT(v) IS NOT NULL")))
 	}
 }
 

@@ -124,7 +124,8 @@ func Size(row []driver.Value) (size int) {
 // Delicate reports whether only a statement from Verbatim is sure to store a value.
 func Delicate(value driver.Value) bool {
 	v, _ := value.(Value)
-	return v.irregular() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.MariaDB && v.Later())
+	noMember := v.Type.members && v.Data == "" // what an ENUM holds after a wrong value was ignored
+	return noMember || v.irregular() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.MariaDB && v.Later())
 }
 
 // bytes is a binary string. Anything but ASCII would be converted or checked as

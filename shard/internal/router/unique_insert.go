@@ -66,12 +66,16 @@ func (in *insertion) asStored(i int, columns []string) (values []driver.Value, k
 		if values[n], cast, known = in.table.Column(columns[n]).Stored(in.env, values[n]); cast == "" {
 			continue
 		}
-		carried := in.env.Session().Column(cast, "")
-		converted, err := in.fetch(statementOf(exact.Write(values[n]).Between("SELECT CONVERT(CAST(", " AS "+cast+") USING binary)"), "", carried))
+		carried, offered := in.env.Session().Column(cast, ""), exact.Write(values[n])
+		if carried.Kind == exact.Time { // MySQL would take a bare parameter for a DATETIME
+			offered = offered.Between("CONCAT(", ")")
+		}
+		converted, err := in.fetch(statementOf(offered.Between("SELECT CONVERT(CAST(", " AS "+cast+") USING binary)"), "", carried))
 		if err != nil {
 			return nil, false, err
 		}
-		values[n], known = converted[0][0], converted[0][0] != nil
+		// CAST lets some dates through that a column would replace.
+		values[n], known = converted[0][0], converted[0][0] != nil && !exact.Delicate(converted[0][0])
 	}
 	return values, known, nil
 }

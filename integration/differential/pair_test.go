@@ -166,7 +166,7 @@ func (p *pair) check(s step) error {
 
 func (p *pair) compare(s step, got, want *outcome) error {
 	// Rows are written shard by shard, so of two bad ones either can be the first.
-	eitherRow := p.config.foreignKeys && violates(got.err) && violates(want.err)
+	eitherRow := p.config.foreignKeys && violates(got.err) && violates(want.err) || violates(got.err) && misencoded(want.err) || misencoded(got.err) && violates(want.err)
 	if !refused(got.err) && errorKind(got.err) != errorKind(want.err) && !eitherRow {
 		return fmt.Errorf("the error is %v; one table gives %v", got.err, want.err) //nolint:errorlint // they are only shown
 	}

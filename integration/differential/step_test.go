@@ -214,6 +214,9 @@ func errorKind(err error) string {
 // violates reports whether err is about a unique or a foreign key.
 func violates(err error) bool { return strings.HasSuffix(errorKind(err), "(23000)") }
 
+// misencoded reports whether err is about text that the connection's character set cannot carry.
+func misencoded(err error) bool { return strings.HasPrefix(errorKind(err), "error 1366 ") }
+
 func (g *gen) sqlStep(marked string, run func(db *gorm.DB, o *outcome, sql string, args []any) error) step {
 	sql, args := g.bound(marked)
 	return step{text: fmt.Sprintf("%s ;; %#v", sql, args), run: func(db *gorm.DB, o *outcome) error { return run(db, o, sql, args) }}

@@ -190,3 +190,19 @@ func TestEveryCharacterSetCanBeNamed(t *testing.T) {
 		w.sameStored(t, "users", "id, HEX(name)")
 	})
 }
+
+func TestMergeOfDatesThatCannotBeNullOrZero(t *testing.T) {
+	type Visit struct {
+		ID   int64
+		Day  string `gorm:"type:date;not null"`
+		Came string `gorm:"type:datetime;not null"`
+		Left string `gorm:"type:timestamp;not null;default:CURRENT_TIMESTAMP"`
+	}
+	eachTwin(t, []shard.Table{{Model: &Visit{}}}, func(t *testing.T, w twin) {
+		w.exec(t, "INSERT INTO visits VALUES (1, '2024-01-02', '2024-01-02', '2024-01-03'), (2, '2024-01-01', '2024-01-01', '2024-01-04')")
+		for _, mode := range []string{"TRADITIONAL", "NO_ZERO_DATE", ""} {
+			w.exec(t, "SET sql_mode = ?", mode)
+			w.same(t, "SELECT DISTINCT day, came, `left` FROM visits WHERE id > ? ORDER BY day + 1", 0)
+		}
+	})
+}

@@ -24,7 +24,11 @@ type Input struct {
 
 	shape   Statement // gives no rows, but the types that the columns have in a UNION on one server
 	setVars string    // the hint for those of the variables that can change the types
+	mariaDB bool
 }
+
+// allowZeroDates is for MariaDB, which gives a date from a UNION the zero date as its default, and may then reject that.
+const allowZeroDates = "SET STATEMENT sql_mode=REPLACE(REPLACE(@@sql_mode,'NO_ZERO_DATE',''),'TRADITIONAL','') FOR "
 
 // Create makes a temporary table with a row number and the columns from up to, but not including, to.
 func (in Input) Create(table string, from, to int) Statement {
@@ -35,7 +39,9 @@ func (in Input) Create(table string, from, to int) Statement {
 	create := in.shape
 	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " + in.setVars +
 		strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
-	create.Once = true
+	if create.Once = true; in.mariaDB {
+		create.SQL = allowZeroDates + create.SQL
+	}
 	return create
 }
 
@@ -84,7 +90,7 @@ func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
 		return
 	}
 	r.checkSetVarsOfMerge()
-	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint}
+	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint, mariaDB: r.env.MariaDB}
 	for _, shards := range groups {
 		part := r.aside(func(r *renderer) { r.unionOf(b, s, d, shards, rows, lock) })
 		part.Locks = lock != ""

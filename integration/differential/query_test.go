@@ -223,7 +223,9 @@ func (g *gen) selectGroups() selection {
 	g.folds = true
 	sql := "SELECT " + list + from + " GROUP BY " + strings.Join(names[:len(groups)], ", ")
 	// Grouping one table by its primary key, MariaDB forgets the DISTINCT of a total.
-	if g.chance(5) && !strings.Contains(list, "DISTINCT") {
+	// It also forgets the NULLs of a rolled-up expression whose text it must convert.
+	converts := strings.Contains(g.options, "charset=") && slices.ContainsFunc(groups, func(e expr) bool { return strings.Contains(e.sql, "(") })
+	if g.chance(5) && !strings.Contains(list, "DISTINCT") && !converts {
 		return selection{sql + " WITH ROLLUP", rolledUp}
 	}
 	if last := names[len(names)-1]; last[0] == 'c' && len(last) == 2 && g.chance(20) {

@@ -34,7 +34,8 @@ func (g *gen) assignment(s source) string {
 	c := pick(g, s.table.payload()...)
 	name := s.qualifier + c.name
 	if c.name == "email" && g.chance(40) {
-		return name + " = " + pick(g, "UPPER(", "REVERSE(") + name + ")"
+		// Neither clashes with a value that another row is about to give up, which would depend on the order of the rows.
+		return name + " = " + pick(g, "UPPER("+name+")", "CONCAT('r', TRIM(LEADING 'r' FROM "+name+"))")
 	}
 	// Whether unique numbers clash as they count up depends on the order of the rows.
 	if c.class <= double && c.refers == "" && c.name != "active" && c.name != "serial" && g.chance(40) {

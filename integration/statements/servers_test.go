@@ -196,7 +196,7 @@ func TestMergeOfDatesThatCannotBeNullOrZero(t *testing.T) {
 		ID   int64
 		Day  string `gorm:"type:date;not null"`
 		Came string `gorm:"type:datetime;not null"`
-		Left string `gorm:"type:timestamp;not null;default:CURRENT_TIMESTAMP"`
+		Left string `gorm:"type:timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP"`
 	}
 	eachTwin(t, []shard.Table{{Model: &Visit{}}}, func(t *testing.T, w twin) {
 		w.exec(t, "INSERT INTO visits VALUES (1, '2024-01-02', '2024-01-02', '2024-01-03'), (2, '2024-01-01', '2024-01-01', '2024-01-04')")

@@ -8,6 +8,8 @@ SELECT * FROM (SELECT (SELECT COUNT(*) FROM orders WHERE orders.user_id = users.
 SELECT * FROM (SELECT 'text', 1.50, NULL, (age), - age, +id FROM users) t
 SELECT ID, Users_.NAME, 'a' 'b', _utf8mb4'c', x'41', TRUE, 1e2, DATE '2024-01-01', (age), +age FROM users Users_
 SELECT age  +  /* c */ 1, age AS 'quoted', age "double", age `a``b` FROM users ORDER BY id
+SELECT SUM(code >= '😀'), MAX(CONCAT(age, '😀')) FROM users
+SELECT CONCAT(age, '😀'), '😀' FROM users ORDER BY id
 SELECT age AS id, id AS age FROM users ORDER BY id, age
 SELECT age AS id, id AS age FROM users ORDER BY id + 0, age + 0
 SELECT id AS _gs0, age AS _gs1 FROM users ORDER BY _gs1, _gs0 LIMIT 5

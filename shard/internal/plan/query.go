@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
@@ -258,6 +259,9 @@ func (a *analyzer) fields(parsed []*ast.SelectField, list span, star []*column, 
 		default:
 			it.name = a.text.Slice(expr)
 		}
+		if !it.named {
+			it.name = strings.Map(inName, it.name)
+		}
 		// Only the statement's own fields may have names longer than a column's.
 		if !it.named && len(it.name) > layout.MaxNameLength && a.depth > 0 {
 			it.name = "Name_exp_" + strconv.Itoa(len(b.fields)+1)
@@ -382,4 +386,12 @@ func unparenthesized(expr ast.ExprNode) ast.ExprNode {
 		}
 		expr = inner.Expr
 	}
+}
+
+// inName returns a character as the server puts it in the name of a field. Names are utf8mb3, which has no emoji.
+func inName(c rune) rune {
+	if utf8.RuneLen(c) == utf8.UTFMax {
+		return '?'
+	}
+	return c
 }

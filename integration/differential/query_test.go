@@ -175,9 +175,20 @@ func (g *gen) selectRows() selection {
 	return q
 }
 
+// converts reports whether an expression may mix a column with a literal of another character set.
+// On one table too, MariaDB then loses rows of an ordered DISTINCT, and the NULLs of a ROLLUP.
+func (g *gen) converts(e expr) bool {
+	return strings.Contains(g.options, "charset=") && strings.Contains(e.sql, "'")
+}
+
 func (g *gen) selectDistinct() selection {
 	from, in := g.from(1)
-	list, keys := g.fields(several(g, 1, 2, func() expr { return g.scalar(in) }))
+	list, keys := g.fields(several(g, 1, 2, func() expr {
+		if e := g.scalar(in); !g.converts(e) {
+			return e
+		}
+		return g.column(in)
+	}))
 	// MariaDB ignores the OFFSET of a DISTINCT join whose fields come from one constant row.
 	g.folds, g.noOffset = true, len(in) > 1
 	return g.closing("SELECT DISTINCT "+list+from+g.where(in, 50, 1), keys, slices.Clone(keys))
@@ -223,9 +234,7 @@ func (g *gen) selectGroups() selection {
 	g.folds = true
 	sql := "SELECT " + list + from + " GROUP BY " + strings.Join(names[:len(groups)], ", ")
 	// Grouping one table by its primary key, MariaDB forgets the DISTINCT of a total.
-	// It also forgets the NULLs of a rolled-up expression whose text it must convert.
-	converts := strings.Contains(g.options, "charset=") && slices.ContainsFunc(groups, func(e expr) bool { return strings.Contains(e.sql, "(") })
-	if g.chance(5) && !strings.Contains(list, "DISTINCT") && !converts {
+	if g.chance(5) && !strings.Contains(list, "DISTINCT") && !slices.ContainsFunc(groups, g.converts) {
 		return selection{sql + " WITH ROLLUP", rolledUp}
 	}
 	if last := names[len(names)-1]; last[0] == 'c' && len(last) == 2 && g.chance(20) {

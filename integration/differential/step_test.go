@@ -125,7 +125,8 @@ func canonical(tree any) string {
 	return "{" + strings.Join(parts, " ") + "}"
 }
 
-var accents = strings.NewReplacer("ä", "a", "ë", "e")
+// Over a latin1 connection "ä" is stored as "Ã¤", whose first letter alone is no UTF-8.
+var accents = strings.NewReplacer("ä", "a", "ë", "e", "\uFFFD", "a")
 
 // read notes a result's columns, and its values with their Go types.
 func (o *outcome) read(rows *sql.Rows, order order, folds bool) error {

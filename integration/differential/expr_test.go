@@ -145,7 +145,10 @@ func (g *gen) keyPredicate(s source) string {
 	switch g.n(10) {
 	case 9:
 		other := g.column(scope{s}, integer)
-		return fmt.Sprintf("(%s, %s) IN (%s)", key.sql, other.sql, g.list(1, 6, func() string { return "(" + value() + ", " + g.value(other.like(g)) + ")" }))
+		return fmt.Sprintf("(%s, %s) IN (%s)", key.sql, other.sql, g.list(1, 6, func() string {
+			// No NULL: in a prepared statement, MySQL then finds the whole list unknown for every row.
+			return "(" + g.value(key.like(g)) + ", " + g.value(other.like(g)) + ")"
+		}))
 	case 8:
 		other := g.number(scope{s})
 		return fmt.Sprintf("(%s, %s) %s (%s, %s)", other.sql, key.sql, pick(g, "=", ">", "<="), g.operand(other), value())

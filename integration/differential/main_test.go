@@ -1,7 +1,7 @@
 // Package differential_test runs generated calls and SQL on a plain database
 // and on a sharded one, and compares the answers and the stored rows.
 //
-// A failure is shrunk, and rapid prints the flag that replays it.
+// A failure is shrunk, and the log has the flags that replay it.
 package differential_test
 
 import (
@@ -40,8 +40,13 @@ type config struct {
 	options string
 }
 
+var givenOptions = flag.String("options", "", "the DSN options that a failed run logged, to replay it")
+
 // drawOptions varies the set-up by rapid's seed. The models need parseTime.
 func drawOptions(salt int) string {
+	if *givenOptions != "" {
+		return *givenOptions
+	}
 	seed, _ := strconv.ParseUint(flag.Lookup("rapid.seed").Value.String(), 10, 64)
 	if seed == 0 { // which rapid takes to mean any
 		seed = rand.Uint64()
@@ -88,7 +93,7 @@ func compareAll(t *testing.T, statements int, tolerance float64) {
 				t.Run(c.name, func(t *testing.T) {
 					t.Parallel()
 					c.options = drawOptions(k*len(configs) + i)
-					t.Logf("DSN options: %s", c.options)
+					t.Logf("to replay with the same DSN, add -options '%s'", c.options)
 					p := newPair(t, kind, c)
 					for p.tally.statements <= statements/len(kinds)/len(configs) && !t.Failed() {
 						rapid.Check(t, func(t *rapid.T) { runCase(t, p, k*len(configs)+i) })

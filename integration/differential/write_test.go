@@ -41,7 +41,11 @@ func (g *gen) assignment(s source) string {
 	if c.class <= double && c.refers == "" && c.name != "active" && c.name != "serial" && g.chance(40) {
 		return name + " = " + name + " + " + g.value(int64(1+g.n(2)))
 	}
-	return name + " = " + g.value(g.cell(c))
+	value := g.cell(c)
+	if value == "😀" && strings.Contains(g.options, "charset=") { // MySQL rejects it even in an upsert that assigns nothing
+		value = "a"
+	}
+	return name + " = " + g.value(value)
 }
 
 // chosen picks rows by a condition, and sometimes only the first in an order.

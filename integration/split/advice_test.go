@@ -117,6 +117,22 @@ func TestAdvisedCommandsWork(t *testing.T) {
 	})
 }
 
+func TestAdviceAfterAnOfflineSplitHasStopped(t *testing.T) {
+	program := testdb.Build(t, "cmd/shardctl")
+	each(t, func(t *testing.T, d *testdb.Database) {
+		sh := shell{t, program, d.DSN}
+		seed(t, d, 10)
+		stopAt(t, open(t, d, nil), "compare", split.Options{Shards: 2, Offline: true})
+		sh.follow(sh.line("shardctl split items", 1), "split", 0)
+		wantSameRows(t, d, "id")
+
+		run(t, d.Direct, "UPDATE gormshard_catalog SET state = 'creating'")
+		if status := sh.follow(sh.line("shardctl verify items", 1), "status", 0); !strings.Contains(status, "creating") {
+			t.Errorf("status said:\n%s", status)
+		}
+	})
+}
+
 func TestAdvisedStatementsWork(t *testing.T) {
 	const plain = "CREATE TABLE `my items` (id BIGINT PRIMARY KEY, k INT)"
 	each(t, func(t *testing.T, d *testdb.Database) {

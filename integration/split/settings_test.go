@@ -167,6 +167,11 @@ func statementBinlog(t *testing.T, d, second *testdb.Database) {
 	admin, options := open(t, d, map[string]string{"second": second.DSN}), split.Options{Shards: 2, On: []string{"main", "second"}}
 	_, err := admin.Split(t.Context(), "items", options)
 	wantRefusal(t, d, err, "use --offline")
+	run(t, d.Direct, advisedSQL(t, err.Error()))
+	_, err = admin.Split(t.Context(), "items", split.Options{Shards: 2, DryRun: true})
+	must(t, err)
+
+	run(t, d.Direct, "SET GLOBAL binlog_format = STATEMENT")
 	options.Offline = true
 	splitItems(t, admin, options)
 	wantValue(t, second.Direct, "SELECT COUNT(*) FROM items_1", "1000")

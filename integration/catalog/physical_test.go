@@ -30,6 +30,16 @@ func TestEntryWithTooFewShards(t *testing.T) {
 	t.Run("two servers", func(t *testing.T) { onTwo(t, test) })
 }
 
+func TestUnlistedShardThatCannotBeRead(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		users := s.table(&User{})
+		check(t, s.migrated(t, users).Create([]User{{1, "a"}, {2, "b"}}).Error)
+		exec(t, s.main.Direct, "UPDATE gormshard_catalog SET layout = JSON_SET(layout, '$.shards', 1) WHERE name = 'users'")
+		exec(t, s.main.Direct, "ALTER TABLE users_1 DISCARD TABLESPACE")
+		wantMessage(t, s.start(t, users).AutoMigrate(&User{}), "users_1")
+	})
+}
+
 func TestTableThatIsOnlyNamedLikeAShard(t *testing.T) {
 	onOne(t, func(t *testing.T, s site) {
 		users := s.table(&User{})

@@ -57,8 +57,12 @@ func (c *Cluster) firstKeys(ctx context.Context, l *layout.Layout, shard int) (k
 			sqltext.Quote(l.Name(shard))+" WHERE "+key+" IS NOT NULL LIMIT 32")
 	}
 	// The table is not there or is another's, or its server is one that l does not need.
-	if err != nil && (fault.Server(err) != nil || !slices.Contains(l.Servers(), server.Name)) {
+	const brokenView = 1356
+	if fault.Is(err, fault.NoSuchTable, fault.UnknownColumn, fault.TableDenied, fault.ColumnDenied, brokenView) ||
+		err != nil && !slices.Contains(l.Servers(), server.Name) {
 		return nil, false, nil
+	} else if err != nil {
+		return nil, false, fmt.Errorf("shard: table %s: cannot tell whether %s is a shard of it: %w", l.Table, l.Name(shard), server.Failed(err))
 	}
-	return keys, err == nil, server.Failed(err)
+	return keys, true, nil
 }

@@ -38,6 +38,8 @@ const (
 	UnknownColumn      = 1054
 	DuplicateKey       = 1062
 	CannotReopen       = 1137
+	TableDenied        = 1142
+	ColumnDenied       = 1143
 	NoSuchTable        = 1146
 	LockWaitTimeout    = 1205
 	LockTableFull      = 1206

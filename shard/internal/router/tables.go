@@ -18,9 +18,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// The server's errors for a missing privilege.
-const tableDenied, columnDenied = 1142, 1143
-
 var processStart = time.Now()
 
 // now is a monotonic clock that fits an atomic integer.
@@ -151,7 +148,7 @@ func (r *Router) reloadUnlessAfter(ctx context.Context, since int64) error {
 	}
 	entries, err := catalog.Load(ctx, db, t.names...)
 	// These answers will not pass as an outage does, and other processes may still be changing layouts.
-	if fault.Is(err, fault.UnknownColumn, tableDenied, columnDenied) {
+	if fault.Is(err, fault.UnknownColumn, fault.TableDenied, fault.ColumnDenied) {
 		entries = map[string]catalog.Entry{}
 		for _, name := range t.names {
 			entries[name] = catalog.Refused(name, fmt.Errorf("%w; restore the catalog's columns, or grant SELECT on it", err))

@@ -282,3 +282,21 @@ func TestSettingsOfAStoredFunctionReachEveryServer(t *testing.T) {
 		})
 	})
 }
+
+func TestSettingsOfAStoredFunctionAreNotLostInSilence(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.open(t, s.config(t))
+		seedUsers(t, db, 2)
+		other := s.databases["b"].Direct
+		execAll(t, other, "CREATE FUNCTION shift() RETURNS INT NO SQL BEGIN SET time_zone = '+09:00'; RETURN CONNECTION_ID(); END")
+		onConnection(t, db, func(conn *gorm.DB) {
+			var session int
+			check(t, conn.Raw("SELECT shift() FROM users WHERE id = 1").Scan(&session).Error)
+			execAll(t, other, fmt.Sprint("KILL ", session))
+			var zone string
+			if err := conn.Raw("SELECT @@time_zone").Scan(&zone).Error; err == nil && zone != "+09:00" {
+				t.Errorf("the session goes on in the zone %s", zone)
+			}
+		})
+	})
+}

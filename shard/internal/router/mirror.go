@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -144,14 +145,17 @@ func (c *conn) collectSettings(ctx context.Context) error {
 		return nil
 	}
 	changed := settings{}
+	var lost error // the statement must not run as if the function had set nothing
 	c.eachLink(func(l *link) {
 		if l.ranStored && !l.broken {
-			maps.Copy(changed, c.changedOn(ctx, l))
+			found, err := c.changedOn(ctx, l)
+			maps.Copy(changed, found)
+			lost = cmp.Or(lost, err)
 		}
 	})
 	c.calledStored = false
 	if c.links[0] == nil && len(changed) == 0 {
-		return nil
+		return lost
 	}
 	if len(changed) > 0 {
 		main, err := c.link(ctx, c.router.Cluster.Main())
@@ -164,11 +168,11 @@ func (c *conn) collectSettings(ctx context.Context) error {
 		}
 	}
 	c.noteClass(sqltext.Class{StoredFunction: true}, false)
-	return nil
+	return lost
 }
 
 // changedOn returns the settings that a link has other than it was given.
-func (c *conn) changedOn(ctx context.Context, l *link) settings {
+func (c *conn) changedOn(ctx context.Context, l *link) (settings, error) {
 	given := l.settings
 	has, err := l.readSettings(ctx, slices.Sorted(maps.Keys(given)))
 	l.settings, l.ranStored = has, false
@@ -177,6 +181,5 @@ func (c *conn) changedOn(ctx context.Context, l *link) settings {
 	if err != nil || len(changed) > 0 {
 		l.snapshot = nil // so it is mirrored again
 	}
-	_ = c.noteError(l, err) // the next statement need not use this link
-	return changed
+	return changed, c.noteError(l, err)
 }

@@ -133,7 +133,7 @@ func (t trial) convert(u layout.Unique, columnType string) error {
 			return nil
 		}
 		if fault.Is(err, fault.DuplicateKey) {
-			return lookup.Duplicate(fault.Server(err), t.layout.Table, u.Index, t.router.Env().MariaDB)
+			return lookup.Duplicate(fault.Server(err), t.layout.Table, u.Index, t.router.Env().Mode.MariaDB)
 		}
 		return err
 	})

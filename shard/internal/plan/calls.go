@@ -69,7 +69,7 @@ func (a *analyzer) isStored(n *ast.FuncCallExpr) bool {
 		return true
 	}
 	at, _ := slices.BinarySearch(a.offsets, n.OriginTextPosition())
-	isSequence := a.env.MariaDB && n.FnName.L == "nextval"
+	isSequence := a.env.Mode.MariaDB && n.FnName.L == "nextval"
 	return !isSequence && foldEqual(a.text.Value(at), n.FnName.O) && a.text.MayBeStored(at)
 }
 

@@ -29,10 +29,8 @@ func (r *renderer) routeChange() {
 	// see the changes made so far. So the rows are chosen first.
 	choosesFirst := len(shards) > 1 && (c.block.limit != nil || len(rereads) > 0 || c.block.volatileInside)
 	// LAST_INSERT_ID(expr) keeps the value of the last row, whose shard must therefore come last.
-	if len(shards) > 1 && r.SetsLastID && (len(c.block.sources) == 1 && c.pick != nil || !c.order.Empty()) {
-		choosesFirst, route.Ordered = true, true
-	}
-	if len(shards) > 1 && c.setsInTurn && !c.order.Empty() {
+	keepsLast := r.SetsLastID && (len(c.block.sources) == 1 && c.pick != nil || !c.order.Empty())
+	if len(shards) > 1 && (keepsLast || c.setsInTurn && !c.order.Empty()) {
 		choosesFirst, route.Ordered = true, true
 	}
 	if choosesFirst {

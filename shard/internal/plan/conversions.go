@@ -38,7 +38,7 @@ func convertedByDefinition(from, to *Column, env Env) bool {
 		return to.Collation == ""
 	case strings.HasSuffix(to.Type, "text") || strings.HasSuffix(to.Type, "blob"): // these take the column as it is displayed
 		return kind == exact.Bit || kind == exact.Float && !strings.HasPrefix(from.Type+" ", "double ") || strings.Contains(from.Type, "zerofill")
-	case env.MariaDB:
+	case env.Mode.MariaDB:
 		return false
 	case strings.HasPrefix(to.Type, "year"):
 		return kind == exact.Date || kind == exact.DateTime || kind == exact.Timestamp || kind == exact.Time || kind == exact.JSON

@@ -90,7 +90,7 @@ func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
 		return
 	}
 	r.checkSetVarsOfMerge()
-	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint, mariaDB: r.env.MariaDB}
+	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint, mariaDB: r.env.Mode.MariaDB}
 	for _, shards := range groups {
 		part := r.aside(func(r *renderer) { r.unionOf(b, s, d, shards, rows, lock) })
 		part.Locks = lock != ""

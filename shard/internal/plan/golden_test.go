@@ -71,7 +71,7 @@ func parseCase(input string) (sql string, env plan.Env, args []driver.NamedValue
 	env = home
 	if option, rest, ok := strings.Cut(input, "] "); ok && strings.HasPrefix(option, "[") {
 		input = rest
-		env.MariaDB, env.FullGroupBy = option == "[mariadb", option != "[mariadb"
+		env.Mode.MariaDB, env.FullGroupBy = option == "[mariadb", option != "[mariadb"
 		env.Mode.ANSIQuotes, env.Mode.NoBackslashEscapes = option == "[ansi", option == "[nobackslash"
 		env.Mode.PipesAsConcat = option == "[ansi"
 		if option == "[elsewhere" {

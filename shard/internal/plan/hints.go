@@ -51,7 +51,7 @@ func (a *analyzer) readHints(b *block) {
 	a.hint, a.hinted = a.hintOf(b), true
 	hints, _, _ := strings.Cut(a.hint, "*/")
 	found := timeLimitHint.FindStringSubmatch(hints)
-	if found == nil || a.env.MariaDB {
+	if found == nil || a.env.Mode.MariaDB {
 		return
 	}
 	// The server ignores a limit that does not fit 32 bits.
@@ -61,7 +61,7 @@ func (a *analyzer) readHints(b *block) {
 }
 
 func (a *analyzer) readSetVars() {
-	if a.env.MariaDB || !strings.Contains(a.text.SQL, "/*+") {
+	if a.env.Mode.MariaDB || !strings.Contains(a.text.SQL, "/*+") {
 		return
 	}
 	own := a.text.FindWord(a.all(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")

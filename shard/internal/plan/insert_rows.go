@@ -213,7 +213,7 @@ func (b *InsertRows) Statement(rows []int, form Form) (Statement, error) {
 			}
 		}
 	})
-	if b.selected != nil && r.env.MariaDB {
+	if b.selected != nil && r.env.Mode.MariaDB {
 		statement.SQL = b.keepInstants(statement.SQL, rows)
 	}
 	return statement, r.err
@@ -305,7 +305,7 @@ func (b *InsertRows) Duplicate(i int) error {
 		return r.refusal(fault.ErrKeyChange, "a row with that ID is stored under another %s, in another shard; delete and create it instead", r.Target.Layout.Key)
 	}
 	index := r.Target.Name + ".PRIMARY"
-	if r.env.MariaDB {
+	if r.env.Mode.MariaDB {
 		index = "PRIMARY"
 	}
 	return &mysql.MySQLError{

@@ -21,7 +21,7 @@ type instantCall struct {
 
 // instantUse returns the part of the text that the instant of the column written there can replace, if there is one.
 func (w *walker) instantUse(c *column, written span) span {
-	if !c.def.isTimestamp() || w.env.MariaDB {
+	if !c.def.isTimestamp() || w.env.Mode.MariaDB {
 		return span{}
 	}
 	switch parent := w.parent(1).(type) {
@@ -61,7 +61,7 @@ func (c *column) exposeInstant() {
 
 // instantAtom returns a reference to the atom that holds a column's instant.
 func (s *pushdownBuilder) instantAtom(c *column) string {
-	if !s.env.MariaDB {
+	if !s.env.Mode.MariaDB {
 		c.exposeInstant()
 	}
 	atom := s.pushdown.instantAtom(c)

@@ -59,7 +59,7 @@ func (a *analyzer) planBranches(b *block) {
 		return
 	}
 	orders := b.orders
-	if len(orders) == 0 && (b == a.root || b.limit != nil || b.aggregated && a.env.MariaDB) {
+	if len(orders) == 0 && (b == a.root || b.limit != nil || b.aggregated && a.env.Mode.MariaDB) {
 		orders = a.naturalOrder(b)
 	}
 	if b.leader = a.findLeader(b, orders); b.leader != nil {
@@ -75,7 +75,7 @@ func (a *analyzer) planBranches(b *block) {
 // ORDER BY. SQL promises none, but programs page and compare by it.
 func (a *analyzer) naturalOrder(b *block) []*item {
 	switch {
-	case b.rollup || b.windowed || b.distinct && (!b.aggregated || !a.env.MariaDB):
+	case b.rollup || b.windowed || b.distinct && (!b.aggregated || !a.env.Mode.MariaDB):
 		return nil
 	case b.aggregated:
 		return b.groups
@@ -301,7 +301,7 @@ func (s *pushdownBuilder) anyValue() string {
 	switch {
 	case !s.env.FullGroupBy:
 		return ""
-	case s.env.MariaDB:
+	case s.env.Mode.MariaDB:
 		return "MIN"
 	}
 	return "ANY_VALUE"
@@ -328,7 +328,7 @@ func (s *pushdownBuilder) addGroups() {
 			s.innerGroups = append(s.innerGroups, strconv.Itoa(atom+1))
 		}
 		// MariaDB gives a ROLLUP in the order of its groups, and allows no ORDER BY.
-		if s.block.rollup && s.env.MariaDB && it.column != nil && it.column.def.enumerated() {
+		if s.block.rollup && s.env.Mode.MariaDB && it.column != nil && it.column.def.enumerated() {
 			s.enumUses = append(s.enumUses, enumUse{column: it.column, numeric: true})
 		}
 	}

@@ -21,7 +21,6 @@ type Env struct {
 	Charset     string // character_set_client
 	Mode        sqltext.Mode
 	FoldCase    bool // table names match in any letter case
-	MariaDB     bool
 	FullGroupBy bool // ONLY_FULL_GROUP_BY
 	CutsResults bool // sql_select_limit is set
 	SafeUpdates bool // sql_safe_updates
@@ -29,7 +28,7 @@ type Env struct {
 }
 
 // Session returns what the carrying of values depends on.
-func (e Env) Session() exact.Session { return exact.Session{MariaDB: e.MariaDB} }
+func (e Env) Session() exact.Session { return exact.Session{MariaDB: e.Mode.MariaDB} }
 
 // SameName compares table or database names as the server does.
 func (e Env) SameName(a, b string) bool {

@@ -93,7 +93,7 @@ func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) 
 	}
 	// MariaDB renames a CTE's columns before it resolves an ORDER BY. A derived table shields them, if their names differ.
 	opening, closing := "", ""
-	if r.env.MariaDB && allDiffer(resultNames) {
+	if r.env.Mode.MariaDB && allDiffer(resultNames) {
 		opening, closing = "SELECT * FROM (", ") AS _gs"
 	}
 	r.derived = true

@@ -222,7 +222,7 @@ func (j *job) moved() (changed bool, moving string) {
 func (j *job) awaitLayout() (changed bool, err error) {
 	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
 	// ends, which keeps a cut-over that is given up from renaming the table back.
-	pins := j.tx != nil && j.router.Env().MariaDB && sqltext.Verb(j.sql) == "UPDATE"
+	pins := j.tx != nil && j.router.Env().Mode.MariaDB && sqltext.Verb(j.sql) == "UPDATE"
 	for began, waited := time.Now(), false; ; waited = true {
 		if j.router.Reload(j.ctx) != nil {
 			return false, j.ctx.Err()

@@ -107,7 +107,7 @@ func (j *job) repeatsReads() (bool, error) {
 		return level >= sql.LevelRepeatableRead, nil
 	}
 	variable := "@@transaction_isolation"
-	if j.env.MariaDB {
+	if j.env.Mode.MariaDB {
 		variable = "@@tx_isolation"
 	}
 	rows, err := j.fetch(plan.Statement{SQL: "SELECT " + variable + " NOT LIKE 'READ-%'"})

@@ -76,7 +76,7 @@ func (c *conn) readMain(ctx context.Context, main *link) (settings, error) {
 	case before != nil:
 		known = before.settings
 		names = slices.AppendSeq(names, maps.Keys(known))
-	case c.router.Env().MariaDB:
+	case c.router.Env().Mode.MariaDB:
 		names = slices.Concat(names, commonVariables, mariaDBVariables, []string{"autocommit"})
 	default:
 		names = slices.Concat(names, commonVariables, mysqlVariables, []string{"autocommit"})
@@ -127,7 +127,7 @@ func (c *conn) mirror(ctx context.Context, l *link, outside bool) error {
 		for _, name := range sqltext.TransactionSettings {
 			delete(wanted, name)
 		}
-		maps.Copy(wanted, outsideSettings[c.router.Env().MariaDB])
+		maps.Copy(wanted, outsideSettings[c.router.Env().Mode.MariaDB])
 	}
 	if err := l.adopt(ctx, wanted); err != nil {
 		return c.noteError(l, err)

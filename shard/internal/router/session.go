@@ -46,14 +46,14 @@ func readEnv(ctx context.Context, main *link) (env plan.Env, autocommit bool, er
 	if limit := (settings{"wait_timeout": text(row[9])}).idleLimit(); limit < time.Minute && !main.named {
 		main.heartbeat.setTimeout(limit)
 	}
-	modes, mariaDB := strings.Split(text(row[2]), ","), strings.Contains(text(row[4]), "MariaDB")
+	modes := strings.Split(text(row[2]), ",")
 	return plan.Env{
 		Current: text(row[0]), Charset: text(row[1]),
-		FoldCase: text(row[3]) != "0", MariaDB: mariaDB,
+		FoldCase:    text(row[3]) != "0",
 		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"), CutsResults: text(row[6]) == "1", SafeUpdates: text(row[7]) == "1",
 		Strict: slices.Contains(modes, "STRICT_TRANS_TABLES") || slices.Contains(modes, "STRICT_ALL_TABLES"),
 		Mode: sqltext.Mode{
-			MariaDB:            mariaDB,
+			MariaDB:            strings.Contains(text(row[4]), "MariaDB"),
 			ANSIQuotes:         slices.Contains(modes, "ANSI_QUOTES"),
 			NoBackslashEscapes: slices.Contains(modes, "NO_BACKSLASH_ESCAPES"),
 			PipesAsConcat:      slices.Contains(modes, "PIPES_AS_CONCAT"),
@@ -110,7 +110,7 @@ func (j *job) classify() (sqltext.Class, error) {
 	if !j.customised && !j.envKnown {
 		mode = j.router.Env().Mode
 	}
-	mode.MariaDB = j.router.Env().MariaDB // which is known even before this session's settings are
+	mode.MariaDB = j.router.Env().Mode.MariaDB // which is known even before this session's settings are
 	return sqltext.Classify(j.sql, mode), nil
 }
 

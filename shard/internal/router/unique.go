@@ -121,7 +121,7 @@ func (w lookupWriter) insertEntries(entries []lookup.Entry) error {
 	for batch := range slices.Chunk(entries, lookup.BatchSize) {
 		_, err := w.exec(statementOf(w.sql.Insert(batch...), ""))
 		if fault.Is(err, fault.DuplicateKey) {
-			return &clash{lookup.Duplicate(fault.Server(err), w.planned.Target.Name, w.sql.Index, w.env.MariaDB), w, entries}
+			return &clash{lookup.Duplicate(fault.Server(err), w.planned.Target.Name, w.sql.Index, w.env.Mode.MariaDB), w, entries}
 		} else if err != nil {
 			return err
 		}

@@ -15,10 +15,10 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
-	"github.com/gormshard/gormshard/shard/internal/keytype"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
+	columns "github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A model is a Table with its parsed schema.
@@ -125,17 +125,17 @@ func (m model) keyField() (*schema.Field, error) {
 func (m model) checkKey(key *schema.Field, columnType string) error {
 	switch kind := scalarType(key.FieldType).Kind(); {
 	case highestInteger(key) > 0:
-		if !keytype.Fits(columnType, false) {
+		if !columns.CanBeKey(columnType, false) {
 			return m.wrong("Key", "%s is an integer in Go and %s in the database; make it an integer in both", key.Name, columnType)
 		}
 	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
 	case m.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
-	case !keytype.Fits(columnType, true) && choosesColumnType(key):
+	case !columns.CanBeKey(columnType, true) && choosesColumnType(key):
 		return m.wrong("Key", "%s is a %s, which makes its column %s whatever its tag says, and a key must compare byte by byte; "+
 			`make it a string tagged gorm:"type:varchar(64) COLLATE utf8mb4_bin", or for a UUID a datatypes.BinUUID`, key.Name, key.FieldType, columnType)
-	case !keytype.Fits(columnType, true):
+	case !columns.CanBeKey(columnType, true):
 		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
 			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
 	}

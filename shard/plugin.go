@@ -19,6 +19,7 @@ import (
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/internal/tablekey"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -130,9 +131,9 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 	return nil
 }
 
-func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source idsource.Source) (tables []router.Table, err error) {
+func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source idsource.Source) (tables []catalog.Configured, err error) {
 	for _, m := range models {
-		table := router.Table{IDs: m.IDs, UniquePerShard: m.UniquePerShard}
+		table := catalog.Configured{IDs: m.IDs, UniquePerShard: m.UniquePerShard}
 		if m.OwnIDs {
 			table.IDs = noSource{}
 		} else if table.IDs == nil {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -102,13 +102,13 @@ func placedAs(l *layout.Layout, shards int, on []string) bool {
 }
 
 // lookupsFor finds the lookups that a layout needs for the indexes of a table.
-func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Options) (needed []lookup.Definition, uniques []layout.Unique, finding check.Finding) {
+func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Options) (needed []ddl.Definition, uniques []layout.Unique, finding check.Finding) {
 	finding.Name = "unique indexes"
 	if o.UniquePerShard {
 		finding.Warnings = []string{"those without the key will hold only within each shard; the code must set Table.UniquePerShard too"}
 		return nil, nil, finding
 	}
-	needed, err := lookup.Needed(ctx, model.Server.DB, model.Name, l)
+	needed, err := ddl.Needed(ctx, model.Server.DB, model.Name, l)
 	if err != nil {
 		finding.Failures = []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ") + " with --unique-per-shard"}
 	}

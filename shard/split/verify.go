@@ -11,9 +11,9 @@ import (
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/split/internal/audit"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -104,7 +104,7 @@ func missingShards(ctx context.Context, parts []table.Part) (Problem, error) {
 
 // compareLookups finds the lookups that differ from the shards' unique indexes, and returns the layout without them.
 func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard bool) (sound *layout.Layout, unlike Problem, err error) {
-	differences, err := lookup.Compare(ctx, a.fleet.Cluster, l)
+	differences, err := ddl.Compare(ctx, a.fleet.Cluster, l)
 	if err != nil {
 		return nil, unlike, err
 	}
@@ -112,11 +112,11 @@ func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard b
 	sound, unlike = new(*l), Problem{Kind: "unique index"}
 	for _, d := range differences {
 		switch {
-		case d.Kind == lookup.Unserved && perShard:
+		case d.Kind == ddl.Unserved && perShard:
 			continue
 		case migrating:
 			d.Problem = "a migration is running, so verify again after it; if this remains, " + d.Problem
-		case d.Kind == lookup.Unserved:
+		case d.Kind == ddl.Unserved:
 			d.Problem += "; if the code has set that, use " + advice.Command("verify", l.Table, "--unique-per-shard")
 		}
 		unlike.Count++

@@ -43,6 +43,12 @@ func Refused(table string, err error) Entry {
 	return Entry{Table: table, State: Unreadable, Err: fmt.Errorf("shard: table %s: %w", table, err)}
 }
 
+// StoppedSplit returns the error for a table whose cut-over does not end.
+func StoppedSplit(table string) error {
+	return fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
+		"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", table)
+}
+
 func decode(table string, format int, state State, stored []byte) Entry {
 	newer := func(what string, args ...any) Entry {
 		return Refused(table, fmt.Errorf("its entry in %s has %s; upgrade gormshard", Table, fmt.Sprintf(what, args...)))

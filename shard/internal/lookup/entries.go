@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -113,3 +115,15 @@ func (s SQL) Count(entries ...Entry) exact.Expr {
 
 // Clear removes every entry.
 func (s SQL) Clear() string { return "DELETE FROM " + s.table() }
+
+// Duplicate rewords a lookup's duplicate-key error as the server would for the index in one table.
+func Duplicate(err *mysql.MySQLError, table, index string, mariaDB bool) error {
+	if !mariaDB {
+		index = table + "." + index
+	}
+	duplicate := *err
+	if at := strings.LastIndex(err.Message, " '"); at >= 0 {
+		duplicate.Message = err.Message[:at] + " '" + index + "'"
+	}
+	return &duplicate
+}

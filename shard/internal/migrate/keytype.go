@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/keytype"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -24,7 +24,7 @@ func modificationIn(query string, mode sqltext.Mode) (m modification, found bool
 // checkKeyType refuses to give the key or the ID another kind of type.
 func checkKeyType(l *layout.Layout, m modification) error {
 	name, newType := m.column, m.definition
-	if l.Places(name) && !keytype.Fits(newType, l.TextKey && strings.EqualFold(name, l.Key)) {
+	if l.Places(name) && !schema.CanBeKey(newType, l.TextKey && strings.EqualFold(name, l.Key)) {
 		return fault.New(fault.ErrUnsupported, "table %s: cannot make %s a %s, as rows are placed and found by it; "+
 			"an integer must stay one, and a string must compare byte by byte", l.Table, name, strings.TrimSpace(newType))
 	}

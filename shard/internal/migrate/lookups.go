@@ -11,9 +11,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -58,7 +58,7 @@ func (r *run) uniqueIndexesOf(l *layout.Layout, shard int) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return lookup.UniqueIndexes(r.ctx, conn, l.Name(shard))
+	return ddl.UniqueIndexes(r.ctx, conn, l.Name(shard))
 }
 
 // dropNewIndexes drops the unique indexes that have reached either end since before, and their lookups.
@@ -95,11 +95,11 @@ func (r *run) syncLookups(table string) error {
 	if err != nil {
 		return err
 	}
-	var needed []lookup.Definition
+	var needed []ddl.Definition
 	if last := l.Shards - 1; !r.router.Configured(table).UniquePerShard {
 		conn, err := r.conn(l.Server(last))
 		if err == nil {
-			needed, err = lookup.Needed(r.ctx, conn, l.Name(last), l)
+			needed, err = ddl.Needed(r.ctx, conn, l.Name(last), l)
 		}
 		if err != nil {
 			return err
@@ -114,7 +114,7 @@ func (r *run) syncLookups(table string) error {
 		}
 	}
 	for _, u := range l.Uniques {
-		if !slices.ContainsFunc(needed, func(d lookup.Definition) bool { return strings.EqualFold(d.Table, u.Table) }) {
+		if !slices.ContainsFunc(needed, func(d ddl.Definition) bool { return strings.EqualFold(d.Table, u.Table) }) {
 			if err := r.removeLookup(l.Table, u.Table); err != nil {
 				return err
 			}
@@ -130,7 +130,7 @@ func (r *run) checkLookups(table string) error {
 	if err != nil || l == nil || r.db.DryRun || r.router.Configured(table).UniquePerShard {
 		return err
 	}
-	differences, err := lookup.Compare(r.ctx, r.router.Cluster, l)
+	differences, err := ddl.Compare(r.ctx, r.router.Cluster, l)
 	if len(differences) > 0 {
 		return fmt.Errorf("shard: table %s: %s", l.Table, differences[0].Problem)
 	}
@@ -153,13 +153,13 @@ func (r *run) list(table, name string, uniques ...layout.Unique) error {
 	return r.store(&l, entry.State)
 }
 
-func (r *run) addLookup(table string, d lookup.Definition) error {
+func (r *run) addLookup(table string, d ddl.Definition) error {
 	stored, _ := r.lookupNamed(table, d.Table)
 	condition, err := d.Condition(r.ctx, r.conns[layout.MainServer])
-	if err != nil || stored.Ready && condition == lookup.Built {
+	if err != nil || stored.Ready && condition == ddl.Built {
 		return err
 	}
-	if condition != lookup.Built {
+	if condition != ddl.Built {
 		err = r.buildLookup(table, d, condition)
 	}
 	if err != nil {
@@ -175,7 +175,7 @@ func (r *run) addLookup(table string, d lookup.Definition) error {
 		if err := r.awaitWriters(r.entries[table].Layout); err != nil {
 			return err
 		}
-		if err := lookup.Fill(r.ctx, r.router.Cluster, r.entries[table].Layout, d.Unique); err != nil {
+		if err := ddl.Fill(r.ctx, r.router.Cluster, r.entries[table].Layout, d.Unique); err != nil {
 			return err
 		}
 	}
@@ -184,7 +184,7 @@ func (r *run) addLookup(table string, d lookup.Definition) error {
 }
 
 // buildLookup makes the table of a lookup. It keeps the entries if it can, as they go on refusing duplicates during the fill.
-func (r *run) buildLookup(table string, d lookup.Definition, condition lookup.Condition) error {
+func (r *run) buildLookup(table string, d ddl.Definition, condition ddl.Condition) error {
 	if d.Unread != nil {
 		return d.Unread
 	}
@@ -192,7 +192,7 @@ func (r *run) buildLookup(table string, d lookup.Definition, condition lookup.Co
 		return err
 	}
 	main := r.conns[layout.MainServer]
-	if condition == lookup.OtherMembers {
+	if condition == ddl.OtherMembers {
 		if _, err := main.ExecContext(r.ctx, d.Alter); fault.Server(err) == nil {
 			return err
 		}

@@ -124,7 +124,7 @@ func (r *run) layoutOf(table string) (*layout.Layout, error) {
 	}
 	entry := r.entries[configured.Wanted.Table]
 	if entry.State == catalog.Moving {
-		return nil, router.StoppedSplit(table)
+		return nil, catalog.StoppedSplit(table)
 	}
 	if entry.Layout == nil {
 		return nil, entry.Err

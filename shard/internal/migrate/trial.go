@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -71,7 +72,7 @@ func (t trial) covers(u layout.Unique) bool {
 
 // A described is the column in one physical table, with the lookups which that table needs.
 type described struct {
-	lookups    []lookup.Definition
+	lookups    []ddl.Definition
 	nullable   bool
 	expression string // of a generated column
 }
@@ -93,7 +94,7 @@ func (t trial) describe(table string) (*described, error) {
 	}
 	d := &described{}
 	if !t.router.Configured(t.layout.Table).UniquePerShard {
-		if d.lookups, err = lookup.Needed(t.ctx, conn, table, t.layout); err != nil {
+		if d.lookups, err = ddl.Needed(t.ctx, conn, table, t.layout); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +126,7 @@ const keyTooLong, blobInKey = 1071, 1170
 func (t trial) convert(u layout.Unique, columnType string) error {
 	return t.withCopy(layout.MainServer, u.Table, func() error {
 		u.Table = trialTable
-		if err := lookup.Fill(t.ctx, t.router.Cluster, t.layout, u); err != nil {
+		if err := ddl.Fill(t.ctx, t.router.Cluster, t.layout, u); err != nil {
 			return err
 		}
 		err := t.modify(layout.MainServer, columnType+" NOT NULL")

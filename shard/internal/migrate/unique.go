@@ -6,8 +6,8 @@ import (
 
 	"gorm.io/gorm/schema"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
 // A uniqueKey lists the columns that a unique index has whole.
@@ -79,18 +79,18 @@ func (r *run) checkUniqueKeys(s subject, keys ...uniqueKey) error {
 		if has, err := r.hasPrimaryKey(s, l); err != nil {
 			return err
 		} else if !has {
-			return lookup.Refusal(l, key.name, "the table has no primary key")
+			return ddl.Refusal(l, key.name, "the table has no primary key")
 		}
 		for _, column := range key.columns {
 			if column == anExpression {
-				return lookup.Refusal(l, key.name, "it has an expression (index a generated column instead)")
+				return ddl.Refusal(l, key.name, "it has an expression (index a generated column instead)")
 			}
 			field := s.statement.Schema.FieldsByDBName[column]
 			if field == nil {
 				continue
 			}
-			if columnType := r.FullDataTypeOf(field).SQL; lookup.Inexact.MatchString(columnType) {
-				return lookup.Refusal(l, key.name, column+" is a "+columnType)
+			if columnType := r.FullDataTypeOf(field).SQL; ddl.Inexact.MatchString(columnType) {
+				return ddl.Refusal(l, key.name, column+" is a "+columnType)
 			}
 		}
 	}

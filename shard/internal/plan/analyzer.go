@@ -7,6 +7,8 @@ import (
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -56,7 +58,7 @@ func (a *analyzer) fail(err error) {
 func (a *analyzer) refuse(format string, args ...any) { a.fail(a.unsupported(format, args...)) }
 
 // describe never returns nil, so that analysis can go on after an error.
-func (a *analyzer) describe(database, name string) *Table {
+func (a *analyzer) describe(database, name string) *schema.Table {
 	if a.err == nil {
 		table, err := a.tables.Describe(database, name)
 		if a.fail(err); err == nil {
@@ -66,7 +68,7 @@ func (a *analyzer) describe(database, name string) *Table {
 			return table
 		}
 	}
-	return &Table{Name: name}
+	return &schema.Table{Name: name}
 }
 
 // finish derives what needs the whole statement: a subquery's route can
@@ -75,7 +77,7 @@ func (a *analyzer) finish() {
 	defer a.releaseParser()
 	mentioned := map[string]bool{}
 	if a.change != nil && a.Target != nil { // a Pick reads them
-		for _, name := range a.Target.ImageColumns(a.Target.Uniques) {
+		for _, name := range lookup.ImageColumns(a.Target, a.Target.Uniques) {
 			mentioned[strings.ToLower(name)] = true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -30,7 +31,7 @@ func (b *InsertRows) Assign(i int, n, highest int64) error {
 }
 
 // exhausted returns the error for a number whose ID would be above highest.
-func exhausted(table *Table, n, highest int64) error {
+func exhausted(table *schema.Table, n, highest int64) error {
 	l := table.Layout
 	hint, advice := "", "widen the field and the column"
 	if l.IDsCarrySlot() {

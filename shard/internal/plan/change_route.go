@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 func (r *renderer) routeChange() {
@@ -223,7 +224,7 @@ func (r *renderer) stays(m move) bool {
 	}
 	slot, ok := r.slotOf(s.table, false, value)
 	slots := s.filter.eval(r.Plan, s.table, r.args, l.Slots)
-	return ok && m.column.def.holds(value) && !slots.all &&
+	return ok && m.column.def.Holds(value) && !slots.all &&
 		!slices.ContainsFunc(slots.members(l.Slots), func(other int) bool { return other != slot })
 }
 
@@ -248,7 +249,7 @@ func (r *renderer) keepsPlace(m move) {
 			r.write(" OR ", name, " = ")
 			r.bind(id.Value())
 		}
-	case !valid || !m.column.def.holds(value):
+	case !valid || !m.column.def.Holds(value):
 	case l.TextKey:
 		r.write(" OR ", name, " = ")
 		r.bind(value)
@@ -298,7 +299,7 @@ func (r *renderer) addProbes() {
 }
 
 // moveRefusal says where the statement gives a key or an ID a new value. Like every error, it does not show the value.
-func (p *Plan) moveRefusal(t *Table, column, where string) error {
+func (p *Plan) moveRefusal(t *schema.Table, column, where string) error {
 	if strings.EqualFold(column, t.Layout.ID) {
 		return p.refusal(fault.ErrKeyChange, "the new %s %s would change the row's ID, which decides where it is found; delete and create it instead", column, where)
 	}

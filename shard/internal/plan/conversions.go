@@ -6,6 +6,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
@@ -32,9 +33,9 @@ func (a *analyzer) checkConversions(selected []*column, listed []*ast.ColumnName
 }
 
 // convertedByDefinition reports whether copying a column can store something else than copying its value does.
-func convertedByDefinition(from, to *Column, env Env) bool {
-	switch kind := from.carried(env).Kind; {
-	case from.enumerated(): // anything but text takes the member's number
+func convertedByDefinition(from, to *schema.Column, env Env) bool {
+	switch kind := from.Carried(env.Session()).Kind; {
+	case from.Enumerated(): // anything but text takes the member's number
 		return to.Collation == ""
 	case strings.HasSuffix(to.Type, "text") || strings.HasSuffix(to.Type, "blob"): // these take the column as it is displayed
 		return kind == exact.Bit || kind == exact.Float && !strings.HasPrefix(from.Type+" ", "double ") || strings.Contains(from.Type, "zerofill")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A UNION turns ENUM and SET columns into strings. They then sort by their text
@@ -37,7 +37,7 @@ var (
 
 // useOfEnum returns nil unless c is an ENUM or SET whose type matters in n's place.
 func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
-	if !c.def.enumerated() {
+	if !c.def.Enumerated() {
 		return nil
 	}
 	var others []ast.ExprNode
@@ -124,7 +124,7 @@ func ordersByPosition(call *ast.AggregateFuncExpr) bool {
 // extremeMember returns the ENUM or SET column of which expr is the MIN or MAX, if there is one.
 func (a *analyzer) extremeMember(expr ast.ExprNode) *column {
 	if call, ok := unparenthesized(expr).(*ast.AggregateFuncExpr); ok && isExtreme(call) {
-		if c := a.columnOf(call.Args[0]); c != nil && c.def.enumerated() {
+		if c := a.columnOf(call.Args[0]); c != nil && c.def.Enumerated() {
 			return c
 		}
 	}
@@ -133,7 +133,7 @@ func (a *analyzer) extremeMember(expr ast.ExprNode) *column {
 
 // noteNumber notes that c, if it is an ENUM or SET, is used by its members' numbers.
 func (a *analyzer) noteNumber(c *column) {
-	if c != nil && c.def.enumerated() {
+	if c != nil && c.def.Enumerated() {
 		a.enumUses = append(a.enumUses, enumUse{column: c, numeric: true})
 	}
 }
@@ -151,7 +151,7 @@ func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
 		return
 	}
 	for _, c := range columns {
-		if c.def.enumerated() {
+		if c.def.Enumerated() {
 			use := enumUse{column: c}
 			value, isValue := w.operandOf(other)
 			use.compared, use.numeric = []operand{value}, !isValue
@@ -179,7 +179,7 @@ func (a *analyzer) noteEnum(c *column, use *enumUse, written span) {
 }
 
 func (a *analyzer) noteOrdering(c *column, written span) {
-	if c != nil && c.def.enumerated() {
+	if c != nil && c.def.Enumerated() {
 		a.enumUses = append(a.enumUses, enumUse{column: c, ordering: true})
 		a.siteAt(written.From).ordering = &ordering{written, c}
 	}
@@ -189,7 +189,7 @@ func (a *analyzer) noteOrdering(c *column, written span) {
 func (r *renderer) checkEnumUse(use enumUse) {
 	r.route.RanksMembers = r.route.RanksMembers || use.ordering
 	if def := use.column.def; use.ordering && def.ShownIn != "" {
-		if names := slices.Sorted(slices.Values(def.members())); len(slices.Compact(names)) < len(names) {
+		if names := slices.Sorted(slices.Values(def.Members())); len(slices.Compact(names)) < len(names) {
 			r.fail(r.unsupported("the server shows several members of %s alike, so merged rows cannot be ordered by it; order by %[1]s+0", use.column.name))
 		}
 	}
@@ -216,26 +216,14 @@ func (r *renderer) degraded(c *column) bool {
 	return false
 }
 
-// members returns the names of an ENUM's or a SET's members, as the server shows them.
-func (c *Column) members() (names []string) {
-	// The server escapes them with backslashes whatever the sql_mode.
-	definition, _ := sqltext.Scan(c.Type, sqltext.Mode{})
-	for i := range definition.Len() {
-		if definition.Kind(i) == sqltext.String {
-			names = append(names, definition.Value(i))
-		}
-	}
-	return names
-}
-
 // rank returns an expression that orders value as the column's type would.
-func rank(def *Column, value string) string {
+func rank(def *schema.Column, value string) string {
 	charset := "utf8mb4"
 	if def.ShownIn != "" { // the value loses the same characters as the names have
 		charset, value = "binary", "CONVERT(CONVERT(CONVERT("+value+" USING utf8) USING "+def.ShownIn+") USING binary)"
 	}
 	var terms []string
-	for _, name := range def.members() {
+	for _, name := range def.Members() {
 		member := fmt.Sprintf("_%s X'%x'", charset, name)
 		if strings.HasPrefix(def.Type, "set") {
 			member = fmt.Sprintf("(FIND_IN_SET(%s,%s)>0)<<%d", member, value, len(terms))

@@ -69,7 +69,7 @@ func (a *analyzer) route(s *source) {
 		if theirs, ok := placement(j.other); ok && placed && mine == theirs {
 			s.beside = append(s.beside, j.other.source)
 		}
-		if j.other.source.table != nil && !j.other.def.enumerated() && !j.own.def.enumerated() {
+		if j.other.source.table != nil && !j.other.def.Enumerated() && !j.own.def.Enumerated() {
 			s.feeds = append(s.feeds, j)
 		}
 	}

@@ -120,9 +120,9 @@ func (b *InsertRows) keySlot(key driver.Value) (int, error) {
 	switch {
 	case key == nil:
 		return 0, r.refusal(fault.ErrNoKey, "%s is NULL or missing, and it decides the row's shard; set it", l.Key)
-	case !valid || !r.Target.Column(l.Key).holds(key):
+	case !valid || !r.Target.Column(l.Key).Holds(key):
 		return 0, r.refusal(fault.ErrNoKey, "%s cannot hold a row's value exactly, so the row has no shard; bind a value that fits the column", l.Key)
-	case l.TextKey && b.selected == nil && !r.Target.Column(l.Key).takesUnchanged(r.env, key):
+	case l.TextKey && b.selected == nil && !r.Target.Column(l.Key).TakesUnchanged(r.env.Charset, key):
 		return 0, r.refusal(fault.ErrNoKey, "a row's %s would be changed between the connection's character set, %s, and the column's, "+
 			"so the row has no shard; use utf8mb4 for both", l.Key, r.env.Charset)
 	}
@@ -136,7 +136,7 @@ func (b *InsertRows) readID(row *Row, value driver.Value) error {
 	if row.NeedsID = value == nil || valid && id.Abs == 0; row.NeedsID {
 		return nil
 	}
-	if !valid || !r.Target.Column(l.ID).holds(value) {
+	if !valid || !r.Target.Column(l.ID).Holds(value) {
 		return r.refusal(fault.ErrNoKey, "%s cannot hold a row's ID exactly; bind an integer that fits the column, or leave it zero", l.ID)
 	}
 	slot, named := l.IDSlot(id)

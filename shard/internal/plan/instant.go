@@ -21,7 +21,7 @@ type instantCall struct {
 
 // instantUse returns the part of the text that the instant of the column written there can replace, if there is one.
 func (w *walker) instantUse(c *column, written span) span {
-	if !c.def.isTimestamp() || w.env.Mode.MariaDB {
+	if !c.def.IsTimestamp() || w.env.Mode.MariaDB {
 		return span{}
 	}
 	switch parent := w.parent(1).(type) {
@@ -79,7 +79,7 @@ func (s *pushdown) instantAtom(c *column) int {
 // sortsByInstant reports whether an item of ORDER BY is a TIMESTAMP column that one table would sort by its instant.
 // Groups are made by local time there too.
 func (s *pushdownBuilder) sortsByInstant(it *item) bool {
-	return it.column != nil && it.column.def.isTimestamp() && !s.block.aggregated && !s.block.distinct
+	return it.column != nil && it.column.def.IsTimestamp() && !s.block.aggregated && !s.block.distinct
 }
 
 // exposedInstants returns the columns whose instants the union of a source's shards gives. A block

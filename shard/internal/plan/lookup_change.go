@@ -4,8 +4,8 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
 // An assigned is a column that an UPDATE sets.
@@ -23,22 +23,6 @@ type LookupChange struct {
 	// Sets has the values that the columns get, by their place in an image.
 	// It is nil if the rows must be read again to learn them.
 	Sets map[int]driver.Value
-}
-
-// ImageColumns lists the columns of an image of a row.
-func (t *Table) ImageColumns(uniques []layout.Unique) []string {
-	columns := append([]string{t.Layout.Key}, t.Primary...)
-	for _, u := range uniques {
-		columns = append(columns, u.Columns...)
-	}
-	return columns
-}
-
-// ImageTypes says how the values of an image are carried. The key serves only to tell the row's slot.
-func (t *Table) ImageTypes(env Env, uniques []layout.Unique) []exact.Type {
-	types := t.Types(env, t.ImageColumns(uniques))
-	types[0] = types[0].Key()
-	return types
 }
 
 func (c *change) assignedTo(s *source, name string) (last *assigned) {
@@ -93,7 +77,7 @@ func (a *analyzer) planLookupChange() {
 func (r *renderer) lookupChange() *LookupChange {
 	c, table := r.change, r.Target
 	lookupChange := &LookupChange{Uniques: c.rekeyed, Deletes: c.sets.Empty(), Sets: map[int]driver.Value{}}
-	columns, first := table.ImageColumns(c.rekeyed), 1+len(table.Primary)
+	columns, first := lookup.ImageColumns(table, c.rekeyed), 1+len(table.Primary)
 	for at := first; at < len(columns) && lookupChange.Sets != nil && !lookupChange.Deletes; at++ {
 		switch set, def := c.assignedTo(c.targets[0], columns[at]), table.Column(columns[at]); {
 		case def.Computed || set != nil && (!set.known || set.value.value(r.args) == nil && def.NotNull):

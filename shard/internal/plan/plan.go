@@ -16,6 +16,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -37,9 +38,9 @@ const (
 type Plan struct {
 	Kind Kind
 	// Uses lists the tables whose columns the plan relies on.
-	Uses []*Table
+	Uses []*schema.Table
 	// Target is the sharded table that is written, if there is one.
-	Target *Table
+	Target *schema.Table
 	// Returning is true if a write gives rows.
 	Returning bool
 	// UsesClock is true if the statement reads the server's time.
@@ -236,6 +237,6 @@ func (p *Plan) HomePrefix() string {
 }
 
 // InHome names a shard for a statement whose own qualifier is not kept.
-func (p *Plan) InHome(t *Table, shard int) string {
+func (p *Plan) InHome(t *schema.Table, shard int) string {
 	return qualifier(p.HomePrefix(), t, shard) + t.Physical(shard)
 }

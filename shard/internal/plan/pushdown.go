@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -141,8 +142,8 @@ func (a *analyzer) identityPushdown(b *block, s *source) *pushdown {
 // imagePushdown selects images of the rows that b chooses from s, to be bound again.
 func (a *analyzer) imagePushdown(b *block, s *source, uniques []layout.Unique) *pushdown {
 	var fields []*item
-	types := s.table.ImageTypes(a.env, uniques)
-	for i, name := range s.table.ImageColumns(uniques) {
+	types := lookup.ImageTypes(s.table, a.env.Session(), uniques)
+	for i, name := range lookup.ImageColumns(s.table, uniques) {
 		field := columnItem(s.column(name))
 		if read := types[i].Read(field.column.qualified()); read != field.column.qualified() {
 			field.read = read
@@ -328,7 +329,7 @@ func (s *pushdownBuilder) addGroups() {
 			s.innerGroups = append(s.innerGroups, strconv.Itoa(atom+1))
 		}
 		// MariaDB gives a ROLLUP in the order of its groups, and allows no ORDER BY.
-		if s.block.rollup && s.env.Mode.MariaDB && it.column != nil && it.column.def.enumerated() {
+		if s.block.rollup && s.env.Mode.MariaDB && it.column != nil && it.column.def.Enumerated() {
 			s.enumUses = append(s.enumUses, enumUse{column: it.column, numeric: true})
 		}
 	}
@@ -380,7 +381,7 @@ func (s *pushdownBuilder) addOrders(orders []*item) {
 			value, atom = s.value(it, !b.distinct)
 			known, position = atom >= 0, s.fieldAtoms[atom]
 		}
-		switch enumerated := it.column != nil && it.column.def.enumerated(); {
+		switch enumerated := it.column != nil && it.column.def.Enumerated(); {
 		case s.sortsByInstant(it):
 			value = textPiece(s.instantAtom(it.column))
 		case enumerated && known:

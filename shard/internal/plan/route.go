@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A Route is what a Plan comes to for one set of bound values. The parts are
@@ -150,7 +151,7 @@ func (r *renderer) closingAt(query span) int {
 	return at
 }
 
-func (r *renderer) noteTable(t *Table, shard int) {
+func (r *renderer) noteTable(t *schema.Table, shard int) {
 	if r.runOn(t.Layout.Server(shard)); !r.describing {
 		r.route.touched.add(shard)
 	}

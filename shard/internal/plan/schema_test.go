@@ -6,13 +6,14 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
-type schema map[string]*plan.Table
+type database map[string]*schema.Table
 
-func (s schema) Sharded(name string) bool { return s[name] != nil && s[name].Layout != nil }
+func (s database) Sharded(name string) bool { return s[name] != nil && s[name].Layout != nil }
 
-func (s schema) Describe(_, name string) (*plan.Table, error) {
+func (s database) Describe(_, name string) (*schema.Table, error) {
 	if s[name] == nil {
 		return nil, fmt.Errorf("no table %s", name)
 	}
@@ -22,7 +23,7 @@ func (s schema) Describe(_, name string) (*plan.Table, error) {
 var home = plan.Env{Home: "app", Current: "app", Charset: "utf8mb4", FullGroupBy: true}
 
 // Most tables have two shards, to keep the plans short.
-var tables = newSchema(
+var tables = newDatabase(
 	table("users", "id name:varchar age tier:enum('low','high') tags:set('a','b') country_id", &layout.Layout{Key: "id", Shards: 2}),
 	table("orders", "id user_id total:decimal note:varchar", &layout.Layout{Key: "user_id", Shards: 2}),
 	table("items", "id order_id qty", &layout.Layout{Key: "order_id", Shards: 2}),
@@ -32,8 +33,8 @@ var tables = newSchema(
 	table("countries", "id name:varchar", nil),
 )
 
-func newSchema(all ...*plan.Table) schema {
-	s := schema{}
+func newDatabase(all ...*schema.Table) database {
+	s := database{}
 	for _, t := range all {
 		s[t.Name] = t
 	}
@@ -41,10 +42,10 @@ func newSchema(all ...*plan.Table) schema {
 }
 
 // table reads columns written as name:type; one without a type is a BIGINT.
-func table(name, columns string, l *layout.Layout) *plan.Table {
-	t := plan.Table{Name: name, Layout: l, Primary: []string{"id"}}
+func table(name, columns string, l *layout.Layout) *schema.Table {
+	t := schema.Table{Name: name, Primary: []string{"id"}}
 	for written := range strings.FieldsSeq(columns) {
-		var c plan.Column
+		var c schema.Column
 		switch c.Name, c.Type, _ = strings.Cut(written, ":"); c.Type {
 		case "":
 			c.Type, c.Bits = "bigint", 64
@@ -60,5 +61,12 @@ func table(name, columns string, l *layout.Layout) *plan.Table {
 			l.Rule = layout.Modulo
 		}
 	}
-	return plan.NewTable(t)
+	if l == nil {
+		return &t
+	}
+	sharded, err := schema.Sharded(l, &t, &t)
+	if err != nil {
+		panic(err)
+	}
+	return sharded
 }

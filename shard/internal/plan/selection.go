@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A Selection is the query of an INSERT .. SELECT. Its Route has that query as the
@@ -82,7 +83,7 @@ func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) 
 		target := r.Target.Column(r.insert.names[at])
 		value, source := r.copied(atomName(at), resultType, target)
 		names, reads = append(names, atomName(at)), append(reads, source.Read(value))
-		if s.types, s.targets = append(s.types, source), append(s.targets, target.carried(r.env)); isString(source) {
+		if s.types, s.targets = append(s.types, source), append(s.targets, target.Carried(r.env.Session())); isString(source) {
 			charsets = append(charsets, "CONVERT(CHARSET("+value+") USING binary)")
 		}
 	}
@@ -118,8 +119,8 @@ func allDiffer(names []string) bool {
 func isString(t exact.Type) bool { return t == t.Text("binary") }
 
 // copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
-func (r *renderer) copied(column, resultType string, target *Column) (string, exact.Type) {
-	session, into := r.env.Session(), target.carried(r.env)
+func (r *renderer) copied(column, resultType string, target *schema.Column) (string, exact.Type) {
+	session, into := r.env.Session(), target.Carried(r.env.Session())
 	name := strings.TrimPrefix(resultType, "UNSIGNED ")
 	if name == "BOOLEAN" {
 		name = "TINYINT"
@@ -174,7 +175,7 @@ func (b *InsertRows) keepInstants(insert string, rows []int) string {
 	later, local := false, false
 	for _, i := range rows {
 		for at, value := range b.selected[i] {
-			if carried, _ := value.(exact.Value); value != nil && r.Target.Column(r.insert.names[at]).isTimestamp() {
+			if carried, _ := value.(exact.Value); value != nil && r.Target.Column(r.insert.names[at]).IsTimestamp() {
 				later, local = later || carried.Later(), local || carried.Type.Kind != exact.Timestamp
 			}
 		}

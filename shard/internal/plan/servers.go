@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -14,7 +15,7 @@ var sessionFunctions = []string{"DATABASE", "SCHEMA", "FOUND_ROWS", "ROW_COUNT",
 
 // findAnchors marks the tokens that tie a statement to the main server.
 func (p *Plan) findAnchors() {
-	if !slices.ContainsFunc(p.Uses, func(t *Table) bool { return t.remote }) {
+	if !slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Remote }) {
 		return
 	}
 	text := p.text
@@ -22,7 +23,7 @@ func (p *Plan) findAnchors() {
 	for _, ref := range text.Tables() {
 		at := p.sites[ref.At]
 		sharded := at != nil && (at.source != nil || at.target) || ref.Database != "" && p.sites[ref.At-2] != nil
-		p.anchors[ref.At] = !sharded && slices.ContainsFunc(p.Uses, func(t *Table) bool { return t.Layout == nil && t.Name == ref.Name })
+		p.anchors[ref.At] = !sharded && slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Layout == nil && t.Name == ref.Name })
 	}
 	for i := range p.anchors {
 		userVariable := text.Kind(i) == sqltext.Variable && !strings.HasPrefix(text.Token(i), "@@")
@@ -42,7 +43,7 @@ func (r *renderer) runOn(server string) {
 }
 
 // qualifier returns the database to name a shard with. On another server it is that connection's own.
-func qualifier(prefix string, t *Table, shard int) string {
+func qualifier(prefix string, t *schema.Table, shard int) string {
 	if t.Layout.Server(shard) != layout.MainServer {
 		return ""
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A bitset holds slots or shards.
@@ -59,11 +60,11 @@ func (s *bitset) members(size int) []int {
 }
 
 // slotOf returns the slot that a key or an ID names, if that can be told.
-func (p *Plan) slotOf(t *Table, byID bool, value driver.Value) (int, bool) {
+func (p *Plan) slotOf(t *schema.Table, byID bool, value driver.Value) (int, bool) {
 	l := t.Layout
 	if !byID {
 		slot, ok := l.KeySlot(value)
-		return slot, ok && (!l.TextKey || t.Column(l.Key).takesUnchanged(p.env, value))
+		return slot, ok && (!l.TextKey || t.Column(l.Key).TakesUnchanged(p.env.Charset, value))
 	}
 	if id, ok := layout.ParseInt(value); ok {
 		return l.IDSlot(id)
@@ -72,7 +73,7 @@ func (p *Plan) slotOf(t *Table, byID bool, value driver.Value) (int, bool) {
 }
 
 // eval returns the slots that pass f, each taken modulo size.
-func (f *filter) eval(p *Plan, t *Table, args []driver.NamedValue, size int) (set bitset) {
+func (f *filter) eval(p *Plan, t *schema.Table, args []driver.NamedValue, size int) (set bitset) {
 	if f == nil {
 		return bitset{all: true}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/merge"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A Stream is a query that each server answers for its own shards, to be merged row by row.
@@ -44,7 +45,7 @@ func (a *analyzer) planStream() {
 			return
 		}
 		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
-		if c.def.isTimestamp() {
+		if c.def.IsTimestamp() {
 			atom = own.instantAtom(c)
 		}
 		columns := sortColumns(c.def, atomRef(atom))
@@ -65,10 +66,10 @@ func (a *analyzer) planStream() {
 var weighable = regexp.MustCompile(`^(utf8(mb[34])?|latin1|ascii)_(\w*0900_\w+|(general|unicode|unicode_520|swedish)_ci|bin|uca1400_ai_ci)$`)
 
 // sortColumns returns the columns of a merge.Key for a value, or nil if its type has none.
-func sortColumns(def *Column, value string) []string {
+func sortColumns(def *schema.Column, value string) []string {
 	name, _, _ := strings.Cut(def.Type, "(")
 	switch name, _, _ = strings.Cut(name, " "); {
-	case def.enumerated():
+	case def.Enumerated():
 		return []string{rank(def, value)}
 	case def.Bits > 0 || slices.Contains([]string{"decimal", "date", "datetime", "timestamp", "time", "year"}, name):
 		return []string{value + "+0"}

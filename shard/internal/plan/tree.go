@@ -3,6 +3,7 @@ package plan
 import (
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -68,10 +69,10 @@ type limit struct {
 // A source is one entry of a FROM clause.
 type source struct {
 	block   *block
-	alias   string // what the statement calls it
-	table   *Table // nil for a derived table or a CTE
-	prefix  string // the database as written, with its dot
-	query   *block // of a derived table or CTE that is a single SELECT
+	alias   string        // what the statement calls it
+	table   *schema.Table // nil for a derived table or a CTE
+	prefix  string        // the database as written, with its dot
+	query   *block        // of a derived table or CTE that is a single SELECT
 	columns []*column
 	// nullable sources are on the optional side of an outer join.
 	nullable bool
@@ -105,7 +106,7 @@ func (s *source) column(name string) *column {
 type column struct {
 	name   string
 	source *source
-	def    *Column // nil for an expression of a derived table
+	def    *schema.Column // nil for an expression of a derived table
 	// givenBy is the SELECT whose result it is, if it has no source.
 	givenBy *block
 	origin  *column // for a derived table, the column that it passes on

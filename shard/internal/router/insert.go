@@ -10,6 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // maxDraws bounds the fresh IDs that one row is given when each turns out to be taken.
@@ -21,7 +22,7 @@ var errIDTaken = errors.New("an assigned ID is taken")
 type insertion struct {
 	*job
 	*plan.InsertRows
-	table    *plan.Table
+	table    *schema.Table
 	ids      *sequence // nil if the table has no ID
 	created  *Created  // nil unless a model awaits the IDs
 	selected [][]driver.Value

@@ -12,8 +12,8 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
@@ -152,13 +152,13 @@ func (r *Router) findDefect(ctx context.Context, t *table, l *layout.Layout) (fo
 	if l.Uniques == nil && (t.UniquePerShard || l.Shards == 1) {
 		return nil, nil
 	}
-	differences, err := lookup.Compare(ctx, r.Cluster, l, shards...)
+	differences, err := ddl.Compare(ctx, r.Cluster, l, shards...)
 	for _, d := range differences {
 		problem := fmt.Errorf("shard: table %s: %s", l.Table, d.Problem)
-		if d.Kind == lookup.Stale {
+		if d.Kind == ddl.Stale {
 			return &defect{error: problem}, nil
 		}
-		if d.Kind == lookup.Unserved && !t.UniquePerShard || d.Kind == lookup.Unfilled && !t.sound {
+		if d.Kind == ddl.Unserved && !t.UniquePerShard || d.Kind == ddl.Unfilled && !t.sound {
 			found = &defect{error: problem, onlyDuplicates: true}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/pause"
@@ -238,18 +237,12 @@ func (j *job) awaitLayout() (changed bool, err error) {
 			return false, j.tx.abandon(moving, nil)
 		}
 		if time.Since(began) > fenceWait {
-			return false, StoppedSplit(moving)
+			return false, catalog.StoppedSplit(moving)
 		}
 		if err := pause.For(j.ctx, fencePoll); err != nil {
 			return false, err
 		}
 	}
-}
-
-// StoppedSplit returns the error for a table whose cut-over does not end.
-func StoppedSplit(table string) error {
-	return fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
-		"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", table)
 }
 
 // struckByFence sees whether a cut-over made the server end the statement's transaction.

@@ -11,6 +11,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
@@ -33,7 +34,7 @@ type planned struct {
 	err     error
 	version uint64
 	tables  []tableUse // the configured tables that it names, sharded or not
-	schemas []*schema
+	schemas []*knownSchema
 }
 
 type tableUse struct {
@@ -98,7 +99,7 @@ func (p planner) Sharded(name string) bool {
 	return state.Layout != nil || state.Err != nil
 }
 
-func (p planner) Describe(database, name string) (*plan.Table, error) {
+func (p planner) Describe(database, name string) (*schema.Table, error) {
 	key := schemaKey{cmp.Or(database, p.env.Current), name}
 	var l *layout.Layout
 	if p.env.AtHome(database) {
@@ -114,7 +115,7 @@ func (p planner) Describe(database, name string) (*plan.Table, error) {
 			key = schemaKey{p.env.Home, l.Table}
 		}
 	}
-	at := slices.IndexFunc(p.planned.schemas, func(s *schema) bool { return s.key == key })
+	at := slices.IndexFunc(p.planned.schemas, func(s *knownSchema) bool { return s.key == key })
 	if at < 0 {
 		s, err := p.schemaOf(p.ctx, key, l)
 		if err != nil {

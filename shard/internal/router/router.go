@@ -12,10 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -25,7 +24,7 @@ import (
 type Config struct {
 	Pool    *sql.DB // the main server's, whose limits the Router's pool follows
 	Cluster *cluster.Cluster
-	Tables  []Table
+	Tables  []catalog.Configured
 	// Strict refuses a statement that no key narrows, unless its Call allows it.
 	Strict bool
 	// OneServerWrites refuses a transaction's write to a second server.
@@ -34,15 +33,6 @@ type Config struct {
 	Telemetry       *telemetry.Telemetry
 	// OnClose runs when the Router's pool is closed.
 	OnClose func() error
-}
-
-// Table is a table that may be sharded.
-type Table struct {
-	// Wanted is the layout in the program's code. The catalog's wins over it.
-	Wanted *layout.Layout
-	IDs    idsource.Source
-	// UniquePerShard accepts unique indexes that hold only within each shard.
-	UniquePerShard bool
 }
 
 // A Router is a driver.Connector, with the pool that was opened on it.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ type tables struct {
 }
 
 type table struct {
-	Table
+	catalog.Configured
 	state atomic.Pointer[tableState]
 	inspection
 }
@@ -49,11 +48,11 @@ type tableState struct {
 	ids     *sequence // nil if the table has no ID or is not sharded
 }
 
-func (t *tables) init(configured []Table) {
+func (t *tables) init(configured []catalog.Configured) {
 	t.byName, t.loading = map[string]*table{}, semaphore.NewWeighted(1)
 	for _, config := range configured {
 		name := config.Wanted.Table
-		t.names, t.byName[name] = append(t.names, name), &table{Table: config}
+		t.names, t.byName[name] = append(t.names, name), &table{Configured: config}
 		t.byName[name].state.Store(&tableState{})
 		t.byName[name].running = semaphore.NewWeighted(1)
 	}
@@ -73,16 +72,16 @@ func (t *tables) find(env plan.Env, name string) *table {
 func (r *Router) Entry(name string) catalog.Entry { return r.tables.byName[name].state.Load().Entry }
 
 // Configured returns the configuration of a table, or nil.
-func (r *Router) Configured(name string) *Table {
+func (r *Router) Configured(name string) *catalog.Configured {
 	if t := r.tables.find(*r.fresh.Load(), name); t != nil {
-		return &t.Table
+		return &t.Configured
 	}
 	return nil
 }
 
 // Usable refuses a configured table's stored layout if this program cannot route by it.
 func (r *Router) Usable(stored *layout.Layout) error {
-	return cmp.Or(compatible(r.tables.byName[stored.Table].Wanted, stored), r.Cluster.Require(stored))
+	return cmp.Or(r.tables.byName[stored.Table].Check(stored), r.Cluster.Require(stored))
 }
 
 // keepFresh rereads the catalog if this copy is older than RefreshInterval. While the main server is
@@ -199,24 +198,4 @@ func (r *Router) noteLayout(ctx context.Context, wanted, stored *layout.Layout) 
 		r.Logger.InfoContext(ctx, "shard: the catalog's layout wins over the one in the code", "table", stored.Table,
 			"shards", stored.Shards, "on", stored.On, "shards_in_code", wanted.Shards, "on_in_code", wanted.On)
 	}
-}
-
-// compatible refuses a stored layout that places rows otherwise than the code expects.
-func compatible(wanted, stored *layout.Layout) error {
-	differs := func(field string, code, catalog any) error {
-		return fmt.Errorf("shard: table %s: %s is %v in the code, but the rows are stored with %v; change the code to match", wanted.Table, field, code, catalog)
-	}
-	switch {
-	case !strings.EqualFold(wanted.Key, stored.Key):
-		return differs("Key", wanted.Key, stored.Key)
-	case wanted.Rule != stored.Rule:
-		return differs("Rule", wanted.Rule, stored.Rule)
-	case wanted.TextKey != stored.TextKey:
-		return differs("whether Key is a string", wanted.TextKey, stored.TextKey)
-	case !strings.EqualFold(wanted.ID, stored.ID):
-		return differs("the ID column of Model", cmp.Or(wanted.ID, "none"), cmp.Or(stored.ID, "none"))
-	case wanted.IDsCarrySlot() != stored.IDsCarrySlot():
-		return fmt.Errorf("%w, and keep a source that suits it: PlainIDs is fixed when a table is first sharded", differs("PlainIDs", wanted.PlainIDs, stored.PlainIDs))
-	}
-	return nil
 }

@@ -29,7 +29,7 @@ type lookupWriter struct {
 func (j *job) lookupWriters(uniques []layout.Unique) []lookupWriter {
 	lookupWriters, at := make([]lookupWriter, len(uniques)), 1+len(j.planned.Target.Primary)
 	for i, u := range uniques {
-		lookupWriters[i] = lookupWriter{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix(), Types: j.planned.Target.Types(j.env, u.Columns)}, at}
+		lookupWriters[i] = lookupWriter{j, lookup.SQL{Unique: u, Prefix: j.planned.HomePrefix(), Types: j.planned.Target.Types(j.env.Session(), u.Columns)}, at}
 		at += len(u.Columns)
 	}
 	return lookupWriters
@@ -166,7 +166,7 @@ func (w lookupWriter) hasRow(entry lookup.Entry, lock string) (bool, error) {
 	table := w.planned.Target
 	l := table.Layout
 	shard := l.Shard(entry.Slot())
-	key := table.ImageTypes(w.env, nil)[0]
+	key := lookup.ImageTypes(table, w.env.Session(), nil)[0]
 	query := "SELECT " + key.Read(sqltext.Quote(l.Key)) + " FROM " + w.planned.InHome(table, shard) + " WHERE "
 	keys, err := w.fetch(statementOf(lookup.Match(w.sql.Columns, entry).Between(query, lock), l.Server(shard), key))
 	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], entry.Slot()) }), err
@@ -235,8 +235,8 @@ func (w lookupWriter) pruneAll(entries []lookup.Entry) error {
 // images reads the rows of a shard that match a condition.
 func (j *job) images(uniques []layout.Unique, shard int, condition exact.Expr, lock string) ([][]driver.Value, error) {
 	table := j.planned.Target
-	types := table.ImageTypes(j.env, uniques)
-	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(table.ImageColumns(uniques))) + " FROM " + j.planned.InHome(table, shard) + " WHERE "
+	types := lookup.ImageTypes(table, j.env.Session(), uniques)
+	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(lookup.ImageColumns(table, uniques))) + " FROM " + j.planned.InHome(table, shard) + " WHERE "
 	return j.fetch(statementOf(condition.Between(query, lock), table.Layout.Server(shard), types...))
 }
 

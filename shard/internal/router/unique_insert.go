@@ -51,7 +51,7 @@ func (in *insertion) offeredEntries(w lookupWriter) (entries []lookup.Entry, kno
 
 // identity returns the key and the primary key of row i.
 func (in *insertion) identity(i int) ([]driver.Value, error) {
-	values, known, err := in.asStored(i, in.table.ImageColumns(nil))
+	values, known, err := in.asStored(i, lookup.ImageColumns(in.table, nil))
 	if err == nil && !known {
 		return nil, fault.New(fault.ErrUnsupported, "insert %s: a global unique index needs each row's primary key; bind values that fit its columns", in.table.Name)
 	}
@@ -63,7 +63,7 @@ func (in *insertion) asStored(i int, columns []string) (values []driver.Value, k
 	values, known = in.Offered(i, columns)
 	for n := 0; known && n < len(values); n++ {
 		var cast string
-		if values[n], cast, known = in.table.Column(columns[n]).Stored(in.env, values[n]); cast == "" {
+		if values[n], cast, known = in.table.Column(columns[n]).Stored(in.env.Session(), values[n]); cast == "" {
 			continue
 		}
 		carried, offered := in.env.Session().Column(cast, ""), exact.Write(values[n])
@@ -310,7 +310,7 @@ func (u *upsert) written(rivals [][]driver.Value) ([][]driver.Value, error) {
 		return nil, nil
 	} else if u.ids != nil {
 		columns, rows = []string{u.table.Layout.ID}, [][]driver.Value{{stored.Value()}}
-	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques > len(u.lookupWriters) || u.UpdatesPrimaryKey()) {
+	} else if u.Conflict == plan.Update && (u.guessed || u.table.LocalUniques() > len(u.lookupWriters) || u.UpdatesPrimaryKey()) {
 		return nil, fault.New(fault.ErrUnsupported, "insert %s: without an integer ID, the row that this upsert changes cannot be told, "+
 			"and a global unique index needs it; read the row, then update or create it", u.table.Name)
 	} else {

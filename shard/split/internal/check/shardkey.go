@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/gormshard/gormshard/shard/internal/keytype"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // shardKey needs keys that are equal only if they hash alike, and no row without one.
@@ -13,7 +13,7 @@ func shardKey(ctx context.Context, s *Subject, f *Finding) error {
 	switch {
 	case key.Generated:
 		f.fail("%s is generated, so an INSERT does not show it; choose another with --key", key.Name)
-	case keytype.Fits(key.FullType+" COLLATE "+cmp.Or(key.Collation, "binary"), s.To.TextKey):
+	case schema.CanBeKey(key.FullType+" COLLATE "+cmp.Or(key.Collation, "binary"), s.To.TextKey):
 	case !key.Is("char", "varchar"):
 		f.fail("%s is a %s; choose an integer or a string with --key", key.Name, key.FullType)
 	default:

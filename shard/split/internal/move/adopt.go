@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // Adopt builds the lookups of tables that stay in place, retires a plain table of their name, and stores their layout.
-func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []lookup.Definition) error {
+func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []ddl.Definition) error {
 	if err := s.Fleet.Cluster.Enroll(ctx, l); err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []lookup.
 		s.note("lookup", "filling the lookup of %s", d.Index)
 		_, err := s.Fleet.Main.DB.ExecContext(ctx, d.Create)
 		if err == nil {
-			err = lookup.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
+			err = ddl.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
 		}
 		if err = table.Redact(err); fault.Is(err, fault.DuplicateKey) {
 			err = fmt.Errorf("%w; two shards hold the same (%s): find such rows with GROUP BY over a UNION ALL of the shards and mend them, "+

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -76,20 +76,20 @@ func (s *Session) createLookups(ctx context.Context, model table.Part) error {
 	if len(s.Job.NewLookups()) == 0 {
 		return nil
 	}
-	needed, err := lookup.Needed(ctx, model.Server.DB, model.Name, s.Job.To)
+	needed, err := ddl.Needed(ctx, model.Server.DB, model.Name, s.Job.To)
 	for i := 0; i < len(needed) && err == nil; i++ {
 		err = s.createLookup(ctx, needed[i])
 	}
 	return err
 }
 
-func (s *Session) createLookup(ctx context.Context, d lookup.Definition) error {
+func (s *Session) createLookup(ctx context.Context, d ddl.Definition) error {
 	main := s.Fleet.Main
 	if err := job.Forget(ctx, s.main(), table.Part{Server: main, Name: d.Table}); err != nil {
 		return err
 	}
 	condition, err := d.Condition(ctx, main.DB)
-	if err != nil || condition == lookup.Built {
+	if err != nil || condition == ddl.Built {
 		return err
 	}
 	if err := main.Drop(ctx, d.Table); err != nil {

@@ -1,4 +1,4 @@
-package lookup
+package ddl
 
 import (
 	"context"
@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/members"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -69,18 +68,6 @@ func (d Definition) Condition(ctx context.Context, db catalog.DB) (Condition, er
 		return OtherMembers, nil
 	}
 	return Built, nil
-}
-
-// Duplicate rewords a lookup's duplicate-key error as the server would for the index in one table.
-func Duplicate(err *mysql.MySQLError, table, index string, mariaDB bool) error {
-	if !mariaDB {
-		index = table + "." + index
-	}
-	duplicate := *err
-	if at := strings.LastIndex(err.Message, " '"); at >= 0 {
-		duplicate.Message = err.Message[:at] + " '" + index + "'"
-	}
-	return &duplicate
 }
 
 // Needed returns the lookups for those unique indexes of a physical table that
@@ -154,7 +141,7 @@ func define(l *layout.Layout, parts []part) Definition {
 		keys = "UNIQUE KEY (" + strings.Join(key, ",") + ") USING HASH, KEY (" + search[0] + ")"
 	}
 	body := func(columns []string) string {
-		return " (" + strings.Join(columns, ", ") + ", " + SlotColumn + " SMALLINT NOT NULL, " + keys + ") ENGINE=InnoDB"
+		return " (" + strings.Join(columns, ", ") + ", " + lookup.SlotColumn + " SMALLINT NOT NULL, " + keys + ") ENGINE=InnoDB"
 	}
 	d.Table = l.LookupName(d.Index + body(printed)) // stored lookups are named by the printed types
 	d.Create = "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(d.Table) + body(columns)

@@ -1,4 +1,4 @@
-package lookup
+package ddl
 
 import (
 	"cmp"
@@ -15,13 +15,14 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // Fill gives every row its entry. Writers may go on, if they keep the lookup too.
 // It stops at the first duplicate, with the error that one table would give.
 func Fill(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u layout.Unique) error {
-	f := &filler{ctx: ctx, servers: servers, layout: l, sql: SQL{Unique: u}}
+	f := &filler{ctx: ctx, servers: servers, layout: l, sql: lookup.SQL{Unique: u}}
 	for shard := range l.Shards {
 		if err := f.fillFrom(shard); fault.Is(err, fault.DuplicateKey) {
 			return err
@@ -36,7 +37,7 @@ type filler struct {
 	ctx     context.Context
 	servers *cluster.Cluster
 	layout  *layout.Layout
-	sql     SQL
+	sql     lookup.SQL
 	key     exact.Type
 }
 
@@ -47,15 +48,15 @@ func (f *filler) fillFrom(shard int) error {
 		return err
 	}
 	// A locking read waits for the rows of transactions that began before the lookup was known.
-	query := "SELECT " + exact.ReadAll(types, Quoted(slices.Concat(f.sql.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
-	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", Columns(primary), BatchSize)
+	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(slices.Concat(f.sql.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
+	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", lookup.Columns(primary), lookup.BatchSize)
 	var after exact.Expr
 	for {
 		rows, err := f.run(l.Server(shard), after.Between(query, closing), types...)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
-		var entries []Entry
+		var entries []lookup.Entry
 		for _, row := range rows {
 			slot, err := l.RowSlot(row[width])
 			if err != nil {
@@ -68,7 +69,7 @@ func (f *filler) fillFrom(shard int) error {
 		if err := f.add(entries); err != nil {
 			return err
 		}
-		after = beyond(Quoted(primary), rows[len(rows)-1][width+1:])
+		after = beyond(lookup.Quoted(primary), rows[len(rows)-1][width+1:])
 	}
 }
 
@@ -107,7 +108,7 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 	return primary, types, cmp.Or(errParts, errColumns)
 }
 
-func (f *filler) add(entries []Entry) error {
+func (f *filler) add(entries []lookup.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -127,7 +128,7 @@ func (f *filler) add(entries []Entry) error {
 }
 
 // contest settles an entry that may be stored with another slot.
-func (f *filler) contest(entry Entry) error {
+func (f *filler) contest(entry lookup.Entry) error {
 	for {
 		if _, err := f.run(layout.MainServer, f.sql.Offer(entry)); err != nil {
 			return err
@@ -138,7 +139,7 @@ func (f *filler) contest(entry Entry) error {
 	}
 }
 
-func (f *filler) tryContest(entry Entry) (settled bool, err error) {
+func (f *filler) tryContest(entry lookup.Entry) (settled bool, err error) {
 	main, err := f.servers.Main().DB()
 	if err != nil {
 		return false, err
@@ -149,20 +150,20 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 	}
 	defer tx.Rollback() //nolint:errcheck // it has only locked, or is committed
 	stored, err := f.query(tx, f.sql.Select(" FOR UPDATE", entry), f.sql.Types)
-	if err != nil || len(stored) == 0 || Entry(stored[0]).Slot() == entry.Slot() {
+	if err != nil || len(stored) == 0 || lookup.Entry(stored[0]).Slot() == entry.Slot() {
 		return len(stored) > 0, err
 	}
 	l, holders := f.layout, map[int]bool{}
-	for _, slot := range []int{entry.Slot(), Entry(stored[0]).Slot()} {
+	for _, slot := range []int{entry.Slot(), lookup.Entry(stored[0]).Slot()} {
 		shard := l.Shard(slot)
 		query := "SELECT " + f.key.Read(sqltext.Quote(l.Key)) + " FROM " + sqltext.Quote(l.Name(shard)) + " WHERE "
-		keys, err := f.run(l.Server(shard), Match(f.sql.Columns, entry).Between(query, " LOCK IN SHARE MODE"), f.key)
+		keys, err := f.run(l.Server(shard), lookup.Match(f.sql.Columns, entry).Between(query, " LOCK IN SHARE MODE"), f.key)
 		if err != nil {
 			return false, err
 		}
 		holders[slot] = slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], slot) })
 	}
-	switch ours, theirs := holders[entry.Slot()], holders[Entry(stored[0]).Slot()]; {
+	switch ours, theirs := holders[entry.Slot()], holders[lookup.Entry(stored[0]).Slot()]; {
 	case ours && theirs:
 		return false, f.duplicate(entry)
 	case ours:
@@ -175,7 +176,7 @@ func (f *filler) tryContest(entry Entry) (settled bool, err error) {
 }
 
 // duplicate words the error as the server does. No other error may show an entry's values.
-func (f *filler) duplicate(entry Entry) error {
+func (f *filler) duplicate(entry lookup.Entry) error {
 	values := entry.Values()
 	shown := make([]string, len(values))
 	for i, value := range values {

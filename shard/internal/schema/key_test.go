@@ -1,8 +1,8 @@
-package keytype
+package schema
 
 import "testing"
 
-func TestFits(t *testing.T) {
+func TestCanBeKey(t *testing.T) {
 	const neither, integer, text = 0, 1, 2
 	for declared, want := range map[string]int{
 		"bigint unsigned AUTO_INCREMENT": integer,
@@ -24,8 +24,8 @@ func TestFits(t *testing.T) {
 		"point":                                             neither,
 		"":                                                  neither,
 	} {
-		if Fits(declared, false) != (want == integer) || Fits(declared, true) != (want == text) {
-			t.Errorf("%q as an integer key: %t, as a text key: %t", declared, Fits(declared, false), Fits(declared, true))
+		if CanBeKey(declared, false) != (want == integer) || CanBeKey(declared, true) != (want == text) {
+			t.Errorf("%q as an integer key: %t, as a text key: %t", declared, CanBeKey(declared, false), CanBeKey(declared, true))
 		}
 	}
 }

@@ -1,20 +1,21 @@
-// Package keytype has the one rule for the type of a shard key, for models, migrations, stored tables and shardctl.
-package keytype
+package schema
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// Fits reports whether rows can be placed by a column, which holds if its
+// CanBeKey reports whether rows can be placed by a column, which holds if its
 // equal values always have one slot. The column is given as it is declared,
 // as in "varchar(64) COLLATE utf8mb4_bin NOT NULL".
 //
 // An integer key, and an ID, need an integer type. A text key needs a string
 // that compares byte by byte. Its character set does not matter, because a slot
 // is computed from the key's UTF-8 text.
-func Fits(declared string, textKey bool) bool {
+func CanBeKey(declared string, textKey bool) bool {
 	text, _ := sqltext.Scan(declared, sqltext.Mode{}) // it has the tokens even so
 	switch {
 	case !textKey:
@@ -30,4 +31,21 @@ func Fits(declared string, textKey bool) bool {
 		return collation == "binary" || strings.HasSuffix(collation, "_bin")
 	}
 	return text.Is(text.FindWord(all, "BINARY"), "BINARY") // the attribute, or the character set
+}
+
+// checkKey refuses a column in which equal values could have different shards.
+func (c *Column) checkKey(textKey bool) error {
+	switch {
+	case c.CanBeKey(textKey):
+		return nil
+	case !textKey:
+		return fmt.Errorf("column %s is %s; it must be an integer", c.Name, c.Type)
+	}
+	return fmt.Errorf("column %s is %s; a string key must compare byte by byte, so make it VARBINARY(n) or VARCHAR(n) COLLATE utf8mb4_bin",
+		c.Name, strings.TrimSpace(c.Type+" "+c.Collation))
+}
+
+// CanBeKey is the function of that name for a column of a stored table.
+func (c *Column) CanBeKey(textKey bool) bool {
+	return CanBeKey(c.Type+" COLLATE "+cmp.Or(c.Collation, "binary"), textKey)
 }

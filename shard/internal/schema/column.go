@@ -1,0 +1,90 @@
+package schema
+
+import (
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Column is one column of a table.
+type Column struct {
+	Name      string
+	Type      string // as the server prints it, such as "int unsigned" or "varchar(40)"
+	Collation string // empty for a column that holds no text
+	Extra     string // the server's further notes, such as "auto_increment"
+	Invisible bool
+	Bits      int // of an integer type, otherwise 0
+	Unsigned  bool
+	Length    int // of a CHAR, VARCHAR, BINARY or VARBINARY, otherwise 0
+	NotNull   bool
+	Computed  bool // the server sets it: it is generated, or has ON UPDATE
+
+	// Only Read sets the next two.
+
+	HasDefault bool // other than NULL
+	// ShownIn names the character set of Type, if it lists members that may be beyond ASCII. Those that it lacks show as "?".
+	ShownIn string
+
+	// Only ReadAll sets the next two.
+
+	Expression string // by which the server computes a generated column
+	Bytes      int    // the most that a string holds
+}
+
+var (
+	integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+	computed    = regexp.MustCompile(`(?i)(VIRTUAL|STORED) GENERATED|on update`)
+	typeParts   = regexp.MustCompile(`^(\w*)(?:\((\d+))?`)
+)
+
+// NewColumn describes a column from what the server prints of it.
+func NewColumn(name, columnType, collation, extra string) Column {
+	parts := typeParts.FindStringSubmatch(columnType)
+	c := Column{Name: name, Type: columnType, Extra: extra, Bits: integerBits[parts[1]]}
+	c.Invisible, c.Computed = strings.Contains(extra, "INVISIBLE"), computed.MatchString(extra)
+	c.Unsigned = c.Bits > 0 && strings.Contains(columnType, "unsigned")
+	if collation != "binary" {
+		c.Collation = collation
+	}
+	if strings.HasSuffix(parts[1], "char") || strings.HasSuffix(parts[1], "binary") {
+		c.Length, _ = strconv.Atoi(parts[2])
+	}
+	return c
+}
+
+// Carried says how the column's values are read and written again without loss.
+func (c *Column) Carried(session exact.Session) exact.Type {
+	return session.Column(c.Type, c.Collation)
+}
+
+// MaxInt returns the highest ID that an integer column can hold.
+func (c *Column) MaxInt() int64 {
+	if c.Unsigned && c.Bits < 64 {
+		return 1<<c.Bits - 1
+	}
+	return math.MaxInt64 >> (64 - max(c.Bits, 1))
+}
+
+// Enumerated reports whether the column, which may be nil, is an ENUM or a SET.
+func (c *Column) Enumerated() bool {
+	return c != nil && (strings.HasPrefix(c.Type, "enum(") || strings.HasPrefix(c.Type, "set("))
+}
+
+// IsTimestamp reports whether the column, which may be nil, is a TIMESTAMP.
+func (c *Column) IsTimestamp() bool { return c != nil && strings.HasPrefix(c.Type, "timestamp") }
+
+// Members returns the names of an ENUM's or a SET's members, as the server shows them.
+func (c *Column) Members() (names []string) {
+	// The server escapes them with backslashes whatever the sql_mode.
+	definition, _ := sqltext.Scan(c.Type, sqltext.Mode{})
+	for i := range definition.Len() {
+		if definition.Kind(i) == sqltext.String {
+			names = append(names, definition.Value(i))
+		}
+	}
+	return names
+}

@@ -1,0 +1,113 @@
+// Package schema describes tables: their columns, their unique indexes, and which columns can be a shard key.
+//
+// A physical table is one that a server has. A logical table is what the application names:
+// either a physical table that is not sharded, or all the shards of a layout together.
+//
+// No other package asks a server for a table's columns or indexes, so they all agree on what a
+// table is. The caller passes in the function that runs a query, so this package opens no connection.
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Table is a physical or a logical table. It is not changed once it has been returned.
+type Table struct {
+	Name    string
+	Columns []Column
+	Primary []string
+	Indexes []Index // the unique ones, with the primary key
+
+	// The rest is set only for a sharded table.
+
+	Layout *layout.Layout
+	// OtherUnique is true if a row can clash with another that has a different ID.
+	OtherUnique bool
+	// Uniques are the layout's, apart from any whose column has just been dropped.
+	Uniques []layout.Unique
+	// Remote is true if some shard is not on the main server.
+	Remote bool
+	quoted []string // the names of the shards
+}
+
+// PrimaryKey is the name that the server gives to the index of that name.
+const PrimaryKey = "PRIMARY"
+
+// An Index is a unique index.
+type Index struct {
+	Name   string
+	Method string // such as BTREE or HASH
+	Parts  []Part
+}
+
+// A Part is one column of an index.
+type Part struct {
+	Column string // empty for an expression
+	Prefix int    // how much of the value is indexed, or 0 for all of it
+}
+
+// Sharded returns the logical table of a layout, given its first and its last shard. A migration
+// goes through the shards in order, so the columns that both have are those that all have.
+// It fails if the key or the ID is not a column that rows can be routed by.
+func Sharded(l *layout.Layout, first, last *Table) (*Table, error) {
+	t := &Table{Name: l.Table, Layout: l, Primary: first.Primary, Indexes: first.Indexes}
+	t.Columns = slices.DeleteFunc(slices.Clone(first.Columns), func(c Column) bool { return last.Column(c.Name) == nil })
+	t.OtherUnique = len(l.Uniques) > 0 || slices.ContainsFunc(slices.Concat(first.Indexes, last.Indexes), func(x Index) bool {
+		return l.ID == "" || !slices.ContainsFunc(x.Parts, func(p Part) bool { return strings.EqualFold(p.Column, l.ID) })
+	})
+	t.Uniques = slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool {
+		return slices.ContainsFunc(u.Columns, func(name string) bool { return t.Column(name) == nil })
+	})
+	t.Remote = slices.ContainsFunc(l.Servers(), func(name string) bool { return name != layout.MainServer })
+	for _, name := range l.Names() {
+		t.quoted = append(t.quoted, sqltext.Quote(name))
+	}
+	for _, name := range []string{l.Key, cmp.Or(l.ID, l.Key)} {
+		column := t.Column(name)
+		if column == nil {
+			return nil, fmt.Errorf("shard: table %s: its shards have no column %s", t.Name, name)
+		}
+		if err := column.checkKey(l.TextKey && name == l.Key); err != nil {
+			return nil, fmt.Errorf("shard: table %s: %w", t.Name, err)
+		}
+	}
+	return t, nil
+}
+
+// Equal reports whether plans made for t hold for other.
+func (t *Table) Equal(other *Table) bool {
+	sameKeys := t.Layout == nil || t.OtherUnique == other.OtherUnique && t.LocalUniques() == other.LocalUniques()
+	return t.Layout == other.Layout && sameKeys && slices.Equal(t.Columns, other.Columns) && slices.Equal(t.Primary, other.Primary)
+}
+
+// LocalUniques counts the unique indexes of a shard, apart from the primary key.
+func (t *Table) LocalUniques() int { return len(t.Indexes) - min(len(t.Primary), 1) }
+
+// Physical returns the quoted name of a shard.
+func (t *Table) Physical(shard int) string { return t.quoted[shard] }
+
+// Column returns the column of that name, or nil.
+func (t *Table) Column(name string) *Column {
+	for i := range t.Columns {
+		if strings.EqualFold(t.Columns[i].Name, name) {
+			return &t.Columns[i]
+		}
+	}
+	return nil
+}
+
+// Types says how the values of some columns are read and written again without loss.
+func (t *Table) Types(session exact.Session, columns []string) []exact.Type {
+	types := make([]exact.Type, len(columns))
+	for i, name := range columns {
+		types[i] = t.Column(name).Carried(session)
+	}
+	return types
+}

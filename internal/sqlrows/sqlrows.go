@@ -4,6 +4,7 @@ package sqlrows
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 )
 
 // A Querier is a pool or one of its connections.
@@ -25,6 +26,32 @@ func Each(ctx context.Context, db Querier, query string, args, dest []any, visit
 		visit()
 	}
 	return rows.Err()
+}
+
+// Query returns a function that runs a query on db and reads all its rows, which is what package schema asks for.
+func Query(ctx context.Context, db Querier) func(query string, args ...any) ([][]driver.Value, error) {
+	return func(query string, args ...any) (all [][]driver.Value, err error) {
+		rows, err := db.QueryContext(ctx, query, args...)
+		if err != nil {
+			return nil, err
+		}
+		defer rows.Close()
+		names, err := rows.Columns()
+		if err != nil {
+			return nil, err
+		}
+		for rows.Next() {
+			row, dest := make([]driver.Value, len(names)), make([]any, len(names))
+			for i := range row {
+				dest[i] = (*any)(&row[i])
+			}
+			if err := rows.Scan(dest...); err != nil {
+				return nil, err
+			}
+			all = append(all, row)
+		}
+		return all, rows.Err()
+	}
 }
 
 // Strings runs a query that gives one column of text.

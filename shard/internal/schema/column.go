@@ -1,8 +1,10 @@
 package schema
 
 import (
+	"cmp"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,7 +16,8 @@ import (
 type Column struct {
 	Name      string
 	Type      string // as the server prints it, such as "int unsigned" or "varchar(40)"
-	Collation string // empty for a column that holds no text
+	Kind      string // the bare name of the type, such as "int" or "varchar"
+	Collation string // empty for a column that holds no text, and so for an ENUM or a SET with COLLATE binary
 	Extra     string // the server's further notes, such as "auto_increment"
 	Invisible bool
 	Bits      int // of an integer type, otherwise 0
@@ -22,6 +25,10 @@ type Column struct {
 	Length    int // of a CHAR, VARCHAR, BINARY or VARBINARY, otherwise 0
 	NotNull   bool
 	Computed  bool // the server sets it: it is generated, or has ON UPDATE
+
+	Generated     bool
+	Virtual       bool // generated, and not stored
+	AutoIncrement bool
 
 	// Only Read sets the next two.
 
@@ -37,15 +44,19 @@ type Column struct {
 
 var (
 	integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-	computed    = regexp.MustCompile(`(?i)(VIRTUAL|STORED) GENERATED|on update`)
+	generated   = regexp.MustCompile(`(?i)(VIRTUAL|STORED|PERSISTENT) GENERATED`)
 	typeParts   = regexp.MustCompile(`^(\w*)(?:\((\d+))?`)
 )
 
 // NewColumn describes a column from what the server prints of it.
 func NewColumn(name, columnType, collation, extra string) Column {
 	parts := typeParts.FindStringSubmatch(columnType)
-	c := Column{Name: name, Type: columnType, Extra: extra, Bits: integerBits[parts[1]]}
-	c.Invisible, c.Computed = strings.Contains(extra, "INVISIBLE"), computed.MatchString(extra)
+	c := Column{Name: name, Type: columnType, Kind: parts[1], Extra: extra, Bits: integerBits[parts[1]]}
+	c.Invisible = strings.Contains(extra, "INVISIBLE")
+	c.AutoIncrement = strings.Contains(extra, "auto_increment")
+	c.Generated = generated.MatchString(extra)
+	c.Virtual = strings.Contains(extra, "VIRTUAL GENERATED")
+	c.Computed = c.Generated || strings.Contains(strings.ToLower(extra), "on update")
 	c.Unsigned = c.Bits > 0 && strings.Contains(columnType, "unsigned")
 	if collation != "binary" {
 		c.Collation = collation
@@ -54,6 +65,21 @@ func NewColumn(name, columnType, collation, extra string) Column {
 		c.Length, _ = strconv.Atoi(parts[2])
 	}
 	return c
+}
+
+// Is reports whether the column's Kind is one of those given.
+func (c *Column) Is(kinds ...string) bool { return slices.Contains(kinds, c.Kind) }
+
+// Charset returns the column's character set, which is "binary" if it holds no text.
+func (c *Column) Charset() string {
+	charset, _, _ := strings.Cut(c.Collation, "_")
+	return cmp.Or(charset, "binary")
+}
+
+// IsRowNumber reports whether the column is the primary key that MySQL's sql_generate_invisible_primary_key
+// adds to a table without one. No model has it, and each shard counts it by itself.
+func (c *Column) IsRowNumber() bool {
+	return c.Name == "my_row_id" && c.Extra == "auto_increment INVISIBLE"
 }
 
 // Carried says how the column's values are read and written again without loss.

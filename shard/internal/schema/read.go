@@ -31,13 +31,23 @@ func Read(query Query, name, quoted string) (*Table, error) {
 		}
 		t.Columns = append(t.Columns, c)
 	}
-	parts, err := query("SHOW INDEX FROM " + quoted)
-	for _, row := range parts {
-		if exact.Printed(row[1]) == "0" {
-			t.addPart(row[2], row[10], row[4], row[7])
-		}
-	}
+	indexes, err := ReadIndexes(query, quoted)
+	t.setIndexes(indexes)
 	return t, err
+}
+
+// ReadIndexes returns all the indexes of a table, unique or not.
+func ReadIndexes(query Query, quoted string) (indexes []Index, err error) {
+	const expression = 14 // MariaDB has no such column
+	rows, err := query("SHOW INDEX FROM " + quoted)
+	for _, row := range rows {
+		part := partOf(row[4], row[7])
+		if len(row) > expression {
+			part.Expression = exact.Printed(row[expression])
+		}
+		indexes = addPart(indexes, Index{Name: exact.Printed(row[2]), Method: exact.Printed(row[10]), Unique: exact.Printed(row[1]) == "0"}, part)
+	}
+	return indexes, err
 }
 
 // ReadColumns is like Read, without the indexes and without ShownIn.
@@ -88,8 +98,11 @@ func ReadAll(query Query, names ...string) (map[string]*Table, error) {
 		" AND non_unique = 0 ORDER BY index_name, seq_in_index", args...)
 	for _, row := range parts {
 		if t := byStoredName[exact.Printed(row[0])]; t != nil {
-			t.addPart(row[1], row[2], row[3], row[4])
+			t.Indexes = addPart(t.Indexes, Index{Name: exact.Printed(row[1]), Method: exact.Printed(row[2]), Unique: true}, partOf(row[3], row[4]))
 		}
+	}
+	for _, t := range tables {
+		t.setIndexes(t.Indexes)
 	}
 	return tables, err
 }
@@ -100,16 +113,29 @@ func columnOf(name, columnType, collation, nullable, extra driver.Value) Column 
 	return c
 }
 
-// addPart takes the columns of the unique indexes in order, one index after the other.
-func (t *Table) addPart(index, method, column, prefix driver.Value) {
-	name, part := exact.Printed(index), Part{Column: exact.Printed(column)}
-	part.Prefix, _ = strconv.Atoi(exact.Printed(prefix))
-	if len(t.Indexes) == 0 || t.Indexes[len(t.Indexes)-1].Name != name {
-		t.Indexes = append(t.Indexes, Index{Name: name, Method: exact.Printed(method)})
+func partOf(column, prefix driver.Value) Part {
+	length, _ := strconv.Atoi(exact.Printed(prefix)) // NULL for the whole value
+	return Part{Column: exact.Printed(column), Prefix: length}
+}
+
+// addPart adds a part to its index. The parts must come in order, one index after the other.
+func addPart(indexes []Index, of Index, part Part) []Index {
+	if len(indexes) == 0 || indexes[len(indexes)-1].Name != of.Name {
+		indexes = append(indexes, of)
 	}
-	last := &t.Indexes[len(t.Indexes)-1]
+	last := &indexes[len(indexes)-1]
 	last.Parts = append(last.Parts, part)
-	if name == PrimaryKey {
-		t.Primary = append(t.Primary, part.Column)
+	return indexes
+}
+
+// setIndexes keeps the unique ones, and notes the columns of the primary key.
+func (t *Table) setIndexes(all []Index) {
+	t.Indexes = slices.DeleteFunc(all, func(x Index) bool { return !x.Unique })
+	for _, x := range t.Indexes {
+		if x.Name == PrimaryKey {
+			for _, part := range x.Parts {
+				t.Primary = append(t.Primary, part.Column)
+			}
+		}
 	}
 }

@@ -40,17 +40,19 @@ type Table struct {
 // PrimaryKey is the name that the server gives to the index of that name.
 const PrimaryKey = "PRIMARY"
 
-// An Index is a unique index.
+// An Index is an index of a physical table.
 type Index struct {
 	Name   string
 	Method string // such as BTREE or HASH
+	Unique bool
 	Parts  []Part
 }
 
 // A Part is one column of an index.
 type Part struct {
-	Column string // empty for an expression
-	Prefix int    // how much of the value is indexed, or 0 for all of it
+	Column     string // empty for an expression
+	Prefix     int    // how much of the value is indexed, or 0 for all of it
+	Expression string // set only by Read and ReadIndexes
 }
 
 // Sharded returns the logical table of a layout, given its first and its last shard. A migration
@@ -101,6 +103,23 @@ func (t *Table) Column(name string) *Column {
 		}
 	}
 	return nil
+}
+
+// ID returns the column that the plugin would number, or nil. It is an integer that is
+// either the whole primary key or the AUTO_INCREMENT part of it.
+func (t *Table) ID() *Column {
+	for _, name := range t.Primary {
+		c := t.Column(name)
+		if c != nil && c.Bits > 0 && !c.IsRowNumber() && (len(t.Primary) == 1 || c.AutoIncrement) {
+			return c
+		}
+	}
+	return nil
+}
+
+// NumbersRows reports whether the primary key is a row number. See Column.IsRowNumber.
+func (t *Table) NumbersRows() bool {
+	return len(t.Primary) == 1 && slices.ContainsFunc(t.Columns, func(c Column) bool { return c.Name == t.Primary[0] && c.IsRowNumber() })
 }
 
 // Types says how the values of some columns are read and written again without loss.

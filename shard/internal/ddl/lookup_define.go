@@ -70,6 +70,35 @@ func (d Definition) Condition(ctx context.Context, db catalog.DB) (Condition, er
 	return Built, nil
 }
 
+// BuildLookup creates the table of a lookup on the main server, or repairs it. A sound table is
+// left alone. Otherwise beforeChange, which may be nil, runs first, and the table needs a Fill afterwards.
+func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChange func() error) error {
+	condition, err := d.Condition(ctx, main)
+	if err != nil || condition == Built {
+		return err
+	}
+	if d.Unread != nil {
+		return d.Unread
+	}
+	if beforeChange != nil {
+		if err := beforeChange(); err != nil {
+			return err
+		}
+	}
+	// Keep the entries if the server can convert them, as they go on refusing duplicates during the fill.
+	if condition == OtherMembers {
+		_, err := main.ExecContext(ctx, d.Alter)
+		if fault.Server(err) == nil {
+			return err
+		}
+	}
+	if _, err := main.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)); err != nil {
+		return err
+	}
+	_, err = main.ExecContext(ctx, d.Create)
+	return err
+}
+
 // Needed returns the lookups for those unique indexes of a physical table that
 // would hold only within each shard of l.
 func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) (needed []Definition, err error) {

@@ -62,26 +62,15 @@ func (f *filler) fillFrom(shard int) error {
 			if err != nil {
 				return err
 			}
-			if !slices.Contains(row[:width], nil) {
-				entries = append(entries, append(row[:width:width], int64(slot)))
+			if entry := lookup.NewEntry(row[:width], slot); entry != nil {
+				entries = append(entries, entry)
 			}
 		}
 		if err := f.add(entries); err != nil {
 			return err
 		}
-		after = beyond(lookup.Quoted(primary), rows[len(rows)-1][width+1:])
+		after = lookup.Beyond(lookup.Quoted(primary), exact.Greater, rows[len(rows)-1][width+1:]).Between(" WHERE ", "")
 	}
-}
-
-// beyond is a condition for the rows after one. MariaDB uses no index for its short form.
-func beyond(columns []string, last []driver.Value) exact.Expr {
-	cases := make([]exact.Expr, len(columns))
-	for i, column := range columns {
-		if cases[i] = exact.Compare(column, exact.Greater, last[i]); i > 0 {
-			cases[i] = exact.Join(" AND ", exact.Match(columns[:i], last), cases[i])
-		}
-	}
-	return exact.Join(" OR ", cases...).Between(" WHERE ", "")
 }
 
 // describe returns a shard's primary key, and the types of the index's columns, the shard key and the primary key.
@@ -156,12 +145,12 @@ func (f *filler) tryContest(entry lookup.Entry) (settled bool, err error) {
 	l, holders := f.layout, map[int]bool{}
 	for _, slot := range []int{entry.Slot(), lookup.Entry(stored[0]).Slot()} {
 		shard := l.Shard(slot)
-		query := "SELECT " + f.key.Read(sqltext.Quote(l.Key)) + " FROM " + sqltext.Quote(l.Name(shard)) + " WHERE "
-		keys, err := f.run(l.Server(shard), lookup.Match(f.sql.Columns, entry).Between(query, " LOCK IN SHARE MODE"), f.key)
+		sought := lookup.NewEntry(entry.Values(), slot)
+		keys, err := f.run(l.Server(shard), f.sql.SelectRow(l, f.key, sqltext.Quote(l.Name(shard)), sought, " LOCK IN SHARE MODE"), f.key)
 		if err != nil {
 			return false, err
 		}
-		holders[slot] = slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], slot) })
+		holders[slot] = sought.HasRow(l, keys)
 	}
 	switch ours, theirs := holders[entry.Slot()], holders[lookup.Entry(stored[0]).Slot()]; {
 	case ours && theirs:

@@ -28,6 +28,20 @@ const BatchSize = 500
 // An Entry is the values of an index's columns, then a slot.
 type Entry []driver.Value
 
+// NewEntry returns the entry of a row in a slot, given its values in the index's
+// columns. It returns nil if one of them is NULL, as such a row clashes with no other.
+func NewEntry(values []driver.Value, slot int) Entry {
+	if slices.ContainsFunc(values, isNull) {
+		return nil
+	}
+	return append(slices.Clip(values), int64(slot))
+}
+
+func isNull(value driver.Value) bool {
+	raw, isBytes := value.([]byte)
+	return value == nil || isBytes && raw == nil
+}
+
 // Values returns the entry without its slot.
 func (e Entry) Values() []driver.Value { return e[: len(e)-1 : len(e)-1] }
 
@@ -35,6 +49,12 @@ func (e Entry) Values() []driver.Value { return e[: len(e)-1 : len(e)-1] }
 func (e Entry) Slot() int {
 	slot, _ := layout.ParseInt(e[len(e)-1])
 	return int(slot.Abs)
+}
+
+// HasRow reports whether the entry's row exists, given the result of SQL.SelectRow.
+// A row of another slot may be in the same shard, and does not count.
+func (e Entry) HasRow(l *layout.Layout, keys [][]driver.Value) bool {
+	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], e.Slot()) })
 }
 
 // Columns lists an index's columns as SQL.
@@ -54,6 +74,18 @@ func Match[Row ~[]driver.Value](names []string, rows ...Row) exact.Expr {
 	columns, cases := Quoted(names), make([]exact.Expr, len(rows))
 	for i, row := range rows {
 		cases[i] = exact.Match(columns, row)
+	}
+	return exact.Join(" OR ", cases...)
+}
+
+// Beyond is the condition that some quoted columns sort after a key (exact.Greater) or before it
+// (exact.Less). It has a case for each column, since the servers use no index to compare tuples.
+func Beyond(columns []string, operator exact.Operator, key []driver.Value) exact.Expr {
+	var cases, equal []exact.Expr
+	for i, column := range columns {
+		differs := exact.Compare(column, operator, key[i])
+		cases = append(cases, exact.Join(" AND ", append(equal, differs)...).Between("(", ")"))
+		equal = append(equal, exact.Compare(column, exact.Same, key[i]))
 	}
 	return exact.Join(" OR ", cases...)
 }
@@ -111,6 +143,12 @@ func (s SQL) Exact(lock string, entries ...Entry) exact.Expr {
 // Count counts those of the entries that are stored with the same slot.
 func (s SQL) Count(entries ...Entry) exact.Expr {
 	return Match(s.withSlot(), entries...).Between("SELECT COUNT(*) FROM "+s.table()+" WHERE ", "")
+}
+
+// SelectRow gives the shard keys of the rows that have an entry's values. It is a query on
+// the shard of the entry's slot, which from names in SQL. The keys are carried by the type key.
+func (s SQL) SelectRow(l *layout.Layout, key exact.Type, from string, entry Entry, lock string) exact.Expr {
+	return Match(s.Columns, entry).Between("SELECT "+key.Read(sqltext.Quote(l.Key))+" FROM "+from+" WHERE ", lock)
 }
 
 // Clear removes every entry.

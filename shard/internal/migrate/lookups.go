@@ -154,16 +154,12 @@ func (r *run) list(table, name string, uniques ...layout.Unique) error {
 }
 
 func (r *run) addLookup(table string, d ddl.Definition) error {
-	stored, _ := r.lookupNamed(table, d.Table)
-	condition, err := d.Condition(r.ctx, r.conns[layout.MainServer])
-	if err != nil || stored.Ready && condition == ddl.Built {
-		return err
-	}
-	if condition != ddl.Built {
-		err = r.buildLookup(table, d, condition)
-	}
+	err := ddl.BuildLookup(r.ctx, r.conns[layout.MainServer], d, func() error { return r.stopReads(table, d.Table) })
 	if err != nil {
 		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", table, d.Index, err)
+	}
+	if stored, _ := r.lookupNamed(table, d.Table); stored.Ready {
+		return nil
 	}
 	if r.entries[table].State != catalog.Creating {
 		if err := r.list(table, d.Table, d.Unique); err != nil {
@@ -181,27 +177,6 @@ func (r *run) addLookup(table string, d ddl.Definition) error {
 	}
 	d.Ready = true
 	return r.list(table, d.Table, d.Unique)
-}
-
-// buildLookup makes the table of a lookup. It keeps the entries if it can, as they go on refusing duplicates during the fill.
-func (r *run) buildLookup(table string, d ddl.Definition, condition ddl.Condition) error {
-	if d.Unread != nil {
-		return d.Unread
-	}
-	if err := r.stopReads(table, d.Table); err != nil {
-		return err
-	}
-	main := r.conns[layout.MainServer]
-	if condition == ddl.OtherMembers {
-		if _, err := main.ExecContext(r.ctx, d.Alter); fault.Server(err) == nil {
-			return err
-		}
-	}
-	if _, err := main.ExecContext(r.ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)); err != nil {
-		return err
-	}
-	_, err := main.ExecContext(r.ctx, d.Create)
-	return err
 }
 
 // stopReads has every process stop trusting a lookup. They go on writing it.

@@ -9,6 +9,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -43,38 +44,27 @@ func (p *renamer) rename(ctx context.Context, query string, args []any) (string,
 	if err != nil && len(args) > 0 {
 		return query, args
 	}
-	swaps, args := map[int]string{}, slices.Clone(args)
-	for _, ref := range text.Tables() {
-		if name := p.physical(ref.Name); name != ref.Name {
-			swaps[ref.At] = sqltext.Quote(name)
-		}
+	renames := ddl.Renames{Table: p.physical}
+	if p.layout == nil {
+		return renames.Apply(text), args
 	}
-	for i := 0; i < text.Len() && p.layout != nil; i++ {
-		switch bound := text.Kind(i) == sqltext.Param && text.Is(i-1, "="); {
-		case bound && text.Is(i-2, "table_name"):
-			name, _ := args[text.Ordinal(i)].(string)
-			args[text.Ordinal(i)] = p.physical(StoredName(name))
-		case bound && text.Is(i-2, "constraint_name") && i == text.Len()-1:
-			name, _ := args[text.Ordinal(i)].(string)
-			swaps[i-1], swaps[i], args = "IN", "(?, ?)", append(args, p.layout.Constraint(name, p.shard))
-		case text.Is(i, "AUTO_INCREMENT") && !text.Is(i+1, "=") && text.Kind(i+1) != sqltext.Number:
-			swaps[i] = ""
-		case !text.IsName(i):
-		case text.Is(i-1, "CONSTRAINT") && text.Is(i+1, "CHECK", "FOREIGN"):
-			swaps[i] = sqltext.Quote(p.layout.Constraint(text.Value(i), p.shard))
-		case text.Is(i-2, "DROP") && text.Is(i-1, "CONSTRAINT", "CHECK"), text.Is(i-3, "DROP") && text.Is(i-2, "FOREIGN"):
-			swaps[i] = sqltext.Quote(p.storedConstraint(ctx, text.Value(i)))
-		}
-	}
-	var renamed strings.Builder
-	copied := 0
+	renames.NoAutoIncrement = true
+	renames.Constraint = func(name string) string { return p.layout.Constraint(name, p.shard) }
+	renames.DroppedConstraint = func(name string) string { return p.storedConstraint(ctx, name) }
+	query, args = renames.Apply(text), slices.Clone(args)
 	for i := range text.Len() {
-		if swap, ok := swaps[i]; ok {
-			renamed.WriteString(query[copied:text.Start(i)] + swap)
-			copied = text.End(i)
+		if text.Kind(i) != sqltext.Param || !text.Is(i-1, "=") {
+			continue
+		}
+		name, _ := args[text.Ordinal(i)].(string)
+		if text.Is(i-2, "table_name") {
+			args[text.Ordinal(i)] = p.physical(StoredName(name))
+		} else if text.Is(i-2, "constraint_name") && i == text.Len()-1 {
+			query = query[:strings.LastIndex(query, "=")] + "IN (?, ?)"
+			args = append(args, p.layout.Constraint(name, p.shard))
 		}
 	}
-	return renamed.String() + query[copied:], args
+	return query, args
 }
 
 // storedConstraint returns the name with the shard's suffix, if the shard has such a constraint.

@@ -62,6 +62,34 @@ func SlotsFor(shards int) int {
 	return slots
 }
 
+// A Spec is what a table's owner chooses of its first layout.
+type Spec struct {
+	Table    string
+	Key      string
+	TextKey  bool
+	Hash     bool   // hash an integer key too; a text key is always hashed
+	ID       string // empty if no column gets IDs
+	PlainIDs bool   // has no effect unless there is an ID that is not the key
+	Shards   int
+	On       []string // the main server, if empty
+}
+
+// First returns the layout that a table starts with.
+func First(s Spec) *Layout {
+	l := &Layout{
+		Table: s.Table, Key: s.Key, TextKey: s.TextKey, ID: s.ID, On: s.On,
+		Rule: Modulo, Shards: s.Shards, Slots: SlotsFor(s.Shards), Generation: 1,
+	}
+	l.PlainIDs = s.PlainIDs && l.IDsCarrySlot()
+	if s.TextKey || s.Hash {
+		l.Rule = CRC32
+	}
+	if len(s.On) == 0 {
+		l.On = []string{MainServer}
+	}
+	return l
+}
+
 // Validate refuses a layout that cannot be routed by.
 func (l *Layout) Validate() error {
 	switch {
@@ -212,6 +240,22 @@ func (l *Layout) Servers() []string {
 	return servers
 }
 
+// PlacedAs reports whether l has that many shards, dealt to those servers in turn.
+func (l *Layout) PlacedAs(shards int, on []string) bool {
+	other := Layout{On: on}
+	for shard := range l.Shards {
+		if l.Server(shard) != other.Server(shard) {
+			return false
+		}
+	}
+	return l.Shards == shards
+}
+
+// Beyond returns the table that one more shard would have, and a shard on whose server to look for it.
+func (l *Layout) Beyond() (table string, near int) {
+	return l.Name(l.Shards), l.Shards % len(l.On) % l.Shards
+}
+
 // Names returns the physical tables in the order of their shards.
 func (l *Layout) Names() []string {
 	names := make([]string, l.Shards)
@@ -219,34 +263,4 @@ func (l *Layout) Names() []string {
 		names[shard] = l.Name(shard)
 	}
 	return names
-}
-
-// Placement is how a column's value decides its row's shard. Equal values in
-// columns of equal Placement are in shards of the same number.
-type Placement struct {
-	Rule          Rule
-	Text          bool
-	Slots, Shards int
-}
-
-// PlacementOf returns the Placement of a column that always names its row's shard.
-func (l *Layout) PlacementOf(column string) (Placement, bool) {
-	switch {
-	case strings.EqualFold(column, l.Key) && l.DecimalText:
-		return Placement{l.Rule + "+decimal", true, l.Slots, l.Shards}, true
-	case strings.EqualFold(column, l.Key):
-		return Placement{l.Rule, l.TextKey, l.Slots, l.Shards}, true
-	case strings.EqualFold(column, l.ID) && l.IDsCarrySlot() && l.Floor == 0:
-		return Placement{Modulo, false, l.Slots, l.Shards}, true
-	}
-	return Placement{}, false
-}
-
-// Within reports whether shard i under p has all its values in shard i%q.Shards under q.
-func (p Placement) Within(q Placement) bool {
-	if q.Shards == 1 {
-		return true
-	}
-	evenly := p.Slots%p.Shards == 0 && q.Slots%q.Shards == 0
-	return p.Rule == q.Rule && p.Text == q.Text && p.Shards%q.Shards == 0 && (p.Slots == q.Slots || evenly)
 }

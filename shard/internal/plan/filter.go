@@ -37,11 +37,14 @@ type valueList struct {
 	values []operand
 }
 
-func placement(c *column) (layout.Placement, bool) {
-	if !c.source.sharded() {
-		return layout.Placement{}, false
-	}
-	return c.source.table.Layout.PlacementOf(c.name)
+// namesShard reports whether every value of c tells the shard of its row.
+func (c *column) namesShard() bool {
+	return c.source.sharded() && c.source.table.Layout.NamesShard(c.name)
+}
+
+func aligned(a, b *column) bool {
+	return a.source.sharded() && b.source.sharded() &&
+		layout.Aligned(layout.Column{Layout: a.source.table.Layout, Name: a.name}, layout.Column{Layout: b.source.table.Layout, Name: b.name})
 }
 
 // route finds all that narrows the shards and rows of s.
@@ -65,8 +68,7 @@ func (a *analyzer) route(s *source) {
 	s.filter = combine(allOf, append(parts, own.allOf(a.conditions[s])))
 
 	for _, j := range a.joins[s] {
-		mine, placed := placement(j.own)
-		if theirs, ok := placement(j.other); ok && placed && mine == theirs {
+		if aligned(j.own, j.other) {
 			s.beside = append(s.beside, j.other.source)
 		}
 		if j.other.source.table != nil && !j.other.def.Enumerated() && !j.own.def.Enumerated() {

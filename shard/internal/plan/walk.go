@@ -302,8 +302,7 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 	// A NULL on either side would let the other rows change the answer, so only
 	// columns that place their rows, and are never NULL, qualify, unless the IN
 	// is a whole condition, for which NULL is as good as false.
-	_, placesX := placement(x)
-	if _, placesY := placement(y); placesX && placesY || len(w.parents) == 0 && !n.Not {
+	if x.namesShard() && y.namesShard() || len(w.parents) == 0 && !n.Not {
 		w.joins[y.source] = append(w.joins[y.source], join{y, x})
 	}
 }

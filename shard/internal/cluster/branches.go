@@ -13,7 +13,8 @@ import (
 
 const (
 	releasePoll = 20 * time.Millisecond
-	// After so long the server has missed the owner's hanging up, and may not notice for hours.
+	// If the server still has the owner's session after killAfter, it has missed that the
+	// connection was closed, and may not notice for hours.
 	killAfter = time.Second
 )
 
@@ -102,7 +103,7 @@ func (s *Server) released(ctx context.Context, xid xa.XID) (released bool, err e
 
 // finish commits or rolls back a branch that has been handed over, and reports whether it is gone.
 func (c *Cluster) finish(ctx context.Context, server *Server, xid xa.XID, commit bool) (gone bool, err error) {
-	if commit { // no decision means a rollback anyway
+	if commit { // only a commit needs its decision kept; without one, a branch is rolled back
 		err = c.askDecider(ctx, xid, func(decider *sql.Conn) error { return xa.Keep(ctx, decider, xid.Transaction) })
 	}
 	if err != nil {

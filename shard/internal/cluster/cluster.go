@@ -1,10 +1,20 @@
-// Package cluster holds the servers of one sharded database: it checks that
-// each is the one its name says, and settles what failed commits leave on them.
+// Package cluster holds the servers of one sharded database.
+//
+// A server is one database on one MySQL or MariaDB server, under the name that the configuration
+// gives it. The main server has the catalog and the tables that are not sharded; the others are
+// further servers. Before a server gets shards it is enrolled: it stores an identity, which is its
+// name and a random name for the whole cluster. A further server also stores a pairing, the names
+// of its own database and of the main one, since a copy of a database has the original's identity.
+//
+// A transaction that writes to several servers has a branch on each, and one of them stores the
+// decision to commit (see package xa). A branch that is prepared and not yet finished is in doubt.
+// [Recovery] settles those that a failed commit has left behind.
+//
+// The invariant is that a name always means the same database. A further server's shards are used
+// only after Verify has accepted it, and a branch is settled only on the word of a writable primary.
 package cluster
 
 import (
-	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -13,9 +23,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
 // A Cluster is the main server and any others. It is safe for concurrent use.
@@ -68,7 +76,8 @@ func (c *Cluster) Server(name string) *Server {
 
 // Find is like Server for a name as a person typed it.
 func (c *Cluster) Find(name string) *Server {
-	if name = strings.TrimSpace(name); name != "" && c.Server(name) != nil {
+	name = strings.TrimSpace(name)
+	if name != "" && c.Server(name) != nil {
 		return c.Server(name)
 	}
 	if at := slices.IndexFunc(c.Servers, func(server *Server) bool { return strings.EqualFold(server.Name, name) }); at >= 0 {
@@ -87,63 +96,12 @@ func (c *Cluster) Require(l *layout.Layout) error {
 	return nil
 }
 
-// ErrWrongServer reports a server that is not the one its name stands for.
-var ErrWrongServer = errors.New("wrong server")
-
-// Verify checks a server's identity, once, and returns its Tag. It is only for
-// servers that have been enrolled.
-func (c *Cluster) Verify(ctx context.Context, server *Server) (xa.Tag, error) {
-	if tag := server.tag.Load(); tag != nil {
-		return *tag, nil
+// Redial drops the bookkeeping connections, so that the next ones go to where the servers' addresses lead now.
+// Call it before a step that cannot be undone: after a failover, the old primary may still accept writes.
+func (c *Cluster) Redial() {
+	for _, server := range c.Servers {
+		server.own.Renew()
 	}
-	identity, database, err := server.identity(ctx)
-	if err != nil {
-		return "", err
-	}
-	want := catalog.Identity{Cluster: identity.Cluster, Name: server.Name}
-	if server != c.Main() {
-		if _, err := c.Verify(ctx, c.Main()); err != nil && (identity.Cluster != "" || !errors.Is(err, ErrWrongServer)) {
-			return "", err
-		} else if err == nil {
-			want.Cluster = *c.Main().cluster.Load()
-		}
-	}
-	if err := identity.Check(want); err != nil {
-		return "", server.Failed(fmt.Errorf("%w: %w", ErrWrongServer, err))
-	}
-	if _, _, err := c.pairing(ctx, server); err != nil {
-		return "", err
-	}
-	tag := xa.NewTag(identity.Cluster, server.Name, database)
-	server.cluster.Store(&identity.Cluster)
-	server.tag.Store(&tag)
-	return tag, nil
-}
-
-// Enroll readies the servers of a layout to hold its shards.
-func (c *Cluster) Enroll(ctx context.Context, l *layout.Layout) error {
-	if err := c.Require(l); err != nil || slices.Equal(l.Servers(), []string{layout.MainServer}) {
-		return err
-	}
-	identity := catalog.Identity{Cluster: rand.Text()[:26]}
-	for _, name := range append([]string{layout.MainServer}, l.Servers()...) {
-		server := c.Server(name)
-		db, err := server.DB()
-		if err != nil {
-			return err
-		}
-		if _, err = db.ExecContext(ctx, xa.CreateTable); err == nil {
-			identity.Name = name
-			identity, err = catalog.ClaimIdentity(ctx, db, identity)
-		}
-		if err != nil {
-			return server.Failed(err)
-		}
-		if err := c.Pair(ctx, server); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Close ends the cluster's own connections.

@@ -54,11 +54,3 @@ func requireWritable(ctx context.Context, conn *sql.Conn) error {
 	}
 	return errNotPrimary
 }
-
-// Redial makes the next questions go to where the servers' addresses lead now. It comes
-// before a step that cannot be undone, as an old primary need not even be read-only.
-func (c *Cluster) Redial() {
-	for _, server := range c.Servers {
-		server.own.Renew()
-	}
-}

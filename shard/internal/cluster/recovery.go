@@ -112,10 +112,13 @@ func (r *Recovery) anyReleased() bool {
 }
 
 func (r *Recovery) warn(ctx context.Context, last *string, message string, err error) {
-	if problem := fmt.Sprint(err); problem != *last && ctx.Err() == nil {
-		if *last = problem; err != nil {
-			r.Logger.WarnContext(ctx, message, "error", err)
-		}
+	problem := fmt.Sprint(err)
+	if problem == *last || ctx.Err() != nil {
+		return
+	}
+	*last = problem
+	if err != nil {
+		r.Logger.WarnContext(ctx, message, "error", err)
 	}
 }
 
@@ -124,14 +127,16 @@ func (r *Recovery) search(ctx context.Context) error {
 	err := r.eachServer(ctx, func(ctx context.Context, server *Server) error {
 		prepared, err := r.Cluster.Prepared(ctx, server)
 		for _, xid := range prepared {
-			if seen[xid] = r.seen[xid]; seen[xid] != nil {
+			seen[xid] = r.seen[xid]
+			if seen[xid] != nil {
 				waiting++
 			} else {
 				seen[xid] = &sighting{xid: xid, server: server}
 			}
 			if err == nil && seen[xid].releasedAt.IsZero() {
 				var released bool
-				if released, err = server.released(ctx, xid); released {
+				released, err = server.released(ctx, xid)
+				if released {
 					seen[xid].releasedAt = time.Now()
 				}
 			}
@@ -155,8 +160,8 @@ func (r *Recovery) prune(ctx context.Context, decisions map[*Server][]string) er
 	})
 }
 
-// settleDue takes the branches in turn from sweep to sweep, since one whose decision
-// is still locked spends a good part of the time that a sweep has.
+// settleDue settles a server's branches whose owners left long enough ago. It starts with those that it
+// tried least recently, since one whose decision is still locked can use up much of a sweep's time.
 func (r *Recovery) settleDue(ctx context.Context, server *Server) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -181,8 +186,8 @@ func (r *Recovery) settle(ctx context.Context, server *Server, xid xa.XID) error
 	return err
 }
 
-// knowsEveryServer reports whether no branch can be on a server that this
-// process cannot search, as one that another program's tables use.
+// knowsEveryServer reports whether this process can search every server that the catalog names. Another
+// program's tables may use further ones, and a branch there would still need its decision.
 func (r *Recovery) knowsEveryServer(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -195,8 +200,11 @@ func (r *Recovery) knowsEveryServer(ctx context.Context) bool {
 		if entry.Err != nil {
 			return false
 		}
-		for i := 0; entry.Layout != nil && i < len(entry.Layout.Servers()); i++ {
-			if server := r.Cluster.Server(entry.Layout.Servers()[i]); server == nil || server.tag.Load() == nil {
+		if entry.Layout == nil {
+			continue
+		}
+		for _, name := range entry.Layout.Servers() {
+			if server := r.Cluster.Server(name); server == nil || server.tag.Load() == nil {
 				return false
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
@@ -74,16 +73,4 @@ func (s *Server) Failed(err error) error {
 		return nil
 	}
 	return fmt.Errorf("shard: server %s: %w", s.Name, err)
-}
-
-func (s *Server) identity(ctx context.Context) (identity catalog.Identity, database string, err error) {
-	db, err := s.DB()
-	if err != nil {
-		return identity, "", err
-	}
-	if identity, err = catalog.LoadIdentity(ctx, db); err == nil {
-		// As bytes, so that programs with different character sets derive the same tag.
-		err = db.QueryRowContext(ctx, "SELECT CAST(DATABASE() AS BINARY)").Scan(&database)
-	}
-	return identity, database, s.Failed(err)
 }

@@ -139,3 +139,18 @@ func (t *Table) setIndexes(all []Index) {
 		}
 	}
 }
+
+// ReadNames returns a test of whether the connection's database has a table or a view of some name now.
+// The test ignores letter case if the server does.
+func ReadNames(query Query) (exists func(table string) bool, err error) {
+	rows, err := query("SELECT table_name, @@lower_case_table_names <> 0 FROM information_schema.tables WHERE table_schema = DATABASE()")
+	stored := func(table string) string { return table }
+	if len(rows) > 0 && exact.Printed(rows[0][1]) == "1" {
+		stored = strings.ToLower
+	}
+	names := map[string]bool{}
+	for _, row := range rows {
+		names[stored(exact.Printed(row[0]))] = true
+	}
+	return func(table string) bool { return names[stored(table)] }, err
+}

@@ -5,7 +5,9 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/router"
+	"github.com/gormshard/gormshard/shard/internal/session"
 )
 
 // A call is the plugin's record of one GORM call. It is kept in the statement's
@@ -15,7 +17,7 @@ import (
 type call struct {
 	db        *gorm.DB
 	allShards bool
-	created   *router.Created
+	created   *engine.Created
 	// journal is that of the innermost Create or Update under way, or nil.
 	journal  *journal
 	own      journal
@@ -72,7 +74,7 @@ func (c *call) enter() { c.db.Statement.Context = c.context(c.db.Statement.Conte
 
 // leave undoes enter, unless a hook has since set a context of its own.
 func (c *call) leave() {
-	if entered, ok := c.db.Statement.Context.(*router.Call); ok && entered.Tracer == router.Tracer(c) {
+	if entered, ok := c.db.Statement.Context.(*router.Call); ok && entered.Tracer == session.Tracer(c) {
 		c.db.Statement.Context = entered.Context
 	}
 }

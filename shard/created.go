@@ -13,9 +13,9 @@ import (
 	"gorm.io/gorm/clause"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
-	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
 // An idHolder is where one model keeps its ID: a struct's field or a map's entry.
@@ -40,7 +40,7 @@ func (h *host) offerModels(db *gorm.DB) {
 	if c == nil || db.Error != nil || db.DryRun {
 		return
 	}
-	c.created = &router.Created{} // without a table, it tells the router only that GORM will read the result
+	c.created = &engine.Created{} // without a table, it tells the router only that GORM will read the result
 	defer c.enter()               // until setIDs, in case another plugin replaces the callback that inserts
 	name := statement.Table
 	if insert, ok := statement.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
@@ -50,7 +50,7 @@ func (h *host) offerModels(db *gorm.DB) {
 	if table == nil || table.Wanted.ID == "" {
 		return
 	}
-	created := &router.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
+	created := &engine.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
 	var field *schema.Field
 	if s := statement.Schema; s != nil {
 		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(migrate.StoredName(column), table.Wanted.ID) })

@@ -14,10 +14,10 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/idhook"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
-	"github.com/gormshard/gormshard/shard/internal/router"
 	columns "github.com/gormshard/gormshard/shard/internal/schema"
 )
 
@@ -165,7 +165,7 @@ func (m model) checkSource(source idsource.Source, l *layout.Layout) error {
 	if value := reflect.ValueOf(source); value.Kind() == reflect.Pointer && value.IsNil() {
 		return m.wrong("IDs", "it is a nil %T", source)
 	}
-	spanner, wide := router.Ability[idsource.Spanner](source)
+	spanner, wide := idhook.Ability[idsource.Spanner](source)
 	if !wide || l.ID == "" {
 		return nil
 	}

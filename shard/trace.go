@@ -20,7 +20,7 @@ type sentStatement struct {
 // GORM's Scan runs under a recorder, and gives the real logger only the last SQL that it saw.
 var recorderType = reflect.TypeOf(logger.Recorder.New())
 
-// Trace implements router.Tracer. It logs at the level that db.Debug() sets.
+// Trace implements session.Tracer. It logs at the level that db.Debug() sets.
 func (c *call) Trace(ctx context.Context, statement plan.Statement) {
 	if sent := (sentStatement{statement, c.db}); reflect.TypeOf(c.db.Logger) == recorderType {
 		c.sent = append(c.sent, sent)

@@ -1,4 +1,9 @@
 // Package catalog stores layouts in the database, so that every process routes alike.
+//
+// The catalog is a table on the main server with one entry for each sharded table: its layout,
+// and a state that says whether the shards may be used. A Cache is one process's copy of it.
+// An entry is changed only under the migration lock, and never by a process that cannot
+// understand it. Such an entry stops its own table and no other.
 package catalog
 
 import (
@@ -9,7 +14,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -108,6 +112,3 @@ func Remove(ctx context.Context, db DB, table string) error {
 	}
 	return nil
 }
-
-// RefreshInterval is how long a process uses its copy of the catalog before it reads it again.
-const RefreshInterval = time.Second

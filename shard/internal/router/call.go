@@ -3,8 +3,8 @@ package router
 import (
 	"context"
 
-	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/session"
 )
 
 // A Call is a context that carries what the plugin knows about one GORM call.
@@ -13,27 +13,9 @@ type Call struct {
 	// AllShards exempts the call from strict mode.
 	AllShards bool
 	// Tracer, if set, is told of each physical statement.
-	Tracer Tracer
+	Tracer session.Tracer
 	// Created, if set, receives the IDs of an INSERT.
-	Created *Created
-}
-
-// A Tracer observes physical statements.
-type Tracer interface {
-	Trace(ctx context.Context, statement plan.Statement)
-}
-
-// Created passes the IDs of an INSERT back to the models.
-type Created struct {
-	Table string
-	// MaxID is the highest ID that the model's field can hold.
-	MaxID int64
-	// IDs has the ID of the stored row for each row offered, or zero if there is none.
-	IDs []layout.Int
-	// Changed tells which rows were offered without that ID.
-	Changed []bool
-	// InsertID is what one table would report as the last insert ID.
-	InsertID int64
+	Created *engine.Created
 }
 
 type callKey struct{}

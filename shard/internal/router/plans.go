@@ -3,15 +3,17 @@ package router
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
@@ -28,23 +30,6 @@ type planKey struct {
 	env plan.Env
 }
 
-// planned is a plan, or the refusal in its place, with all that it was made from.
-type planned struct {
-	*plan.Plan
-	err     error
-	version uint64
-	tables  []tableUse // the configured tables that it names, sharded or not
-	schemas []*knownSchema
-}
-
-type tableUse struct {
-	*table
-	*tableState
-}
-
-// superseded reports whether the table has got another layout since it was used.
-func (use tableUse) superseded() bool { return use.state.Load().Layout != use.Layout }
-
 func newPlans() plans {
 	// New fails only for a size below 1.
 	short, _ := lru.New[planKey, *planned](shortPlans)
@@ -52,86 +37,110 @@ func newPlans() plans {
 	return plans{short, long}
 }
 
-// plan returns how to run sql in this session.
-func (c *conn) plan(ctx context.Context, sql string) *planned {
-	r := c.router
-	cache, key, version := r.plans.short, planKey{sql, c.env}, r.schemas.version.Load()
-	if len(sql) > shortText {
+// planned is a plan, or the refusal in its place, with all that it was made from.
+type planned struct {
+	plan    *plan.Plan
+	err     error
+	version uint64          // of the schemas
+	tables  []*catalog.View // the configured tables that it names, sharded or not
+	schemas []*cachedSchema
+	// target is the one of the tables that is the plan's Target, and ids its sequence. Either may be nil.
+	target *catalog.View
+	ids    *engine.Sequence
+}
+
+// moved tells whether one of the tables has another layout or state by now, and names one that is in a cut-over.
+func (p *planned) moved() (changed bool, moving string) {
+	for _, table := range p.tables {
+		now := table.Current()
+		if now.State == catalog.Moving {
+			moving = table.Name
+		}
+		changed = changed || now.Layout != table.Layout || now.State != catalog.Moving && now.State != table.State
+	}
+	return changed, moving
+}
+
+// plan returns how to run a text. If that is not cached, it reads the tables' columns through the session.
+func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *planned {
+	cache, version, cacheable := r.plans.short, r.schemas.version.Load(), len(key.sql) <= longText
+	if len(key.sql) > shortText {
 		cache = r.plans.long
 	}
-	if len(sql) <= longText {
-		if p, ok := cache.Get(key); ok && p.version == version && !slices.ContainsFunc(p.tables, tableUse.superseded) {
+	if cacheable {
+		if p, ok := cache.Get(key); ok && p.version == version && !slices.ContainsFunc(p.tables, (*catalog.View).Superseded) {
 			r.Telemetry.Looked(ctx, telemetry.Plans, true)
 			return p
 		}
 	}
 	r.Telemetry.Looked(ctx, telemetry.Plans, false)
 	p := &planned{version: version}
-	if p.Plan, p.err = plan.Build(sql, c.env, planner{c, ctx, p}); p.err == nil && len(sql) <= longText {
+	if p.plan, p.err = plan.Build(key.sql, key.env, planSource{ctx, r, s, key.env, p}); p.err != nil {
+		return p
+	}
+	for _, table := range p.tables {
+		if p.plan.Target != nil && table.Layout != nil && table.Layout == p.plan.Target.Layout {
+			p.target, p.ids = table, r.sequence(table)
+		}
+	}
+	if cacheable {
 		cache.Add(key, p)
 	}
 	return p
 }
 
-// planner answers the questions of plan.Build, and notes what was asked.
-type planner struct {
-	*conn
+// A planSource answers the questions of one plan.Build, and notes what was asked.
+type planSource struct {
 	ctx     context.Context
+	router  *Router
+	session *session.Session
+	env     plan.Env
 	planned *planned
 }
 
-// state gives one plan the same answer each time, whatever is reloaded meanwhile.
-func (p planner) state(name string) *tableState {
-	t := p.router.tables.find(p.env, name)
-	if t == nil {
-		return &tableState{}
+// view gives one plan the same answer each time, whatever is reloaded meanwhile.
+func (p planSource) view(name string) *catalog.View {
+	table := p.router.catalog.Find(name, p.env.FoldCase)
+	if table == nil {
+		return &catalog.View{}
 	}
-	at := slices.IndexFunc(p.planned.tables, func(use tableUse) bool { return use.table == t })
-	if at < 0 {
-		at, p.planned.tables = len(p.planned.tables), append(p.planned.tables, tableUse{t, t.state.Load()})
+	if at := slices.IndexFunc(p.planned.tables, func(known *catalog.View) bool { return known.Name == table.Name }); at >= 0 {
+		return p.planned.tables[at]
 	}
-	return p.planned.tables[at].tableState
+	p.planned.tables = append(p.planned.tables, table)
+	return table
 }
 
 // Sharded is also true of a table whose entry cannot be understood, so that Describe refuses it.
-func (p planner) Sharded(name string) bool {
-	state := p.state(name)
-	return state.Layout != nil || state.Err != nil
+func (p planSource) Sharded(name string) bool {
+	table := p.view(name)
+	return table.Layout != nil || table.Err != nil
 }
 
-func (p planner) Describe(database, name string) (*schema.Table, error) {
-	key := schemaKey{cmp.Or(database, p.env.Current), name}
-	var l *layout.Layout
+var errUnfinished = errors.New("a migration is unfinished")
+
+func (p planSource) Describe(database, name string) (*schema.Table, error) {
+	key, table := schemaKey{cmp.Or(database, p.env.Current), name}, &catalog.View{}
 	if p.env.AtHome(database) {
-		state := p.state(name)
-		switch l = state.Layout; {
-		case state.problem != nil:
-			return nil, state.problem
-		case state.State == catalog.Creating:
-			return nil, fmt.Errorf("shard: table %s: %w: its shards are not all created; run AutoMigrate", name, errUnfinished)
-		case state.State == catalog.Dropping:
-			return nil, fmt.Errorf("shard: table %s: %w: it is partly dropped; run DropTable again", name, errUnfinished)
-		case l != nil:
-			key = schemaKey{p.env.Home, l.Table}
-		}
+		table = p.view(name)
 	}
-	at := slices.IndexFunc(p.planned.schemas, func(s *knownSchema) bool { return s.key == key })
-	if at < 0 {
-		s, err := p.schemaOf(p.ctx, key, l)
-		if err != nil {
-			return nil, err
-		}
-		at, p.planned.schemas = len(p.planned.schemas), append(p.planned.schemas, s)
+	switch {
+	case table.Problem != nil:
+		return nil, table.Problem
+	case table.State == catalog.Creating:
+		return nil, fmt.Errorf("shard: table %s: %w: its shards are not all created; run AutoMigrate", name, errUnfinished)
+	case table.State == catalog.Dropping:
+		return nil, fmt.Errorf("shard: table %s: %w: it is partly dropped; run DropTable again", name, errUnfinished)
+	case table.Layout != nil:
+		key = schemaKey{p.env.Home, table.Layout.Table}
 	}
-	return p.planned.schemas[at].table, nil
-}
-
-// ids returns the sequence of the table that the plan writes.
-func (p *planned) ids() *sequence {
-	for _, use := range p.tables {
-		if use.Layout == p.Target.Layout {
-			return use.ids
-		}
+	if at := slices.IndexFunc(p.planned.schemas, func(s *cachedSchema) bool { return s.key == key }); at >= 0 {
+		return p.planned.schemas[at].table, nil
 	}
-	return nil
+	s, err := p.router.schemas.get(p.ctx, p.session, key, table.Layout)
+	if err != nil {
+		return nil, err
+	}
+	p.planned.schemas = append(p.planned.schemas, s)
+	return s.table, nil
 }

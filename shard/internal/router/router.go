@@ -1,5 +1,9 @@
-// Package router is the database/sql driver that GORM is given in place of the
-// MySQL one. It sends each statement to the tables that its plan names.
+// Package router is the database/sql driver that GORM is given in place of the MySQL one.
+//
+// Text that mentions no configured table goes to the main server unparsed. For any other it finds a plan
+// in its cache or makes one, and has the engine run that on the connection's session. A plan is outdated
+// once a table that it names has another layout or other columns. An outdated plan changes nothing: it
+// is stopped before it writes or it meets a missing table, and then the statement is planned again.
 package router
 
 import (
@@ -10,12 +14,14 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
@@ -38,19 +44,15 @@ type Config struct {
 // A Router is a driver.Connector, with the pool that was opened on it.
 type Router struct {
 	Config
-	db      *sql.DB
-	several bool // there is more than one server
-	watch   *sqltext.Watchlist
-	// fresh is the Env of the last new session, for those that have not reached the main server.
-	fresh atomic.Pointer[plan.Env]
-	// defaults are the settings of such a session, and defaultsAt when they were last asked for.
-	defaults   atomic.Pointer[snapshot]
-	defaultsAt atomic.Int64
+	db    *sql.DB
+	watch *sqltext.Watchlist // of the configured tables' names
 
-	tables   tables
-	schemas  schemas
-	plans    plans
-	prepared []budget // by server
+	catalog   *catalog.Cache
+	sessions  *session.Factory
+	health    *health.Inspector
+	schemas   schemas
+	plans     plans
+	sequences sequences
 
 	recovery   cluster.Recovery
 	background sync.WaitGroup
@@ -63,26 +65,59 @@ type Router struct {
 
 // Open reads the catalog and checks the configuration against it.
 func Open(ctx context.Context, config Config) (*Router, error) {
-	r := &Router{Config: config, several: len(config.Cluster.Servers) > 1, plans: newPlans(), schemas: newSchemas()}
-	r.prepared = make([]budget, len(config.Cluster.Servers))
-	r.tables.init(config.Tables)
-	r.watch = sqltext.NewWatchlist(r.tables.names...)
+	r := &Router{Config: config, plans: newPlans(), schemas: newSchemas(), sequences: sequences{byTable: map[string]cachedSequence{}}}
 	r.running, r.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := r.start(ctx); err != nil {
-		r.OnClose = nil
-		return nil, errors.Join(err, r.Close())
-	}
 	r.db = sql.OpenDB(r)
-	r.followLimits()
-	if err := r.Telemetry.Watch(r.levels); err != nil {
+	if err := r.start(ctx); err != nil {
 		r.OnClose = nil
 		return nil, errors.Join(err, r.db.Close())
 	}
-	if r.several {
-		r.recovery.Cluster, r.recovery.Logger = r.Cluster, r.Logger
-		r.spawn(r.recovery.Run)
-	}
 	return r, nil
+}
+
+func (r *Router) start(ctx context.Context) (err error) {
+	var names []string
+	for _, table := range r.Tables {
+		names = append(names, table.Wanted.Table)
+	}
+	r.watch = sqltext.NewWatchlist(names...)
+	r.catalog = catalog.NewCache(catalog.CacheConfig{
+		Tables: r.Tables, Require: r.Cluster.Require, Logger: r.Logger,
+		Load: func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
+			db, err := r.Cluster.Main().DB()
+			if err != nil {
+				return nil, err
+			}
+			return catalog.Load(ctx, db, tables...)
+		},
+		Changed: func(ctx context.Context, table string) {
+			r.Telemetry.Reloaded(ctx, table)
+			r.ForgetSchemas()
+		},
+	})
+	r.sessions, err = session.NewFactory(ctx, session.Config{
+		Cluster: r.Cluster, OneServerWrites: r.OneServerWrites, Telemetry: r.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.catalog.Reload(ctx); err != nil {
+		return err
+	}
+	several := len(r.Cluster.Servers) > 1
+	r.health, err = health.Start(ctx, health.Config{
+		Cluster: r.Cluster, Catalog: r.catalog, Logger: r.Logger, SchemaVersion: r.schemas.version.Load, Spawn: r.spawn,
+	}, several && !r.OneServerWrites)
+	if err != nil {
+		return err
+	}
+	r.followLimits()
+	if err := r.Telemetry.Watch(r.levels); err != nil || !several {
+		return err
+	}
+	r.recovery.Cluster, r.recovery.Logger = r.Cluster, r.Logger
+	r.spawn(r.recovery.Run)
+	return nil
 }
 
 // spawn starts work that Close ends and waits for.
@@ -98,7 +133,33 @@ func (r *Router) spawn(work func(context.Context)) {
 func (r *Router) DB() *sql.DB { return r.db }
 
 // Env returns the settings of a new session.
-func (r *Router) Env() plan.Env { return *r.fresh.Load() }
+func (r *Router) Env() plan.Env { return r.sessions.Env() }
+
+// Catalog returns the process's copy of the catalog.
+func (r *Router) Catalog() *catalog.Cache { return r.catalog }
+
+// Table returns what is known of a configured table, or nil for any other.
+func (r *Router) Table(name string) *catalog.View { return r.catalog.Find(name, r.Env().FoldCase) }
+
+// Configured returns the configuration of a table, or nil.
+func (r *Router) Configured(name string) *catalog.Configured {
+	if t := r.Table(name); t != nil {
+		return t.Config
+	}
+	return nil
+}
+
+// Entry is temporary.
+func (r *Router) Entry(name string) *catalog.View { return r.Table(name) }
+
+// Usable is temporary.
+func (r *Router) Usable(l *layout.Layout) error { return r.catalog.Usable(l) }
+
+// Reload is temporary.
+func (r *Router) Reload(ctx context.Context) error { return r.catalog.Reload(ctx) }
+
+// Loan is temporary.
+type Loan = session.Loan
 
 // followLimits copies settings that were made on the caller's own pool, even after Open.
 func (r *Router) followLimits() {
@@ -109,20 +170,17 @@ func (r *Router) followLimits() {
 	r.limits = limits
 }
 
-// Connect implements driver.Connector. Of several servers each is dialled when
-// first needed, so that one that is down stops only the statements that need it.
+// Connect implements driver.Connector.
 func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
 	if sqlpool.Closed(r.Pool) {
 		return nil, fmt.Errorf("sql: %w", sqlpool.ErrClosed)
 	}
 	r.followLimits()
-	c := r.newConn()
-	if !r.several {
-		if _, err := c.link(ctx, r.Cluster.Main()); err != nil {
-			return nil, err
-		}
+	s, err := r.sessions.Connect(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return c, nil
+	return &conn{r, s}, nil
 }
 
 // Driver implements driver.Connector.

@@ -4,61 +4,35 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+
+	"github.com/gormshard/gormshard/shard/internal/session"
 )
 
-// A stmt is a statement that the caller has prepared. If it may name a sharded
-// table it is only its text, as the tables depend on the values.
+// A stmt is the driver.Stmt of a statement that the caller has prepared.
 type stmt struct {
-	conn *conn
-	sql  string
-
-	physical physicalStmt // on link; nil if the statement is only its text
-	link     *link
+	conn     *conn
+	sql      string
+	prepared session.Prepared
 }
 
-func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
-	s := &stmt{conn: c, sql: sql}
-	if c.router.watch.Mentioned(sql) {
-		return s, nil
-	}
-	var err error
-	if s.link, err = c.link(ctx, c.router.Cluster.Main()); err != nil {
-		return nil, err
-	}
-	if s.physical, err = s.link.prepareAnew(ctx, sql); err != nil {
-		return nil, c.noteError(s.link, err)
-	}
-	return s, nil
+func (p *stmt) NumInput() int { return p.prepared.NumInput() }
+
+func (p *stmt) Close() error { return p.prepared.Close() }
+
+func (p *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	s := p.conn.statement(p.sql, args, &p.prepared, false)
+	err := s.run(ctx)
+	return s.result, err
 }
 
-func (s *stmt) NumInput() int {
-	if s.physical == nil {
-		return -1
-	}
-	return s.physical.NumInput()
-}
-
-func (s *stmt) Close() error {
-	if s.physical == nil {
-		return nil
-	}
-	return s.link.closeStmt(s.physical)
-}
-
-func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	j := job{conn: s.conn, ctx: ctx, sql: s.sql, args: args, stmt: s}
-	err := j.run()
-	return j.result, err
-}
-
-func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	j := job{conn: s.conn, ctx: ctx, sql: s.sql, args: args, stmt: s, wantsRows: true}
-	err := j.run()
-	return j.rows, err
+func (p *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	s := p.conn.statement(p.sql, args, &p.prepared, true)
+	err := s.run(ctx)
+	return s.rows, err
 }
 
 var errNoContext = errors.New("shard: the driver's statements need a context")
 
-func (s *stmt) Exec([]driver.Value) (driver.Result, error) { return nil, errNoContext }
+func (*stmt) Exec([]driver.Value) (driver.Result, error) { return nil, errNoContext }
 
-func (s *stmt) Query([]driver.Value) (driver.Rows, error) { return nil, errNoContext }
+func (*stmt) Query([]driver.Value) (driver.Rows, error) { return nil, errNoContext }

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"slices"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+)
+
+// keepLookups runs the writes of an UPDATE or a DELETE, and has the lookups follow. picked has the images of its rows.
+func keepLookups(ctx context.Context, r *Request, change *plan.LookupChange, picked [][]driver.Value, writes Op) (Result, error) {
+	width := 1 + len(r.Plan.Target.Primary)
+	identity := func(image []driver.Value) string { return plan.Identity(image[1:width]) }
+	// A delicate value is stored under other settings than those that the caller's values need, so the two cannot share an entry.
+	delicate := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.Delicate) }
+	known := change.Deletes || change.Sets != nil && !slices.ContainsFunc(picked, delicate)
+
+	var before [][]driver.Value
+	after := map[string][]driver.Value{} // by identity; nil for a row that is deleted, or is not known yet
+	for _, image := range picked {
+		if _, seen := after[identity(image)]; seen { // a join can give a row twice
+			continue
+		}
+		var changed []driver.Value
+		if known && !change.Deletes {
+			changed = slices.Clone(image)
+			for at, value := range change.Sets {
+				changed[at] = value
+			}
+		}
+		before, after[identity(image)] = append(before, image), changed
+	}
+	follow := func() error {
+		for _, w := range lookupWriters(r, change.Uniques) {
+			var gone, come []lookup.Entry
+			for _, image := range before {
+				old, errOld := w.entryOf(image)
+				now, errNow := w.entryOf(after[identity(image)])
+				if err := cmp.Or(errOld, errNow); err != nil {
+					return err
+				}
+				if !same(old, now) {
+					gone, come = appendEntry(gone, old), appendEntry(come, now)
+				}
+			}
+			if err := w.deleteEntries(ctx, gone); err != nil {
+				return err
+			}
+			if err := w.insertEntries(ctx, come); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// Where the new values are known their entries go first, so that two writers of one value meet in the lookup.
+	if known {
+		if err := follow(); err != nil {
+			return Result{}, err
+		}
+		return writes.Run(ctx, r)
+	}
+	result, err := writes.Run(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	images, err := rereadImages(ctx, r, change.Uniques, before)
+	if err != nil {
+		return result, err
+	}
+	if len(images) != len(before) {
+		return result, fault.New(fault.ErrUnsupported, "update %s: the primary key changed together with a global unique index; use two statements", r.Plan.Target.Name)
+	}
+	for _, image := range images {
+		after[identity(image)] = image
+	}
+	return result, follow()
+}

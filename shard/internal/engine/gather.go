@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+const (
+	// Bounds on the rows that are on their way to a temporary table: for each server, and on the servers at one time.
+	rowsPerCopy, bytesPerCopy = 1000, 512 << 10
+	parallelCopies            = 16
+)
+
+// A gather runs a query that needs rows from several servers. It copies those into
+// temporary tables on one of them, which then groups, sorts and limits them as one table would.
+type gather struct {
+	r      *Request
+	access plan.Access
+	made   []string // the temporary tables so far
+}
+
+// A scratchTable is a temporary table with the columns of an Input from up to, but not including, to.
+type scratchTable struct {
+	name     string
+	from, to int
+}
+
+func (g *gather) run(ctx context.Context, s plan.Statement) (driver.Rows, error) {
+	if err := g.r.Session.OpenScratch(ctx, s.Inputs[0].Server); err != nil {
+		return nil, err
+	}
+	rows, err := g.fillAndQuery(ctx, s)
+	if err != nil {
+		g.r.Session.DropScratch(ctx, g.made)
+		return nil, err
+	}
+	return rowset.OnClose(rows, func() error {
+		g.r.Session.DropScratch(ctx, g.made)
+		return nil
+	}), nil
+}
+
+func (g *gather) fillAndQuery(ctx context.Context, s plan.Statement) (driver.Rows, error) {
+	began := time.Now()
+	for _, input := range s.Inputs {
+		first := len(g.made)
+		tables, err := g.create(ctx, input, scratchTable{input.Table, 0, input.Columns})
+		if err != nil {
+			return nil, err
+		}
+		if err := g.fill(ctx, input, tables); err != nil {
+			return nil, err
+		}
+		// A server applies the MAX_EXECUTION_TIME hint only to the step that it runs.
+		if limit := g.r.Plan.TimeLimit; limit > 0 && time.Since(began) >= limit {
+			return nil, &mysql.MySQLError{
+				Number: queryTimeout, SQLState: [5]byte([]byte("HY000")),
+				Message: "Query execution was interrupted, maximum statement execution time exceeded",
+			}
+		}
+		if len(tables) > 1 {
+			s.SQL = input.Redirect(s.SQL, plan.Joined(g.made[first:]))
+		}
+	}
+	s.Server, s.Inputs, s.Once = s.Inputs[0].Server, nil, true
+	rows, err := g.r.Session.Query(ctx, s, g.access|plan.Scratch)
+	if fault.Is(err, fault.CannotReopen) {
+		return nil, fault.New(fault.ErrUnsupported, "table %s: MySQL cannot use a CTE over several servers twice; write it out at each use", g.r.Table)
+	}
+	return rows, err
+}
+
+// The server's errors for a query that took too long, and for a table that is too wide.
+// MariaDB gives cannotCreate for more columns than InnoDB allows.
+const queryTimeout, cannotCreate, tooManyColumns, rowTooLarge = 3024, 1005, 1117, 1118
+
+// create makes the tables for some columns of an Input. A join can be wider than any table may be, so columns that do
+// not fit one table are halved until they do. The tables are given the same rows in the same order, and so the same row numbers.
+func (g *gather) create(ctx context.Context, input plan.Input, table scratchTable) ([]scratchTable, error) {
+	err := g.r.Session.ExecScratch(ctx, input.Create(table.name, table.from, table.to))
+	if err == nil {
+		g.made = append(g.made, table.name)
+		return []scratchTable{table}, nil
+	}
+	if !fault.Is(err, cannotCreate, tooManyColumns, rowTooLarge) || table.to-table.from == 1 {
+		return nil, err
+	}
+	middle := (table.from + table.to) / 2
+	first, err := g.create(ctx, input, scratchTable{table.name, table.from, middle})
+	if err != nil {
+		return nil, err
+	}
+	second, err := g.create(ctx, input, scratchTable{input.Table + "_" + strconv.Itoa(middle), middle, table.to})
+	return append(first, second...), err
+}
+
+// fill reads the parts of an Input in parallel, and stores their rows in its tables.
+func (g *gather) fill(ctx context.Context, input plan.Input, tables []scratchTable) error {
+	session, carrying := g.r.Session, g.r.Env.Session()
+	var names []string
+	var types []exact.Type
+	for _, table := range tables {
+		columns, err := session.ScratchColumns(ctx, table.name)
+		if err != nil {
+			return err
+		}
+		for _, c := range columns[1:] { // after the row number
+			names, types = append(names, sqltext.Quote(c.Name)), append(types, c.Carried(carrying))
+		}
+	}
+	parts := slices.SortedFunc(slices.Values(input.Parts), byServer)
+	if reads := exact.ReadAll(types, names); reads != strings.Join(names, ",") || input.Hint != "" {
+		for i := range parts {
+			parts[i].SQL = "SELECT " + input.Hint + reads + " FROM (" + parts[i].SQL + ") AS _gs"
+		}
+	}
+	results, err := session.QueryAll(ctx, parts, g.access|plan.Exact)
+	if err != nil {
+		return err
+	}
+	var turn sync.Mutex // at the one connection that has the tables
+	var storeErr error
+	store := func(batch [][]driver.Value) bool {
+		turn.Lock()
+		defer turn.Unlock()
+		for i := 0; i < len(tables) && storeErr == nil; i++ {
+			storeErr = session.ExecScratch(ctx, tables[i].insert(carrying, batch))
+		}
+		return storeErr == nil
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelCopies)
+	for _, result := range results {
+		group.Go(func() error { return cmp.Or(copyRows(result, types, store), result.Close()) })
+	}
+	err = group.Wait()
+	return cmp.Or(err, storeErr)
+}
+
+// insert returns the statement that stores the table's columns of some rows.
+func (t scratchTable) insert(session exact.Session, rows [][]driver.Value) plan.Statement {
+	tuples := make([]exact.Expr, len(rows))
+	for i, row := range rows {
+		tuples[i] = exact.Tuple(append([]driver.Value{nil}, row[t.from:t.to]...))
+	}
+	statement := statementOf(exact.Join(",", tuples...).Between(session.Verbatim("INSERT INTO "+t.name+" VALUES "), ""), "")
+	statement.Once = true
+	return statement
+}
+
+// copyRows hands a result to store in bounded batches, until that reports a failure.
+func copyRows(result driver.Rows, types []exact.Type, store func(batch [][]driver.Value) bool) error {
+	var batch [][]driver.Value
+	for width, size := len(result.Columns()), 0; ; {
+		row, err := rowset.Next(result, width)
+		if row == nil {
+			if err == nil && len(batch) > 0 {
+				store(batch)
+			}
+			return err
+		}
+		if err := exact.CarryRow(types, row); err != nil {
+			return err
+		}
+		batch, size = append(batch, row), size+exact.Size(row)
+		if len(batch) == rowsPerCopy || size > bytesPerCopy {
+			if !store(batch) {
+				return nil
+			}
+			batch, size = batch[:0], 0
+		}
+	}
+}

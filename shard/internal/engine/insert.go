@@ -1,0 +1,135 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// maxDraws bounds the fresh IDs that one row is given when each turns out to be taken.
+const maxDraws = 5
+
+var errIDTaken = errors.New("an assigned ID is taken")
+
+// insert gives IDs to the rows that have none and writes each row to its shard.
+// If an ID that it has assigned is taken, it undoes the attempt and draws again.
+type insert struct {
+	selection *plan.Selection // the query of an INSERT .. SELECT, or nil
+}
+
+func forInsert(ctx context.Context, r *Request) (Op, error) {
+	selection, err := r.Plan.Selection(r.Args, r.Explaining)
+	if err == nil && selection != nil {
+		err = checkRoute(ctx, r, selection.Route)
+	}
+	return insert{selection}, err
+}
+
+// Explain shows the rows with the sample IDs 1, 2, 3 and so on, so that it spends none.
+func (op insert) Explain(r *Request, e *Explanation) error {
+	if op.selection != nil {
+		r.Route = op.selection.Route
+		e.reads(op.selection.Steps[0])
+		return nil
+	}
+	in := newInsertion(r)
+	if err := in.readRows(); err != nil {
+		return err
+	}
+	for i := range in.rows.Rows {
+		in.numbers = append(in.numbers, int64(i+1))
+	}
+	if err := in.assign(math.MaxInt64); err != nil {
+		return err
+	}
+	known, later := in.entriesFirst()
+	for _, entries := range known {
+		e.writes(entries.statements(in.rows.Conflict)...)
+	}
+	for _, g := range in.groups() {
+		statement, err := in.rows.Statement(g.rows, g.form)
+		if err != nil {
+			return err
+		}
+		e.writes(statement)
+	}
+	if len(later) > 0 {
+		e.WritesOn = append(e.WritesOn, layout.MainServer)
+	}
+	return nil
+}
+
+func (op insert) Run(ctx context.Context, r *Request) (Result, error) {
+	table := r.Plan.Target.Name
+	for draws := 1; ; draws++ {
+		in := newInsertion(r)
+		switch err := op.attempt(ctx, in); {
+		case err == nil:
+			in.passOwnID(ctx)
+			return in.report(), nil
+		case !errors.Is(err, errIDTaken):
+			in.giveBack(ctx, err)
+			return Result{}, err
+		case draws == maxDraws:
+			return Result{}, fmt.Errorf("shard: insert %s: %d IDs in a row were taken already; does another source give this table IDs?", table, maxDraws)
+		}
+		r.Logger.WarnContext(ctx, "shard: an assigned ID was taken; moving the sequence past every stored row", "table", table)
+		if err := r.IDs.resync(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+}
+
+func (op insert) attempt(ctx context.Context, in *insertion) error {
+	session := in.r.Session
+	if op.selection != nil {
+		return session.Atomic(ctx, func() (err error) {
+			session.NoteSnapshot()
+			if in.selected, err = op.selectRows(ctx, in.r); err != nil {
+				return err
+			}
+			if err := in.prepare(ctx); err != nil {
+				return err
+			}
+			return in.store(ctx, in.groups())
+		})
+	}
+	if err := in.prepare(ctx); err != nil {
+		return err
+	}
+	groups := in.groups()
+	if len(groups) == 1 && !in.needsUndo() {
+		return in.store(ctx, groups)
+	}
+	return session.Atomic(ctx, func() error { return in.store(ctx, groups) })
+}
+
+// selectRows asks for the types of the selection's columns, and then reads its rows exactly.
+func (op insert) selectRows(ctx context.Context, r *Request) ([][]driver.Value, error) {
+	shape, err := r.query(ctx, op.selection.Shape, plan.Exact)
+	if err != nil {
+		return nil, err
+	}
+	var names, types []string
+	for _, c := range rowset.ColumnsOf(shape) {
+		names, types = append(names, c.Name), append(types, c.DatabaseType)
+	}
+	if err := shape.Close(); err != nil {
+		return nil, err
+	}
+	query, err := op.selection.Query(names, types)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := r.fetch(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return rows, op.selection.Carry(rows)
+}

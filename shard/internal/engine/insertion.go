@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"math"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+)
+
+// Created passes the IDs of an INSERT back to the models.
+type Created struct {
+	// Table is that of the models. It is empty if they await no IDs.
+	Table string
+	// MaxID is the highest ID that the model's field can hold.
+	MaxID int64
+	// IDs has the ID of the stored row for each row offered, or zero if there is none.
+	IDs []layout.Int
+	// Changed tells which rows were offered without that ID.
+	Changed []bool
+	// InsertID is what one table would report as the last insert ID.
+	InsertID int64
+}
+
+// An insertion is one attempt at an INSERT, with one draw of IDs.
+type insertion struct {
+	r        *Request
+	table    *schema.Table
+	created  *Created         // nil unless models await this table's IDs
+	selected [][]driver.Value // the rows of an INSERT .. SELECT
+	rows     *plan.InsertRows
+	numbers  []int64    // drawn for the rows that need an ID
+	unpassed layout.Int // the highest of the caller's own IDs, if the sequence has yet to pass it
+
+	affected int64
+	setID    *int64 // what the caller's LAST_INSERT_ID(expr) was last given, if it was called
+	outcomes []rowOutcome
+	columns  []rowset.Column // of RETURNING
+}
+
+// A rowOutcome is what became of one row.
+type rowOutcome struct {
+	stored   layout.Int // the ID of the row that was inserted or updated
+	inserted bool
+	changed  bool
+	returned []driver.Value
+}
+
+func newInsertion(r *Request) *insertion {
+	in := &insertion{r: r, table: r.Plan.Target}
+	if r.Created != nil && r.Env.SameName(r.Created.Table, in.table.Name) {
+		in.created = r.Created
+	}
+	return in
+}
+
+// readRows reads the rows' keys and IDs.
+func (in *insertion) readRows() (err error) {
+	r := in.r
+	if in.rows, err = r.Plan.InsertRows(r.Args, in.selected, r.Explaining); err == nil {
+		r.Route, in.outcomes = in.rows.Route, make([]rowOutcome, len(in.rows.Rows))
+	}
+	return err
+}
+
+// prepare reads the rows and draws their IDs, above any that the caller has given to other rows.
+func (in *insertion) prepare(ctx context.Context) (err error) {
+	if err := in.readRows(); err != nil {
+		return err
+	}
+	ids, needed, own := in.r.IDs, 0, layout.Int{}
+	for _, row := range in.rows.Rows {
+		if row.NeedsID {
+			needed++
+		} else if id, fits := row.ID.Int64(); fits && id > 0 && row.ID.Abs > own.Abs && !ids.withholds(in.table.Layout.Number(id)) {
+			own = row.ID
+		}
+	}
+	if needed == 0 {
+		in.unpassed = own // it is passed after the write, as a row that is rejected must not use up the sequence
+		return nil
+	}
+	if err := ids.pass(ctx, own); err != nil {
+		return err
+	}
+	if in.numbers, err = ids.take(ctx, needed); err != nil {
+		return err
+	}
+	highest := int64(math.MaxInt64)
+	if in.created != nil {
+		highest = in.created.MaxID
+	}
+	ids.ceiling.Store(min(highest, in.table.Column(in.table.Layout.ID).MaxInt()))
+	return in.assign(highest)
+}
+
+// assign makes the drawn numbers the IDs of the rows that need one.
+func (in *insertion) assign(highest int64) error {
+	numbers := in.numbers
+	for i, row := range in.rows.Rows {
+		if !row.NeedsID {
+			continue
+		}
+		if err := in.rows.Assign(i, numbers[0], highest); err != nil {
+			return err
+		}
+		numbers = numbers[1:]
+	}
+	return nil
+}
+
+// passOwnID moves the sequence past the caller's own IDs. It cannot fail the insert, which is
+// done. If the sequence stays behind, an ID that it gives later will clash and be replaced.
+func (in *insertion) passOwnID(ctx context.Context) {
+	if in.unpassed.Abs == 0 {
+		return
+	}
+	if err := in.r.IDs.pass(ctx, in.unpassed); err != nil {
+		in.r.Logger.WarnContext(ctx, "shard: cannot move the sequence past a row's own ID", "table", in.table.Name, "error", err)
+	}
+}
+
+// giveBack returns the drawn numbers to a source that takes them, if the server has rejected the rows, so that none can hold one.
+func (in *insertion) giveBack(ctx context.Context, cause error) {
+	const noDefault, wrongForField, checkViolated = 1364, 1366, 3819
+	server := fault.Server(cause)
+	if len(in.numbers) == 0 || in.r.IDs.returner == nil || server == nil {
+		return
+	}
+	badRow := slices.Contains([]string{"01", "22", "23", "42", "45"}, string(server.SQLState[:2])) || fault.Is(cause, noDefault, wrongForField, checkViolated)
+	if !badRow || in.r.Session.State().Lost {
+		return
+	}
+	if err := in.r.IDs.returner.Return(ctx, in.table.Name, in.numbers); err != nil {
+		in.r.Logger.WarnContext(ctx, "shard: cannot return unused IDs; they stay unused", "table", in.table.Name, "error", err)
+	}
+}
+
+// report gives the caller what one table with AUTO_INCREMENT would.
+func (in *insertion) report() Result {
+	r, offered := in.r, in.rows.Rows
+	returned := rowset.Held{Columns: in.columns}
+	var generated, last int64
+	for i, outcome := range in.outcomes {
+		if outcome.returned != nil {
+			returned.Values = append(returned.Values, outcome.returned)
+		}
+		id, _ := outcome.stored.Int64()
+		if generated == 0 && outcome.inserted && offered[i].NeedsID {
+			generated = id
+		}
+		if outcome.changed || in.rows.ReportsID() && id != 0 {
+			last = id
+		}
+	}
+	switch {
+	case generated != 0:
+		last = generated
+		r.Session.SetLastInsertID(last, true)
+	case in.setID != nil:
+		last = *in.setID
+	case in.rows.ReportsID() && last != 0:
+		r.Session.SetLastInsertID(last, true)
+	}
+	if in.created != nil || r.Created != nil && len(in.outcomes) > 1 {
+		r.Created.InsertID = last
+		last = 0 // or GORM would count the models' IDs up from it
+	}
+	if in.created != nil {
+		in.created.IDs, in.created.Changed = make([]layout.Int, len(in.outcomes)), make([]bool, len(in.outcomes))
+		for i, outcome := range in.outcomes {
+			in.created.IDs[i], in.created.Changed[i] = outcome.stored, offered[i].NeedsID || outcome.stored != offered[i].ID
+		}
+	}
+	return r.written(rowset.Counts{Affected: in.affected, InsertID: last}, returned)
+}

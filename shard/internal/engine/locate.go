@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// viaLookup asks a lookup which shards can have a statement's rows, and then runs it on those.
+// Between the two reads a value can go to a row in another shard, unless they lock or share a snapshot.
+type viaLookup struct{ route *plan.Route }
+
+func (op viaLookup) Explain(_ *Request, e *Explanation) error {
+	e.reads(op.route.Locate.Statement)
+	return nil
+}
+
+func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err error) {
+	switch locate := op.route.Locate; {
+	case locate.Locks:
+		err = r.Session.Atomic(ctx, func() (err error) {
+			result, _, err = op.locateAndRun(ctx, r)
+			return err
+		})
+		return result, err
+	case r.Session.State().Updated:
+		// A row that the transaction has updated is visible to it even if its entry is newer than the snapshot.
+		return op.withoutLookup(ctx, r)
+	case !locate.RowPerEntry || !r.WantsRows:
+		return op.inOneSnapshot(ctx, r)
+	}
+	// Nearly always each entry leads to its row. Then nothing has moved, and no transaction is needed.
+	r.Session.NoteSnapshot()
+	result, complete, err := op.locateAndRun(ctx, r)
+	if err != nil || complete {
+		return result, err
+	}
+	if op.route, err = r.Plan.Route(r.Args, false); err != nil {
+		return Result{}, err
+	}
+	return op.inOneSnapshot(ctx, r)
+}
+
+// locateAndRun reads the rows into memory, so that a transaction can end after it.
+// It reports whether they are at least as many as the entries that it has found.
+func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result, complete bool, err error) {
+	entries, err := r.fetch(ctx, op.route.Locate.Statement)
+	if err != nil {
+		return result, false, err
+	}
+	if err := op.route.Located(entries); err != nil {
+		return result, false, err
+	}
+	next, err := forShards(ctx, r, op.route)
+	if err != nil {
+		return result, false, err
+	}
+	if result, err = next.Run(ctx, r); err != nil || !r.WantsRows {
+		return result, false, err
+	}
+	held, err := rowset.Hold(result.Rows, nil)
+	return Result{Rows: held.Rows()}, len(held.Values) >= len(entries), err
+}
+
+func (op viaLookup) inOneSnapshot(ctx context.Context, r *Request) (result Result, err error) {
+	ran, err := r.Session.InOneSnapshot(ctx, func() (err error) {
+		result, _, err = op.locateAndRun(ctx, r)
+		return err
+	})
+	if ran || err != nil {
+		return result, err
+	}
+	return op.withoutLookup(ctx, r)
+}
+
+// withoutLookup reads every shard. Strict mode allows that here, as the caller did narrow the statement.
+func (op viaLookup) withoutLookup(ctx context.Context, r *Request) (Result, error) {
+	if err := op.route.Unlocated(); err != nil {
+		return Result{}, err
+	}
+	return read(op).Run(ctx, r)
+}

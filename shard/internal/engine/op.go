@@ -1,0 +1,101 @@
+// Package engine runs a planned statement, or explains it.
+//
+// The caller's statement names logical tables. Its plan gives physical statements, which name shards and
+// lookups. For turns a plan and its bound values into an Op: a small tree that says which physical statements
+// to send, in which order, and what to do with their rows. Running and explaining walk that same tree.
+//
+// An Op reaches the servers only through a Session, so it never chooses a connection. It gives what
+// one table would give, or fails and leaves nothing changed.
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// An Op is one way to run a statement, or a part of one.
+type Op interface {
+	Run(ctx context.Context, r *Request) (Result, error)
+	// Explain lists the physical statements that do not depend on the rows found.
+	Explain(r *Request, e *Explanation) error
+}
+
+// A Result has Rows if the Request wants them, and otherwise Counts.
+type Result struct {
+	Rows   driver.Rows
+	Counts rowset.Counts
+}
+
+// ErrReplan ends an attempt whose plan no longer fits the tables. Nothing has been changed.
+var ErrReplan = errors.New("shard: the tables kept changing while the statement was planned; run it again")
+
+// For returns the Op of a Request, or the refusal that running and explaining it would both get.
+func For(ctx context.Context, r *Request) (op Op, err error) {
+	if r.Plan.Kind == plan.Insert {
+		return forInsert(ctx, r)
+	}
+	if r.Route, err = r.Plan.Route(r.Args, r.Explaining); err != nil {
+		return nil, err
+	}
+	if r.Route.Locate != nil {
+		return viaLookup{r.Route}, nil
+	}
+	return forShards(ctx, r, r.Route)
+}
+
+// forShards returns the Op of a route whose shards are known.
+func forShards(ctx context.Context, r *Request, route *plan.Route) (Op, error) {
+	if err := checkRoute(ctx, r, route); err != nil {
+		return nil, err
+	}
+	if r.Plan.Kind == plan.Read {
+		return read{route}, nil
+	}
+	return forChange(r, route)
+}
+
+// checkRoute applies strict mode, and makes sure of what a route takes from the schema.
+func checkRoute(ctx context.Context, r *Request, route *plan.Route) error {
+	if route.Everywhere != "" && r.Strict {
+		return fault.New(fault.ErrNoKey, "table %s: the statement would touch every shard, which strict mode refuses; "+
+			"add a condition on the key, or db.Clauses(shard.AllShards{})", route.Everywhere)
+	}
+	if route.RanksMembers && r.Schemas.Changed(ctx) {
+		return ErrReplan
+	}
+	return nil
+}
+
+// atomically makes the physical statements of an Op take effect together or not at all.
+type atomically struct{ op Op }
+
+func (a atomically) Run(ctx context.Context, r *Request) (result Result, err error) {
+	err = r.Session.Atomic(ctx, func() (err error) {
+		result, err = a.op.Run(ctx, r)
+		return err
+	})
+	return result, err
+}
+
+func (a atomically) Explain(r *Request, e *Explanation) error { return a.op.Explain(r, e) }
+
+// compareServers gives the order in which every statement takes its locks, since no server sees a
+// deadlock between two. The main server, which has the lookups, is first, and the others follow by name.
+func compareServers(a, b string) int {
+	if a == layout.MainServer {
+		a = ""
+	}
+	if b == layout.MainServer {
+		b = ""
+	}
+	return strings.Compare(a, b)
+}
+
+func byServer(a, b plan.Statement) int { return compareServers(a.Server, b.Server) }

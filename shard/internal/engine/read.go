@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// read runs a statement that writes no sharded table.
+type read struct{ route *plan.Route }
+
+func (op read) Explain(_ *Request, e *Explanation) error {
+	e.reads(op.route.Steps[0])
+	return nil
+}
+
+func (op read) Run(ctx context.Context, r *Request) (Result, error) {
+	route, step := op.route, op.route.Steps[0]
+	r.Session.NoteSnapshot()
+	columns, err := op.columns(ctx, r)
+	if err != nil {
+		return Result{}, err
+	}
+	if route.SkipLocked != nil && canLockFirst(r) {
+		if step, err = lockUnlocked(ctx, r, route.SkipLocked); err != nil {
+			return Result{}, err
+		}
+	}
+	var parts []plan.Statement
+	if step.Stream != nil || step.Inputs != nil {
+		parts = step.Flat()
+	}
+	var access plan.Access
+	if writes, err := r.Session.MayWrite(ctx, parts); err != nil {
+		return Result{}, err
+	} else if writes {
+		access = plan.Writes
+	}
+	if !r.Plan.IsQuery() && !r.WantsRows {
+		counts, err := r.Session.Exec(ctx, step)
+		return Result{Counts: counts}, err
+	}
+	rows, err := r.query(ctx, step, access)
+	switch {
+	case err != nil:
+		return Result{}, blameRewrite(ctx, r, route, err)
+	case !r.WantsRows:
+		return Result{}, rows.Close()
+	case columns != nil && len(columns) == len(rows.Columns()):
+		rows = rowset.Relabel(rows, columns)
+	}
+	return Result{Rows: rows}, nil
+}
+
+// columns returns those that one table would give, or nil. A UNION over the shards changes their types.
+func (op read) columns(ctx context.Context, r *Request) ([]rowset.Column, error) {
+	route := op.route
+	if route.Describe == nil {
+		return nil, nil
+	}
+	columns, err := r.Session.Columns(ctx, *route.Describe)
+	if err != nil && !fault.Is(err, fault.SubqueryManyRows) { // that error depends on the rows, and one shard's prove nothing
+		return nil, err
+	}
+	expected := columns == nil || route.Columns == nil || slices.EqualFunc(route.Columns, columns, func(name string, c rowset.Column) bool {
+		return name == "" || name == c.Name || strings.HasSuffix(c.Name, "."+name)
+	})
+	if expected {
+		return columns, nil
+	}
+	if r.Schemas.Changed(ctx) {
+		return nil, ErrReplan
+	}
+	return nil, nil // the shards differ, as they do during a migration
+}
+
+const syntaxError = 1064
+
+// resolutionErrors are the server's complaints about a statement's text.
+var resolutionErrors = []uint16{1052, 1054, 1055, 1056, 1060, syntaxError, 1111, 1116, 1137, 1140, 1191, 1221, 1235, 1247, 1267, 1271, 1463, 1473, 3065}
+
+// blameRewrite turns a complaint about the text into a refusal, if the caller's text has passed on
+// one shard. The fault is then in the form for several, and the server's message would mislead.
+func blameRewrite(ctx context.Context, r *Request, route *plan.Route, err error) error {
+	if route.Describe == nil || !fault.Is(err, resolutionErrors...) {
+		return err
+	}
+	if r.Schemas.Changed(ctx) {
+		return ErrReplan
+	}
+	if fault.Is(err, syntaxError) { // its message quotes the statement, which may have bound values written into it
+		err = errors.New("a syntax error")
+	}
+	return fault.New(fault.ErrUnsupported, "table %s: the server rejects this statement's form for several shards (%v); "+
+		"narrow it to one key or write it more plainly, and check that the shards have the same columns", r.Table, err)
+}
+
+// BlameNames replaces a refusal by the server's error, if the statement was refused only because a name in it is wrong.
+// The planner cannot move a block that has an unknown name, and then finds that it needs several servers at once.
+func BlameNames(ctx context.Context, r *Request, refusal error) error {
+	const unknownTable, ambiguousColumn, unknownTableIn = 1051, 1052, 1109
+	if !errors.Is(refusal, fault.ErrUnsupported) {
+		return refusal
+	}
+	check := r.Plan.NameCheck(r.Args)
+	if check == nil {
+		return refusal
+	}
+	if r.Schemas.Changed(ctx) { // the name may be that of a column which was added after the plan was made
+		return ErrReplan
+	}
+	if err := r.Session.Check(ctx, *check); fault.Is(err, fault.UnknownColumn, unknownTable, ambiguousColumn, unknownTableIn) {
+		return err
+	}
+	return refusal
+}

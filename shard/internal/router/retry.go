@@ -1,0 +1,139 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/pause"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/session"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+const (
+	// pinnedWait is how long a statement waits for a cut-over if its transaction may be in that one's way.
+	pinnedWait = 2 * time.Second
+	// maxAttempts bounds the plans for one statement, should a schema keep changing.
+	maxAttempts = 5
+)
+
+// untilCurrent plans the statement anew for as long as its plan turns out to be outdated.
+func (s *statement) untilCurrent(ctx context.Context) error {
+	for attempt := 1; ; attempt++ {
+		err := s.attempt(ctx)
+		if err == nil || s.planned == nil {
+			return err
+		}
+		if again, waitErr := s.worthRetrying(ctx, err); waitErr != nil {
+			return waitErr
+		} else if !again || attempt == maxAttempts {
+			return s.inCallersTerms(ctx, err)
+		}
+	}
+}
+
+// worthRetrying reports whether the cause of an error has gone: an old layout, an old schema, or an orphan in a lookup.
+func (s *statement) worthRetrying(ctx context.Context, err error) (bool, error) {
+	switch clash, _ := errors.AsType[*engine.Clash](err); {
+	case errors.Is(err, engine.ErrReplan):
+		return true, nil
+	case clash != nil:
+		return s.afterClash(ctx, clash)
+	case len(s.planned.tables) == 0:
+		return false, nil
+	case fault.Is(err, fault.NoSuchTable) || errors.Is(err, errUnfinished):
+		return s.awaitLayout(ctx)
+	case fault.Is(err, fault.Deadlock, fault.SnapshotOutOfDate, fault.TableDefChanged):
+		return s.afterRollback(ctx, err)
+	case fault.Is(err, fault.UnknownColumn):
+		return s.Changed(ctx), nil
+	}
+	return false, nil
+}
+
+// afterClash prunes orphans. If it cannot tell whether a row has the value, the cause of that replaces the duplicate key.
+func (s *statement) afterClash(ctx context.Context, clash *engine.Clash) (again bool, err error) {
+	pruned, failure := clash.PruneOrphans(ctx)
+	if failure == nil {
+		return pruned, nil
+	}
+	if again, err = s.worthRetrying(ctx, failure); again || err != nil {
+		return again, err
+	}
+	return false, s.inCallersTerms(ctx, failure)
+}
+
+// awaitLayout follows a missing table. It waits for a cut-over to end, and reports whether the table may be back.
+func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
+	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
+	// ends, which keeps a cut-over that is given up from renaming the table back.
+	pins := s.call.State().InTransaction && s.router.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
+	for began, waited := time.Now(), false; ; waited = true {
+		if s.router.catalog.Reload(ctx) != nil {
+			return false, ctx.Err()
+		}
+		changed, moving := s.planned.moved()
+		if changed || moving == "" {
+			// A cut-over that was given up has put the old tables back, perhaps just now.
+			again, s.retried = changed || waited || !s.retried, true
+			return again, nil
+		}
+		pins = pins && !s.call.Restart(ctx)
+		if pins && time.Since(began) > pinnedWait {
+			return false, s.call.Abandon(moving, nil)
+		}
+		if time.Since(began) > session.FenceWait {
+			return false, catalog.StoppedSplit(moving)
+		}
+		if err := pause.For(ctx, session.FencePoll); err != nil {
+			return false, err
+		}
+	}
+}
+
+// afterRollback follows an error by which the server has ended the transaction. Only a cut-over makes that worth retrying.
+func (s *statement) afterRollback(ctx context.Context, cause error) (again bool, err error) {
+	if s.router.catalog.Reload(ctx) != nil {
+		return false, nil
+	}
+	if changed, moving := s.planned.moved(); !changed && moving == "" {
+		return false, nil
+	}
+	if s.call.Restart(ctx) {
+		return true, nil
+	}
+	return false, s.call.Abandon(s.request.Table, cause)
+}
+
+var nameInMessage = regexp.MustCompile("[^\\s'\"`.]+")
+
+// inCallersTerms puts the logical names of tables into a server's error, and adds the remedy where there is one.
+func (s *statement) inCallersTerms(ctx context.Context, err error) error {
+	if clash, ok := errors.AsType[*engine.Clash](err); ok {
+		return clash.Unwrap()
+	}
+	server := fault.Server(err)
+	if server == nil || server != err { //nolint:errorlint // a wrapped error is one of ours, and says what it should
+		return err
+	}
+	if server.Number == fault.NoSuchTable {
+		return s.router.health.WithRemedy(ctx, s.planned.tables, err)
+	}
+	renamed := *server
+	renamed.Message = nameInMessage.ReplaceAllStringFunc(server.Message, func(word string) string {
+		for _, table := range s.planned.tables {
+			if table.Layout != nil {
+				word = table.Layout.Logical(word)
+			}
+		}
+		return word
+	})
+	if server.Number == fault.NeedsReprepare { // the server has tried three times
+		renamed.Message += "; raise table_definition_cache above the number of shards on the server"
+	}
+	return &renamed
+}

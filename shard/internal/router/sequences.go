@@ -1,0 +1,68 @@
+package router
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/idhook"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
+)
+
+// sequences caches the sequence of each table, which lasts until the table's rows move to other shards.
+type sequences struct {
+	mu      sync.Mutex
+	byTable map[string]cachedSequence
+}
+
+type cachedSequence struct {
+	ids   *engine.Sequence
+	epoch uint64
+}
+
+// sequence returns nil for a table that is not sharded or has no ID.
+func (r *Router) sequence(table *catalog.View) *engine.Sequence {
+	if table.Layout == nil || table.Layout.ID == "" {
+		return nil
+	}
+	r.sequences.mu.Lock()
+	defer r.sequences.mu.Unlock()
+	cached := r.sequences.byTable[table.Name]
+	if cached.epoch == table.Epoch {
+		return cached.ids
+	}
+	ids := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Telemetry)
+	if table.Epoch > cached.epoch { // otherwise the View is outdated, and so is the plan that asks
+		r.sequences.byTable[table.Name] = cachedSequence{ids, table.Epoch}
+	}
+	return ids
+}
+
+// levelsTimeout keeps a queue of IDs that is down from holding up the other metrics.
+const levelsTimeout = time.Second
+
+type queue interface {
+	Depth(ctx context.Context, name string) (int, error)
+}
+
+// levels reads the gauges.
+func (r *Router) levels(ctx context.Context) telemetry.Levels {
+	ctx, cancel := context.WithTimeout(ctx, levelsTimeout)
+	defer cancel()
+	levels := telemetry.Levels{IDsLeft: map[string]int64{}, QueueDepth: map[string]int64{}, InDoubt: r.recovery.Waiting.Load()}
+	for _, table := range r.catalog.Views() {
+		if ids := r.sequence(table); ids != nil {
+			if left, known := ids.Left(); known {
+				levels.IDsLeft[table.Name] = left
+			}
+		}
+		if q, ok := idhook.Ability[queue](table.Config.IDs); ok {
+			if depth, err := q.Depth(ctx, table.Name); err == nil {
+				levels.QueueDepth[table.Name] = int64(depth)
+			}
+		}
+	}
+	return levels
+}

@@ -1,0 +1,190 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/session"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A statement is one statement of the caller's, from its text to its outcome.
+type statement struct {
+	router  *Router
+	call    session.Call
+	options *Call
+	// explaining is true if the outcome is an explanation, and nothing is run.
+	explaining bool
+
+	// These two are of the latest attempt.
+	planned *planned
+	request engine.Request
+	retried bool // after a table was missing
+
+	// One of these is the outcome.
+	rows        driver.Rows
+	result      driver.Result
+	explanation *engine.Explanation
+}
+
+func (c *conn) statement(sql string, args []driver.NamedValue, prepared *session.Prepared, wantsRows bool) *statement {
+	s := &statement{router: c.router}
+	s.call = session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: wantsRows, Prepared: prepared, Guard: s}
+	return s
+}
+
+// Explain takes a statement the way that it would go in a new session, but explains its Op and does not run it.
+func (r *Router) Explain(ctx context.Context, sql string, values []any) (*engine.Explanation, error) {
+	c := &conn{r, r.sessions.New()}
+	defer c.Close()
+	args := make([]driver.NamedValue, len(values))
+	for i, value := range values {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
+		if err := c.CheckNamedValue(&args[i]); err != nil {
+			return nil, err
+		}
+	}
+	s := c.statement(sql, args, nil, false)
+	s.options, s.explaining = CallOf(ctx), true
+	if err := s.untilCurrent(ctx); err != nil {
+		return nil, err
+	}
+	return s.explanation, r.sessions.CheckWrites(s.explanation.WritesOn...)
+}
+
+func (s *statement) run(ctx context.Context) (err error) {
+	if err := s.call.Start(ctx); err != nil {
+		return err
+	}
+	if !s.router.watch.Mentioned(s.call.SQL) {
+		s.rows, s.result, err = s.call.Pass(ctx)
+		return err
+	}
+	s.options = CallOf(ctx)
+	s.call.Tracer, s.call.Began = s.options.Tracer, s.router.Telemetry.Now()
+	err = s.call.Route(ctx, func() error { return s.untilCurrent(ctx) })
+	if route := s.request.Route; route != nil && s.call.Seen != nil {
+		s.call.Seen.Touches(route.Shards())
+	}
+	s.call.Seen.End(err)
+	return err
+}
+
+// attempt plans the statement and runs it once.
+func (s *statement) attempt(ctx context.Context) error {
+	r, call := s.router, &s.call
+	r.catalog.KeepFresh(ctx)
+	env, err := call.Session.Env(ctx)
+	if err != nil {
+		return err
+	}
+	p := r.plan(ctx, call.Session, planKey{call.SQL, env})
+	s.planned = p
+	s.request = engine.Request{
+		Plan: p.plan, Env: env, SQL: call.SQL, Args: call.Args, WantsRows: call.WantsRows, Explaining: s.explaining,
+		Strict: r.Strict && !s.options.AllShards, IDs: p.ids, Created: s.options.Created, Session: call, Schemas: s, Logger: r.Logger,
+	}
+	if len(p.tables) > 0 {
+		s.request.Table = p.tables[0].Name
+		if r.Telemetry != nil && call.Seen == nil && !s.explaining {
+			call.Seen = r.Telemetry.Begin(ctx, operationOf(call.SQL), s.request.Table, call.Began)
+		}
+	}
+	if err := cmp.Or(s.checkHealth(ctx), p.err); err != nil {
+		return err
+	}
+	if err := call.Admit(p.plan, p.tables); err != nil {
+		return err
+	}
+	switch {
+	case p.plan.Kind != plan.Plain:
+		return engine.BlameNames(ctx, &s.request, s.runPlan(ctx))
+	case s.explaining:
+		s.explanation = &engine.Explanation{Statements: []plan.Statement{{SQL: call.SQL, Args: call.Args}}}
+	default:
+		s.rows, s.result, err = call.Pass(ctx)
+	}
+	return err
+}
+
+func (s *statement) runPlan(ctx context.Context) error {
+	maxAge := health.Interval
+	if s.planned.plan.NeedsFreshColumns() {
+		maxAge = 0
+	}
+	if s.router.schemas.changed(ctx, s.call.Session, s.planned.schemas, maxAge) {
+		return engine.ErrReplan
+	}
+	op, err := engine.For(ctx, &s.request)
+	if err != nil {
+		return err
+	}
+	if s.explaining {
+		s.explanation, err = engine.Explain(&s.request, op)
+		return err
+	}
+	result, err := op.Run(ctx, &s.request)
+	if err == nil && s.call.WantsRows {
+		s.rows = result.Rows
+	} else if err == nil {
+		s.result = result.Counts
+	}
+	return err
+}
+
+// checkHealth refuses the statement for a defect of one of its tables.
+func (s *statement) checkHealth(ctx context.Context) error {
+	for _, table := range s.planned.tables {
+		if table.Layout == nil {
+			continue
+		}
+		p := s.planned.plan
+		writesValues := table == s.planned.target && (p.Kind == plan.Insert || p.Updates())
+		if err := s.router.health.Admit(ctx, table, writesValues); err != nil {
+			return err
+		}
+		if table.Superseded() { // the verdict is on the new layout, so it proves nothing of the plan's
+			return engine.ErrReplan
+		}
+	}
+	return nil
+}
+
+// Changed implements engine.Schemas.
+func (s *statement) Changed(ctx context.Context) bool {
+	return s.router.schemas.changed(ctx, s.call.Session, s.planned.schemas, 0)
+}
+
+// CheckWrite implements session.Guard. It stops a write to a table that has gained a lookup since it was planned.
+//
+// A migration lists a new lookup, waits until every copy of the catalog has expired, and then waits for the
+// transactions that are using the shards. So a write either sees the lookup here, however long it has
+// waited for its IDs or its locks, or was sent in time for the migration to wait for it.
+func (s *statement) CheckWrite(ctx context.Context) error {
+	if s.planned == nil || s.planned.target == nil {
+		return nil
+	}
+	s.router.catalog.KeepFresh(ctx)
+	planned, current := s.planned.target.Layout, s.planned.target.Current().Layout
+	if current != planned && current != nil && slices.ContainsFunc(current.Uniques, func(u layout.Unique) bool {
+		return !slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
+	}) {
+		return engine.ErrReplan
+	}
+	return nil
+}
+
+// operationOf names a statement for metrics, which must have few distinct labels.
+func operationOf(sql string) string {
+	switch verb := sqltext.Verb(sql); verb {
+	case "SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "TRUNCATE", "WITH":
+		return verb
+	}
+	return "OTHER"
+}

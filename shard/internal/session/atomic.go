@@ -1,0 +1,108 @@
+package session
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// State tells about the caller's transaction.
+func (c *Call) State() plan.SessionState {
+	tx := c.Session.tx
+	if tx == nil {
+		return plan.SessionState{}
+	}
+	return plan.SessionState{InTransaction: true, Updated: tx.updated, Lost: tx.failed != nil}
+}
+
+// NoteSnapshot records that the transaction, if there is one, is about to read rows without locking them.
+func (c *Call) NoteSnapshot() {
+	if tx := c.Session.tx; tx != nil && !tx.hasSnapshot {
+		tx.hasSnapshot, tx.snapshotEpoch = true, c.Session.factory.config.Epoch()
+	}
+}
+
+// Atomic runs body in a transaction of its own, or under a savepoint in the caller's.
+func (c *Call) Atomic(ctx context.Context, body func() error) (err error) {
+	if c.undo != nil {
+		return body()
+	}
+	s, inTx := c.Session, c.Session.tx != nil
+	if !inTx {
+		if inTx, err = s.inSQLTransaction(ctx); err != nil {
+			return err
+		}
+	}
+	logged := func() error {
+		c.undo = &undoLog{session: s, ownTx: !inTx, stopsClock: c.plan.UsesClock}
+		err := body()
+		c.undo.finish(ctx, err != nil)
+		c.undo = nil
+		return err
+	}
+	if inTx {
+		return logged()
+	}
+	return c.inOwnTransaction(ctx, sql.LevelDefault, logged)
+}
+
+// InOneSnapshot runs body so that all its reads see the rows as they were at one time.
+// It does not run it if the caller's transaction may take a new snapshot for each read.
+func (c *Call) InOneSnapshot(ctx context.Context, body func() error) (ran bool, err error) {
+	s := c.Session
+	if s.tx == nil {
+		if open, err := s.inSQLTransaction(ctx); err != nil || open {
+			return false, err
+		}
+		return true, c.inOwnTransaction(ctx, sql.LevelRepeatableRead, body)
+	}
+	level := sql.IsolationLevel(s.tx.options.Isolation)
+	if level == sql.LevelDefault {
+		held, err := rowset.Hold(c.Query(ctx, plan.Statement{SQL: "SELECT @@" + s.factory.flavor().isolation + " NOT LIKE 'READ-%'"}, plan.Exact))
+		if err != nil || exact.Printed(held.Values[0][0]) != "1" {
+			return false, err
+		}
+	} else if level < sql.LevelRepeatableRead {
+		return false, nil
+	}
+	c.NoteSnapshot()
+	return true, body()
+}
+
+func (c *Call) inOwnTransaction(ctx context.Context, level sql.IsolationLevel, body func() error) error {
+	tx, err := c.Session.BeginTx(ctx, driver.TxOptions{Isolation: driver.IsolationLevel(level)})
+	if err != nil {
+		return err
+	}
+	tx.routed = true
+	if err := body(); err != nil {
+		_ = tx.Rollback() // a connection that fails to roll back is closed, which does the same
+		return err
+	}
+	return tx.Commit()
+}
+
+// Restart reports whether the statement can run again after a server has ended its transaction. That
+// is so if it was in none of the caller's, or was the first in one, which then begins anew.
+func (c *Call) Restart(ctx context.Context) bool {
+	s, tx := c.Session, c.Session.tx
+	if tx == nil {
+		return !s.mayBeInTx
+	}
+	if c.earlier > 0 || len(tx.savepoints) > 0 {
+		return false
+	}
+	_ = tx.rollBack() // a connection that fails is closed, and joining it fails below
+	*tx = Transaction{session: s, ctx: tx.ctx, options: tx.options}
+	if !s.factory.several {
+		tx.failed = tx.join(ctx, s.own[0])
+	}
+	return tx.failed == nil
+}
+
+// Abandon gives up the caller's transaction because a table has moved during it, and returns the error that says so.
+func (c *Call) Abandon(table string, cause error) error { return c.Session.tx.abandon(table, cause) }

@@ -1,0 +1,160 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
+)
+
+// A Tracer is told of each physical statement before it is sent.
+type Tracer interface {
+	Trace(ctx context.Context, statement plan.Statement)
+}
+
+// A Guard can refuse a write at the last moment before it is sent.
+type Guard interface {
+	CheckWrite(ctx context.Context) error
+}
+
+// A Call is one statement of the caller's, and the way to the servers for its physical statements.
+type Call struct {
+	Session   *Session
+	SQL       string
+	Args      []driver.NamedValue
+	WantsRows bool
+	Prepared  *Prepared // nil unless the caller has prepared the statement
+	Guard     Guard
+	// These three are set only for a statement that may name a sharded table.
+	Tracer Tracer
+	Seen   *telemetry.Call
+	Began  time.Time // zero without telemetry
+
+	plan    *plan.Plan
+	table   string        // the first configured table that it names
+	class   sqltext.Class // zero unless MayWrite has needed it
+	earlier int           // the physical statements that the transaction had run before
+	undo    *undoLog      // set inside Atomic
+	scratch *serverConn   // the connection that has its temporary tables
+}
+
+var rowCount = sqltext.NewWatchlist("row_count")
+
+// Start finishes what the session's last statement has left to do. Every Call begins with it.
+func (c *Call) Start(ctx context.Context) error {
+	s := c.Session
+	if s.wroteShards && rowCount.Mentioned(c.SQL) && sqltext.Classify(c.SQL, s.env.Mode).RowCount {
+		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
+	}
+	s.wroteShards = false
+	return s.mirror.collect(ctx)
+}
+
+// Route runs body, which plans the statement and runs it, perhaps several times.
+func (c *Call) Route(ctx context.Context, body func() error) error {
+	s := c.Session
+	s.heartbeat.begin(nil) // the session is not idle while it waits for IDs or for a cut-over
+	defer s.heartbeat.end(nil)
+	if err := s.tx.forgetIfEnded(ctx); err != nil {
+		return err
+	}
+	if s.tx != nil {
+		c.earlier = s.tx.statements
+	}
+	err := body()
+	s.noteClass(c.class, err != nil)
+	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
+	return err
+}
+
+// In these encodings the second byte of a character can be a backslash or a quote.
+var ambiguousCharsets = []string{"gbk", "gb18030", "big5", "sjis", "cp932"}
+
+// Admit tells the Call its plan and the configured tables which that names. It refuses a plan that the session cannot run.
+func (c *Call) Admit(p *plan.Plan, tables []*catalog.View) error {
+	s := c.Session
+	c.plan = p
+	if len(tables) > 0 {
+		c.table = tables[0].Name
+	}
+	if err := s.tx.admit(p, tables); err != nil || p.Kind == plan.Plain {
+		return err
+	}
+	if slices.Contains(ambiguousCharsets, s.env.Charset) && strings.ContainsFunc(c.SQL, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return fault.New(fault.ErrUnsupported, "SQL text in %s cannot be read safely; bind the values, or connect with utf8mb4", s.env.Charset)
+	}
+	s.mirror.calledStored = p.CallsStored
+	return nil
+}
+
+// SetLastInsertID sets the session's LAST_INSERT_ID(). Unless replace is true, an ID that no server has been told yet stays.
+func (c *Call) SetLastInsertID(id int64, replace bool) {
+	if replace || c.Session.lastID.pending == 0 {
+		c.Session.lastID.pending = id
+	}
+}
+
+func (c *Call) server(name string) *cluster.Server {
+	return c.Session.factory.config.Cluster.Server(name)
+}
+
+// enlist returns the session's own connection to a server, inside the transaction
+// if there is one. sql is the text that may need the session's LAST_INSERT_ID().
+func (c *Call) enlist(ctx context.Context, server *cluster.Server, writes bool, sql string) (*serverConn, error) {
+	s := c.Session
+	if s.tx == nil && server.Index > 0 {
+		if open, err := s.inSQLTransaction(ctx); err != nil {
+			return nil, err
+		} else if open {
+			return nil, fault.New(fault.ErrUnsupported, "a transaction that SQL or autocommit=0 began cannot reach server %s; use db.Transaction or db.Begin", server.Name)
+		}
+	}
+	conn, err := s.conn(ctx, server, 0)
+	if err == nil && writes {
+		err = c.Guard.CheckWrite(ctx)
+	}
+	first := false
+	if err == nil && s.tx != nil {
+		first, err = s.tx.enlist(ctx, conn, writes)
+	}
+	if err == nil && writes && c.undo != nil {
+		err = c.undo.cover(ctx, conn, first)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return conn, s.sendLastID(ctx, conn, sql)
+}
+
+// connFor returns the connection on which a physical statement is about to be sent.
+func (c *Call) connFor(ctx context.Context, s plan.Statement, access plan.Access) (*serverConn, error) {
+	if c.Tracer != nil {
+		c.Tracer.Trace(ctx, s)
+	}
+	server := c.server(s.Server)
+	switch {
+	case access&plan.Scratch != 0:
+		return c.scratch, c.Session.sendLastID(ctx, c.scratch, s.SQL)
+	case access&plan.Dirty != 0:
+		return c.Session.conn(ctx, server, plan.Dirty)
+	}
+	conn, err := c.enlist(ctx, server, access&plan.Writes != 0, c.SQL)
+	if err != nil {
+		return nil, err
+	}
+	// Repeating the text for each shard can make it too long. The server would hang up, and so end the caller's transaction.
+	if limit := conn.budget.packet.Load(); packetSize(s.SQL, s.Args) >= limit && packetSize(c.SQL, c.Args) < limit {
+		return nil, fault.New(fault.ErrUnsupported, "table %s: over all its shards the statement is past max_allowed_packet, %d bytes on server %s; "+
+			"narrow it by the key, send less at once, or raise that", c.table, limit, server.Name)
+	}
+	return conn, nil
+}

@@ -1,0 +1,48 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// lastID says where a session's LAST_INSERT_ID() is. The zero value means on the main server.
+// The value is sent to a server just before a statement that names the function, and is then
+// left there, because that statement may set it.
+type lastID struct {
+	// pending is an ID that the plugin has assigned and no server has been told, or 0.
+	pending int64
+	// holder is the connection that last ran such a statement, if that is not the caller's.
+	holder *serverConn
+}
+
+var lastInsertID = sqltext.NewWatchlist("last_insert_id")
+
+// sendLastID gives a connection the session's LAST_INSERT_ID(), if sql names it.
+func (s *Session) sendLastID(ctx context.Context, c *serverConn, sql string) error {
+	holder := cmp.Or(s.lastID.holder, s.own[0])
+	if s.lastID.pending == 0 && holder == c || !lastInsertID.Mentioned(sql) {
+		return nil
+	}
+	// If the value went with a lost connection it is 0, as on a new connection to one server.
+	id := strconv.FormatUint(uint64(s.lastID.pending), 10)
+	if s.lastID.pending == 0 && holder != nil && !holder.broken {
+		row, err := holder.row(ctx, "SELECT LAST_INSERT_ID() LIMIT 1")
+		if err != nil {
+			return s.noteError(holder, err)
+		}
+		id = row[0]
+	}
+	if err := c.do(ctx, "DO LAST_INSERT_ID("+id+")"); err != nil {
+		return s.noteError(c, err)
+	}
+	switch c {
+	case s.own[0]:
+		s.lastID = lastID{}
+	case s.own[c.server.Index]:
+		s.lastID = lastID{holder: c}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/telemetry"
+)
+
+const (
+	preparedPerConn = 2048
+	// longestKept is the longest SQL whose prepared form is worth the server's memory.
+	longestKept = 64 << 10
+	// A prepared statement takes hundreds of times its text in the server's memory, so the text is bounded
+	// too: for one connection, and for all of a process's connections to one server. Each connection may have a little in any case.
+	textPerConn, textPerServer, textInAnyCase = 256 << 10, 1 << 20, 16 << 10
+)
+
+type driverStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+}
+
+// A preparedKey has the types of the values too. MySQL keeps the types that a
+// statement has once been run with: after name = 7, "ann" would be read as 0.
+type preparedKey struct {
+	sql   string
+	types uint64 // a hash
+}
+
+func keyOf(s plan.Statement) preparedKey {
+	const prime = 1099511628211 // FNV's
+	key := preparedKey{sql: s.SQL}
+	for _, arg := range s.Args {
+		kind := uint64(1) // NULL, or sent as text
+		switch arg.Value.(type) {
+		case int64:
+			kind = 2
+		case uint64:
+			kind = 3
+		case float64:
+			kind = 4
+		case bool:
+			kind = 5
+		}
+		key.types = (key.types ^ kind) * prime
+	}
+	return key
+}
+
+// prepare returns a statement, and whether the caller must close it.
+func (c *serverConn) prepare(ctx context.Context, s plan.Statement) (stmt driverStmt, once bool, err error) {
+	sql, key := s.SQL, keyOf(s)
+	stmt, kept := c.kept.Get(key)
+	c.telemetry.Looked(ctx, telemetry.Prepared, kept)
+	if kept {
+		return stmt, false, nil
+	}
+	if stmt, err = c.prepareAnew(ctx, sql); err != nil {
+		return nil, false, err
+	}
+	if s.Once || len(sql) > longestKept {
+		return stmt, true, nil
+	}
+	// On a crowded server the new statement always takes the place of an old one.
+	for crowded := c.budget.crowded(ctx, c.server); crowded || !c.hasRoom(sql); crowded = false {
+		if _, _, evicted := c.kept.RemoveOldest(); !evicted {
+			return stmt, true, nil
+		}
+	}
+	c.count(1, sql)
+	c.kept.Add(key, stmt)
+	return stmt, false, nil
+}
+
+func (c *serverConn) hasRoom(sql string) bool {
+	size := int64(len(sql))
+	return c.budget.kept.Load() < c.budget.limit.Load() && c.keptText+size <= textPerConn &&
+		(c.budget.text.Load()+size <= textPerServer || c.keptText+size <= textInAnyCase)
+}
+
+// count adds n statements of that text to the budget.
+func (c *serverConn) count(n int64, sql string) {
+	c.keptText += n * int64(len(sql))
+	c.budget.kept.Add(n)
+	c.budget.text.Add(n * int64(len(sql)))
+}
+
+func (c *serverConn) prepareAnew(ctx context.Context, sql string) (driverStmt, error) {
+	c.heartbeat.begin(c)
+	defer c.heartbeat.end(c)
+	prepared, err := c.driver.PrepareContext(ctx, sql)
+	if fault.Is(err, fault.TooManyPrepared) && c.kept.Len() > 0 {
+		c.budget.limit.Store(c.budget.kept.Load() / 2)
+		c.kept.Purge()
+		prepared, err = c.driver.PrepareContext(ctx, sql)
+	}
+	if err != nil {
+		return nil, c.failed(err)
+	}
+	stmt, ok := prepared.(driverStmt)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("shard: the driver's statement %T does not take contexts", prepared), prepared.Close())
+	}
+	return stmt, nil
+}
+
+func (c *serverConn) closeStmt(stmt driverStmt) error {
+	c.heartbeat.reserve(c)
+	defer c.heartbeat.free(c)
+	return stmt.Close()
+}

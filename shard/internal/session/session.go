@@ -1,0 +1,175 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"reflect"
+	"sync"
+
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+)
+
+// A Session is one connection as the caller sees it. Like a driver.Conn, it serves one goroutine at a time.
+type Session struct {
+	factory *Factory
+	// The connections, by server. Only the own ones take part in the caller's transaction.
+	// The dirty ones read uncommitted rows beside it, and the scratch ones hold temporary tables.
+	own, dirty, scratch []*serverConn
+
+	tx        *Transaction // nil unless BeginTx has begun one
+	mirror    mirror
+	lastID    lastID
+	heartbeat heartbeat
+	// failing guards noteError, since the results of several servers are read in parallel.
+	failing sync.Mutex
+
+	env      plan.Env
+	envKnown bool
+	// customised is true once a statement may have changed a setting.
+	customised bool
+	// mayBeInTx is true if SQL, rather than BeginTx, may have opened a transaction.
+	mayBeInTx bool
+	// wroteShards is true if the last statement wrote a sharded table.
+	wroteShards bool
+}
+
+func (s *Session) mainConn(ctx context.Context) (*serverConn, error) {
+	return s.conn(ctx, s.factory.config.Cluster.Main(), 0)
+}
+
+// conn returns the connection to a server for a kind of access, with the
+// session's settings. It does not join the connection to the transaction.
+func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.Access) (c *serverConn, err error) {
+	conns, outside := s.own, true
+	switch {
+	case access&plan.Scratch != 0:
+		conns = s.scratch
+	case access&plan.Dirty != 0:
+		conns = s.dirty
+	default:
+		outside = false
+	}
+	c, isCallers := conns[server.Index], server.Index == 0 && !outside
+	if c != nil && s.replaceable(c) && c.broken {
+		_ = c.close() // it is broken already
+		c, conns[server.Index] = nil, nil
+	}
+	if c == nil {
+		if c, err = dial(ctx, s.factory, server, &s.heartbeat, isCallers); err != nil {
+			return nil, err
+		}
+		conns[server.Index] = c
+		// Read the settings now, while the main server is known to answer and no ROW_COUNT() can be spoiled.
+		if isCallers && s.factory.several && s.factory.defaults.Load() != nil {
+			_, err = s.mirror.current(ctx)
+		}
+	}
+	if !isCallers {
+		err = s.mirror.update(ctx, c, outside)
+	}
+	return c, err
+}
+
+// replaceable reports whether a connection holds no state that a new one would lack.
+func (s *Session) replaceable(c *serverConn) bool {
+	return (c != s.own[0] || s.factory.several && !s.customised) && s.tx.branchOn(c) == nil
+}
+
+// conns yields every connection that the session has.
+func (s *Session) conns(yield func(*serverConn) bool) {
+	for _, conns := range [...][]*serverConn{s.own, s.dirty, s.scratch} {
+		for _, c := range conns {
+			if c != nil && !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+// noteError records what an error has done to a connection and to the transaction, and returns it.
+func (s *Session) noteError(c *serverConn, err error) error {
+	if err == nil {
+		return nil
+	}
+	s.failing.Lock()
+	defer s.failing.Unlock()
+	c.broken = !c.valid() || errors.Is(err, driver.ErrBadConn)
+	if c.broken && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		c.kill(s.factory.config.Spawn)
+	}
+	if s.tx.branchOn(c) != nil && (c.broken || s.tx.endedBy(c, err)) {
+		s.tx.fail(err)
+	}
+	return err
+}
+
+// watch notes the errors that come in the middle of a result, as a deadlock can.
+func (s *Session) watch(c *serverConn, result driver.Rows) driver.Rows {
+	return rowset.OnError(result, func(err error) error { return s.noteError(c, c.failed(err)) })
+}
+
+// Close implements driver.Conn.
+func (s *Session) Close() (err error) {
+	s.heartbeat.setTimeout(0)
+	for c := range s.conns {
+		err = errors.Join(err, c.close())
+	}
+	return err
+}
+
+// IsValid implements driver.Validator.
+func (s *Session) IsValid() bool { return s.survives((*serverConn).valid) }
+
+// ResetSession implements driver.SessionResetter.
+func (s *Session) ResetSession(ctx context.Context) error {
+	if !s.survives(func(c *serverConn) bool { return c.reset(ctx) }) {
+		return driver.ErrBadConn
+	}
+	return nil
+}
+
+// survives marks the connections that fail a test as broken, and reports whether the session can do without them.
+func (s *Session) survives(test func(*serverConn) bool) bool {
+	survives := true
+	for c := range s.conns {
+		if !test(c) {
+			c.broken = true
+			survives = survives && s.replaceable(c)
+		}
+	}
+	return survives
+}
+
+// Ping checks the connection to a server.
+func (s *Session) Ping(ctx context.Context, server *cluster.Server) error {
+	c, err := s.conn(ctx, server, 0)
+	if err != nil {
+		return err
+	}
+	return s.noteError(c, c.call(func() error { return c.ping(ctx) }))
+}
+
+// CheckNamedValue implements driver.NamedValueChecker.
+func (s *Session) CheckNamedValue(value *driver.NamedValue) (err error) {
+	for c := range s.conns {
+		if checker, ok := c.driver.(driver.NamedValueChecker); ok {
+			return checker.CheckNamedValue(value)
+		}
+	}
+	// No server has been dialled yet. Convert as the MySQL driver does, which takes the full range of uint64.
+	converted, v := value.Value, reflect.ValueOf(value.Value)
+	if valuer, ok := converted.(driver.Valuer); ok && (v.Kind() != reflect.Pointer || !v.IsNil()) {
+		if converted, err = valuer.Value(); err != nil {
+			return err
+		}
+	}
+	if v = reflect.Indirect(reflect.ValueOf(converted)); v.IsValid() && v.CanUint() {
+		value.Value = v.Uint()
+		return nil
+	}
+	value.Value, err = driver.DefaultParameterConverter.ConvertValue(converted)
+	return err
+}

@@ -1,0 +1,218 @@
+package session
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/xa"
+)
+
+// A Transaction has a branch on each server that it has used. The first is a
+// plain transaction; the others are XA branches, unless it is read-only.
+type Transaction struct {
+	session  *Session
+	ctx      context.Context // of BeginTx, as Commit and Rollback get none
+	options  driver.TxOptions
+	branches []*branch
+	key      string // of the decision row; empty until there is an XA branch
+
+	savepoints   []string // quoted, for servers that join later
+	statements   int      // physical ones
+	routed       bool     // it has named a sharded table
+	updated      bool     // it may have changed a stored row of one
+	mayHaveEnded bool     // by a statement such as DDL, which commits
+	// Once it has read rows without locking them it has a snapshot, taken in this epoch of the catalog.
+	hasSnapshot   bool
+	snapshotEpoch uint64
+	// failed is why a server has ended its branch, after which statements there would autocommit.
+	failed error
+}
+
+// A branch is the part of a Transaction on one server.
+type branch struct {
+	conn          *serverConn
+	plain         driver.Tx // nil for an XA branch
+	xid           xa.XID
+	used, written bool
+	prepared      bool // or perhaps so: the reply may have been lost
+}
+
+// BeginTx begins a transaction. With one server it does so at once, as database/sql can
+// still replace a broken connection here. With several, each joins when it is first used.
+func (s *Session) BeginTx(ctx context.Context, options driver.TxOptions) (*Transaction, error) {
+	tx := &Transaction{session: s, ctx: ctx, options: options}
+	if !s.factory.several {
+		if err := tx.join(ctx, s.own[0]); err != nil {
+			return nil, err
+		}
+	}
+	s.tx = tx
+	return tx, nil
+}
+
+// branchOn returns the branch on a connection, or nil. The Transaction may be nil.
+func (tx *Transaction) branchOn(c *serverConn) *branch {
+	for i := 0; tx != nil && i < len(tx.branches); i++ {
+		if tx.branches[i].conn == c {
+			return tx.branches[i]
+		}
+	}
+	return nil
+}
+
+func (tx *Transaction) spansServers() bool {
+	return tx != nil && slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.conn.server.Index > 0 })
+}
+
+// forgetIfEnded forgets a transaction that a statement has committed. As on one
+// table, later statements then commit by themselves, and each must be whole.
+func (tx *Transaction) forgetIfEnded(ctx context.Context) error {
+	if tx == nil || !tx.mayHaveEnded || tx.failed != nil || tx.branchOn(tx.session.own[0]) == nil {
+		return nil
+	}
+	tx.mayHaveEnded, tx.session.mayBeInTx = false, true
+	open, err := tx.session.inSQLTransaction(ctx)
+	switch {
+	case err != nil || open:
+	case tx.spansServers():
+		tx.fail(errors.New("a statement has committed its part on the main server"))
+	default:
+		tx.session.tx = nil
+	}
+	return err
+}
+
+// admit refuses a read of tables that were filled after the transaction's
+// snapshot was taken, in which it would silently miss rows.
+func (tx *Transaction) admit(p *plan.Plan, tables []*catalog.View) error {
+	if tx == nil {
+		return nil
+	}
+	tx.routed = tx.routed || p.Kind != plan.Plain
+	tx.updated = tx.updated || p.Updates()
+	for _, table := range tables {
+		if tx.hasSnapshot && table.Epoch > tx.snapshotEpoch && table.Layout != nil && p.ReadsSnapshot() {
+			return tx.abandon(table.Name, nil)
+		}
+	}
+	return tx.checkAlive()
+}
+
+// checkAlive returns why the transaction cannot go on. On one server, one that
+// has named no sharded table is left to behave as it does without the plugin.
+func (tx *Transaction) checkAlive() error {
+	if tx.failed == nil || !tx.routed && !tx.session.factory.several {
+		return nil
+	}
+	if errors.Is(tx.failed, fault.ErrLayoutChanged) {
+		return tx.failed
+	}
+	return fmt.Errorf("shard: the transaction is lost; roll it back and start again: %w", tx.failed)
+}
+
+// enlist notes a statement on a connection, and reports whether it is the first in a plain transaction.
+func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (first bool, err error) {
+	if err := tx.checkAlive(); err != nil {
+		return false, err
+	}
+	writes = writes && !tx.options.ReadOnly // its servers refuse what does write
+	if at := slices.IndexFunc(tx.branches, func(b *branch) bool { return b.written }); writes && at >= 0 {
+		if err := tx.session.factory.CheckWrites(tx.branches[at].conn.server.Name, c.server.Name); err != nil {
+			return false, err
+		}
+	}
+	if tx.branchOn(c) == nil {
+		if err := tx.join(ctx, c); err != nil {
+			return false, err
+		}
+	}
+	b := tx.branchOn(c)
+	first = !b.used && b.plain != nil
+	b.used, b.written = true, b.written || writes
+	tx.statements++
+	return first, nil
+}
+
+// join begins the branch on a connection, and gives it the savepoints that the others have.
+func (tx *Transaction) join(ctx context.Context, c *serverConn) (err error) {
+	b := &branch{conn: c, used: len(tx.savepoints) > 0}
+	if len(tx.branches) == 0 || tx.options.ReadOnly {
+		err = c.call(func() (err error) {
+			b.plain, err = c.driver.BeginTx(ctx, tx.options)
+			return err
+		})
+	} else {
+		err = tx.startXA(ctx, b)
+	}
+	if err != nil {
+		return tx.session.noteError(c, err)
+	}
+	tx.branches = append(tx.branches, b)
+	for _, name := range tx.savepoints {
+		if err := c.do(ctx, "SAVEPOINT "+name); err != nil {
+			tx.fail(err)
+			return tx.session.noteError(c, err)
+		}
+	}
+	return nil
+}
+
+func (tx *Transaction) startXA(ctx context.Context, b *branch) (err error) {
+	servers := tx.session.factory.config.Cluster
+	if tx.key == "" {
+		tx.key = xa.NewTransaction()
+	}
+	b.xid.Transaction, b.xid.Owner = tx.key, b.conn.label
+	if b.xid.Decider, err = servers.Verify(ctx, tx.branches[0].conn.server); err != nil {
+		return err
+	}
+	if b.xid.Branch, err = servers.Verify(ctx, b.conn.server); err != nil {
+		return err
+	}
+	// The first branch's driver has accepted the level, so it is one that MySQL names alike.
+	if level := sql.IsolationLevel(tx.options.Isolation); level != sql.LevelDefault {
+		err = b.conn.do(ctx, "SET TRANSACTION ISOLATION LEVEL "+strings.ToUpper(level.String()))
+	}
+	if err == nil {
+		err = b.conn.do(ctx, "XA START "+b.xid.String())
+	}
+	if err != nil {
+		_ = b.conn.close() // its state is unknown
+	}
+	return err
+}
+
+func (tx *Transaction) fail(cause error) {
+	if tx.failed == nil {
+		tx.failed = cause
+	}
+}
+
+// endedBy reports whether an error has rolled back the connection's whole branch.
+func (tx *Transaction) endedBy(c *serverConn, err error) bool {
+	if !fault.Is(err, fault.LockWaitTimeout) {
+		return fault.Is(err, fault.Deadlock, fault.SnapshotOutOfDate, fault.LockTableFull)
+	}
+	row, err := c.row(tx.ctx, "SELECT @@innodb_rollback_on_timeout")
+	return err != nil || row[0] != "0"
+}
+
+// abandon makes a transaction, which may be nil, fail from now on because a cut-over has moved a table during it.
+func (tx *Transaction) abandon(table string, cause error) error {
+	err := fault.New(fault.ErrLayoutChanged, "table %s was moved to new shards during the transaction; roll it back and run it again, as shard.Transaction does", table)
+	if cause != nil {
+		err = fmt.Errorf("%w (%w)", err, cause)
+	}
+	if tx != nil {
+		tx.failed, tx.routed = err, true
+	}
+	return err
+}

@@ -22,15 +22,13 @@ func (c *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedV
 			return driver.ResultNoRows, loan.From(ctx, c.session)
 		}
 	}
-	s := c.statement(sql, args, nil, false)
-	err := s.run(ctx)
-	return s.result, err
+	_, result, err := c.router.run(ctx, session.Call{Session: c.session, SQL: sql, Args: args})
+	return result, err
 }
 
 func (c *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	s := c.statement(sql, args, nil, true)
-	err := s.run(ctx)
-	return s.rows, err
+	rows, _, err := c.router.run(ctx, session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: true})
+	return rows, err
 }
 
 func (c *conn) PrepareContext(ctx context.Context, sql string) (_ driver.Stmt, err error) {

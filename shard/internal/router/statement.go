@@ -14,7 +14,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A statement is one statement of the caller's, from its text to its outcome.
+// A statement is one of the caller's that may name a sharded table, from its text to its outcome.
 type statement struct {
 	router  *Router
 	call    session.Call
@@ -33,47 +33,40 @@ type statement struct {
 	explanation *engine.Explanation
 }
 
-func (c *conn) statement(sql string, args []driver.NamedValue, prepared *session.Prepared, wantsRows bool) *statement {
-	s := &statement{router: c.router}
-	s.call = session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: wantsRows, Prepared: prepared, Guard: s}
-	return s
-}
-
-// Explain takes a statement the way that it would go in a new session, but explains its Op and does not run it.
-func (r *Router) Explain(ctx context.Context, sql string, values []any) (*engine.Explanation, error) {
-	c := &conn{r, r.sessions.New()}
-	defer c.Close()
-	args := make([]driver.NamedValue, len(values))
-	for i, value := range values {
-		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
-		if err := c.CheckNamedValue(&args[i]); err != nil {
-			return nil, err
-		}
+// run gives a statement's rows or its result, as the Call wants.
+func (r *Router) run(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
+	if err := call.Start(ctx); err != nil {
+		return nil, nil, err
 	}
-	s := c.statement(sql, args, nil, false)
-	s.options, s.explaining = CallOf(ctx), true
-	if err := s.untilCurrent(ctx); err != nil {
-		return nil, err
+	if !r.watch.Mentioned(call.SQL) {
+		return call.Pass(ctx)
 	}
-	return s.explanation, r.sessions.CheckWrites(s.explanation.WritesOn...)
-}
-
-func (s *statement) run(ctx context.Context) (err error) {
-	if err := s.call.Start(ctx); err != nil {
-		return err
-	}
-	if !s.router.watch.Mentioned(s.call.SQL) {
-		s.rows, s.result, err = s.call.Pass(ctx)
-		return err
-	}
-	s.options = CallOf(ctx)
-	s.call.Tracer, s.call.Began = s.options.Tracer, s.router.Telemetry.Now()
-	err = s.call.Route(ctx, func() error { return s.untilCurrent(ctx) })
+	s := &statement{router: r, call: call, options: CallOf(ctx)}
+	s.call.Guard, s.call.Tracer, s.call.Began = s, s.options.Tracer, r.Telemetry.Now()
+	err := s.call.Route(ctx, func() error { return s.untilCurrent(ctx) })
 	if route := s.request.Route; route != nil && s.call.Seen != nil {
 		s.call.Seen.Touches(route.Shards())
 	}
 	s.call.Seen.End(err)
-	return err
+	return s.rows, s.result, err
+}
+
+// Explain takes a statement the way that it would go in a new session, but explains its Op and does not run it.
+func (r *Router) Explain(ctx context.Context, sql string, values []any) (*engine.Explanation, error) {
+	own := r.sessions.New()
+	defer own.Close()
+	args := make([]driver.NamedValue, len(values))
+	for i, value := range values {
+		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
+		if err := own.CheckNamedValue(&args[i]); err != nil {
+			return nil, err
+		}
+	}
+	s := &statement{router: r, call: session.Call{Session: own, SQL: sql, Args: args}, options: CallOf(ctx), explaining: true}
+	if err := s.untilCurrent(ctx); err != nil {
+		return nil, err
+	}
+	return s.explanation, r.sessions.CheckWrites(s.explanation.WritesOn...)
 }
 
 // attempt plans the statement and runs it once.
@@ -167,7 +160,7 @@ func (s *statement) Changed(ctx context.Context) bool {
 // transactions that are using the shards. So a write either sees the lookup here, however long it has
 // waited for its IDs or its locks, or was sent in time for the migration to wait for it.
 func (s *statement) CheckWrite(ctx context.Context) error {
-	if s.planned == nil || s.planned.target == nil {
+	if s.planned.target == nil {
 		return nil
 	}
 	s.router.catalog.KeepFresh(ctx)

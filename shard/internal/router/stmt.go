@@ -20,15 +20,13 @@ func (p *stmt) NumInput() int { return p.prepared.NumInput() }
 func (p *stmt) Close() error { return p.prepared.Close() }
 
 func (p *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	s := p.conn.statement(p.sql, args, &p.prepared, false)
-	err := s.run(ctx)
-	return s.result, err
+	_, result, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared})
+	return result, err
 }
 
 func (p *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	s := p.conn.statement(p.sql, args, &p.prepared, true)
-	err := s.run(ctx)
-	return s.rows, err
+	rows, _, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared, WantsRows: true})
+	return rows, err
 }
 
 var errNoContext = errors.New("shard: the driver's statements need a context")

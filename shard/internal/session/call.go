@@ -33,8 +33,8 @@ type Call struct {
 	Args      []driver.NamedValue
 	WantsRows bool
 	Prepared  *Prepared // nil unless the caller has prepared the statement
-	Guard     Guard
-	// These three are set only for a statement that may name a sharded table.
+	// These four are set only for a statement that may name a sharded table.
+	Guard  Guard
 	Tracer Tracer
 	Seen   *telemetry.Call
 	Began  time.Time // zero without telemetry
@@ -119,7 +119,7 @@ func (c *Call) enlist(ctx context.Context, server *cluster.Server, writes bool, 
 		}
 	}
 	conn, err := s.conn(ctx, server, 0)
-	if err == nil && writes {
+	if err == nil && writes && c.Guard != nil {
 		err = c.Guard.CheckWrite(ctx)
 	}
 	first := false

@@ -157,9 +157,10 @@ func testDeciderFailover(t *testing.T, s site, spare *devserver.Server) {
 func testMainFailover(t *testing.T, s site, spare *devserver.Server) {
 	db, at := s.openAt(t, "main")
 	s.databases["main"] = promote(t, s.databases["main"], spare)
-	time.Sleep(1100 * time.Millisecond)  // past the lease of the catalog
+	time.Sleep(1100 * time.Millisecond)  // past the catalog's refresh interval
 	check(t, db.First(&User{}, 2).Error) // a read-only main server still serves reads
 	at.point(t, s.databases["main"].DSN)
+	time.Sleep(300 * time.Millisecond) // past the time for which the connection that has just read the catalog is trusted
 
 	admin, err := split.Open(t.Context(), s.databases["main"].DSN, map[string]string{"b": s.databases["b"].DSN})
 	check(t, err)

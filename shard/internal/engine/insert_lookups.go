@@ -29,7 +29,7 @@ lookups:
 				later = append(later, w)
 				continue lookups
 			}
-			entries = appendEntry(entries, newEntry(values, in.rows.Slot(i)))
+			entries = appendEntry(entries, lookup.NewEntry(values, in.rows.Slot(i)))
 		}
 		known = append(known, newEntries{w, entries})
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 const (
@@ -19,32 +18,24 @@ const (
 
 // A lookupWriter keeps one lookup of the table that a Request writes. Package lookup defines entries and images.
 type lookupWriter struct {
-	r   *Request
-	sql lookup.SQL
-	at  int // of the lookup's first column in an image
+	r       *Request
+	sql     lookup.SQL
+	uniques []layout.Unique // the lookups whose columns the statement's images have
+	n       int             // which of them this is
 }
 
-// lookupWriters returns one for each lookup, in the order of their columns in an image.
-func lookupWriters(r *Request, uniques []layout.Unique) []lookupWriter {
-	table := r.Plan.Target
-	writers, at := make([]lookupWriter, len(uniques)), 1+len(table.Primary)
-	for i, u := range uniques {
-		writers[i] = lookupWriter{r, lookup.SQL{Unique: u, Prefix: r.Plan.HomePrefix(), Types: table.Types(r.Env.Session(), u.Columns)}, at}
-		at += len(u.Columns)
+// lookupWriters returns one for each lookup.
+func lookupWriters(r *Request, uniques []layout.Unique) (writers []lookupWriter) {
+	for n, u := range uniques {
+		sql := lookup.SQL{Unique: u, Prefix: r.Plan.HomePrefix(), Types: r.Plan.Target.Types(r.Env.Session(), u.Columns)}
+		writers = append(writers, lookupWriter{r, sql, uniques, n})
 	}
 	return writers
 }
 
 // entryOf returns the entry of the row with an image, or nil if it has none.
 func (w lookupWriter) entryOf(image []driver.Value) (lookup.Entry, error) {
-	if image == nil {
-		return nil, nil
-	}
-	slot, err := slotOf(w.r.Plan.Target, image)
-	if err != nil {
-		return nil, err
-	}
-	return newEntry(image[w.at:w.at+len(w.sql.Columns)], slot), nil
+	return lookup.ImageEntry(w.r.Plan.Target, w.uniques, w.n, image)
 }
 
 // entriesOf returns the entries of those rows that have one.
@@ -64,18 +55,6 @@ func appendEntry(entries []lookup.Entry, entry lookup.Entry) []lookup.Entry {
 		return entries
 	}
 	return append(entries, entry)
-}
-
-func newEntry(values []driver.Value, slot int) lookup.Entry {
-	if slices.ContainsFunc(values, isNull) {
-		return nil
-	}
-	return append(slices.Clip(values), int64(slot))
-}
-
-func isNull(value driver.Value) bool {
-	raw, isBytes := value.([]byte)
-	return value == nil || isBytes && raw == nil
 }
 
 // same reports whether two entries surely are equal. The server may find more to be.
@@ -174,9 +153,8 @@ func (w lookupWriter) hasRow(ctx context.Context, entry lookup.Entry, lock strin
 	l := table.Layout
 	shard := l.Shard(entry.Slot())
 	key := lookup.ImageTypes(table, w.r.Env.Session(), nil)[0]
-	query := "SELECT " + key.Read(sqltext.Quote(l.Key)) + " FROM " + w.r.Plan.InHome(table, shard) + " WHERE "
-	keys, err := w.r.fetch(ctx, statementOf(lookup.Match(w.sql.Columns, entry).Between(query, lock), l.Server(shard), key))
-	return slices.ContainsFunc(keys, func(key []driver.Value) bool { return l.InSlot(key[0], entry.Slot()) }), err
+	keys, err := w.r.fetch(ctx, statementOf(w.sql.SelectRow(l, key, w.r.Plan.InHome(table, shard), entry, lock), l.Server(shard), key))
+	return entry.HasRow(l, keys), err
 }
 
 // pruneOrphan removes the stored entry with these values, unless its row exists.

@@ -98,7 +98,7 @@ func (u *upsert) lockEntry(ctx context.Context, n int) (known bool, err error) {
 		if values, known, err = u.in.asStored(ctx, u.row, w.sql.Columns); !known {
 			return false, err
 		}
-		u.offered[n] = newEntry(values, u.in.rows.Slot(u.row))
+		u.offered[n] = lookup.NewEntry(values, u.in.rows.Slot(u.row))
 	}
 	if err == nil && u.offered[n] != nil {
 		u.held[n], err = w.insertOrLock(ctx, u.offered[n])

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
@@ -79,4 +80,35 @@ func keepLookups(ctx context.Context, r *Request, change *plan.LookupChange, pic
 		after[identity(image)] = image
 	}
 	return result, follow()
+}
+
+// readImages returns the images of those rows of a shard that match a condition.
+func readImages(ctx context.Context, r *Request, uniques []layout.Unique, shard int, condition exact.Expr, lock string) ([][]driver.Value, error) {
+	table := r.Plan.Target
+	query, types := lookup.SelectImages(table, r.Env.Session(), uniques, r.Plan.InHome(table, shard), condition, lock)
+	return r.fetch(ctx, statementOf(query, table.Layout.Server(shard), types...))
+}
+
+// rereadImages returns the present images of rows that the statement has written. Each row starts with its key and its primary key.
+func rereadImages(ctx context.Context, r *Request, uniques []layout.Unique, rows [][]driver.Value) (images [][]driver.Value, err error) {
+	table := r.Plan.Target
+	byShard := map[int][][]driver.Value{}
+	for _, row := range rows {
+		slot, err := lookup.ImageSlot(table, row)
+		if err != nil {
+			return nil, err
+		}
+		shard := table.Layout.Shard(slot)
+		byShard[shard] = append(byShard[shard], row[1:1+len(table.Primary)])
+	}
+	for shard, keys := range byShard {
+		for batch := range slices.Chunk(keys, lookup.BatchSize) {
+			found, err := readImages(ctx, r, uniques, shard, lookup.Match(table.Primary, batch...), forUpdate)
+			if err != nil {
+				return nil, err
+			}
+			images = append(images, found...)
+		}
+	}
+	return images, nil
 }

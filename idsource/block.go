@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 )
 
-// A block is a fixed list of IDs that callers claim by position.
+// A block is a fixed list of IDs. Callers take them without a lock, by adding to a counter.
 type block struct {
 	ids     []int64
 	taken   atomic.Int64 // runs past len(ids) once the block is spent
-	fetchAt atomic.Int64 // the position from which a taker starts the next fetch
+	fetchAt atomic.Int64 // whoever takes the ID at this position, or a later one, starts the next fetch
 }
 
 func newBlock(ids []int64) *block {
@@ -19,13 +19,11 @@ func newBlock(ids []int64) *block {
 	return b
 }
 
-// take claims up to n IDs.
 func (b *block) take(n int) []int64 {
 	end, size := b.taken.Add(int64(n)), int64(len(b.ids))
 	return b.ids[min(end-int64(n), size):min(end, size)]
 }
 
-// takeRest claims every ID that is left.
 func (b *block) takeRest() []int64 { return b.take(len(b.ids)) }
 
 func (b *block) left() int { return int(max(int64(len(b.ids))-b.taken.Load(), 0)) }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A prime: with 16, a job that creates one row a run would always fill
-	// the same one of 16 shards.
+	// A short-lived program wastes the rest of its first block. If that had 16 IDs, a job that creates
+	// one row per run would always write to the same one of 16 shards. So the size is a prime.
 	defaultMinBlock = 17
 	defaultTimeout  = 10 * time.Second
 )
@@ -45,35 +45,32 @@ type Buffer struct {
 	source  Source
 	options BufferOptions
 
-	stocks  atomic.Pointer[map[string]*stock] // copied on write, so that Next takes no lock
-	closed  atomic.Bool
-	mu      sync.Mutex // orders new stocks and Close
-	fetches sync.WaitGroup
+	prefetchers atomic.Pointer[map[string]*prefetcher] // copied on write, so that Next takes no lock
+	closed      atomic.Bool
+	mu          sync.Mutex // keeps a prefetcher from being added during Close
+	fetches     sync.WaitGroup
 }
 
 // NewBuffer returns a Buffer in front of source. It does no I/O, and options
 // may be nil.
 func NewBuffer(source Source, options *BufferOptions) *Buffer {
-	b := &Buffer{source: source}
-	if options != nil {
-		b.options = *options
-	}
+	b := &Buffer{source: source, options: *cmp.Or(options, &BufferOptions{})}
 	o := &b.options
 	o.MaxBlock = min(cmp.Or(max(o.MaxBlock, 0), request.MaxCount), request.MaxCount)
 	o.MinBlock = min(cmp.Or(max(o.MinBlock, 0), defaultMinBlock), o.MaxBlock)
 	o.Timeout = cmp.Or(max(o.Timeout, 0), defaultTimeout)
-	b.stocks.Store(&map[string]*stock{})
+	b.prefetchers.Store(&map[string]*prefetcher{})
 	return b
 }
 
 // Next returns one ID of name. While a block lasts, it takes no lock and
 // allocates nothing.
 func (b *Buffer) Next(ctx context.Context, name string) (int64, error) {
-	if s := (*b.stocks.Load())[name]; s != nil && ctx.Err() == nil {
-		current := s.current.Load()
+	if p := (*b.prefetchers.Load())[name]; p != nil && ctx.Err() == nil {
+		current := p.current.Load()
 		if i := current.taken.Add(1) - 1; i < int64(len(current.ids)) {
 			if i >= current.fetchAt.Load() {
-				s.fetchAhead(ctx)
+				p.fetchAhead(ctx)
 			}
 			return current.ids[i], nil
 		}
@@ -100,14 +97,14 @@ func (b *Buffer) Reserve(ctx context.Context, name string, n int) ([]int64, erro
 // AdvancePast advances the source, then drops the IDs up to id that this Buffer
 // holds or is fetching. It cannot reach those that another Buffer holds.
 func (b *Buffer) AdvancePast(ctx context.Context, name string, id int64) error {
-	s, err := b.stock(ctx, name)
+	p, err := b.prefetcher(ctx, name)
 	if err != nil {
 		return request.Failed("idsource: advance", name, err)
 	}
 	if err := b.source.AdvancePast(ctx, name, id); err != nil {
 		return err
 	}
-	s.dropThrough(id)
+	p.dropThrough(id)
 	return nil
 }
 
@@ -121,22 +118,22 @@ func (b *Buffer) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed.Store(true)
-	for _, s := range *b.stocks.Load() {
-		s.close()
+	for _, p := range *b.prefetchers.Load() {
+		p.close()
 	}
 	b.fetches.Wait()
 	return nil
 }
 
 func (b *Buffer) fill(ctx context.Context, name string, ids []int64) error {
-	s, err := b.stock(ctx, name)
+	p, err := b.prefetcher(ctx, name)
 	if err != nil {
 		return err
 	}
-	return s.fill(ctx, ids)
+	return p.fill(ctx, ids)
 }
 
-func (b *Buffer) stock(ctx context.Context, name string) (*stock, error) {
+func (b *Buffer) prefetcher(ctx context.Context, name string) (*prefetcher, error) {
 	if err := request.Check(ctx, name); err != nil {
 		return nil, err
 	}
@@ -146,18 +143,18 @@ func (b *Buffer) stock(ctx context.Context, name string) (*stock, error) {
 	if b.closed.Load() {
 		return nil, ErrClosed
 	}
-	if s := (*b.stocks.Load())[name]; s != nil {
-		return s, nil
+	if p := (*b.prefetchers.Load())[name]; p != nil {
+		return p, nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed.Load() {
 		return nil, ErrClosed
 	}
-	stocks := maps.Clone(*b.stocks.Load())
-	if stocks[name] == nil {
-		stocks[name] = newStock(b, name)
-		b.stocks.Store(&stocks)
+	prefetchers := maps.Clone(*b.prefetchers.Load())
+	if prefetchers[name] == nil {
+		prefetchers[name] = newPrefetcher(b, name)
+		b.prefetchers.Store(&prefetchers)
 	}
-	return stocks[name], nil
+	return prefetchers[name], nil
 }

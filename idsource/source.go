@@ -1,9 +1,20 @@
 package idsource
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+var (
+	// ErrExhausted reports that a sequence has too few numbers left.
+	ErrExhausted = errors.New("the sequence is exhausted")
+
+	// ErrClosed reports that a source, or the database under it, is closed.
+	ErrClosed = errors.New("the ID source is closed")
+)
 
 // A Source issues IDs from named sequences. It never issues an ID of one name
-// twice, whatever restarts; it may leave gaps. It is safe for concurrent use.
+// twice, even across restarts; it may leave gaps. It is safe for concurrent use.
 type Source interface {
 	// Reserve returns n unique positive IDs, or an error and none.
 	Reserve(ctx context.Context, name string, n int) ([]int64, error)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/pause"
 )
 
 const (
@@ -65,9 +66,7 @@ func (s *suite) awaitRecovery(source idsource.Source) {
 		if err == nil {
 			return
 		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-s.ctx.Done():
+		if pause.For(s.ctx, 50*time.Millisecond) != nil {
 			s.t.Fatalf("Reserve still fails after the outage: %v", err)
 		}
 	}

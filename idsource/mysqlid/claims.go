@@ -48,7 +48,7 @@ func NewClaims(db *sql.DB, options *ClaimsOptions) (*Claims, error) {
 
 // Claim records id as taken, and reports whether this call was the one that took it.
 func (c *Claims) Claim(ctx context.Context, name string, id int64) (bool, error) {
-	// After a lost reply the statement runs again; the token tells whose row it meets.
+	// After a lost reply the INSERT runs again. The token shows whether the duplicate is our own row.
 	token := rand.Text()
 	var holder string
 	err := c.do(ctx, name, func(conn *sql.Conn) error {

@@ -43,7 +43,7 @@ type Counter struct {
 	seen   marks.Highest
 }
 
-// counterLimits are what the columns of the table hold.
+// counterLimits are the highest ID and the longest name that the table's columns can hold.
 type counterLimits struct {
 	id, nameChars int64
 	nameEncoding  string
@@ -96,17 +96,21 @@ func (c *Counter) move(ctx context.Context, name string, floor, n int64) (last i
 		}
 		var lost bool
 		err = c.server.Transact(ctx, func(conn *sql.Conn) error {
-			// Read first: whatever was seen before the lock is committed under it.
+			// Read the mark before locking the row. It is then from an earlier commit, so a lower row
+			// has been reset.
 			seen := c.seen.Of(name)
 			stored, key, err := c.lock(ctx, conn, name)
-			if lost = !stored.Valid || stored.V < seen; lost || err != nil {
+			lost = !stored.Valid || stored.V < seen
+			if lost || err != nil {
 				return err
 			}
-			if last = max(stored.V, floor); last > limits.id-n {
+			last = max(stored.V, floor)
+			if last > limits.id-n {
 				c.limits.Store(nil) // the column may be widened before the next call
 				return exhausted(c.table, limits.id)
 			}
-			if last += n; last != stored.V {
+			last += n
+			if last != stored.V {
 				_, err = conn.ExecContext(ctx, fmt.Sprintf("UPDATE %s SET id = %d WHERE idname = %s", mysqldb.Quote(c.table), last, key))
 			}
 			return err
@@ -123,8 +127,8 @@ func (c *Counter) move(ctx context.Context, name string, floor, n int64) (last i
 	return last, nil
 }
 
-// lock also returns the row's name as a literal. An UPDATE without placeholders
-// is not prepared, which saves a round trip while the row is locked.
+// lock locks the row of name and returns its value. It also returns the name as an SQL literal, because
+// an UPDATE without placeholders is not prepared, which saves a round trip while the row is locked.
 func (c *Counter) lock(ctx context.Context, conn *sql.Conn, name string) (stored sql.Null[int64], key string, err error) {
 	var charset, digits string
 	// LEAST keeps an unsigned column within int64.
@@ -136,8 +140,8 @@ func (c *Counter) lock(ctx context.Context, conn *sql.Conn, name string) (stored
 	return stored, fmt.Sprintf("_%s X'%s'", charset, digits), err
 }
 
-// repair writes the row by upsert, outside the transaction that missed it:
-// callers that insert while each holds the gap's lock deadlock.
+// repair creates the row, or raises it above the IDs in use. It runs outside the transaction that
+// found no row: such transactions each hold a gap lock, and would deadlock if they inserted.
 func (c *Counter) repair(ctx context.Context, name string) error {
 	c.limits.Store(nil)
 	limits, err := c.limitsFor(ctx, name)

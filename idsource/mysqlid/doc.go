@@ -10,5 +10,9 @@
 // A source dials like the *sql.DB it is given but opens up to four connections
 // of its own. It commits outside the caller's transactions and never waits for
 // the caller's pool. It creates its tables on first use, and again if they are
-// dropped; a table that exists carries on, or is refused with the reason.
+// dropped; an existing table is used as it is, or refused with the reason.
+//
+// An ID is handed out only after its commit, so a crash leaves a gap and never a
+// repeat. If a stored counter goes missing, or falls below what this process has
+// seen, the source repairs it: it goes on above the highest ID known to be in use.
 package mysqlid

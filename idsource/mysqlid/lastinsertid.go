@@ -39,7 +39,7 @@ type LastInsertID struct {
 	server *mysqldb.Server
 	tables tableNames
 	starts startValues
-	limits sync.Map      // by checked table, the int64 up to which it counts
+	limits sync.Map      // table name to the highest int64 that it holds; set once the table has been checked
 	seen   marks.Highest // by table
 }
 
@@ -98,8 +98,8 @@ func (l *LastInsertID) tableOf(name string) string {
 	return fmt.Sprintf("id_seq_%.16x", sha256.Sum256([]byte(name)))
 }
 
-// add returns the value after adding n. It reads it from the statement's own
-// reply: SELECT LAST_INSERT_ID() through a pool may get another caller's.
+// add adds n to the counter and returns the result. That comes from the UPDATE's own reply,
+// because a later SELECT LAST_INSERT_ID() may run on another connection of the pool.
 func (l *LastInsertID) add(ctx context.Context, table string, floor, n int64) (int64, error) {
 	limit, checked := l.limitOf(table)
 	if !checked {
@@ -174,7 +174,7 @@ func (l *LastInsertID) repair(ctx context.Context, table string, floor, n int64)
 		return exhausted(table, limit)
 	}
 	if !stored.Valid || stored.V < floor {
-		if err := l.seed(ctx, table, max(floor, 0)); err != nil {
+		if err := l.writeRow(ctx, table, max(floor, 0)); err != nil {
 			return err
 		}
 	}
@@ -182,9 +182,9 @@ func (l *LastInsertID) repair(ctx context.Context, table string, floor, n int64)
 	return nil
 }
 
-// seed takes a named lock because a table made by others may have no key that
-// would stop a second row.
-func (l *LastInsertID) seed(ctx context.Context, table string, floor int64) error {
+// writeRow inserts the row, or raises it to floor. It takes a named lock, because a table
+// that someone else made may have no key that would stop a second row.
+func (l *LastInsertID) writeRow(ctx context.Context, table string, floor int64) error {
 	quoted := mysqldb.Quote(table)
 	return l.server.Exclusively(ctx, table, func(conn *sql.Conn) error {
 		var exists bool

@@ -38,7 +38,7 @@ func (c *Counter) install(ctx context.Context, p procedure) error {
 	if err != nil {
 		return err
 	}
-	// Hex, since a comment cannot be bound.
+	// A COMMENT cannot be a parameter, so the name is in hex, which needs no escaping.
 	comment := fmt.Sprintf("gormshard format 1, table 0x%x", c.table)
 	return c.server.Exclusively(ctx, p.name, func(conn *sql.Conn) error {
 		var existing string
@@ -47,7 +47,8 @@ func (c *Counter) install(ctx context.Context, p procedure) error {
 			routine_schema = DATABASE() AND routine_name = ? AND routine_type = 'PROCEDURE'`, p.name).Scan(&existing, &body)
 		switch {
 		case errors.Is(err, sql.ErrNoRows):
-			// With the column's own collation, the lookup matches what the key matches.
+			// The parameter gets the column's collation, so that the WHERE and the unique key agree on
+			// which names are equal.
 			encoding := cmp.Or(limits.nameEncoding, "CHARACTER SET binary")
 			_, err = conn.ExecContext(ctx, p.create(mysqldb.Quote(c.table), encoding, comment))
 		case err == nil && existing != comment:

@@ -57,8 +57,8 @@ BEGIN
 	SET id_out = issued;
 END`
 
-// requirePrimary stops an account that may write on a demoted primary. It comes
-// again after the commit, as the server may have been demoted meanwhile.
+// requirePrimary refuses a read-only server, on which an administrator could still write. It
+// runs again after the commit, as the server may have been demoted meanwhile.
 const requirePrimary = `IF NOT (` + sqlpool.IsWritable + `) THEN
 		SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{name}: the server is read-only; connect to the primary';
 	END IF;`
@@ -79,9 +79,9 @@ IF carries_slot THEN
 END IF;
 SET first_id = GREATEST(COALESCE(start_in, 1), 1);`}
 
-// rowID places a key as the plugin's package layout does, which a stored format fixes. The key is a BLOB so that it
-// arrives as the bytes that the client sent. IDs up to the floor are older than the shards, and the counter may not
-// have passed them yet.
+// rowID computes a key's slot as the plugin's package layout does; the stored format fixes that rule.
+// The key is a BLOB so that it arrives as the bytes that the client sent. The counter starts above
+// the layout's floor, because rows from before the table was sharded may hold the IDs up to there.
 var rowID = procedure{name: "get_row_id", argument: "key_in BLOB", noCatalog: "1146", prepare: `
 IF carries_slot IS NULL OR entry_state NOT IN ('ready', 'moving') OR {id} = '' THEN
 	SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'get_row_id: this database has no sharded table of that name with an ID; for a plain sequence call get_increment_id';

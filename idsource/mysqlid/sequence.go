@@ -12,14 +12,14 @@ import (
 	"github.com/gormshard/gormshard/internal/idhook"
 )
 
-// maxRepairs bounds the fight with a client that keeps resetting a sequence.
+// maxRepairs ends the retries when another client keeps resetting a sequence.
 const maxRepairs = 5
 
-// errLost reports that a sequence's record is missing or has gone back.
+// errLost asks for a repair: the stored counter is missing or has gone back, or its table
+// has not been checked yet. A caller sees the message only after maxRepairs repairs.
 var errLost = errors.New("its stored value keeps going missing or back; stop whatever resets it")
 
-// repairing runs work, and while that finds its record lost, runs repair and
-// tries again.
+// repairing runs work. While that fails with errLost or finds no table, it runs repair and tries again.
 func repairing(work, repair func() error) error {
 	for repairs := 0; ; repairs++ {
 		err := work()

@@ -37,10 +37,10 @@ type TicketOptions struct {
 // column is AUTO_INCREMENT, and issues their numbers. It deletes the older rows
 // as it goes, those of other clients too.
 type Ticket struct {
-	servers  *rota
-	tables   tableNames
-	floors   marks.Highest // by table; binds a server that was down at the time, too
-	surveyed sync.Map      // the tables whose floor covers what the servers held at first
+	servers   *balancer
+	tables    tableNames
+	floors    marks.Highest // by table, the number that new IDs must exceed, even on a server that was down when it rose
+	floorRead sync.Map      // the tables for which readFloor has succeeded
 }
 
 // NewTicket returns a Ticket in db's database. It does no I/O, and options may
@@ -51,7 +51,7 @@ func NewTicket(db *sql.DB, options *TicketOptions) (*Ticket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mysqlid: new ticket source: %w", err)
 	}
-	t := &Ticket{servers: &rota{}, tables: tables}
+	t := &Ticket{servers: &balancer{}, tables: tables}
 	for i, db := range slices.Concat([]*sql.DB{db}, options.Peers) {
 		server, err := mysqldb.New(db, options.Logger)
 		if err != nil {
@@ -63,9 +63,27 @@ func NewTicket(db *sql.DB, options *TicketOptions) (*Ticket, error) {
 }
 
 // Reserve returns n new numbers from the table of name.
-func (t *Ticket) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	ids, err := t.reserve(ctx, name, n)
-	return ids, request.Failed("mysqlid: reserve", name, err)
+func (t *Ticket) Reserve(ctx context.Context, name string, n int) (ids []int64, err error) {
+	defer func() { err = request.Failed("mysqlid: reserve", name, err) }()
+	if err := request.CheckCount(ctx, name, n); err != nil {
+		return nil, err
+	}
+	table := t.tableOf(name)
+	if err := t.readFloor(ctx, table); err != nil {
+		return nil, err
+	}
+	ids = make([]int64, 0, n)
+	for len(ids) < n {
+		err := t.servers.onAny(ctx, func(ctx context.Context, s *ticketServer) error {
+			batch, err := s.take(ctx, table, t.floors.Of(table), min(n-len(ids), ticketBatch))
+			ids = append(ids, batch...)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
 }
 
 // AdvancePast makes every later ID of name greater than id. One server is enough
@@ -96,32 +114,9 @@ func (t *Ticket) Close() error {
 
 func (t *Ticket) tableOf(name string) string { return cmp.Or(t.tables[name], "create_id") }
 
-func (t *Ticket) reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	if err := request.CheckCount(ctx, name, n); err != nil {
-		return nil, err
-	}
-	table := t.tableOf(name)
-	if err := t.survey(ctx, table); err != nil {
-		return nil, err
-	}
-	ids := make([]int64, 0, n)
-	for len(ids) < n {
-		err := t.servers.onAny(ctx, func(ctx context.Context, s *ticketServer) error {
-			batch, err := s.take(ctx, table, t.floors.Of(table), min(n-len(ids), ticketBatch))
-			ids = append(ids, batch...)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return ids, nil
-}
-
-// survey visits every server before the first ID, to compare their offsets and
-// to learn how far the furthest has got.
-func (t *Ticket) survey(ctx context.Context, table string) error {
-	if _, done := t.surveyed.Load(table); done {
+// readFloor visits every server before a table's first ID, to compare their offsets and learn the highest ID.
+func (t *Ticket) readFloor(ctx context.Context, table string) error {
+	if _, done := t.floorRead.Load(table); done {
 		return nil
 	}
 	err := t.servers.onAll(ctx, func(ctx context.Context, s *ticketServer) error {
@@ -130,7 +125,7 @@ func (t *Ticket) survey(ctx context.Context, table string) error {
 		return err
 	})
 	if err == nil {
-		t.surveyed.Store(table, true)
+		t.floorRead.Store(table, true)
 	}
 	return err
 }

@@ -26,14 +26,14 @@ const (
 	errAutoIncrementRead  = 1467
 )
 
-// A ticketServer takes tickets from the tables of one server.
+// A ticketServer takes tickets, the numbers that AUTO_INCREMENT gives to new rows, from one server.
 type ticketServer struct {
-	server     *mysqldb.Server
-	index      int
-	lanes      *lanes
-	restsUntil atomic.Pointer[time.Time]
-	tables     sync.Map      // by name, each *ticketTable that has been checked
-	seen       marks.Highest // by table
+	server       *mysqldb.Server
+	index        int
+	offsets      *offsets
+	backoffUntil atomic.Pointer[time.Time]
+	tables       sync.Map      // by name, each *ticketTable that has been checked
+	seen         marks.Highest // by table
 }
 
 type ticketTable struct {
@@ -56,7 +56,7 @@ func (s *ticketServer) take(ctx context.Context, name string, floor int64, n int
 			return err
 		}
 		wentBack = len(ids) != n || ids[0] <= seen
-		if wentBack || ids[0] <= floor || !s.lanes.hold(s.index, ids) {
+		if wentBack || ids[0] <= floor || !s.offsets.match(s.index, ids) {
 			s.tables.Delete(name)
 			return errLost
 		}
@@ -85,7 +85,7 @@ func (s *ticketServer) raise(ctx context.Context, name string, id int64) (highes
 			return errLost
 		}
 		if highest < id {
-			if err := s.mark(ctx, table, id); err != nil {
+			if err := s.insertID(ctx, table, id); err != nil {
 				return err
 			}
 			highest = id
@@ -109,8 +109,8 @@ func (s *ticketServer) checked(name string) (*ticketTable, error) {
 }
 
 func (s *ticketServer) insert(ctx context.Context, table *ticketTable, n int) (ids []int64, err error) {
-	// A duplicate is a number that AdvancePast wrote just as it was drawn, or, if
-	// it keeps coming, MySQL drawing the column's maximum again and again.
+	// A duplicate key has two causes. AdvancePast may have inserted a number just as it was drawn,
+	// and a retry gets past that. Or the column is full, and MySQL draws its maximum every time.
 	for range maxRepairs {
 		err = s.server.Do(ctx, func(conn *sql.Conn) error {
 			ids, err = table.insert(ctx, conn, n)
@@ -127,9 +127,9 @@ func (s *ticketServer) insert(ctx context.Context, table *ticketTable, n int) (i
 	return ids, err
 }
 
-// insert reads a batch back instead of working it out from the first number,
-// which would depend on innodb_autoinc_lock_mode and auto_increment_increment.
-// In a snapshot from before the INSERT, the rows from that number on are its own.
+// insert adds n rows and reads their numbers back. Computing them from the first would
+// depend on innodb_autoinc_lock_mode and auto_increment_increment. The snapshot is from
+// before the INSERT, so the only rows that it shows from the first number on are our own.
 func (t *ticketTable) insert(ctx context.Context, conn *sql.Conn, n int) ([]int64, error) {
 	if n > 1 {
 		if _, err := conn.ExecContext(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
@@ -154,8 +154,8 @@ func (t *ticketTable) insert(ctx context.Context, conn *sql.Conn, n int) ([]int6
 	return ids, err
 }
 
-// mark moves AUTO_INCREMENT past id by inserting it, which needs no ALTER.
-func (s *ticketServer) mark(ctx context.Context, table *ticketTable, id int64) error {
+// insertID moves AUTO_INCREMENT past id by inserting it, which needs no ALTER.
+func (s *ticketServer) insertID(ctx context.Context, table *ticketTable, id int64) error {
 	if id > table.limit {
 		s.tables.Delete(table.name)
 		return exhausted(table.name, table.limit)
@@ -207,7 +207,7 @@ func (s *ticketServer) repair(ctx context.Context, name string, floor int64, wen
 		floor = max(floor, resume)
 	}
 	if highest < floor {
-		if err := s.mark(ctx, table, floor); err != nil {
+		if err := s.insertID(ctx, table, floor); err != nil {
 			return err
 		}
 	}
@@ -216,7 +216,7 @@ func (s *ticketServer) repair(ctx context.Context, name string, floor int64, wen
 }
 
 func (s *ticketServer) describe(ctx context.Context, name string) (*ticketTable, error) {
-	if err := s.server.Do(ctx, func(conn *sql.Conn) error { return s.lanes.check(ctx, conn, s.index) }); err != nil {
+	if err := s.server.Do(ctx, func(conn *sql.Conn) error { return s.offsets.check(ctx, conn, s.index) }); err != nil {
 		return nil, err
 	}
 	described, err := s.server.Ensure(ctx, name, ticketDefinition)

@@ -27,23 +27,13 @@ type Claims interface {
 }
 
 // Withholds reports whether the Queue's rule holds id back.
-func (q *Queue) Withholds(_ string, id int64) bool { return id > 0 && q.supply.withhold(id) }
+func (q *Queue) Withholds(_ string, id int64) bool { return id > 0 && q.cache.withhold(id) }
 
 // Claim gives the withheld number id to the caller, who may then create a row
 // with it. Every other call for that number fails with ErrClaimed. After any
 // other error the number may be taken though nobody has it.
-func (q *Queue) Claim(ctx context.Context, name string, id int64) error {
-	return request.Failed(fmt.Sprintf("redisid: claim %d of", id), name, q.claim(ctx, name, id))
-}
-
-// Unclaimed returns, in ascending order, the withheld numbers in the range from..to
-// that nobody has claimed. The range may span up to 10,000,000 numbers.
-func (q *Queue) Unclaimed(ctx context.Context, name string, from, to int64) ([]int64, error) {
-	ids, err := q.unclaimed(ctx, name, max(from, 1), to)
-	return ids, request.Failed("redisid: list the unclaimed numbers of", name, err)
-}
-
-func (q *Queue) claim(ctx context.Context, name string, id int64) error {
+func (q *Queue) Claim(ctx context.Context, name string, id int64) (err error) {
+	defer func() { err = request.Failed(fmt.Sprintf("redisid: claim %d of", id), name, err) }()
 	if err := q.checkClaims(ctx, name); err != nil {
 		return err
 	}
@@ -57,7 +47,11 @@ func (q *Queue) claim(ctx context.Context, name string, id int64) error {
 	return err
 }
 
-func (q *Queue) unclaimed(ctx context.Context, name string, from, to int64) ([]int64, error) {
+// Unclaimed returns, in ascending order, the withheld numbers in the range from..to
+// that nobody has claimed. The range may span up to 10,000,000 numbers.
+func (q *Queue) Unclaimed(ctx context.Context, name string, from, to int64) (ids []int64, err error) {
+	defer func() { err = request.Failed("redisid: list the unclaimed numbers of", name, err) }()
+	from = max(from, 1)
 	if err := q.checkClaims(ctx, name); err != nil || to < from {
 		return nil, err
 	}
@@ -68,12 +62,11 @@ func (q *Queue) unclaimed(ctx context.Context, name string, from, to int64) ([]i
 	if err != nil {
 		return nil, err
 	}
-	var ids []int64
 	for offset := range to - from + 1 {
 		if offset%4096 == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if id := from + offset; q.supply.withhold(id) {
+		if id := from + offset; q.cache.withhold(id) {
 			if _, taken := slices.BinarySearch(claimed, id); !taken {
 				ids = append(ids, id)
 			}
@@ -86,5 +79,5 @@ func (q *Queue) checkClaims(ctx context.Context, name string) error {
 	if isNil(q.claims) {
 		return errors.New("the queue has nowhere to record claims; set QueueOptions.Claims, as from mysqlid.NewClaims")
 	}
-	return q.supply.check(ctx, name)
+	return q.cache.check(ctx, name)
 }

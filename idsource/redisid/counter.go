@@ -10,10 +10,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/gormshard/gormshard/idsource"
-	"github.com/gormshard/gormshard/idsource/internal/request"
 )
 
-// counterTurn is short because all callers wait while the block is spent.
+// counterTurn is how long a refill is left to the caller that began it. It is short because
+// a Counter refills only when its block is spent, so all callers are waiting.
 const counterTurn = 200 * time.Millisecond
 
 // CounterOptions configure a Counter. The zero value is the default.
@@ -29,45 +29,41 @@ type CounterOptions struct {
 // A Counter is an idsource.Source that counts in Redis through blocks leased from
 // a durable source. All processes draw from the same block, so their IDs ascend
 // together.
-type Counter struct{ supply *supply }
+type Counter struct{ cache *cache }
 
 // NewCounter returns a Counter on client, which may be any go-redis client. It
 // does no I/O, and options may be nil.
 func NewCounter(client redis.Scripter, durable idsource.Source, options *CounterOptions) (*Counter, error) {
 	options = cmp.Or(options, &CounterOptions{})
-	s, err := newSupply(client, durable, options.Prefix, options.BlockSize)
+	c, err := newCache(client, durable, options.Prefix, options.BlockSize)
 	if err != nil {
 		return nil, fmt.Errorf("redisid: new counter: %w", err)
 	}
-	s.shelf = counterShelf{s}
-	return &Counter{s}, nil
+	c.store = counterStore{c}
+	return &Counter{c}, nil
 }
 
 // Reserve returns the next n IDs of name.
 func (c *Counter) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	ids, err := c.supply.reserve(ctx, name, n)
-	return ids, request.Failed("redisid: reserve", name, err)
+	return c.cache.reserve(ctx, name, n)
 }
 
 // AdvancePast makes every later ID of name greater than id, in Redis and in the
 // durable source.
 func (c *Counter) AdvancePast(ctx context.Context, name string, id int64) error {
-	return request.Failed("redisid: advance", name, c.supply.advancePast(ctx, name, id))
+	return c.cache.advancePast(ctx, name, id)
 }
 
 // Close ends the refills in flight. The client and the durable source stay open.
-func (c *Counter) Close() error {
-	c.supply.close()
-	return nil
-}
+func (c *Counter) Close() error { return c.cache.close() }
 
-// counterShelf keeps one block, and how much of it is taken, in the state hash.
-type counterShelf struct{ *supply }
+// A counterStore keeps one block, and how many of its IDs are taken, in a hash.
+type counterStore struct{ cache *cache }
 
-func (c counterShelf) keys(name string) []string { return []string{c.key(name, "counter")} }
+func (s counterStore) keys(name string) []string { return []string{s.cache.key(name, "counter")} }
 
-func (c counterShelf) take(ctx context.Context, name string, n int) ([]int64, string, error) {
-	reply, err := counterTake.run(ctx, c.client, c.keys(name), n, rand.Text(), counterTurn.Milliseconds())
+func (s counterStore) take(ctx context.Context, name string, n int) ([]int64, string, error) {
+	reply, err := counterTake.run(ctx, s.cache.client, s.keys(name), n, rand.Text(), counterTurn.Milliseconds())
 	if err != nil {
 		return nil, "", err
 	}
@@ -79,12 +75,12 @@ func (c counterShelf) take(ctx context.Context, name string, n int) ([]int64, st
 	return b.slice(span[0], span[1]), reply[0], nil
 }
 
-func (c counterShelf) install(ctx context.Context, name, token string, ids []int64) ([]string, error) {
-	return counterInstall.run(ctx, c.client, c.keys(name), token, ids[0], ids[len(ids)-1], newBlock(ids).String(), len(ids))
+func (s counterStore) install(ctx context.Context, name, token string, ids []int64) ([]string, error) {
+	return counterInstall.run(ctx, s.cache.client, s.keys(name), token, ids[0], ids[len(ids)-1], newBlock(ids).String(), len(ids))
 }
 
-func (c counterShelf) dropThrough(ctx context.Context, name string, id int64) error {
-	reply, err := counterAdvance.run(ctx, c.client, c.keys(name), id, "", 0)
+func (s counterStore) dropThrough(ctx context.Context, name string, id int64) error {
+	reply, err := counterAdvance.run(ctx, s.cache.client, s.keys(name), id, "", 0)
 	if err != nil {
 		return err
 	}
@@ -95,7 +91,7 @@ func (c counterShelf) dropThrough(ctx context.Context, name string, id int64) er
 	}
 	// If the block is replaced meanwhile, the first call has kept the new one above id.
 	if count := b.countThrough(id); count > taken[0] {
-		_, err = counterAdvance.run(ctx, c.client, c.keys(name), id, reply[0], count)
+		_, err = counterAdvance.run(ctx, s.cache.client, s.keys(name), id, reply[0], count)
 	}
 	return err
 }

@@ -50,8 +50,8 @@ func isMoving(client redis.Scripter, err error) bool {
 	}
 	_, asked := redis.IsAskError(err)
 	_, moved := redis.IsMovedError(err)
-	_, oneNode := client.(*redis.Client) // it will never follow a slot that has moved
-	// A script that empties a key on the old node can then no longer reach it.
-	cutOff := strings.Contains(err.Error(), "non local key")
-	return asked || cutOff || redis.IsTryAgainError(err) || moved && !oneNode
+	_, oneNode := client.(*redis.Client) // a client of one node cannot follow MOVED, so waiting would not help
+	// On the old node, a script that has emptied a key cannot use it again: the key now belongs to the new node.
+	keyGone := strings.Contains(err.Error(), "non local key")
+	return asked || keyGone || redis.IsTryAgainError(err) || moved && !oneNode
 }

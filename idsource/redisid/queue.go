@@ -54,8 +54,7 @@ type QueueOptions struct {
 // A Queue is an idsource.Source that keeps IDs in a Redis list ahead of use. When
 // the list runs low, one process refills it in the background from a durable source.
 type Queue struct {
-	supply *supply
-	shelf  queueShelf
+	cache  *cache
 	claims Claims
 }
 
@@ -63,116 +62,105 @@ type Queue struct {
 // no I/O, and options may be nil.
 func NewQueue(client redis.Scripter, durable idsource.Source, options *QueueOptions) (*Queue, error) {
 	options = cmp.Or(options, &QueueOptions{})
-	s, err := newSupply(client, durable, options.Prefix, options.BlockSize)
+	c, err := newCache(client, durable, options.Prefix, options.BlockSize)
 	if err != nil {
 		return nil, fmt.Errorf("redisid: new queue: %w", err)
 	}
-	if options.LowWater < 0 || options.LowWater > s.blockSize {
-		return nil, fmt.Errorf("redisid: new queue: the LowWater is %d; use 1 to %d, the BlockSize", options.LowWater, s.blockSize)
+	if options.LowWater < 0 || options.LowWater > c.blockSize {
+		return nil, fmt.Errorf("redisid: new queue: the LowWater is %d; use 1 to %d, the BlockSize", options.LowWater, c.blockSize)
 	}
 	if options.Withhold != nil {
-		s.withhold = options.Withhold
+		c.withhold = options.Withhold
 	}
-	shelf := queueShelf{supply: s, lowWater: cmp.Or(options.LowWater, s.blockSize/4, 1), shuffle: options.Shuffle}
-	s.shelf = shelf
-	return &Queue{supply: s, shelf: shelf, claims: options.Claims}, nil
+	c.store = queueStore{cache: c, lowWater: cmp.Or(options.LowWater, c.blockSize/4, 1), shuffle: options.Shuffle}
+	return &Queue{cache: c, claims: options.Claims}, nil
 }
 
 // Reserve takes n IDs of name from the head of its list.
 func (q *Queue) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	ids, err := q.supply.reserve(ctx, name, n)
-	return ids, request.Failed("redisid: reserve", name, err)
+	return q.cache.reserve(ctx, name, n)
 }
 
 // AdvancePast makes every later ID of name greater than id. It drops the lower
 // ones from the list, which in a shuffled list can be most of them.
 func (q *Queue) AdvancePast(ctx context.Context, name string, id int64) error {
-	return request.Failed("redisid: advance", name, q.supply.advancePast(ctx, name, id))
+	return q.cache.advancePast(ctx, name, id)
 }
 
 // Return puts ids, which Reserve gave and no row holds, at the head of the list.
 // Call it once for an ID and do not retry after an error: the ID may be back, and
 // issued again, already. It drops those that are withheld, advanced past, in the
 // list, or from before a loss in Redis.
-func (q *Queue) Return(ctx context.Context, name string, ids []int64) error {
-	return request.Failed("redisid: return IDs of", name, q.giveBack(ctx, name, ids))
-}
-
-// Depth returns how many IDs of name are waiting in Redis.
-func (q *Queue) Depth(ctx context.Context, name string) (int, error) {
-	depth, err := q.depth(ctx, name)
-	return depth, request.Failed("redisid: depth of", name, err)
-}
-
-// Close ends the refills in flight. The client, the durable source and the
-// claims stay open.
-func (q *Queue) Close() error {
-	q.supply.close()
-	return nil
-}
-
-func (q *Queue) giveBack(ctx context.Context, name string, ids []int64) error {
-	if err := q.supply.check(ctx, name); err != nil {
+func (q *Queue) Return(ctx context.Context, name string, ids []int64) (err error) {
+	defer func() { err = request.Failed("redisid: return IDs of", name, err) }()
+	if err := q.cache.check(ctx, name); err != nil {
 		return err
 	}
-	// In two batches, an ID that is listed twice could be taken in between.
+	// If an ID were in two batches, it could be taken between them and so be issued twice.
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	ids = slices.DeleteFunc(ids, func(id int64) bool { return id < 1 || q.supply.withhold(id) })
+	ids = slices.DeleteFunc(ids, func(id int64) bool { return id < 1 || q.cache.withhold(id) })
 	for batch := range slices.Chunk(ids, returnBatch) {
-		keys := append(q.shelf.keys(name), q.supply.key(name, "return:"+rand.Text()))
-		token, err := queueOffer.run(ctx, q.supply.client, keys)
+		keys := append(q.cache.store.keys(name), q.cache.key(name, "return:"+rand.Text()))
+		token, err := queueOffer.run(ctx, q.cache.client, keys)
 		if err != nil {
 			return err
 		}
-		if _, err := queueReturn.run(ctx, q.supply.client, keys, appendIDs([]any{token[0]}, batch)...); err != nil {
+		if _, err := queueReturn.run(ctx, q.cache.client, keys, appendIDs([]any{token[0]}, batch)...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (q *Queue) depth(ctx context.Context, name string) (int, error) {
-	if err := q.supply.check(ctx, name); err != nil {
+// Depth returns how many IDs of name are waiting in Redis.
+func (q *Queue) Depth(ctx context.Context, name string) (depth int, err error) {
+	defer func() { err = request.Failed("redisid: depth of", name, err) }()
+	if err := q.cache.check(ctx, name); err != nil {
 		return 0, err
 	}
-	reply, err := queueDepth.run(ctx, q.supply.client, q.shelf.keys(name))
+	reply, err := queueDepth.run(ctx, q.cache.client, q.cache.store.keys(name))
 	if err != nil {
 		return 0, err
 	}
 	return strconv.Atoi(reply[0])
 }
 
-// queueShelf keeps IDs in a list beside the state hash.
-type queueShelf struct {
-	*supply
+// Close ends the refills in flight. The client, the durable source and the
+// claims stay open.
+func (q *Queue) Close() error { return q.cache.close() }
+
+// A queueStore keeps IDs in a list, and the stamp and the token in a hash beside it.
+type queueStore struct {
+	cache    *cache
 	lowWater int
 	shuffle  bool
 }
 
-func (q queueShelf) keys(name string) []string {
-	return []string{q.key(name, "queue"), q.key(name, "ids")}
+func (s queueStore) keys(name string) []string {
+	return []string{s.cache.key(name, "queue"), s.cache.key(name, "ids")}
 }
 
-func (q queueShelf) take(ctx context.Context, name string, n int) ([]int64, string, error) {
-	reply, err := queueTake.run(ctx, q.client, q.keys(name), min(n, takeBatch), rand.Text(), queueTurn.Milliseconds(), q.lowWater)
+func (s queueStore) take(ctx context.Context, name string, n int) ([]int64, string, error) {
+	reply, err := queueTake.run(ctx, s.cache.client, s.keys(name), min(n, takeBatch), rand.Text(), queueTurn.Milliseconds(), s.lowWater)
 	if err != nil {
 		return nil, "", err
 	}
 	ids, err := parseNumbers(reply[1:])
 	// The list may have been filled before the rule was deployed.
-	return slices.DeleteFunc(ids, q.withhold), reply[0], err
+	return slices.DeleteFunc(ids, s.cache.withhold), reply[0], err
 }
 
-func (q queueShelf) install(ctx context.Context, name, token string, ids []int64) ([]string, error) {
+func (s queueStore) install(ctx context.Context, name, token string, ids []int64) ([]string, error) {
 	args := appendIDs([]any{token, ids[0], ids[len(ids)-1], ids[0] - 1}, ids)
-	if list := args[len(args)-len(ids):]; q.shuffle {
+	if s.shuffle {
+		list := args[len(args)-len(ids):]
 		mathrand.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
 	}
-	return queueInstall.run(ctx, q.client, q.keys(name), args...)
+	return queueInstall.run(ctx, s.cache.client, s.keys(name), args...)
 }
 
-func (q queueShelf) dropThrough(ctx context.Context, name string, id int64) error {
-	_, err := queueAdvance.run(ctx, q.client, q.keys(name), id)
+func (s queueStore) dropThrough(ctx context.Context, name string, id int64) error {
+	_, err := queueAdvance.run(ctx, s.cache.client, s.keys(name), id)
 	return err
 }
 

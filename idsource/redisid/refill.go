@@ -33,47 +33,47 @@ func (r *refill) wait(ctx context.Context) error {
 	}
 }
 
-// startRefill starts the refill of token, or joins it. A caller waits for need
-// IDs. Others may wait too, so it keeps the values of ctx but not its cancellation.
-func (s *supply) startRefill(ctx context.Context, name, token string, need int) *refill {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r := s.refills[token]; r != nil {
+// startRefill starts the refill for token, or returns the one that is running. need is how many IDs the
+// caller will wait for. Others may wait too, so the refill keeps the values of ctx but not its cancellation.
+func (c *cache) startRefill(ctx context.Context, name, token string, need int) *refill {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r := c.refills[token]; r != nil {
 		return r
 	}
 	r := &refill{done: make(chan struct{})}
-	if s.refills == nil {
+	if c.refills == nil {
 		r.err = idsource.ErrClosed
 		close(r.done)
 		return r
 	}
 	ctx, r.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	s.refills[token] = r
-	s.refillWG.Go(func() {
+	c.refills[token] = r
+	c.refillWG.Go(func() {
 		defer r.cancel(nil)
 		bounded, cancel := context.WithTimeout(ctx, refillTimeout)
 		defer cancel()
-		if err := s.fill(bounded, name, token, need); err != nil {
+		if err := c.fill(bounded, name, token, need); err != nil {
 			r.err = cmp.Or(context.Cause(ctx), err)
-			// With nobody waiting, the rest of the turn is a pause before the next try.
+			// If a caller is waiting, let another try at once. Otherwise the rest of the turn delays the next try.
 			if need > 0 {
-				_, _ = endTurn.run(bounded, s.client, s.shelf.keys(name), token) // failing that, the turn runs out
+				_, _ = endTurn.run(bounded, c.client, c.store.keys(name), token) // failing that, the turn runs out
 			}
 		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.refills, token)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.refills, token)
 		close(r.done)
 	})
 	return r
 }
 
-// fill also returns nil if another caller has spent the token or Redis has lost
-// it. The block is then dropped: an earlier send may have installed it.
-func (s *supply) fill(ctx context.Context, name, token string, need int) error {
-	size := max(s.blockSize, min(need, maxBlockSize))
+// fill leases a block and installs it. If the token has been used or lost, it drops the block and returns nil.
+// It must not offer that block again: go-redis may have resent the script, and the first send installed it.
+func (c *cache) fill(ctx context.Context, name, token string, need int) error {
+	size := max(c.blockSize, min(need, maxBlockSize))
 	for range maxLeases {
-		ids, err := s.lease(ctx, name, size)
+		ids, err := c.lease(ctx, name, size)
 		if err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (s *supply) fill(ctx context.Context, name, token string, need int) error {
 			size = min(2*size, maxBlockSize)
 		}
 		for len(ids) > 0 {
-			reply, err := s.shelf.install(ctx, name, token, ids)
+			reply, err := c.store.install(ctx, name, token, ids)
 			if err != nil || reply[0] == "" {
 				return err
 			}
@@ -93,7 +93,7 @@ func (s *supply) fill(ctx context.Context, name, token string, need int) error {
 			if ids[0] > top[0] {
 				return damaged(reply[0])
 			}
-			if err := s.durable.AdvancePast(ctx, name, top[0]); err != nil {
+			if err := c.durable.AdvancePast(ctx, name, top[0]); err != nil {
 				return err
 			}
 			ids = slices.DeleteFunc(ids, func(id int64) bool { return id <= top[0] })
@@ -104,18 +104,18 @@ func (s *supply) fill(ctx context.Context, name, token string, need int) error {
 
 // lease returns, in ascending order, those of size new IDs that are not withheld.
 // It settles for fewer near the end of a sequence.
-func (s *supply) lease(ctx context.Context, name string, size int) ([]int64, error) {
-	ids, err := s.durable.Reserve(ctx, name, size)
+func (c *cache) lease(ctx context.Context, name string, size int) ([]int64, error) {
+	ids, err := c.durable.Reserve(ctx, name, size)
 	if errors.Is(err, idsource.ErrExhausted) && size > 1 {
-		return s.lease(ctx, name, size/2)
+		return c.lease(ctx, name, size/2)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("lease a block: %w", err)
 	}
-	ids = slices.DeleteFunc(slices.Clone(ids), s.withhold)
+	ids = slices.DeleteFunc(slices.Clone(ids), c.withhold)
 	slices.Sort(ids)
 	if len(ids) > 0 && ids[0] < 1 {
-		return nil, fmt.Errorf("the durable source %T returned the ID %d, which is not positive", s.durable, ids[0])
+		return nil, fmt.Errorf("the durable source %T returned the ID %d, which is not positive", c.durable, ids[0])
 	}
 	return ids, nil
 }

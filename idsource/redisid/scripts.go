@@ -3,51 +3,29 @@ package redisid
 import (
 	"cmp"
 	"context"
-	_ "embed"
+	"embed"
 	"fmt"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
 )
 
-var (
-	//go:embed lua/fence.lua
-	fenceLua string
-	//go:embed lua/end_turn.lua
-	endTurnLua string
-	//go:embed lua/counter_take.lua
-	counterTakeLua string
-	//go:embed lua/counter_install.lua
-	counterInstallLua string
-	//go:embed lua/counter_advance.lua
-	counterAdvanceLua string
-	//go:embed lua/queue_take.lua
-	queueTakeLua string
-	//go:embed lua/queue_install.lua
-	queueInstallLua string
-	//go:embed lua/queue_advance.lua
-	queueAdvanceLua string
-	//go:embed lua/queue_depth.lua
-	queueDepthLua string
-	//go:embed lua/queue_offer.lua
-	queueOfferLua string
-	//go:embed lua/queue_return.lua
-	queueReturnLua string
-)
+//go:embed lua
+var luaFiles embed.FS
 
 // go-redis resends a command whose reply was lost, so running any of these twice
 // may waste IDs but must not repeat them.
 var (
-	endTurn        = fenced(endTurnLua, 0)
-	counterTake    = fenced(counterTakeLua, 4)
-	counterInstall = fenced(counterInstallLua, 1)
-	counterAdvance = fenced(counterAdvanceLua, 2)
-	queueTake      = fenced(queueTakeLua, 1)
-	queueInstall   = fenced(queueInstallLua, 1)
-	queueAdvance   = fenced(queueAdvanceLua, 0)
-	queueDepth     = fenced(queueDepthLua, 1)
-	queueOffer     = fenced(queueOfferLua, 1)
-	queueReturn    = fenced(queueReturnLua, 0)
+	endTurn        = load("end_turn", 0)
+	counterTake    = load("counter_take", 4)
+	counterInstall = load("counter_install", 1)
+	counterAdvance = load("counter_advance", 2)
+	queueTake      = load("queue_take", 1)
+	queueInstall   = load("queue_install", 1)
+	queueAdvance   = load("queue_advance", 0)
+	queueDepth     = load("queue_depth", 1)
+	queueOffer     = load("queue_offer", 1)
+	queueReturn    = load("queue_return", 0)
 )
 
 // A script replies with at least minReply strings.
@@ -56,8 +34,14 @@ type script struct {
 	minReply int
 }
 
-func fenced(body string, minReply int) script {
-	return script{redis.NewScript(fenceLua + body), minReply}
+// load puts fence.lua, which discards the IDs from before a loss in Redis, in front of the named script.
+func load(name string, minReply int) script {
+	fence, errFence := luaFiles.ReadFile("lua/fence.lua")
+	body, errBody := luaFiles.ReadFile("lua/" + name + ".lua")
+	if err := cmp.Or(errFence, errBody); err != nil {
+		panic(err) // the files are compiled in, so the name is misspelt
+	}
+	return script{redis.NewScript(string(fence) + string(body)), minReply}
 }
 
 // run waits while Redis Cluster moves the slot of the keys.

@@ -1,5 +1,6 @@
 // Package snowflake issues IDs that are made of a time, a datacenter, a worker
-// and a sequence number, with no round trip per ID.
+// and a sequence number, with no round trip per ID. The time is counted in ticks
+// of a fixed length, and the sequence number tells apart the IDs of one tick.
 //
 // [New] leases a worker number together with ten seconds of time from MySQL, and
 // issues only IDs whose time lies inside the lease. No two leases of a worker

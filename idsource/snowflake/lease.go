@@ -17,11 +17,11 @@ import (
 const (
 	leaseTime = 10 * time.Second
 	// maxSkew is how far the local clock may be from MySQL's. A lease taken by a
-	// wild clock would block its worker until that time came.
-	maxSkew     = 5 * time.Minute
-	maxContests = 100
+	// clock far ahead would block its worker until that time came.
+	maxSkew          = 5 * time.Minute
+	maxLeaseAttempts = 100
 
-	// The row with floorRow as its datacenter and worker binds every lease.
+	// The row with floorRow as its datacenter and worker holds the lowest tick at which any new lease may start.
 	floorRow        = -1
 	leaseDefinition = `layout VARCHAR(64) CHARACTER SET ascii NOT NULL, datacenter INT NOT NULL, worker INT NOT NULL,
 	next_tick BIGINT NOT NULL, PRIMARY KEY (layout, datacenter, worker)`
@@ -55,7 +55,7 @@ type leaseTable struct {
 func (t *leaseTable) acquire(ctx context.Context, previous lease, from int64) (lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, leaseTime) // every other call waits for this one
 	defer cancel()
-	for range maxContests {
+	for range maxLeaseAttempts {
 		var next lease
 		nextTicks, err := t.read(ctx, &next)
 		if err != nil {
@@ -77,7 +77,7 @@ func (t *leaseTable) acquire(ctx context.Context, previous lease, from int64) (l
 			return next, err
 		}
 	}
-	return lease{}, fmt.Errorf("other processes won the lease %d times running; allow more Workers", maxContests)
+	return lease{}, fmt.Errorf("other processes won the lease %d times running; allow more Workers", maxLeaseAttempts)
 }
 
 // read returns the next tick of each worker that has a row, and sets l's times.
@@ -104,7 +104,8 @@ func (t *leaseTable) read(ctx context.Context, l *lease) (map[int]int64, error) 
 	return nextTicks, nil
 }
 
-// afterLoss lifts from above the IDs in use, of which the table has no record.
+// afterLoss returns a tick, from or later, that is above the IDs in use. It is for a table
+// that is empty or has gone back.
 func (t *leaseTable) afterLoss(ctx context.Context, from, present int64) (int64, error) {
 	highest, err := idhook.HighestInUse(ctx)
 	if err != nil {
@@ -178,7 +179,8 @@ func (t *leaseTable) raiseFloor(ctx context.Context, tick int64) error {
 // giveBack frees the ticks of l from unused on. If that fails they are only wasted.
 // It is never sent twice: the row may by then hold the same value for another lease.
 func (t *leaseTable) giveBack(ctx context.Context, l lease, unused int64) {
-	if unused = max(unused, l.from); unused >= l.until {
+	unused = max(unused, l.from)
+	if unused >= l.until {
 		return
 	}
 	_ = t.server.Once(ctx, func(conn *sql.Conn) error {
@@ -198,7 +200,8 @@ func (t *leaseTable) do(ctx context.Context, work func(*sql.Conn) error) error {
 	if err != nil {
 		return err
 	}
-	if t.checked = slices.Equal(table.UniqueKeys["PRIMARY"], []string{"layout", "datacenter", "worker"}); !t.checked {
+	t.checked = slices.Equal(table.UniqueKeys["PRIMARY"], []string{"layout", "datacenter", "worker"})
+	if !t.checked {
 		return fmt.Errorf("table %s lacks the primary key (layout, datacenter, worker); name another in Options.Table", t.name)
 	}
 	return t.server.Do(ctx, work)

@@ -91,7 +91,7 @@ func newSource(options *Options, workers []int) (*Source, error) {
 	}
 	s := &Source{
 		layout: layout, datacenter: options.Datacenter, clock: options.Clock,
-		turn: make(chan struct{}, 1), following: map[string]int64{},
+		locked: make(chan struct{}, 1), nextByName: map[string]int64{},
 	}
 	if s.clock == nil {
 		s.clock = time.Now

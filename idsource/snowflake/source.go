@@ -14,7 +14,7 @@ import (
 const (
 	// maxLead is how far ahead of the clock a lease or AdvancePast may move IDs.
 	maxLead = time.Minute
-	// rotatingBits of the sequence number go round; see firstSequence.
+	// rotatingBits is how many low bits of the sequence number firstSequence carries over from tick to tick.
 	rotatingBits = 6
 	closeTimeout = time.Second
 )
@@ -27,27 +27,74 @@ type Source struct {
 	clock      func() time.Time
 	leases     *leaseTable // nil for a fixed worker
 
-	turn      chan struct{} // a lock on the rest, whose wait a context can end
-	lease     lease
-	tick      int64            // never goes back
-	sequence  int64            // the next one in tick
-	skipped   bool             // tick is closed, though not used up
-	following map[string]int64 // by name, the sequence number after its last
-	closed    bool
+	locked     chan struct{} // guards the fields below; unlike with a mutex, a context can end the wait
+	lease      lease
+	tick       int64            // never goes back
+	sequence   int64            // the next one in tick
+	skipped    bool             // no more IDs may come from tick, though it has sequence numbers left
+	nextByName map[string]int64 // the sequence number that follows the last ID of each name
+	closed     bool
 }
 
 // Reserve returns n IDs. If a tick's sequence numbers run out, it waits for the
 // next tick.
-func (s *Source) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	ids, err := s.reserve(ctx, name, n)
-	return ids, request.Failed("snowflake: reserve", name, err)
+func (s *Source) Reserve(ctx context.Context, name string, n int) (ids []int64, err error) {
+	defer func() { err = request.Failed("snowflake: reserve", name, err) }()
+	if err := request.CheckCount(ctx, name, n); err != nil {
+		return nil, err
+	}
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+	ids = make([]int64, 0, n)
+	for len(ids) < n {
+		if err := s.openTick(ctx, name, len(ids) > 0); err != nil {
+			return nil, err
+		}
+		for ; len(ids) < n && !s.usedUp(); s.sequence++ {
+			ids = append(ids, s.nextID())
+		}
+	}
+	s.nextByName[name] = s.sequence
+	return ids, nil
 }
 
 // AdvancePast makes every later ID greater than id: at once in this Source, and
 // from their next lease in others. It refuses an id whose time is more than about
 // a minute ahead, since all later IDs would carry that time.
-func (s *Source) AdvancePast(ctx context.Context, name string, id int64) error {
-	return request.Failed("snowflake: advance", name, s.advancePast(ctx, name, id))
+func (s *Source) AdvancePast(ctx context.Context, name string, id int64) (err error) {
+	defer func() { err = request.Failed("snowflake: advance", name, err) }()
+	if err := request.Check(ctx, name); err != nil {
+		return err
+	}
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	defer s.unlock()
+	if id < 1 {
+		return nil
+	}
+	if s.leases != nil && !s.lease.held() {
+		if err := s.renew(ctx); err != nil {
+			return err
+		}
+	}
+	tick, present := s.layout.tickOf(id), s.layout.tickAt(s.now())
+	if tick > s.tick {
+		if err := s.layout.checkLead(id, present); err != nil {
+			return err
+		}
+	}
+	if s.leases != nil && tick >= present {
+		if err := s.leases.raiseFloor(ctx, tick+1); err != nil {
+			return err
+		}
+	}
+	if s.usedUp() || id >= s.nextID() {
+		s.skipThrough(tick)
+	}
+	return nil
 }
 
 // MaxID returns the highest ID of the Source's layout.
@@ -59,7 +106,7 @@ func (s *Source) Decode(id int64) (Parts, error) { return s.layout.Decode(id) }
 // Close gives back what is left of the lease and ends the Source's connections.
 // The *sql.DB stays open.
 func (s *Source) Close() error {
-	s.turn <- struct{}{}
+	s.locked <- struct{}{}
 	defer s.unlock()
 	wasClosed := s.closed
 	s.closed = true
@@ -74,7 +121,7 @@ func (s *Source) Close() error {
 
 func (s *Source) lock(ctx context.Context) error {
 	select {
-	case s.turn <- struct{}{}:
+	case s.locked <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -85,28 +132,7 @@ func (s *Source) lock(ctx context.Context) error {
 	return nil
 }
 
-func (s *Source) unlock() { <-s.turn }
-
-func (s *Source) reserve(ctx context.Context, name string, n int) ([]int64, error) {
-	if err := request.CheckCount(ctx, name, n); err != nil {
-		return nil, err
-	}
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.unlock()
-	ids := make([]int64, 0, n)
-	for len(ids) < n {
-		if err := s.openTick(ctx, name, len(ids) > 0); err != nil {
-			return nil, err
-		}
-		for ; len(ids) < n && !s.usedUp(); s.sequence++ {
-			ids = append(ids, s.nextID())
-		}
-	}
-	s.following[name] = s.sequence
-	return ids, nil
-}
+func (s *Source) unlock() { <-s.locked }
 
 func (s *Source) nextID() int64 {
 	return s.layout.compose(s.tick, s.datacenter, s.lease.worker, s.sequence)
@@ -142,7 +168,8 @@ func (s *Source) openTick(ctx context.Context, name string, midRequest bool) err
 			return nil
 		}
 		busy = !s.skipped
-		// Only to the clock's next tick: IDs that are ahead of it neither stall nor gain.
+		// Wait only for the clock's next tick, even if s.tick is further ahead. IDs then neither stall
+		// nor extend their lead.
 		if err := pause.For(ctx, s.layout.timeOf(present+1).Sub(now)); err != nil {
 			return err
 		}
@@ -161,13 +188,13 @@ func (s *Source) openTick(ctx context.Context, name string, midRequest bool) err
 	return nil
 }
 
-// firstSequence keeps a quiet program from filling only the shard of sequence 0.
-// The low bits go on from the name's last ID, which deals IDs round to 2, 4 .. 64
-// shards. The rest are random, which spreads them over any other count.
+// firstSequence returns where a tick starts. If that were 0, a program that takes one ID per tick would
+// write to one shard only. The low bits continue from the name's last ID, so that IDs go round robin
+// over 2, 4 .. 64 shards. The other bits are random, which spreads IDs over any other number of shards.
 func (s *Source) firstSequence(name string) int64 {
 	sequence := rand.Int64()
-	if following, ok := s.following[name]; ok {
-		sequence = sequence&^mask(rotatingBits) | following&mask(rotatingBits)
+	if next, ok := s.nextByName[name]; ok {
+		sequence = sequence&^mask(rotatingBits) | next&mask(rotatingBits)
 	}
 	return sequence & mask(s.layout.SequenceBits)
 }
@@ -187,39 +214,6 @@ func (s *Source) renew(ctx context.Context) error {
 		s.lease = next
 	}
 	return err
-}
-
-func (s *Source) advancePast(ctx context.Context, name string, id int64) error {
-	if err := request.Check(ctx, name); err != nil {
-		return err
-	}
-	if err := s.lock(ctx); err != nil {
-		return err
-	}
-	defer s.unlock()
-	if id < 1 {
-		return nil
-	}
-	if s.leases != nil && !s.lease.held() {
-		if err := s.renew(ctx); err != nil {
-			return err
-		}
-	}
-	tick, present := s.layout.tickOf(id), s.layout.tickAt(s.now())
-	if tick > s.tick {
-		if err := s.layout.checkLead(id, present); err != nil {
-			return err
-		}
-	}
-	if s.leases != nil && tick >= present {
-		if err := s.leases.raiseFloor(ctx, tick+1); err != nil {
-			return err
-		}
-	}
-	if s.usedUp() || id >= s.nextID() {
-		s.skipThrough(tick)
-	}
-	return nil
 }
 
 // checkLead refuses an ID that no source of this layout can have issued yet.

@@ -1,5 +1,5 @@
-// Package marks remembers how far sequences have got, so that a source notices
-// when its stored record goes back.
+// Package marks keeps high-water marks: the highest number that this process has seen of each sequence. A
+// mark never falls, so a stored counter that is below it must have been reset or restored from a backup.
 package marks
 
 import "sync"

@@ -1,5 +1,8 @@
-// Package mysqldb is what the sources that keep state in MySQL have in common:
+// Package mysqldb is what the ID sources that keep state in MySQL have in common:
 // connections of their own, retries, and checks of the tables they rely on.
+//
+// Work never joins a transaction of the caller's, whose rollback would undo a counter and so
+// repeat IDs. It counts as done only if the server is still the writable primary afterwards.
 package mysqldb
 
 import (
@@ -30,32 +33,31 @@ const (
 	Deadlock      = 1213
 )
 
-// What a read-only server tells an account that it stops.
+// The errors with which a read-only server refuses a write.
 const optionPrevents, readOnlyMode = 1290, 1836
 
 const (
 	poolSize    = 4
 	maxAttempts = 10
-	// maxReadOnlyAttempts is lower, as only a new address helps, and waiting does not.
+	// A read-only server gets fewer attempts: they help only if its address already leads to the new primary.
 	maxReadOnlyAttempts = 3
 )
 
 var errReadOnly = errors.New("the server is read-only, so its primary could issue the same IDs; make its address lead to the primary")
 
-// The caller's DSN must not decide whether a value is clipped or a commit ends
-// the transaction. wait_timeout frees the locks of a client that has vanished;
-// it is longer than the pool keeps an idle connection.
+// sessionSetup overrides settings in the caller's DSN that would clip a value that is too
+// large, or start a new transaction at COMMIT. The short wait_timeout frees the locks of a
+// client that has vanished. It is still longer than the pool keeps an idle connection.
 const sessionSetup = `SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
 	completion_type = 'NO_CHAIN', sql_safe_updates = 0, sql_select_limit = 18446744073709551615,
 	wait_timeout = CAST(LEAST(@@wait_timeout, 150) AS UNSIGNED)`
 
 // A Server is one database, reached outside the caller's pool and transactions.
 type Server struct {
-	pool    *sqlpool.Own
-	logger  *slog.Logger
-	checked atomic.Bool // whether durability has been looked at
-	// writable is true if the server was so when last asked.
-	writable atomic.Bool
+	pool              *sqlpool.Own
+	logger            *slog.Logger
+	durabilityChecked atomic.Bool
+	writable          atomic.Bool // the answer when the server was last asked
 }
 
 // New returns a Server that dials as db does. A nil logger is slog's default.
@@ -117,13 +119,13 @@ func (s *Server) Once(ctx context.Context, work func(*sql.Conn) error) error {
 	return conn.Close()
 }
 
-// onPrimary fails unless the server is writable when work has ended. A demoted primary still takes
-// an administrator's writes, and the new primary never learns of them.
+// onPrimary runs work, and fails unless the server is still writable afterwards. A demoted primary accepts
+// an administrator's writes, but the new primary never learns of them and would issue the same IDs.
 //
-// The question cannot go into work's own statements. The server may be demoted just before a COMMIT,
-// and a replica that replays statements would answer it otherwise.
+// The check cannot be part of work's own statements: the server may be demoted just before
+// the COMMIT, and a replica that replays those statements would get another answer.
 func (s *Server) onPrimary(ctx context.Context, conn *sql.Conn, work func(*sql.Conn) error) error {
-	if !s.writable.Load() { // a stray write can break the replication to that server
+	if !s.writable.Load() { // check first too, since a write on a replica can break its replication
 		if err := s.requireWritable(ctx, conn); err != nil {
 			return err
 		}

@@ -125,7 +125,7 @@ func maxInt(dataType string, unsigned bool) int64 {
 }
 
 func (s *Server) warnIfNotDurable(ctx context.Context, conn *sql.Conn) error {
-	if s.checked.Load() {
+	if s.durabilityChecked.Load() {
 		return nil
 	}
 	var flush int
@@ -133,7 +133,7 @@ func (s *Server) warnIfNotDurable(ctx context.Context, conn *sql.Conn) error {
 		return err
 	}
 	// MariaDB's 3 flushes at both prepare and commit.
-	if !s.checked.Swap(true) && flush != 1 && flush != 3 {
+	if !s.durabilityChecked.Swap(true) && flush != 1 && flush != 3 {
 		s.Logger().WarnContext(ctx, "gormshard: IDs can repeat after a crash of this server; set innodb_flush_log_at_trx_commit to 1",
 			"innodb_flush_log_at_trx_commit", flush)
 	}

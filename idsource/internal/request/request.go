@@ -1,4 +1,5 @@
-// Package request holds the limits that every source puts on its arguments.
+// Package request holds what all ID sources do alike with a call: they check its arguments
+// against the same limits, and name the operation and the sequence in its error.
 package request
 
 import (
@@ -36,7 +37,7 @@ func CheckCount(ctx context.Context, name string, n int) error {
 	return Check(ctx, name)
 }
 
-// Failed says which operation on which sequence met err. It keeps nil.
+// Failed adds the operation and the name of the sequence to err. It returns nil if err is nil.
 func Failed(operation, name string, err error) error {
 	if err == nil {
 		return nil

@@ -73,7 +73,7 @@ func (t columnType) parse(text string, version byte) (driver.Value, error) {
 	if version == plainVersion && t.kind == stringKind {
 		return text, nil
 	} else if version == plainVersion && carried.Kind == exact.Timestamp {
-		carried = carried.Column("datetime", "")
+		carried = exact.Session{}.Column("datetime", "")
 	}
 	switch carried.Kind { //nolint:exhaustive // Carry checks the others, or any text will do
 	case exact.Float:
@@ -95,8 +95,8 @@ func (t columnType) parse(text string, version byte) (driver.Value, error) {
 // columnMark stands for a column's name in SQL from package exact.
 const columnMark = "\x00"
 
-// onColumn lets GORM write the column's name, and bind the values.
-func onColumn(e exact.Expr, name string) clause.Expr {
+// withColumn turns e into GORM's form, with the named column in place of each columnMark.
+func withColumn(e exact.Expr, name string) clause.Expr {
 	written := clause.Expr{SQL: strings.ReplaceAll(e.SQL, columnMark, "?")}
 	for _, c := range e.SQL {
 		switch string(c) {
@@ -109,8 +109,8 @@ func onColumn(e exact.Expr, name string) clause.Expr {
 	return written
 }
 
-// membersBeyond lists the numbers of the ENUM's members that follow the given
-// one, because an index serves only equality on an ENUM. Number 0 is what a
+// membersBeyond lists the numbers of the ENUM's members that follow the given one. They go
+// in an IN list, because an index on an ENUM serves = but not < or >. Number 0 is what a
 // server that is not strict stores for an invalid value.
 func (t columnType) membersBeyond(number driver.Value, desc bool) []string {
 	from, _ := number.(int64)

@@ -18,7 +18,8 @@ import (
 //	...      for each key, a uvarint: 0 for NULL, or 1 + the length of the text that follows
 //	4 bytes  the big-endian CRC-32 (IEEE) of all the above
 //
-// In version 2, the text is that of package exact. A cursor has version 1 if it means the same there.
+// In version 1 the text is as the connection showed it, and in version 2 as package exact reads it.
+// Version 1 is written whenever the two agree, so that older programs can read the cursor.
 const (
 	plainVersion    = 1
 	exactVersion    = 2
@@ -38,7 +39,8 @@ func encodeCursor(at position, table string, o order) string {
 		}
 		text := fmt.Sprint(value)
 		if carried, ok := value.(exact.Value); ok {
-			if text, ok = carried.Plain(); !ok && text != "" {
+			text, ok = carried.Plain()
+			if !ok && text != "" {
 				data[0] = exactVersion
 			}
 		}
@@ -77,9 +79,10 @@ func decodePosition(data []byte, o order, version byte) (_ position, err error) 
 		if n <= 0 || size > uint64(len(data)-n)+1 {
 			return nil, errDamagedCursor
 		}
-		if data = data[n:]; size > 0 {
-			if at[i], err = key.parse(string(data[:size-1]), version); err != nil {
-				return nil, fmt.Errorf("%w: its value for %s does not suit the column", ErrBadCursor, key.name)
+		data = data[n:]
+		if size > 0 {
+			if at[i], err = key.typ.parse(string(data[:size-1]), version); err != nil {
+				return nil, fmt.Errorf("%w: its value for %s does not suit the column", ErrBadCursor, key.term.name)
 			}
 			data = data[size-1:]
 		}
@@ -90,12 +93,12 @@ func decodePosition(data []byte, o order, version byte) (_ position, err error) 
 	return at, nil
 }
 
-// fingerprint leaves out what does not change a position's meaning: the
-// layout, the index's name and the columns' sizes.
+// fingerprint identifies a table and an order. It leaves out the shard layout, the index's
+// name and the columns' sizes, so that a cursor survives a change of those.
 func fingerprint(table string, o order) []byte {
 	text := []byte(table)
 	for _, key := range o {
-		text = fmt.Appendf(text, "\x00%s\x00%c", key.term, key.kind)
+		text = fmt.Appendf(text, "\x00%s\x00%c", key.term, key.typ.kind)
 	}
 	sum := sha256.Sum256(text)
 	return sum[:fingerprintSize]

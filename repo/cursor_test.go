@@ -21,13 +21,13 @@ var (
 		{term{"created_at", true}, parseColumnType("datetime(3)", "", false)},
 		{term{"id", false}, parseColumnType("bigint", "", false)},
 	}
-	pinnedPosition = position{nil, exact.Value{Type: pinnedOrder[1].carried, Data: "2024-02-29 12:00:00.250"}, int64(4099)}
+	pinnedPosition = position{nil, exact.Value{Type: pinnedOrder[1].typ.carried, Data: "2024-02-29 12:00:00.250"}, int64(4099)}
 )
 
 func TestExactCursorFormatIsPinned(t *testing.T) {
 	const pinned = "Age2ORyW_Cs4AukQMDE3MzA2MTU0MDAuMjUwRI7kBA"
 	o := order{pinnedOrder[0], {term{"seen_at", false}, parseColumnType("timestamp(3)", "", false)}}
-	at := position{exact.Value{Type: o[0].carried, Data: "\xe9"}, exact.Value{Type: o[1].carried, Data: "01730615400.250"}}
+	at := position{exact.Value{Type: o[0].typ.carried, Data: "\xe9"}, exact.Value{Type: o[1].typ.carried, Data: "01730615400.250"}}
 	if got := encodeCursor(at, "orders", o); got != pinned {
 		t.Errorf("encoded as %s", got)
 	}

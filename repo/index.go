@@ -15,7 +15,7 @@ type scan struct {
 	index string
 	// order is the index's own, without the columns that the filter fixes.
 	order order
-	fixed int
+	fixed int // how many columns that leaves out
 	// uniqueKeys is how many leading keys make up a unique index, if this is one.
 	uniqueKeys int
 	// outside is a column that the index lacks, if there is one.
@@ -63,14 +63,14 @@ func (t table) chooseScan(wanted []term, fixed []string, idColumn string) (scan,
 		return scan{}, fmt.Errorf("%w: no index gives the order %s; add one on those whole columns", ErrBadQuery, list(wanted))
 	}
 	best := slices.MinFunc(scans, preferredFirst)
-	if i := slices.IndexFunc(best.order, func(key sortKey) bool { return key.kind == setKind }); i >= 0 {
-		return scan{}, fmt.Errorf("%w: an index cannot resume at a value of the SET column %s", ErrBadQuery, best.order[i].name)
+	if i := slices.IndexFunc(best.order, func(key sortKey) bool { return key.typ.kind == setKind }); i >= 0 {
+		return scan{}, fmt.Errorf("%w: an index cannot resume at a value of the SET column %s", ErrBadQuery, best.order[i].term.name)
 	}
 	return best, nil
 }
 
-// preferredFirst puts first the scan that skips fewest rows, then the one with
-// the shortest order, then one that is not slow among NULLs.
+// preferredFirst prefers the scan with the most fixed columns, which skips the fewest rows, and then the
+// shortest order. Unique indexes go last, because they are slow to page through NULLs; see nextEntries.
 func preferredFirst(a, b scan) int {
 	return cmp.Or(
 		cmp.Compare(b.fixed, a.fixed),
@@ -107,7 +107,8 @@ func (t table) columnOutside(terms []term) (found string) {
 		if slices.ContainsFunc(terms, func(t term) bool { return t.name == name }) {
 			continue
 		}
-		if found = name; t.columns[name].kind != stringKind {
+		found = name
+		if t.columns[name].kind != stringKind {
 			break
 		}
 	}

@@ -56,8 +56,8 @@ func parseOrder(text string, model *schema.Schema) ([]term, error) {
 
 // A sortKey is a term with its column's type.
 type sortKey struct {
-	term
-	columnType
+	term term
+	typ  columnType
 }
 
 // An order has no ties: its last key is the ID.
@@ -71,18 +71,17 @@ func (p position) hasNull() bool { return slices.Contains(p, nil) }
 func (o order) orderBy() []clause.Expr {
 	terms := make([]clause.Expr, len(o))
 	for i, key := range o {
-		terms[i] = clause.Expr{SQL: "?", Vars: []any{column(key.name)}}
-		if key.desc {
+		terms[i] = clause.Expr{SQL: "?", Vars: []any{column(key.term.name)}}
+		if key.term.desc {
 			terms[i].SQL += " DESC"
 		}
 	}
 	return terms
 }
 
-// after returns the condition for the rows that follow from, which is nil at
-// the start, and how many leading keys it holds to one value. It is spelt out
-// as a > 1 OR a = 1 AND b > 2, which MySQL reads as ranges of the index; it
-// would scan for (a, b) > (1, 2).
+// after returns the condition for the rows that follow from, which is nil on the first page. held is how
+// many leading keys the condition holds to one value. The condition is spelt out as a > 1 OR a = 1 AND b
+// > 2, which MySQL reads as ranges of the index. For (a, b) > (1, 2) it would scan the whole index.
 func (o order) after(from position) (_ clause.Expression, held int) {
 	if from == nil {
 		return nil, 0
@@ -110,28 +109,28 @@ func (o order) after(from position) (_ clause.Expression, held int) {
 // coming after it. NULL sorts before every other value.
 func (k sortKey) compare(value driver.Value) (same clause.Expr, later []clause.Expr) {
 	is := func(predicate string) clause.Expr {
-		return clause.Expr{SQL: "? " + predicate, Vars: []any{column(k.name)}}
+		return clause.Expr{SQL: "? " + predicate, Vars: []any{column(k.term.name)}}
 	}
 	by := func(operator exact.Operator) clause.Expr {
-		return onColumn(exact.Compare(columnMark, operator, value), k.name)
+		return withColumn(exact.Compare(columnMark, operator, value), k.term.name)
 	}
 	if value == nil {
-		if !k.desc {
+		if !k.term.desc {
 			later = append(later, is("IS NOT NULL"))
 		}
 		return is("IS NULL"), later
 	}
 	switch {
-	case k.kind == enumKind:
-		if members := k.membersBeyond(value, k.desc); len(members) > 0 {
+	case k.typ.kind == enumKind:
+		if members := k.typ.membersBeyond(value, k.term.desc); len(members) > 0 {
 			later = append(later, is("IN ("+strings.Join(members, ",")+")"))
 		}
-	case k.desc:
+	case k.term.desc:
 		later = append(later, by(exact.Less))
 	default:
 		later = append(later, by(exact.Greater))
 	}
-	if k.desc && k.nullable {
+	if k.term.desc && k.typ.nullable {
 		later = append(later, is("IS NULL"))
 	}
 	return by(exact.Same), later

@@ -48,13 +48,13 @@ func (r *Repo[T, ID]) Page(ctx context.Context, q Query, cursor string) (rows []
 	}
 	var from position
 	if cursor != "" {
-		if from, err = decodeCursor(cursor, r.model.Table, w.order); err != nil {
+		if from, err = decodeCursor(cursor, r.model.Table, w.scan.order); err != nil {
 			return nil, "", r.describe("page", err)
 		}
 	}
 	rows, last, err := r.readPage(ctx, w, from)
 	if last != nil {
-		next = encodeCursor(last, r.model.Table, w.order)
+		next = encodeCursor(last, r.model.Table, w.scan.order)
 	}
 	return rows, next, r.describe("page", err)
 }

@@ -138,8 +138,8 @@ func distinct[ID comparable](ids []ID) []ID {
 	})
 }
 
-// where adds a condition, if there is one, in parentheses: GORM misses an OR
-// that has no space on each side.
+// where adds a condition, if there is one. It adds the parentheses itself, because GORM does
+// so only for an OR with a space on each side.
 func where(db *gorm.DB, condition clause.Expression) *gorm.DB {
 	if condition == nil {
 		return db

@@ -5,6 +5,10 @@
 // error that matches [gorm.ErrRecordNotFound]. [Repo.Page] and [Repo.All] walk
 // a table along an index, at the same cost however deep they are. The model's
 // hooks and soft deletion apply as they do in GORM.
+//
+// Paging is by keyset, never by OFFSET. A cursor holds the position of a page's
+// last row, that is its values in the columns of the order. Every order ends with
+// the ID, so no two rows tie, and the next page starts exactly after that row.
 package repo
 
 import (

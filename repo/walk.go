@@ -18,13 +18,13 @@ const (
 
 // A walk is a Query that has been checked against the table.
 type walk struct {
-	scan
+	scan     scan
 	filter   clause.Expression
 	pageSize int
 }
 
-// newWalk asks the server about the table each time. A remembered ENUM or NOT
-// NULL would lose rows after an ALTER TABLE.
+// newWalk reads the table's definition each time. A cached list of ENUM members, or a cached
+// NOT NULL, would make pages skip rows after an ALTER TABLE.
 func (r *Repo[T, ID]) newWalk(ctx context.Context, q Query) (walk, error) {
 	if q.PageSize < 0 || q.PageSize > maxPageSize {
 		return walk{}, fmt.Errorf("%w: the page size is %d; want 1 to %d", ErrBadQuery, q.PageSize, maxPageSize)
@@ -41,9 +41,8 @@ func (r *Repo[T, ID]) newWalk(ctx context.Context, q Query) (walk, error) {
 	return walk{scan, q.Where, cmp.Or(q.PageSize, defaultPageSize)}, err
 }
 
-// readPage returns the rows after from, and the position of the last unless it
-// is the end. Positions are read apart from rows, since a model can lose what
-// they depend on: NULLs, digits, or anything that a hook rewrites.
+// readPage returns the rows after from, and the position of the last one unless it is the end. Positions
+// are not taken from the model's fields, which can lose NULLs and digits, and which a hook can rewrite.
 func (r *Repo[T, ID]) readPage(ctx context.Context, w walk, from position) ([]T, position, error) {
 	ids, positions, err := r.nextEntries(ctx, w, from)
 	if err != nil {
@@ -66,23 +65,22 @@ func (r *Repo[T, ID]) readPage(ctx context.Context, w walk, from position) ([]T,
 	return rows, last, nil
 }
 
-// nextEntries returns the index entries after from: a page of them and one
-// more. It orders by as few keys as will do, because with others the server
-// sorts all the remaining rows.
+// nextEntries returns the index entries after from: a page of them and one more. The ORDER BY leaves
+// out the keys that are held to one value, because with them the server sorts all the remaining rows.
 func (r *Repo[T, ID]) nextEntries(ctx context.Context, w walk, from position) ([]ID, []position, error) {
-	after, held := w.order.after(from)
+	after, held := w.scan.order.after(from)
 	// MariaDB does not know that a unique index goes on in ID order. Only NULLs
 	// tie in one, so without them the ID is not needed.
-	if held < w.uniqueKeys {
-		ids, positions, err := r.readIndex(ctx, w, after, w.order[held:w.uniqueKeys].orderBy())
+	if held < w.scan.uniqueKeys {
+		ids, positions, err := r.readIndex(ctx, w, after, w.scan.order[held:w.scan.uniqueKeys].orderBy())
 		if !slices.ContainsFunc(positions, position.hasNull) {
 			return ids, positions, err
 		}
 	}
-	by := w.order[held:].orderBy()
+	by := w.scan.order[held:].orderBy()
 	// MySQL reads the NULLs of a unique index forwards when it is asked for
 	// backwards. An expression makes it sort them.
-	if w.uniqueKeys > 0 && w.order[len(w.order)-1].desc {
+	if w.scan.uniqueKeys > 0 && w.scan.order[len(w.scan.order)-1].term.desc {
 		by[len(by)-1].SQL = "COALESCE(?) DESC"
 	}
 	return r.readIndex(ctx, w, after, by)
@@ -92,7 +90,7 @@ func (r *Repo[T, ID]) nextEntries(ctx context.Context, w walk, from position) ([
 // sort or skip every earlier row.
 func (r *Repo[T, ID]) readIndex(ctx context.Context, w walk, after clause.Expression, by []clause.Expr) (ids []ID, positions []position, err error) {
 	db := r.session(ctx).Model(new(T)).
-		Table("? FORCE INDEX (?)", clause.Table{Name: r.model.Table}, clause.Column{Name: w.index}).
+		Table("? FORCE INDEX (?)", clause.Table{Name: r.model.Table}, clause.Column{Name: w.scan.index}).
 		Clauses(clause.Select{Expression: w.selection(r.idField.DBName)}, clause.OrderBy{Expression: join(by, ", ")}).
 		Limit(w.pageSize + 1)
 	rows, err := where(where(db, w.filter), after).Rows()
@@ -103,7 +101,7 @@ func (r *Repo[T, ID]) readIndex(ctx context.Context, w walk, after clause.Expres
 
 	for rows.Next() {
 		var id ID
-		at := make(position, len(w.order))
+		at := make(position, len(w.scan.order))
 		targets := []any{&id, new(bool)}
 		for i := range at {
 			targets = append(targets, (*any)(&at[i]))
@@ -111,8 +109,8 @@ func (r *Repo[T, ID]) readIndex(ctx context.Context, w walk, after clause.Expres
 		if err := rows.Scan(targets...); err != nil {
 			return nil, nil, err
 		}
-		for i, key := range w.order {
-			if at[i], err = key.carried.Carry(at[i]); err != nil {
+		for i, key := range w.scan.order {
+			if at[i], err = key.typ.carried.Carry(at[i]); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -121,16 +119,15 @@ func (r *Repo[T, ID]) readIndex(ctx context.Context, w walk, after clause.Expres
 	return ids, positions, rows.Err()
 }
 
-// selection is a row's ID, a flag to ignore, and its position. The flag needs a
-// column outside the index. Were the index enough, MySQL could misjudge the
-// ranges as dearer than reading it from the start.
+// selection is a row's ID, an unused flag, and its position. The flag is there to read a column outside the
+// index. If the index covered the query, MySQL could choose to read it from the start instead of by ranges.
 func (w walk) selection(idColumn string) clause.Expr {
 	items := []clause.Expr{
 		{SQL: "?", Vars: []any{column(idColumn)}},
-		{SQL: "? IS NULL AS ignored_flag", Vars: []any{column(cmp.Or(w.outside, idColumn))}},
+		{SQL: "? IS NULL AS ignored_flag", Vars: []any{column(cmp.Or(w.scan.outside, idColumn))}},
 	}
-	for i, key := range w.order {
-		items = append(items, onColumn(exact.Expr{SQL: fmt.Sprintf("%s AS position_%d", key.carried.Read(columnMark), i)}, key.name))
+	for i, key := range w.scan.order {
+		items = append(items, withColumn(exact.Expr{SQL: fmt.Sprintf("%s AS position_%d", key.typ.carried.Read(columnMark), i)}, key.term.name))
 	}
 	return join(items, ", ")
 }

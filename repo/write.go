@@ -66,7 +66,7 @@ func (r *Repo[T, ID]) notUpdated(ctx context.Context, row *T) []string {
 	return names
 }
 
-// mustExist locks, so that it sees what the update saw and not an older snapshot.
+// mustExist uses a locking read, so that it sees what the update saw and not an older snapshot.
 func (r *Repo[T, ID]) mustExist(tx *gorm.DB, id ID) error {
 	var found []ID
 	err := tx.Model(new(T)).Where(r.hasID(id)).

@@ -19,7 +19,7 @@ func Compare(column string, operator Operator, value driver.Value) Expr {
 	switch {
 	case v.Type.Kind == Timestamp:
 		return v.instant().compare(column, operator)
-	case v.irregular() && !v.Type.Neutral: // a strict session refuses even to compare with it
+	case v.invalidDate() && !v.Type.Session.Neutral: // a strict session refuses to compare with an invalid date
 		return bound(v.Data).Between("CONVERT("+column+" USING binary)"+string(operator), "")
 	}
 	return Write(value).Between(column+string(operator), "")
@@ -34,6 +34,7 @@ func Match(columns []string, values []driver.Value) Expr {
 	return Join(" AND ", parts...).Between("(", ")")
 }
 
-// Listable reports whether a list after IN can stand for Match. MySQL cannot prepare one with
-// dates on a table that is partitioned by them, and MariaDB misses rows if it mixes collations.
+// Listable reports whether value may be matched with IN (..) instead of Match. Only a plain
+// parameter may: MySQL cannot prepare a list of cast dates on a table partitioned by them,
+// and MariaDB misses rows if a list mixes collations.
 func Listable(value driver.Value) bool { return Write(value).SQL == "?" }

@@ -11,10 +11,10 @@ import (
 	"strings"
 )
 
-// The text of a MySQL document says less than the document. A decimal, a date or
-// a binary string in it would come back as a double or a string, and the server
-// reads some doubles back a little off. So the text travels behind a header that
-// numbers the values of such types, and JSON_SET puts each of them right.
+// The text of a MySQL JSON document loses types. A decimal, a date or a binary string in it
+// would come back as a double or a string, and the server parses some doubles slightly wrong.
+// So the text is read behind a header, which lists the position and type of such values.
+// On writing, JSON_SET replaces each of them with a value of the right type: a patch.
 
 // plainTypes are those that a value's text shows.
 const plainTypes = "'OBJECT','ARRAY','STRING','BOOLEAN','NULL','INTEGER','DOUBLE'"
@@ -26,12 +26,13 @@ func readJSON(column string) string {
 			"' COLUMNS(_gs_n FOR ORDINALITY,_gs_v JSON PATH _utf8mb4'$')) _gs_j WHERE JSON_TYPE(_gs_v) NOT IN (" + plainTypes + "))"
 	}
 	header := "JSON_OBJECT(_utf8mb4'root',JSON_TYPE(" + column + "),_utf8mb4'members'," + types("$**.*") + ",_utf8mb4'elements'," + types("$**[*]") + ")"
-	// CONCAT gives NULL for more than max_allowed_packet, which must not pass for the column's own.
+	// CONCAT gives NULL for more than max_allowed_packet. That becomes '!', so that it is not
+	// taken for a NULL column.
 	return "CONVERT(IF(" + column + " IS NULL,NULL,IFNULL(CONCAT(" + header + "," + column + "),'!')) USING binary)"
 }
 
-// A header has types by position: among all members of objects, and among all
-// elements of arrays. The server lists those of a container before those of the containers in it.
+// A header maps positions to types. Members of objects and elements of arrays are numbered separately,
+// through the whole document. The server numbers a container's children before it descends into them.
 type header struct {
 	Root              string
 	Members, Elements map[int]string
@@ -67,14 +68,14 @@ func parseDocument(data string) (*document, error) {
 	if decoder.Decode(&w.header) != nil {
 		return nil, errMalformed
 	}
-	w.text = data[decoder.InputOffset():]
+	w.document.text = data[decoder.InputOffset():]
 	root, err := parseNode(decoder, "$")
 	if err != nil {
 		return nil, errMalformed // the decoder's own error would quote the data
 	}
-	w.check(root, "", w.Root)
+	w.check(root, "", w.header.Root)
 	w.visit(root, "")
-	if w.err == nil && len(w.Members)+len(w.Elements) > 0 {
+	if w.err == nil && len(w.header.Members)+len(w.header.Elements) > 0 {
 		return nil, errMalformed
 	}
 	return &w.document, w.err
@@ -111,8 +112,8 @@ func parseNode(decoder *json.Decoder, step string) (n node, err error) {
 
 // A walk goes through a document in the header's order, and collects its patches.
 type walk struct {
-	header
-	document
+	header            header
+	document          document
 	members, elements int
 	err               error
 }
@@ -121,9 +122,9 @@ func (w *walk) visit(container node, outer string) {
 	if len(container.children) == 0 {
 		return
 	}
-	path, types, count := outer+container.step, w.Elements, &w.elements
+	path, types, count := outer+container.step, w.header.Elements, &w.elements
 	if container.token == json.Delim('{') {
-		types, count = w.Members, &w.members
+		types, count = w.header.Members, &w.members
 	}
 	for _, child := range container.children {
 		*count++
@@ -172,7 +173,7 @@ func (w *walk) check(n node, outer, jsonType string) {
 		}
 	}
 	if value != nil {
-		w.patches = append(w.patches, patch{outer + n.step, value})
+		w.document.patches = append(w.document.patches, patch{outer + n.step, value})
 	}
 }
 

@@ -45,7 +45,7 @@ func (i instant) write(mariaDB bool) Expr {
 	switch {
 	case i.whole == 0 && strings.Trim(i.seconds, "0.") == "":
 		return ascii("0000-00-00 00:00:00")
-	case mariaDB: // which takes no offset in a time
+	case mariaDB: // MariaDB does not accept an offset in a time literal
 		return decimal(i.seconds).Between("FROM_UNIXTIME(", ")")
 	}
 	text := time.Unix(i.whole, 0).UTC().Format(time.DateTime)
@@ -58,8 +58,8 @@ func (i instant) write(mariaDB bool) Expr {
 // longestRepeat is more than any zone has put its clocks back by, for daylight saving.
 const longestRepeat = 3 * 60 * 60
 
-// compare is exact by UNIX_TIMESTAMP, and adds bounds in local time for an index.
-// Near a repeated hour those are wider, so that they fall outside it.
+// compare tests UNIX_TIMESTAMP(column), which is exact but cannot use an index. So it adds bounds in
+// local time, which can. Near a repeated hour it widens them, so that they fall outside that hour.
 func (i instant) compare(column string, operator Operator) Expr {
 	parts := []Expr{decimal(i.seconds).Between("UNIX_TIMESTAMP("+column+")"+string(operator), "")}
 	if i.whole < longestRepeat || i.whole > math.MaxInt32-longestRepeat-1 { // FROM_UNIXTIME may give NULL there
@@ -104,3 +104,6 @@ func (s Session) Verbatim(insert string) string {
 	verb, rest, _ := strings.Cut(insert, " ")
 	return verb + " /*+ SET_VAR(" + mode + ") */ " + rest
 }
+
+// Verbatim is Session.Verbatim in the session of t.
+func (t Type) Verbatim(insert string) string { return t.Session.Verbatim(insert) }

@@ -5,6 +5,9 @@
 // So a column is read through an expression that yields an integer, a double or
 // bytes, which nothing converts. It is written through one that rebuilds the
 // value from integers and ASCII text.
+//
+// Type.Read gives the first expression, and Write the second. In between,
+// Type.Carry turns the driver's result into a carried value, which can be kept and compared.
 package exact
 
 import (
@@ -51,8 +54,8 @@ var kinds = map[string]Kind{
 
 // A Type says how the values of one column travel. Types are comparable.
 type Type struct {
-	Session
-	Kind Kind
+	Session Session
+	Kind    Kind
 
 	charset, collation string
 	// direct is true for an integer that every driver option leaves alone.
@@ -93,6 +96,9 @@ func (s Session) Text(charset string) Type {
 	return Type{Session: s, Kind: Text, charset: charset}
 }
 
+// Text is Session.Text in the session of t.
+func (t Type) Text(charset string) Type { return t.Session.Text(charset) }
+
 // Charset names the character set of Text. It is empty for the UUID and INET types.
 func (t Type) Charset() string { return t.charset }
 
@@ -128,18 +134,18 @@ func (t Type) Read(column string) string {
 	case JSON:
 		return readJSON(column)
 	case Text:
-		if t.charset == "" { // or the bytes would be those of its inner form
+		if t.charset == "" { // a UUID or INET, whose bytes are not its text
 			column = "CONVERT(" + column + " USING ascii)"
 		} else if t.asKey && !strings.HasPrefix(t.charset, "utf8") {
 			column = "CONVERT(" + column + " USING utf8mb4)"
 		}
 	case Binary, Decimal, Date, DateTime, Time:
 	}
-	if t.Neutral {
+	if t.Session.Neutral {
 		return column
 	}
-	// MariaDB gives CONVERT's result one byte for each character, which a UNION then cuts it to.
-	// CAST counts right, but gives NULL for more than max_allowed_packet.
+	// CONVERT is wrong in a UNION on MariaDB, which allows one byte for each character and cuts off the rest.
+	// CAST gets the length right, but gives NULL for more than max_allowed_packet, so it suits only short text.
 	if t.short {
 		return "CAST(" + column + " AS BINARY)"
 	}

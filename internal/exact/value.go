@@ -75,15 +75,15 @@ func Write(value driver.Value) Expr {
 	case Date, DateTime, Time:
 		return v.temporal()
 	case Timestamp:
-		return v.instant().write(v.Type.MariaDB)
+		return v.instant().write(v.Type.Session.MariaDB)
 	case JSON:
 		return v.document.write(v.Type.Session)
 	case Binary, Integer, Bit:
 	}
-	if plain(v.Data) && !v.Type.Neutral {
+	if plain(v.Data) && !v.Type.Session.Neutral {
 		return bound(v.Data).Between("CONVERT(", " USING binary)")
 	}
-	return v.Type.bytes(v.Data)
+	return v.Type.Session.bytes(v.Data)
 }
 
 // Tuple returns Write's expressions for some values, in parentheses.
@@ -108,13 +108,14 @@ func (v Value) String() string {
 	return v.Data
 }
 
-// Size is about how many bytes a row adds to a statement. It allows over 30 for each
-// placeholder, so that a bound of a megabyte also keeps to the protocol's limit on those.
+// Size is about how many bytes a row adds to a statement. Every value counts for at least 32,
+// so a statement of a megabyte also stays under the protocol's limit of 65,535 placeholders.
 func Size(row []driver.Value) (size int) {
 	const perValue, perPatch = 32, 160
 	for _, value := range row {
 		v, _ := value.(Value)
-		if size += perValue + base64.StdEncoding.EncodedLen(len(v.Data)); v.document != nil {
+		size += perValue + base64.StdEncoding.EncodedLen(len(v.Data))
+		if v.document != nil {
 			size += perPatch * len(v.document.patches)
 		}
 	}
@@ -125,7 +126,7 @@ func Size(row []driver.Value) (size int) {
 func Delicate(value driver.Value) bool {
 	v, _ := value.(Value)
 	noMember := v.Type.members && v.Data == "" // what an ENUM holds after a wrong value was ignored
-	return noMember || v.irregular() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.MariaDB && v.Later())
+	return noMember || v.invalidDate() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.Session.MariaDB && v.Later())
 }
 
 // bytes is a binary string. Anything but ASCII would be converted or checked as
@@ -153,12 +154,12 @@ func (v Value) text() Expr {
 	switch {
 	case t.charset == "":
 		return ascii(v.Data)
-	case plain(v.Data) && !notASCII[t.charset] && !t.Neutral:
+	case plain(v.Data) && !notASCII[t.charset] && !t.Session.Neutral:
 		return bound(v.Data)
 	case t.collation == "":
-		return t.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+")")
+		return t.Session.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+")")
 	}
-	return t.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+") COLLATE "+t.collation)
+	return t.Session.bytes(v.Data).Between("CONVERT(", " USING "+t.charset+") COLLATE "+t.collation)
 }
 
 func float(digits string) Expr { return ascii(digits).Between("(", "*1e0)") }
@@ -168,8 +169,8 @@ func decimal(digits string) Expr {
 	return ascii(digits).Between("CAST(", " AS DECIMAL(65,"+strconv.Itoa(len(fraction))+"))")
 }
 
-// irregular reports whether a date is one that only some values of sql_mode accept, such as the zero date.
-func (v Value) irregular() bool {
+// invalidDate reports whether a date is one that only some values of sql_mode accept, such as the zero date.
+func (v Value) invalidDate() bool {
 	if v.Type.Kind != Date && v.Type.Kind != DateTime {
 		return false
 	}
@@ -179,7 +180,7 @@ func (v Value) irregular() bool {
 }
 
 func (v Value) temporal() Expr {
-	if v.irregular() || v.Type.Neutral { // CAST would give NULL
+	if v.invalidDate() || v.Type.Session.Neutral { // CAST would give NULL
 		return ascii(v.Data)
 	}
 	if v.Type.Kind == Date {

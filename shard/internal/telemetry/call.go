@@ -17,7 +17,7 @@ import (
 // A Call is one statement of the caller's. Neither SQL nor an error's text is
 // recorded, as both can hold users' data.
 type Call struct {
-	*Telemetry
+	telemetry        *Telemetry
 	ctx              context.Context
 	span             trace.Span
 	began            time.Time
@@ -27,7 +27,7 @@ type Call struct {
 
 // Begin starts a Call, which End must follow.
 func (t *Telemetry) Begin(ctx context.Context, operation, table string, began time.Time) *Call {
-	c := &Call{Telemetry: t, began: began, table: tableKey.String(table), operation: operationKey.String(operation)}
+	c := &Call{telemetry: t, began: began, table: tableKey.String(table), operation: operationKey.String(operation)}
 	c.ctx, c.span = t.tracer.Start(ctx, operation+" "+table, trace.WithTimestamp(began), trace.WithAttributes(c.table, c.operation))
 	return c
 }
@@ -45,9 +45,9 @@ func (c *Call) Sent(server string, began time.Time, err error) {
 		return
 	}
 	attributes := withError(err, c.table, c.operation, serverKey.String(server))
-	c.statements.Record(c.ctx, time.Since(began).Seconds(), metric.WithAttributes(attributes...))
+	c.telemetry.statements.Record(c.ctx, time.Since(began).Seconds(), metric.WithAttributes(attributes...))
 	if c.span.IsRecording() {
-		_, span := c.tracer.Start(c.ctx, "server "+server, trace.WithTimestamp(began), trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attributes...))
+		_, span := c.telemetry.tracer.Start(c.ctx, "server "+server, trace.WithTimestamp(began), trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attributes...))
 		end(span, err)
 	}
 }
@@ -58,11 +58,11 @@ func (c *Call) End(err error) {
 		return
 	}
 	attributes := withError(err, c.table, c.operation)
-	c.calls.Record(c.ctx, time.Since(c.began).Seconds(), metric.WithAttributes(attributes...))
+	c.telemetry.calls.Record(c.ctx, time.Since(c.began).Seconds(), metric.WithAttributes(attributes...))
 	if refusalOf(err) != "" {
-		c.refusals.Add(c.ctx, 1, metric.WithAttributes(attributes...))
+		c.telemetry.refusals.Add(c.ctx, 1, metric.WithAttributes(attributes...))
 	} else if c.shards > 0 {
-		c.Telemetry.shards.Record(c.ctx, int64(c.shards), metric.WithAttributes(c.table, c.operation))
+		c.telemetry.shards.Record(c.ctx, int64(c.shards), metric.WithAttributes(c.table, c.operation))
 	}
 	c.span.SetAttributes(append(attributes, shardsKey.Int(c.shards))...)
 	end(c.span, err)

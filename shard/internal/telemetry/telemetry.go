@@ -1,5 +1,6 @@
-// Package telemetry reports to OpenTelemetry. Every method does nothing on a
-// nil receiver, which is what a program without a provider has.
+// Package telemetry reports metrics and spans to OpenTelemetry. A call is one statement of the
+// application's, and a statement is one that the plugin sends to a server for it. Every method
+// but Begin does nothing on a nil receiver, which is what a program without a provider has.
 package telemetry
 
 import (
@@ -79,7 +80,7 @@ func New(meters metric.MeterProvider, tracers trace.TracerProvider) (*Telemetry,
 	return t, errors.Join(append(errs, err)...)
 }
 
-// A Cache is one of the router's.
+// A Cache names one of the plugin's caches.
 type Cache string
 
 // The caches.

@@ -22,12 +22,16 @@ func WithDatabase(ctx context.Context, log io.Writer, use func(dsn string) error
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
+	return server.WithDatabase(ctx, func(name string) error { return use(server.DSN(name)) })
+}
 
-	name, err := server.CreateDatabase(ctx)
+// WithDatabase calls use with the name of a new database, and drops it afterwards.
+func (s *Server) WithDatabase(ctx context.Context, use func(name string) error) error {
+	name, err := s.CreateDatabase(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(server.DSN(name)), server.DropDatabase(context.WithoutCancel(ctx), name))
+	return errors.Join(use(name), s.DropDatabase(context.WithoutCancel(ctx), name))
 }
 
 // CreateDatabase makes an empty database whose name starts with "gormshard_"

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -45,7 +44,7 @@ func hasImage(ctx context.Context, kind Kind) bool {
 
 func (l dockerLauncher) initCommand(root string) ([]string, error) {
 	program := map[Kind]string{MySQL: "mysqld", MariaDB: "mariadb-install-db"}[l.kind]
-	// A published port's clients do not come from the container's localhost.
+	// Clients of a published port do not come from the container's localhost, so root needs any host.
 	const remoteRoot = "CREATE USER IF NOT EXISTS root@'%';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n"
 	err := os.WriteFile(filepath.Join(root, "root.sql"), []byte(remoteRoot), 0o600)
 	return slices.Concat(l.runCommand(root), []string{"--entrypoint", program, images[l.kind]}, initFlags(l.kind, root)), err
@@ -93,8 +92,5 @@ func (dockerLauncher) container(root string) string { return filepath.Base(root)
 func docker(ctx context.Context, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, dockerTimeout)
 	defer cancel()
-	if output, err := exec.CommandContext(ctx, "docker", args...).CombinedOutput(); err != nil {
-		return withOutput(err, output)
-	}
-	return nil
+	return run(ctx, nil, append([]string{"docker"}, args...)...)
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// An installer gets the kind's programs in one way. It returns
-// errors.ErrUnsupported if this machine lacks that way, or it lacks the kind.
+// An installer gets the kind's programs from one package manager. It returns errors.ErrUnsupported
+// if this machine lacks that manager, or the manager has no package for the kind.
 type installer func(ctx context.Context, kind Kind, log io.Writer) error
 
 var installers = []installer{

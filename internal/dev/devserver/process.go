@@ -24,7 +24,7 @@ type process struct {
 
 // startProcess runs argv in its own process group, under the watchdog, with
 // its output in a file in root.
-func startProcess(argv []string, root string, dog *watchdog) (*process, error) {
+func startProcess(argv []string, root string, watchdog *watchdog) (*process, error) {
 	log, err := os.Create(filepath.Join(root, "server.log"))
 	if err != nil {
 		return nil, err
@@ -37,11 +37,11 @@ func startProcess(argv []string, root string, dog *watchdog) (*process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	watchErr := dog.watch(cmd.Process.Pid)
+	watchErr := watchdog.watch(cmd.Process.Pid)
 	p := &process{cmd: cmd, logPath: log.Name(), exited: make(chan struct{})}
 	go func() {
 		p.exitErr = cmd.Wait()
-		dog.forget()
+		watchdog.forget()
 		close(p.exited)
 	}()
 	if watchErr != nil {

@@ -1,6 +1,7 @@
 package devserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,9 +50,7 @@ type Server struct {
 // takes connections. The context bounds only the start. The server and its
 // files go at Stop, or else when this process ends.
 func Start(ctx context.Context, kind Kind, opts *Options) (*Server, error) {
-	if opts == nil {
-		opts = &Options{}
-	}
+	opts = cmp.Or(opts, &Options{})
 	launcher, err := findLauncher(ctx, kind)
 	if err != nil {
 		return nil, err

@@ -30,20 +30,23 @@ func Each(t *testing.T, test func(t *testing.T, d *Database)) {
 func New(tb testing.TB, kind devserver.Kind) *Database {
 	tb.Helper()
 	server := obtain(tb, kind)
-	name := create(tb, server)
+	d := create(tb, server)
 	tb.Cleanup(func() {
-		if err := server.DropDatabase(context.Background(), name); err != nil {
+		if err := server.DropDatabase(context.Background(), d.Name); err != nil {
 			tb.Error(err)
 		}
 	})
-	return open(tb, server, name)
+	d.Direct = d.Open(tb) // after the cleanup above, so that it closes before the drop
+	return d
 }
 
 // NewOn makes a database on a server from Own. It goes with the server, which
 // need not be running when the test ends.
 func NewOn(tb testing.TB, server *devserver.Server) *Database {
 	tb.Helper()
-	return open(tb, server, create(tb, server))
+	d := create(tb, server)
+	d.Direct = d.Open(tb)
+	return d
 }
 
 // Open returns another plain pool, which is closed when the test ends.
@@ -57,18 +60,11 @@ func (d *Database) Open(tb testing.TB) *sql.DB {
 	return db
 }
 
-func create(tb testing.TB, server *devserver.Server) string {
+func create(tb testing.TB, server *devserver.Server) *Database {
 	tb.Helper()
 	name, err := server.CreateDatabase(tb.Context())
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return name
-}
-
-func open(tb testing.TB, server *devserver.Server, name string) *Database {
-	tb.Helper()
-	d := &Database{Kind: server.Kind, Name: name, DSN: server.DSN(name)}
-	d.Direct = d.Open(tb)
-	return d
+	return &Database{Kind: server.Kind, Name: name, DSN: server.DSN(name)}
 }

@@ -1,5 +1,6 @@
-// Package testdb gives tests real servers and empty databases on them. A
-// server that cannot be had fails the test.
+// Package testdb gives tests real servers and empty databases on them. A shared server serves
+// many tests at once, each in its own database. A test that kills or reconfigures a server
+// starts one with [Own]. A server that cannot be had fails the test; nothing is skipped.
 package testdb
 
 import (

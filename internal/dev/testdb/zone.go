@@ -32,7 +32,8 @@ func (d *Database) LoadNewYork(tb testing.TB) {
 	exec("DO GET_LOCK('gormshard time zones', 60)") // other packages' tests share the server
 	defer exec("DO RELEASE_LOCK('gormshard time zones')")
 	known := false
-	if check(conn.QueryRowContext(tb.Context(), "SELECT COUNT(*) FROM mysql.time_zone_name WHERE Name = ?", name).Scan(&known)); known {
+	check(conn.QueryRowContext(tb.Context(), "SELECT COUNT(*) FROM mysql.time_zone_name WHERE Name = ?", name).Scan(&known))
+	if known {
 		return
 	}
 	id, err := exec("INSERT INTO mysql.time_zone (Use_leap_seconds) VALUES ('N')").LastInsertId()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"time"
 
@@ -19,10 +18,10 @@ const (
 
 // benchBuffer sets Buffer.Next against no blocks at all and against fixed ones.
 func benchBuffer(ctx context.Context, h *harness) error {
-	return h.servers.withDatabase(ctx, func(db *sql.DB, _ string) error {
-		counter := bare("a transaction per ID", openCounter(db))
-		fixed := buffered("fixed blocks of 1,000", openCounter(db), &idsource.BufferOptions{MinBlock: 1000, MaxBlock: 1000})
-		buffer := buffered("Buffer.Next", openCounter(db), nil)
+	return h.servers.withDatabase(ctx, func(db database) error {
+		counter := bare("a transaction per ID", openCounter(db.DB))
+		fixed := buffered("fixed blocks of 1,000", openCounter(db.DB), &idsource.BufferOptions{MinBlock: 1000, MaxBlock: 1000})
+		buffer := buffered("Buffer.Next", openCounter(db.DB), nil)
 		for _, goroutines := range idGoroutines {
 			rates, err := h.rates(ctx, goroutines, counter, fixed, buffer)
 			if err != nil {
@@ -45,10 +44,10 @@ func benchSteadyLoad(ctx context.Context, h *harness, goroutines int, counter, b
 		if c.name == counter.name { // alone, so that no wait for the row's lock lengthens its round trip
 			callers, warmUp, length = 1, h.turn/2, h.turn
 		}
-		if _, err := paced(ctx, op, callers, burst, warmUp); err != nil {
+		if _, err := timeCalls(ctx, op, callers, burst, warmUp); err != nil {
 			return nil, err
 		}
-		return paced(ctx, op, callers, burst, length)
+		return timeCalls(ctx, op, callers, burst, length)
 	})
 	if err != nil {
 		return err

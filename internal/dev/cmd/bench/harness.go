@@ -25,8 +25,7 @@ type contender struct {
 	open func(context.Context) (op operation, done func() error, err error)
 }
 
-// A harness gives contenders turns, round after round. A machine's speed drifts,
-// so figures are compared only within a round.
+// A harness holds the settings and the servers of one run.
 type harness struct {
 	rounds  int
 	turn    time.Duration
@@ -63,15 +62,15 @@ type rate struct {
 	perSecond, allocations series // allocations are per call, in the whole process
 }
 
-// rates runs each contender flat out.
+// rates measures each contender's throughput, after a warm-up of half a turn.
 func (h *harness) rates(ctx context.Context, goroutines int, contenders ...contender) ([]rate, error) {
 	type turn struct{ perSecond, allocations float64 }
 	turns, err := interleave(ctx, h.rounds, contenders, func(_ contender, op operation) (turn, error) {
-		if _, err := flatOut(ctx, op, goroutines, h.turn/2); err != nil {
+		if _, err := countCalls(ctx, op, goroutines, h.turn/2); err != nil {
 			return turn{}, err
 		}
 		before, began := allocations(), time.Now()
-		calls, err := flatOut(ctx, op, goroutines, h.turn)
+		calls, err := countCalls(ctx, op, goroutines, h.turn)
 		return turn{calls / time.Since(began).Seconds(), (allocations() - before) / calls}, err
 	})
 	rates := make([]rate, len(turns))
@@ -85,8 +84,8 @@ func (h *harness) rates(ctx context.Context, goroutines int, contenders ...conte
 	return rates, err
 }
 
-// flatOut lets the calls in flight finish, so that none is cut off and miscounted.
-func flatOut(ctx context.Context, op operation, goroutines int, length time.Duration) (float64, error) {
+// countCalls calls op as fast as it can for a time. It lets the last calls finish, so that none is miscounted.
+func countCalls(ctx context.Context, op operation, goroutines int, length time.Duration) (float64, error) {
 	var over atomic.Bool
 	var total atomic.Int64
 	defer time.AfterFunc(length, func() { over.Store(true) }).Stop()
@@ -107,9 +106,9 @@ func flatOut(ctx context.Context, op operation, goroutines int, length time.Dura
 	return float64(total.Load()), err
 }
 
-// paced returns how many microseconds each call took, in ascending order, while
+// timeCalls returns how many microseconds each call took, in ascending order, while
 // every goroutine makes a burst of calls each millisecond.
-func paced(ctx context.Context, op operation, goroutines, burst int, length time.Duration) (series, error) {
+func timeCalls(ctx context.Context, op operation, goroutines, burst int, length time.Duration) (series, error) {
 	var mu sync.Mutex
 	var all series
 	end := time.Now().Add(length)

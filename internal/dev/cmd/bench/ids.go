@@ -28,7 +28,8 @@ type openSource func() (closableSource, error)
 
 // benchSources takes one ID a call from every source.
 func benchSources(ctx context.Context, h *harness) error {
-	return h.servers.withDatabase(ctx, func(db *sql.DB, prefix string) (err error) {
+	return h.servers.withDatabase(ctx, func(d database) (err error) {
+		db, prefix := d.DB, d.name
 		client := redis.NewClient(&redis.Options{Addr: h.servers.redis.Addr()})
 		defer client.Close()
 		defer func() { err = errors.Join(err, deleteKeys(context.WithoutCancel(ctx), client, prefix)) }()

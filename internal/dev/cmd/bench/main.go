@@ -1,5 +1,6 @@
-// Command bench measures speed as ratios between contenders that take turns on
-// the same servers. With no argument it runs every suite.
+// Command bench measures speed as ratios between contenders, which are ways to do the same
+// work on the same servers. In a round, each contender runs for one turn. A machine's speed
+// drifts, so figures are divided only within a round. With no argument it runs every suite.
 //
 //	bench [-rounds 15] [-turn 200ms] [-rows 1000000] [-work Create] [-server mysql] [suite...]
 package main

@@ -44,7 +44,7 @@ const (
 	withoutPlugin  = "GORM alone"
 )
 
-func steady(name string, op operation) contender {
+func alwaysOpen(name string, op operation) contender {
 	return contender{name, func(context.Context) (operation, func() error, error) { return op, func() error { return nil }, nil }}
 }
 
@@ -73,71 +73,58 @@ func (h *harness) compare(ctx context.Context, title string, comparisons ...comp
 	return h.printTable(title, rows)
 }
 
-// sides are the ways to the same rows.
-type sides struct {
-	*stage
-	plugin, plain, prepared *gorm.DB
-	shards                  []string
-}
-
-func (s *stage) anyID() int64 { return 1 + rand.Int64N(s.rows) }
-
 func benchPlugin(ctx context.Context, h *harness) error {
-	return h.withStage(ctx, h.rows, func(stage *stage) (err error) {
-		s := sides{stage: stage, shards: shardNames("people", benchShards)}
-		if s.plugin, err = s.sharded(ctx, &person{}, "people", benchShards); err != nil {
+	return h.withFixture(ctx, h.rows, func(f *fixture) (err error) {
+		if err := f.makeBoth(ctx, &person{}, "people", benchShards); err != nil {
 			return err
 		}
-		if s.plain, err = s.unsharded(ctx, &person{}); err != nil {
+		if f.prepared, err = f.open(true); err != nil {
 			return err
 		}
-		if s.prepared, err = s.open(true); err != nil {
-			return err
-		}
-		counter, err := mysqlid.NewCounter(s.direct, nil)
+		counter, err := mysqlid.NewCounter(f.db.DB, nil)
 		if err != nil {
 			return err
 		}
 		defer counter.Close()
-		if err := counter.AdvancePast(ctx, "people", s.rows); err != nil {
+		if err := counter.AdvancePast(ctx, "people", f.rows); err != nil {
 			return err
 		}
-		if err := s.exec(ctx, "CREATE TABLE next_id (id BIGINT NOT NULL)", "INSERT INTO next_id VALUES (0)"); err != nil {
+		if err := f.db.exec(ctx, "CREATE TABLE next_id (id BIGINT NOT NULL)", "INSERT INTO next_id VALUES (0)"); err != nil {
 			return err
 		}
-		// The reads come first, while every side has the same rows.
-		return h.compare(ctx, fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", benchShards, s.rows),
-			s.first(), s.top(), s.count(), s.groupBy(), s.plainModel(), s.create(counter), s.createBatch(counter))
+		// The reads come first, while all tables have the same rows.
+		return h.compare(ctx, fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", benchShards, f.rows),
+			f.first(), f.top(), f.count(), f.groupBy(), f.plainModel(), f.create(counter), f.createBatch(counter))
 	})
 }
 
-func (s sides) firstByHand(db *gorm.DB) operation {
+func (f *fixture) firstByHand(db *gorm.DB) operation {
 	return func(context.Context) error {
-		id := s.anyID()
-		return db.Table(s.shards[id%int64(len(s.shards))]).First(&person{}, id).Error
+		id := f.anyID()
+		return db.Table(f.shards[id%int64(len(f.shards))]).First(&person{}, id).Error
 	}
 }
 
-func (s sides) first() comparison {
+func (f *fixture) first() comparison {
 	return comparison{"First by uid", []contender{
-		steady("plugin", func(context.Context) error { return s.plugin.First(&person{}, s.anyID()).Error }),
-		steady(byHand, s.firstByHand(s.plain)),
-		steady(byHandPrepared, s.firstByHand(s.prepared)),
-		steady(oneTable, func(context.Context) error { return s.plain.Table("whole").First(&person{}, s.anyID()).Error }),
+		alwaysOpen("plugin", func(context.Context) error { return f.plugin.First(&person{}, f.anyID()).Error }),
+		alwaysOpen(byHand, f.firstByHand(f.plain)),
+		alwaysOpen(byHandPrepared, f.firstByHand(f.prepared)),
+		alwaysOpen(oneTable, func(context.Context) error { return f.plain.Table("whole").First(&person{}, f.anyID()).Error }),
 	}, []goal{{against: byHand, ratio: 1.4}, {against: byHandPrepared, ratio: 0.92}, {against: oneTable}}}
 }
 
-func (s sides) top() comparison {
+func (f *fixture) top() comparison {
 	top := func(db *gorm.DB) (best []person, err error) {
 		err = db.Order("score DESC").Limit(topN).Find(&best).Error
 		return best, cmp.Or(err, expect(len(best), topN))
 	}
 	return comparison{"Top 20 without a key", []contender{
-		steady("plugin", func(context.Context) error { _, err := top(s.plugin); return err }),
-		steady(byHand, func(context.Context) error {
+		alwaysOpen("plugin", func(context.Context) error { _, err := top(f.plugin); return err }),
+		alwaysOpen(byHand, func(context.Context) error {
 			var all []person
-			for _, table := range s.shards {
-				best, err := top(s.plain.Table(table))
+			for _, table := range f.shards {
+				best, err := top(f.plain.Table(table))
 				if err != nil {
 					return err
 				}
@@ -146,7 +133,7 @@ func (s sides) top() comparison {
 			slices.SortFunc(all, func(a, b person) int { return cmp.Compare(b.Score, a.Score) })
 			return nil
 		}),
-		steady(oneTable, func(context.Context) error { _, err := top(s.plain.Table("whole")); return err }),
+		alwaysOpen(oneTable, func(context.Context) error { _, err := top(f.plain.Table("whole")); return err }),
 	}, []goal{{against: byHand, ratio: 3}, {against: oneTable}}}
 }
 
@@ -158,34 +145,34 @@ func expect[T comparable](got, want T) error {
 }
 
 // overAll compares a query of all rows with the same on one table.
-func (s sides) overAll(work string, query func(*gorm.DB) error) comparison {
+func (f *fixture) overAll(work string, query func(*gorm.DB) error) comparison {
 	return comparison{work, []contender{
-		steady("plugin", func(context.Context) error { return query(s.plugin.Model(&person{})) }),
-		steady(oneTable, func(context.Context) error { return query(s.plain.Table("whole")) }),
+		alwaysOpen("plugin", func(context.Context) error { return query(f.plugin.Model(&person{})) }),
+		alwaysOpen(oneTable, func(context.Context) error { return query(f.plain.Table("whole")) }),
 	}, []goal{{against: oneTable, ratio: 1}}}
 }
 
-func (s sides) count() comparison {
-	return s.overAll("COUNT of all rows", func(db *gorm.DB) error {
+func (f *fixture) count() comparison {
+	return f.overAll("COUNT of all rows", func(db *gorm.DB) error {
 		var n int64
 		err := db.Count(&n).Error
-		return cmp.Or(err, expect(n, s.rows))
+		return cmp.Or(err, expect(n, f.rows))
 	})
 }
 
-func (s sides) groupBy() comparison {
-	return s.overAll("GROUP BY over all rows", func(db *gorm.DB) error {
+func (f *fixture) groupBy() comparison {
+	return f.overAll("GROUP BY over all rows", func(db *gorm.DB) error {
 		var groups []struct{ City, People, Points int64 }
 		err := db.Select("city, COUNT(*) AS people, SUM(score) AS points").Group("city").Find(&groups).Error
 		return cmp.Or(err, expect(len(groups), cities))
 	})
 }
 
-func (s sides) plainModel() comparison {
+func (f *fixture) plainModel() comparison {
 	first := func(db *gorm.DB) operation {
-		return func(context.Context) error { return db.Table("whole").First(&person{}, s.anyID()).Error }
+		return func(context.Context) error { return db.Table("whole").First(&person{}, f.anyID()).Error }
 	}
-	return comparison{"A model that is not sharded", []contender{steady("plugin", first(s.plugin)), steady(withoutPlugin, first(s.plain))},
+	return comparison{"A model that is not sharded", []contender{alwaysOpen("plugin", first(f.plugin)), alwaysOpen(withoutPlugin, first(f.plain))},
 		[]goal{{against: withoutPlugin, ratio: 0.97}}}
 }
 
@@ -197,7 +184,7 @@ func newPeople(n int) []person {
 	return people
 }
 
-// withFreeIDs takes a turn's IDs beforehand, from the plugin's own counter, so that all sides append to the same tables.
+// withFreeIDs takes a turn's IDs beforehand, from the plugin's own counter, so that all contenders append to the same tables.
 func withFreeIDs(name string, counter *mysqlid.Counter, create func(next func(n int) int64) error) contender {
 	const enough = 1 << 20
 	return contender{name, func(ctx context.Context) (operation, func() error, error) {
@@ -212,28 +199,28 @@ func withFreeIDs(name string, counter *mysqlid.Counter, create func(next func(n 
 	}}
 }
 
-func (s sides) create(counter *mysqlid.Counter) comparison {
+func (f *fixture) create(counter *mysqlid.Counter) comparison {
 	createByHand := func(next func(int) int64) error {
 		p := &newPeople(1)[0]
 		p.ID = next(1)
-		return s.plain.Table(s.shards[p.ID%benchShards]).Create(p).Error
+		return f.plain.Table(f.shards[p.ID%benchShards]).Create(p).Error
 	}
 	return comparison{"Create", []contender{
-		steady("plugin", func(context.Context) error { return s.plugin.Create(&newPeople(1)[0]).Error }),
+		alwaysOpen("plugin", func(context.Context) error { return f.plugin.Create(&newPeople(1)[0]).Error }),
 		withFreeIDs(byHand, counter, createByHand),
 		withFreeIDs(byHandCounter, counter, func(next func(int) int64) error {
-			if err := s.plain.Exec("UPDATE next_id SET id = LAST_INSERT_ID(id + 1)").Error; err != nil {
+			if err := f.plain.Exec("UPDATE next_id SET id = LAST_INSERT_ID(id + 1)").Error; err != nil {
 				return err
 			}
 			return createByHand(next)
 		}),
-		steady(oneTable, func(context.Context) error { return s.plain.Table("whole").Create(&newPeople(1)[0]).Error }),
+		alwaysOpen(oneTable, func(context.Context) error { return f.plain.Table("whole").Create(&newPeople(1)[0]).Error }),
 	}, []goal{{against: byHand, ratio: 1}, {against: byHandCounter, ratio: 3, from: 16}, {against: oneTable}}}
 }
 
-func (s sides) createBatch(counter *mysqlid.Counter) comparison {
+func (f *fixture) createBatch(counter *mysqlid.Counter) comparison {
 	return comparison{"Create of 100 rows", []contender{
-		steady("plugin", func(context.Context) error { return s.plugin.Create(newPeople(batchRows)).Error }),
+		alwaysOpen("plugin", func(context.Context) error { return f.plugin.Create(newPeople(batchRows)).Error }),
 		withFreeIDs(byHand, counter, func(next func(int) int64) error {
 			var groups [benchShards][]person
 			first := next(batchRows)
@@ -241,13 +228,13 @@ func (s sides) createBatch(counter *mysqlid.Counter) comparison {
 				p.ID = first + int64(i)
 				groups[p.ID%benchShards] = append(groups[p.ID%benchShards], p)
 			}
-			return s.plain.Transaction(func(tx *gorm.DB) (err error) {
+			return f.plain.Transaction(func(tx *gorm.DB) (err error) {
 				for i := 0; i < benchShards && err == nil; i++ {
-					err = tx.Table(s.shards[i]).Create(groups[i]).Error
+					err = tx.Table(f.shards[i]).Create(groups[i]).Error
 				}
 				return err
 			})
 		}),
-		steady(oneTable, func(context.Context) error { return s.plain.Table("whole").Create(newPeople(batchRows)).Error }),
+		alwaysOpen(oneTable, func(context.Context) error { return f.plain.Table("whole").Create(newPeople(batchRows)).Error }),
 	}, []goal{{against: byHand, ratio: 1.3}, {against: oneTable}}}
 }

@@ -5,33 +5,30 @@ import (
 	"fmt"
 	"time"
 
+	"gorm.io/gorm"
+
 	"github.com/gormshard/gormshard/shard"
 )
 
 // benchEmail reads by a unique index that lacks the key.
 func benchEmail(ctx context.Context, h *harness) error {
 	for _, shards := range []int{16, 256} {
-		err := h.withStage(ctx, h.rows, func(s *stage) error {
-			plugin, err := s.sharded(ctx, &member{}, "members", shards)
-			if err != nil {
-				return err
-			}
-			plain, err := s.unsharded(ctx, &member{})
-			if err != nil {
+		err := h.withFixture(ctx, h.rows, func(f *fixture) error {
+			if err := f.makeBoth(ctx, &member{}, "members", shards); err != nil {
 				return err
 			}
 			var lookup string
-			if err := s.direct.QueryRowContext(ctx, `SHOW TABLES LIKE 'gormshard\_unique\_%'`).Scan(&lookup); err != nil {
+			if err := f.db.QueryRowContext(ctx, `SHOW TABLES LIKE 'gormshard\_unique\_%'`).Scan(&lookup); err != nil {
 				return err
 			}
-			if err := s.exec(ctx, "INSERT INTO "+lookup+" SELECT email, id % 1024 FROM whole ORDER BY email"); err != nil {
+			if err := f.db.exec(ctx, "INSERT INTO "+lookup+" SELECT email, id % 1024 FROM whole ORDER BY email"); err != nil {
 				return err
 			}
-			return h.compare(ctx, fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", shards, s.rows),
+			return h.compare(ctx, fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", shards, f.rows),
 				comparison{fmt.Sprintf("By unique email, %d shards", shards), []contender{
-					steady("plugin", func(context.Context) error { return plugin.First(&member{}, "email = ?", emailOf(s.anyID())).Error }),
-					steady(oneTable, func(context.Context) error {
-						return plain.Table("whole").First(&member{}, "email = ?", emailOf(s.anyID())).Error
+					alwaysOpen("plugin", func(context.Context) error { return f.plugin.First(&member{}, "email = ?", emailOf(f.anyID())).Error }),
+					alwaysOpen(oneTable, func(context.Context) error {
+						return f.plain.Table("whole").First(&member{}, "email = ?", emailOf(f.anyID())).Error
 					}),
 				}, []goal{{against: oneTable, ratio: 0.5}}})
 		})
@@ -46,19 +43,18 @@ func benchEmail(ctx context.Context, h *harness) error {
 func benchScale(ctx context.Context, h *harness) error {
 	rows := [][]string{{"shards", "First: x by hand", "allocations", "theirs", "Use and a First, ms", "the first Create, ms"}}
 	for _, shards := range []int{16, 128, 1024} {
-		err := h.withStage(ctx, h.rows/10, func(stage *stage) (err error) {
-			s := sides{stage: stage, shards: shardNames("people", shards)}
-			if s.plugin, err = s.sharded(ctx, &person{}, "people", shards); err != nil {
+		err := h.withFixture(ctx, h.rows/10, func(f *fixture) (err error) {
+			if err := f.makeShards(ctx, &person{}, "people", shards); err != nil {
 				return err
 			}
-			if s.plain, err = s.open(false); err != nil {
+			if f.plain, err = f.open(false); err != nil {
 				return err
 			}
-			rates, err := h.rates(ctx, 1, s.first().contenders[:2]...)
+			rates, err := h.rates(ctx, 1, f.first().contenders[:2]...)
 			if err != nil {
 				return err
 			}
-			reading, creating, err := s.startUp(h.rounds)
+			reading, creating, err := f.startUp(h.rounds)
 			rows = append(rows, []string{fmt.Sprint(shards), rates[0].perSecond.over(rates[1].perSecond).String(),
 				threeDigits(rates[0].allocations.median()), threeDigits(rates[1].allocations.median()), reading.String(), creating.String()})
 			return err
@@ -71,12 +67,12 @@ func benchScale(ctx context.Context, h *harness) error {
 }
 
 // startUp times a new program's first read and first write, in milliseconds.
-func (s sides) startUp(rounds int) (reading, creating series, err error) {
+func (f *fixture) startUp(rounds int) (reading, creating series, err error) {
 	reading, creating = make(series, rounds), make(series, rounds)
 	for i := 0; i < rounds && err == nil; i++ {
 		began := time.Now()
-		db, openErr := s.open(false, shard.Table{Model: &person{}, Shards: len(s.shards)})
-		if err = openErr; err == nil {
+		var db *gorm.DB
+		if db, err = f.open(false, shard.Table{Model: &person{}, Shards: len(f.shards)}); err == nil {
 			err = db.First(&person{}, 1).Error
 		}
 		read := time.Now()

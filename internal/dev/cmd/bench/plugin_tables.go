@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -46,43 +47,39 @@ const (
 
 func emailOf(id int64) string { return "p" + strconv.FormatInt(id, 10) + "@example.com" }
 
-// A stage is a database for one comparison, and the handles that are open on it.
-type stage struct {
-	direct *sql.DB
-	dsn    string
+// A fixture is a database that holds the same rows twice: in shards, and in the table "whole".
+type fixture struct {
+	db     database
 	rows   int64
+	shards []string // the names of the physical tables
 	opened []*sql.DB
+
+	// GORM with the plugin, without it, and without it but with PrepareStmt.
+	plugin, plain, prepared *gorm.DB
 }
 
-func (h *harness) withStage(ctx context.Context, rows int64, use func(*stage) error) error {
-	return h.servers.withDatabase(ctx, func(db *sql.DB, name string) error {
-		s := &stage{direct: db, dsn: h.servers.sql.DSN(name), rows: rows}
-		err := s.exec(ctx, "CREATE TABLE numbers (n BIGINT PRIMARY KEY)", "INSERT INTO numbers VALUES (0)")
+func (h *harness) withFixture(ctx context.Context, rows int64, use func(*fixture) error) error {
+	return h.servers.withDatabase(ctx, func(db database) error {
+		f := &fixture{db: db, rows: rows}
+		err := db.exec(ctx, "CREATE TABLE numbers (n BIGINT PRIMARY KEY)", "INSERT INTO numbers VALUES (0)")
 		for n := int64(1); n <= rows && err == nil; n *= 2 {
-			err = s.exec(ctx, fmt.Sprintf("INSERT INTO numbers SELECT n + %d FROM numbers", n))
+			err = db.exec(ctx, fmt.Sprintf("INSERT INTO numbers SELECT n + %d FROM numbers", n))
 		}
 		if err == nil {
-			err = use(s)
+			err = use(f)
 		}
-		for _, pool := range s.opened {
+		for _, pool := range f.opened {
 			err = errors.Join(err, pool.Close())
 		}
 		return err
 	})
 }
 
-func (s *stage) exec(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := s.direct.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%.60s: %w", statement, err)
-		}
-	}
-	return nil
-}
+func (f *fixture) anyID() int64 { return 1 + rand.Int64N(f.rows) }
 
 // open returns GORM in its default configuration but for a silent log, with the plugin if there are tables.
-func (s *stage) open(prepare bool, tables ...shard.Table) (*gorm.DB, error) {
-	db, err := gorm.Open(mysql.Open(s.dsn), &gorm.Config{PrepareStmt: prepare, Logger: logger.Default.LogMode(logger.Silent)})
+func (f *fixture) open(prepare bool, tables ...shard.Table) (*gorm.DB, error) {
+	db, err := gorm.Open(mysql.Open(f.db.dsn), &gorm.Config{PrepareStmt: prepare, Logger: logger.Default.LogMode(logger.Silent)})
 	if err == nil && tables != nil {
 		err = db.Use(shard.New(shard.Config{Tables: tables, Logger: slog.New(slog.DiscardHandler)}))
 	}
@@ -94,23 +91,15 @@ func (s *stage) open(prepare bool, tables ...shard.Table) (*gorm.DB, error) {
 		return nil, err
 	}
 	pool.SetMaxIdleConns(poolSize)
-	s.opened = append(s.opened, pool)
+	f.opened = append(f.opened, pool)
 	return db, nil
 }
 
-func shardNames(table string, shards int) []string {
-	names := make([]string, shards)
-	for i := range names {
-		names[i] = fmt.Sprintf("%s_%0*d", table, len(strconv.Itoa(shards)), i)
-	}
-	return names
-}
-
 // fill spreads the IDs from 1 up over some tables.
-func (s *stage) fill(ctx context.Context, tables ...string) error {
+func (f *fixture) fill(ctx context.Context, tables ...string) error {
 	for i, table := range tables {
-		err := s.exec(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM (SELECT n * %d + %d AS id FROM numbers WHERE n <= %d) AS ids WHERE id BETWEEN 1 AND %d",
-			table, generated, len(tables), i, s.rows/int64(len(tables)), s.rows), "ANALYZE TABLE "+table)
+		err := f.db.exec(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM (SELECT n * %d + %d AS id FROM numbers WHERE n <= %d) AS ids WHERE id BETWEEN 1 AND %d",
+			table, generated, len(tables), i, f.rows/int64(len(tables)), f.rows), "ANALYZE TABLE "+table)
 		if err != nil {
 			return err
 		}
@@ -118,26 +107,30 @@ func (s *stage) fill(ctx context.Context, tables ...string) error {
 	return nil
 }
 
-// sharded returns a handle with the plugin, on a filled table.
-func (s *stage) sharded(ctx context.Context, model any, table string, shards int) (*gorm.DB, error) {
-	db, err := s.open(false, shard.Table{Model: model, Shards: shards})
-	if err == nil {
-		err = db.WithContext(ctx).AutoMigrate(model)
+// makeShards opens f.plugin, and creates and fills the shards of a table.
+func (f *fixture) makeShards(ctx context.Context, model any, table string, shards int) (err error) {
+	for i := range shards {
+		f.shards = append(f.shards, fmt.Sprintf("%s_%0*d", table, len(strconv.Itoa(shards)), i))
 	}
-	if err == nil {
-		err = s.fill(ctx, shardNames(table, shards)...)
+	if f.plugin, err = f.open(false, shard.Table{Model: model, Shards: shards}); err != nil {
+		return err
 	}
-	return db, err
+	if err := f.plugin.WithContext(ctx).AutoMigrate(model); err != nil {
+		return err
+	}
+	return f.fill(ctx, f.shards...)
 }
 
-// unsharded makes the table "whole", with the same rows.
-func (s *stage) unsharded(ctx context.Context, model any) (*gorm.DB, error) {
-	db, err := s.open(false)
-	if err == nil {
-		err = db.WithContext(ctx).Table("whole").AutoMigrate(model)
+// makeBoth calls makeShards, opens f.plain, and puts the same rows in the table "whole".
+func (f *fixture) makeBoth(ctx context.Context, model any, table string, shards int) (err error) {
+	if err := f.makeShards(ctx, model, table, shards); err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.fill(ctx, "whole")
+	if f.plain, err = f.open(false); err != nil {
+		return err
 	}
-	return db, err
+	if err := f.plain.WithContext(ctx).Table("whole").AutoMigrate(model); err != nil {
+		return err
+	}
+	return f.fill(ctx, "whole")
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"runtime"
 	"strings"
@@ -10,7 +9,7 @@ import (
 )
 
 func (h *harness) printSetting(ctx context.Context) error {
-	return h.servers.withDatabase(ctx, func(db *sql.DB, _ string) error {
+	return h.servers.withDatabase(ctx, func(db database) error {
 		var version string
 		if err := db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
 			return err

@@ -32,16 +32,28 @@ func startServers(ctx context.Context, kind devserver.Kind) (s servers, err erro
 
 func (s servers) stop() error { return errors.Join(s.sql.Stop(), s.redis.Stop()) }
 
-// withDatabase calls use with a pool on a new database, and drops it afterwards.
-func (s servers) withDatabase(ctx context.Context, use func(db *sql.DB, name string) error) (err error) {
-	name, err := s.sql.CreateDatabase(ctx)
-	if err != nil {
-		return err
+// A database is a new database, with a pool that bypasses the plugin.
+type database struct {
+	*sql.DB
+	name, dsn string
+}
+
+// withDatabase calls use with a new database, and drops it afterwards.
+func (s servers) withDatabase(ctx context.Context, use func(database) error) error {
+	return s.sql.WithDatabase(ctx, func(name string) error {
+		db, err := sql.Open("mysql", s.sql.DSN(name))
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(database{db, name, s.sql.DSN(name)}), db.Close())
+	})
+}
+
+func (db database) exec(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%.60s: %w", statement, err)
+		}
 	}
-	defer func() { err = errors.Join(err, s.sql.DropDatabase(context.WithoutCancel(ctx), name)) }()
-	db, err := sql.Open("mysql", s.sql.DSN(name))
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(db, name), db.Close())
+	return nil
 }

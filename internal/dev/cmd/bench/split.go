@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,12 +45,12 @@ func benchSplit(ctx context.Context, h *harness) error {
 	rows := [][]string{{"rows", "INSERT..SELECT, s", "copy, x", "comparison, x", "live heap, MiB", "intent to flip, ms", "longest write, ms", "the same before, ms"}}
 	for _, size := range []int64{max(h.rows/10, 1), h.rows} {
 		var rounds []splitRound
-		err := h.servers.withDatabase(ctx, func(db *sql.DB, name string) error {
-			b := &splitBench{db: db, dsn: h.servers.sql.DSN(name), rows: size}
+		err := h.servers.withDatabase(ctx, func(db database) error {
+			b := &splitBench{db: db, rows: size}
 			err := b.fill(ctx)
 			for round := 0; round < h.rounds && err == nil; round++ {
 				err = b.round(ctx, round%2 == 0)
-				rounds = append(rounds, b.splitRound)
+				rounds = append(rounds, b.latest)
 			}
 			return err
 		})
@@ -76,26 +75,16 @@ func benchSplit(ctx context.Context, h *harness) error {
 }
 
 type splitBench struct {
-	db   *sql.DB
-	dsn  string
-	rows int64
-	splitRound
-}
-
-func (b *splitBench) exec(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := b.db.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
+	db     database
+	rows   int64
+	latest splitRound
 }
 
 func (b *splitBench) fill(ctx context.Context) error {
-	err := b.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
+	err := b.db.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
 		"bio VARCHAR(255), joined DATETIME(3), KEY (joined))", "INSERT INTO members VALUES (1, 'first', 0, NULL, NOW(3))")
 	for have := int64(1); have < b.rows && err == nil; have *= 2 {
-		err = b.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, LEFT(SHA2(id + %[1]d, 256), 32), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
+		err = b.db.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, LEFT(SHA2(id + %[1]d, 256), 32), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
 	}
 	return err
 }
@@ -113,33 +102,35 @@ func (b *splitBench) round(ctx context.Context, baselineFirst bool) error {
 }
 
 func (b *splitBench) baseline(ctx context.Context) error {
-	if err := b.exec(ctx, "CREATE TABLE baseline LIKE members"); err != nil {
+	if err := b.db.exec(ctx, "CREATE TABLE baseline LIKE members"); err != nil {
 		return err
 	}
 	began := time.Now()
-	err := b.exec(ctx, "INSERT INTO baseline SELECT * FROM members")
-	b.insertSelect = time.Since(began).Seconds()
-	return errors.Join(err, b.exec(ctx, "DROP TABLE baseline"))
+	err := b.db.exec(ctx, "INSERT INTO baseline SELECT * FROM members")
+	b.latest.insertSelect = time.Since(began).Seconds()
+	return errors.Join(err, b.db.exec(ctx, "DROP TABLE baseline"))
 }
 
 // split copies a quiet table, as the baseline does, and postpones the cut-over until writers are at work.
 func (b *splitBench) split(ctx context.Context) error {
-	admin, err := split.Open(ctx, b.dsn, nil)
+	admin, err := split.Open(ctx, b.db.dsn, nil)
 	if err != nil {
 		return err
 	}
 	defer admin.Close()
 	steps, postponed, flipped := map[string]time.Time{}, make(chan struct{}), make(chan struct{})
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	b.heap = 0
+	b.latest.heap = 0
 	progress := func(p split.Progress) {
-		if metrics.Read(heap); steps["postponed"].IsZero() && p.Done > 0 {
-			b.heap = max(b.heap, float64(heap[0].Value.Uint64())/(1<<20))
+		metrics.Read(heap)
+		if steps["postponed"].IsZero() && p.Done > 0 {
+			b.latest.heap = max(b.latest.heap, float64(heap[0].Value.Uint64())/(1<<20))
 		}
 		if !steps[p.Step].IsZero() {
 			return
 		}
-		if steps[p.Step] = time.Now(); p.Step == "postponed" {
+		steps[p.Step] = time.Now()
+		if p.Step == "postponed" {
 			close(postponed)
 		}
 	}
@@ -161,17 +152,17 @@ func (b *splitBench) split(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	b.copied, b.compared = steps["compare"].Sub(steps["copy"]).Seconds(), steps["postponed"].Sub(steps["compare"]).Seconds()
-	b.fenced = float64(steps["flip"].Sub(steps["intent"])) / float64(time.Millisecond)
+	b.latest.copied, b.latest.compared = steps["compare"].Sub(steps["copy"]).Seconds(), steps["postponed"].Sub(steps["compare"]).Seconds()
+	b.latest.fenced = float64(steps["flip"].Sub(steps["intent"])) / float64(time.Millisecond)
 	all, end := slices.Concat(writes[:]...), steps["flip"].Add(settling)
-	b.atCutOver = longest(all, steps["cutover"], time.Now())
-	b.otherwise = longest(all, steps["cutover"].Add(-end.Sub(steps["cutover"])), steps["cutover"])
+	b.latest.atCutOver = longest(all, steps["cutover"], time.Now())
+	b.latest.otherwise = longest(all, steps["cutover"].Add(-end.Sub(steps["cutover"])), steps["cutover"])
 
 	undo := []string{"RENAME TABLE members_retired TO members", "DELETE FROM gormshard_catalog"}
 	for i := range splitShards {
 		undo = append(undo, fmt.Sprintf("DROP TABLE members_%02d", i))
 	}
-	return b.exec(ctx, append(undo, "DROP TABLE IF EXISTS auto_id")...)
+	return b.db.exec(ctx, append(undo, "DROP TABLE IF EXISTS auto_id")...)
 }
 
 type timedWrite struct{ began, ended time.Time }
@@ -186,9 +177,9 @@ func longest(writes []timedWrite, from, to time.Time) (ms float64) {
 	return ms
 }
 
-// write runs the writers from before order until after flipped.
-func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWrite, order func() error, flipped <-chan struct{}) error {
-	db, err := gorm.Open(mysql.Open(b.dsn), &gorm.Config{Logger: logger.Discard})
+// write starts the writers, calls cutOver, and stops them a while after flipped is closed.
+func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWrite, cutOver func() error, flipped <-chan struct{}) error {
+	db, err := gorm.Open(mysql.Open(b.db.dsn), &gorm.Config{Logger: logger.Discard})
 	if err != nil {
 		return err
 	}
@@ -220,7 +211,7 @@ func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWri
 		})
 	}
 	time.Sleep(2 * settling)
-	if err = order(); err == nil {
+	if err = cutOver(); err == nil {
 		<-flipped
 		time.Sleep(settling)
 	}

@@ -1,4 +1,5 @@
-// Command chart draws the ratios that have a goal, from the benchmark's output, as SVG.
+// Command chart draws the output of command bench as SVG. Each ratio that has a goal becomes
+// one bar, which shows the median, the range and the goal.
 //
 //	make bench | go run ./internal/dev/cmd/chart > docs/performance.svg
 package main

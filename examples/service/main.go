@@ -1,5 +1,5 @@
-// Service is a small HTTP service for users and their orders, assembled by
-// Wire. docs/wire.md lists its routes.
+// Service is a small HTTP service for users and their orders, assembled by Wire. Both tables
+// have 16 shards, and an order is in the shard of its user. docs/wire.md lists the routes.
 package main
 
 import (

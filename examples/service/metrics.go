@@ -10,7 +10,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 )
 
-// newRegistry holds what /metrics serves, to begin with the runtime's and the process's figures.
+// newRegistry holds what /metrics serves. It starts with the figures of the Go runtime and the process.
 func newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -1,4 +1,5 @@
-// Package advice spells the shardctl commands that messages recommend, so that they run as they are printed.
+// Package advice spells the shardctl commands that error messages recommend. A command must run
+// as it is printed, so a table's name is quoted for the shell and kept from being read as a flag.
 package advice
 
 import (

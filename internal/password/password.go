@@ -1,5 +1,5 @@
-// Package password finds the password in a connection string that was typed where
-// something else belongs, and so may be quoted back or stored.
+// Package password finds the password in a connection string that was typed where something else belongs,
+// such as a table's name. Callers use it so that such a password is neither stored nor quoted in a message.
 package password
 
 import (
@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Each form captures a label and the secret after it. Formats end a parameter in different
-// ways, and any of those characters can be in a password, so all that follows counts as secret.
+// Each form captures a label, such as "password=", and the secret after it. Formats end a parameter with
+// different characters, any of which can be in a password, so all that follows the label counts as secret.
 var forms = []*regexp.Regexp{
 	regexp.MustCompile(`(?is)((?:pass(?:word|wd)?|pwd)\d* *= *)(.+)`), // a URL's query, JDBC, key=value;
 	regexp.MustCompile(`(?s)^(?:.*?://)?[^:]*?(\w*:)(.+)@`),           // user:password@
@@ -30,7 +30,8 @@ func Hide(message string, inputs []string) string {
 	return message
 }
 
-// hide replaces as much of the secret as follows each label, since a list flag or a server may have cut it.
+// hide replaces the secret after each label. It matches a prefix too, since a flag that
+// takes a list, or a server's message, may have cut the secret short.
 func hide(message, label, secret string) string {
 	quoted := strconv.Quote(secret)
 	spellings := []string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "'", `'\''`)}

@@ -1,4 +1,5 @@
-// Package pause sleeps in a way that a context can end.
+// Package pause sleeps in a way that a context can end. Loops that retry or poll use it in
+// place of time.Sleep, so that a cancelled call returns at once.
 package pause
 
 import (

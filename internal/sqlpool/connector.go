@@ -23,9 +23,15 @@ import (
 // ErrClosed reports that a pool, or the one it was derived from, is closed.
 var ErrClosed = errors.New("database is closed")
 
-// Connector returns what db dials with. Closing a pool that was opened on the
-// result leaves db untouched.
-func Connector(db *sql.DB) (driver.Connector, error) {
+// Wrapper is a connector that stands in front of another, as the router does.
+type Wrapper interface {
+	// Physical returns the connector that reaches the server directly.
+	Physical() driver.Connector
+}
+
+// Physical returns what db dials with, or the connector behind that if it is a Wrapper.
+// Closing a pool that was opened on the result leaves db untouched.
+func Physical(db *sql.DB) (driver.Connector, error) {
 	if db == nil {
 		return nil, errors.New("the *sql.DB is nil")
 	}
@@ -39,28 +45,14 @@ func Connector(db *sql.DB) (driver.Connector, error) {
 	if *connector == nil {
 		return nil, errors.New("the *sql.DB was not made by sql.Open or sql.OpenDB")
 	}
+	if wrapper, ok := (*connector).(Wrapper); ok {
+		return wrapper.Physical(), nil
+	}
 	return borrowed{*connector}, nil
-}
-
-// Wrapper is a connector that stands in front of another, as the router does.
-type Wrapper interface {
-	// Physical returns the connector that reaches the server directly.
-	Physical() driver.Connector
 }
 
 // borrowed hides a connector's Close method, which is its owner's to call.
 type borrowed struct{ driver.Connector }
-
-// Physical is like Connector, but looks through a Wrapper.
-func Physical(db *sql.DB) (driver.Connector, error) {
-	connector, err := Connector(db)
-	if own, ok := connector.(borrowed); ok {
-		if wrapper, ok := own.Connector.(Wrapper); ok {
-			return wrapper.Physical(), nil
-		}
-	}
-	return connector, err
-}
 
 var cancelled = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())

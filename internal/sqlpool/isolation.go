@@ -1,8 +1,8 @@
 package sqlpool
 
-// These set up a session that writes and wants no gap locks. Under
-// binlog_format=STATEMENT a server refuses every write at such a level (error 1665),
-// so there the session repeats its reads instead. Each product runs one of the comments.
+// These statements set an isolation level without gap locks for a session that writes. Under
+// binlog_format=STATEMENT a server refuses every write at such a level (error 1665), so there they set
+// REPEATABLE READ. MySQL and MariaDB name the variable differently, and each runs only its own comment.
 const (
 	ReadCommitted   = unlessStatementBinlog + "'READ-COMMITTED')"
 	ReadUncommitted = unlessStatementBinlog + "'READ-UNCOMMITTED')"

@@ -10,28 +10,21 @@ import (
 	"weak"
 )
 
-// known maps pools, by weak pointers, to connectors that need no reflection.
+// known holds the connectors of the pools whose DSN is known. Its keys are weak pointers, and
+// its connectors do not refer to their pools, so it keeps no pool alive.
 var known sync.Map
 
-// remember records what db dials with, for as long as db lives. The connector must not refer to db.
-func remember(db *sql.DB, connector driver.Connector) {
+// OpenedWith records that db came from sql.Open with a DSN, so that Physical needs no reflection.
+func OpenedWith(db *sql.DB, dsn string) (err error) {
+	var connector driver.Connector = dsnConnector{db.Driver(), dsn}
+	if opener, ok := db.Driver().(driver.DriverContext); ok {
+		if connector, err = opener.OpenConnector(dsn); err != nil {
+			return errors.New("the driver no longer accepts the dialector's DSN") // its own error may quote the password
+		}
+	}
 	key := weak.Make(db)
 	known.Store(key, connector)
 	runtime.AddCleanup(db, func(key weak.Pointer[sql.DB]) { known.Delete(key) }, key)
-}
-
-// OpenedWith records that db came from sql.Open with a DSN.
-func OpenedWith(db *sql.DB, dsn string) error {
-	opener, ok := db.Driver().(driver.DriverContext)
-	if !ok {
-		remember(db, dsnConnector{db.Driver(), dsn})
-		return nil
-	}
-	connector, err := opener.OpenConnector(dsn)
-	if err != nil {
-		return errors.New("the driver no longer accepts the dialector's DSN") // its own error may quote the password
-	}
-	remember(db, connector)
 	return nil
 }
 

@@ -18,13 +18,13 @@ func TestKnownDSNNeedsNoPrivateFields(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		db := d.Open(t)
 		db.SetMaxOpenConns(3)
-		if _, err := Connector(db); err == nil || !strings.Contains(err.Error(), "DSN") {
+		if _, err := Physical(db); err == nil || !strings.Contains(err.Error(), "DSN") {
 			t.Errorf("a bare pool gave %v", err)
 		}
 		if err := OpenedWith(db, d.DSN); err != nil {
 			t.Fatal(err)
 		}
-		connector, err := Connector(db)
+		connector, err := Physical(db)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,8 +17,8 @@ const Independent = "SET autocommit = 1, completion_type = 0, sql_select_limit =
 
 const (
 	ownIdleTime = time.Minute
-	// The pool drops an idle connection before the server does. Text comes back as it
-	// is sent, which is in the caller's character set, since the caller's names are spelled in it.
+	// wait_timeout exceeds ownIdleTime, so that the pool drops an idle connection before the server does.
+	// Results use the client's character set, so that the caller's table names come back as they were sent.
 	ownSession = Independent + ", wait_timeout = CAST(GREATEST(@@wait_timeout, 150) AS UNSIGNED), " +
 		"character_set_connection = @@character_set_client, character_set_results = @@character_set_client"
 )
@@ -26,10 +26,10 @@ const (
 // Own is a small pool beside a caller's. It starts nothing until first used,
 // and stops working when either pool is closed.
 type Own struct {
-	parent    *sql.DB
-	connector driver.Connector
-	size      int
-	round     atomic.Uint64 // counts the calls of Renew
+	parent     *sql.DB
+	connector  driver.Connector
+	size       int
+	generation atomic.Uint64 // counts the calls of Renew
 
 	mu     sync.Mutex
 	db     *sql.DB
@@ -49,7 +49,7 @@ func NewOwn(parent *sql.DB, size int, setup ...string) (*Own, error) {
 }
 
 // Renew makes later work use connections that are dialled from now on.
-func (o *Own) Renew() { o.round.Add(1) }
+func (o *Own) Renew() { o.generation.Add(1) }
 
 // DB returns the pool. Callers ask again for each piece of work.
 func (o *Own) DB() (*sql.DB, error) {

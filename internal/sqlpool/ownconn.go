@@ -12,9 +12,9 @@ import (
 // primary that a failover has demoted. Newer MariaDB spells the values as words.
 const IsWritable = "SELECT CONCAT(@@read_only) IN ('0', 'OFF') AND CONCAT(@@innodb_read_only) IN ('0', 'OFF')"
 
-// trustedFor is how long a connection is used without asking IsWritable again,
+// recheckAfter is how long a connection is used without asking IsWritable again,
 // which spares a busy pool the round trip.
-const trustedFor = 250 * time.Millisecond
+const recheckAfter = 250 * time.Millisecond
 
 // ownConnector runs the setup statements on each new connection of an Own.
 type ownConnector struct {
@@ -24,7 +24,7 @@ type ownConnector struct {
 }
 
 func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	round := c.pool.round.Load()
+	generation := c.pool.generation.Load()
 	conn, err := c.Connector.Connect(ctx)
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 			return nil, errors.Join(err, conn.Close())
 		}
 	}
-	return &ownConn{contextConn: inner, pool: c.pool, round: round, trustedAt: time.Now()}, nil
+	return &ownConn{contextConn: inner, pool: c.pool, generation: generation, checkedAt: time.Now()}, nil
 }
 
 type contextConn interface {
@@ -55,21 +55,22 @@ type contextConn interface {
 // server says, as a program may be pointed at a replica on purpose.
 type ownConn struct {
 	contextConn
-	pool      *Own
-	round     uint64
-	trustedAt time.Time
+	pool       *Own
+	generation uint64
+	checkedAt  time.Time
 }
 
 func (c *ownConn) IsValid() bool {
 	validator, ok := c.contextConn.(driver.Validator)
-	return c.round == c.pool.round.Load() && (!ok || validator.IsValid())
+	return c.generation == c.pool.generation.Load() && (!ok || validator.IsValid())
 }
 
 func (c *ownConn) ResetSession(ctx context.Context) error {
-	if resetter, ok := c.contextConn.(driver.SessionResetter); !c.IsValid() || ok && resetter.ResetSession(ctx) != nil {
+	resetter, ok := c.contextConn.(driver.SessionResetter)
+	if !c.IsValid() || ok && resetter.ResetSession(ctx) != nil {
 		return driver.ErrBadConn
 	}
-	if time.Since(c.trustedAt) < trustedFor {
+	if time.Since(c.checkedAt) < recheckAfter {
 		return nil
 	}
 	writable, err := c.writable(ctx)
@@ -79,7 +80,7 @@ func (c *ownConn) ResetSession(ctx context.Context) error {
 	if err != nil || !writable {
 		return driver.ErrBadConn
 	}
-	c.trustedAt = time.Now()
+	c.checkedAt = time.Now()
 	return nil
 }
 

@@ -1,5 +1,5 @@
-// Package tablekey lets this module's packages ask the plugin about a table
-// without the plugin exporting the answer to everyone.
+// Package tablekey lets package repo ask the plugin for a table's shard key, the column that decides
+// where a row goes. It finds the plugin in GORM's own list, so package shard need not export the answer.
 package tablekey
 
 import "gorm.io/gorm"

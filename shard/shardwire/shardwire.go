@@ -1,8 +1,9 @@
-// Package shardwire has Wire provider sets for the shard plugin. It stands
-// apart so that only programs that use Wire link it.
+// Package shardwire has Wire provider sets for the shard plugin: [Set] provides a sharded
+// *gorm.DB, and [CounterSet] its IDs. It stands apart so that only programs that use Wire link it.
 package shardwire
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -29,10 +30,7 @@ func NewDB(dialector gorm.Dialector, config *gorm.Config, plugin *shard.Plugin) 
 	if dialector == nil || plugin == nil {
 		return nil, nil, errors.New("shardwire: the dialector or the plugin is nil")
 	}
-	if config == nil {
-		config = &gorm.Config{}
-	}
-	db, err := gorm.Open(dialector, config)
+	db, err := gorm.Open(dialector, cmp.Or(config, &gorm.Config{}))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,5 +1,6 @@
-// Package fault holds the kinds of refusal that package shard exports, and
-// recognises the server's own errors.
+// Package fault holds the two sorts of error that the plugin tells apart. A refusal is the plugin's
+// own answer to a statement that it will not run; errors.Is matches it to one of the kinds that
+// package shard exports. A server error comes from MySQL, and is recognised by its number.
 package fault
 
 import (
@@ -34,7 +35,6 @@ func New(kind error, format string, args ...any) error {
 
 // Error numbers that MySQL and MariaDB share.
 const (
-	NullInNotNull      = 1048
 	UnknownColumn      = 1054
 	DuplicateKey       = 1062
 	CannotReopen       = 1137
@@ -45,7 +45,6 @@ const (
 	LockTableFull      = 1206
 	Deadlock           = 1213
 	SubqueryManyRows   = 1242
-	NotPreparable      = 1295
 	NoSuchSavepoint    = 1305
 	TooManyPrepared    = 1461
 	SnapshotOutOfDate  = 1020
@@ -56,9 +55,6 @@ const (
 
 // Server returns the server's error inside err, or nil.
 func Server(err error) *mysql.MySQLError {
-	if err == nil {
-		return nil
-	}
 	server, _ := errors.AsType[*mysql.MySQLError](err)
 	return server
 }

@@ -29,7 +29,7 @@ const (
 	notKept    = "(keep_until IS NULL OR keep_until < UTC_TIMESTAMP())"
 )
 
-// Outcome reports whether a transaction has committed. If not, it never will.
+// Outcome reports whether a transaction has committed. If not, it records an abort, so that it never will.
 func Outcome(ctx context.Context, decider *sql.Conn, transaction string) (committed bool, err error) {
 	if _, err = decider.ExecContext(ctx, Decide(Table), transaction, false); fault.Is(err, fault.DuplicateKey) {
 		err = decider.QueryRowContext(ctx, "SELECT committed FROM "+Table+" WHERE xid = ? LOCK IN SHARE MODE", transaction).Scan(&committed)
@@ -37,8 +37,8 @@ func Outcome(ctx context.Context, decider *sql.Conn, transaction string) (commit
 	return committed, err
 }
 
-// Keep saves a decision from pruning for 30 days. A branch that Finish has
-// stranded is listed again only when its server restarts, and needs it then.
+// Keep saves a decision from pruning for 30 days. Finish may have stranded the branch (see HandOver).
+// Such a branch is listed again only when its server restarts, and the decision is needed then.
 func Keep(ctx context.Context, decider *sql.Conn, transaction string) error {
 	_, err := decider.ExecContext(ctx, "UPDATE "+Table+" SET keep_until = UTC_TIMESTAMP() + INTERVAL 30 DAY WHERE xid = ?", transaction)
 	return err
@@ -49,8 +49,8 @@ func Decisions(ctx context.Context, db *sql.Conn) ([]string, error) {
 	return sqlrows.Strings(ctx, db, "SELECT xid FROM "+Table+" WHERE "+notKept+" LIMIT ?", 64*pruneBatch)
 }
 
-// Prune deletes decisions. They must have been listed before a search of every
-// server found none of their branches prepared.
+// Prune deletes decisions that no branch needs. The caller must list them first, and only
+// then check that no server has a prepared branch of theirs.
 func Prune(ctx context.Context, db *sql.Conn, transactions []string) error {
 	for batch := range slices.Chunk(transactions, pruneBatch) {
 		args := make([]any, len(batch))

@@ -1,11 +1,13 @@
 // Package xa names the branches of a transaction that spans servers, records
 // its outcome, and settles the branches that a failure has left prepared.
 //
-// One server runs a plain transaction, and the others XA branches. The plain
-// one inserts a decision row, the branches are prepared, and the plain commit
-// then decides for all. The row is inserted before any branch is prepared, so
-// whoever finds a prepared branch can insert an abort row under the same key:
-// that waits while the owner may still commit, and fails if it has.
+// One server, the decider, runs a plain transaction. Each of the others runs an XA
+// transaction, a branch. To commit, the decider inserts a row, the decision; then the
+// branches are prepared; then the decider commits, and that decides for all.
+//
+// The decision is inserted before any branch is prepared. So whoever finds a prepared branch
+// can learn its outcome by inserting a decision to abort under the same key. That INSERT
+// waits while the decider may still commit, and fails with a duplicate key if it has.
 package xa
 
 import (
@@ -31,8 +33,8 @@ func NewTag(cluster, server, database string) Tag {
 	return Tag(hex.EncodeToString(sum[:])[:tagLength])
 }
 
-// A Session names a connection, which holds the session's Lock while it lasts.
-// The server's own number would not do: after a restart, it is someone else's.
+// A Session names a connection, which holds the session's Lock while it lasts. CONNECTION_ID()
+// would not do, because after a restart the server gives the same number to another connection.
 type Session string
 
 // NewSession returns a name that fills what two Tags leave of an XID's 64-byte qualifier.
@@ -46,7 +48,7 @@ type XID struct {
 	Transaction string // the key of the decision row
 	Decider     Tag    // where that row is
 	Branch      Tag
-	Owner       Session // that started it
+	Owner       Session // the connection that started the branch
 }
 
 // NewTransaction returns a key for a decision row.
@@ -57,10 +59,10 @@ func (x XID) String() string {
 	return fmt.Sprintf("'%s','%s%s%s',%d", x.Transaction, x.Decider, x.Branch, x.Owner, formatID)
 }
 
-var written = regexp.MustCompile(`^([A-Z2-7]{26})([0-9a-f]{24})([0-9a-f]{24})([A-Z2-7]{16})$`)
+var xidPattern = regexp.MustCompile(`^([A-Z2-7]{26})([0-9a-f]{24})([0-9a-f]{24})([A-Z2-7]{16})$`)
 
 func parse(format int64, data string) (XID, bool) {
-	parts := written.FindStringSubmatch(data)
+	parts := xidPattern.FindStringSubmatch(data)
 	if format != formatID || parts == nil {
 		return XID{}, false
 	}

@@ -36,7 +36,7 @@ func TestNoCallerIgnoresThatAKeyHasNoSlot(t *testing.T) {
 	files, calls := token.NewFileSet(), 0
 	inspect := func(node ast.Node) bool {
 		assignment, ok := node.(*ast.AssignStmt)
-		if !ok || len(assignment.Lhs) != 2 || !slices.Contains([]string{"KeySlot", "RowSlot"}, methodCalled(assignment.Rhs[0])) {
+		if !ok || len(assignment.Lhs) != 2 || !slices.Contains([]string{"KeySlot", "KeyShard", "ValueSlot", "RowSlot"}, methodCalled(assignment.Rhs[0])) {
 			return true
 		}
 		calls++

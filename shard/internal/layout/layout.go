@@ -144,6 +144,35 @@ func (l *Layout) KeySlot(value driver.Value) (int, bool) {
 	return NoSlot, false
 }
 
+// KeyShard returns the shard of the slot that KeySlot gives.
+func (l *Layout) KeyShard(key driver.Value) (int, bool) {
+	slot, ok := l.KeySlot(key)
+	return l.Shard(slot), ok
+}
+
+// ValueSlot returns the slot that a key names, or an ID if byID is true.
+func (l *Layout) ValueSlot(value driver.Value, byID bool) (int, bool) {
+	if !byID {
+		return l.KeySlot(value)
+	}
+	id, isInt := ParseInt(value)
+	slot, named := l.IDSlot(id)
+	return slot, isInt && named
+}
+
+// SameSlot returns an SQL expression on the key column, and a value. The two are equal only in rows that are in
+// the slot of key, which must have one. Text is compared whole, as SQL may see other bytes than were hashed.
+func (l *Layout) SameSlot(column string, key driver.Value) (string, driver.Value) {
+	slot, ok := l.KeySlot(key)
+	switch {
+	case l.TextKey || !ok:
+		return column, key
+	case l.Rule == CRC32:
+		return fmt.Sprintf("CRC32(%s+0) MOD %d", column, l.Slots), int64(slot)
+	}
+	return fmt.Sprintf("(%s MOD %d + %[2]d) MOD %[2]d", column, l.Slots), int64(slot)
+}
+
 // RowSlot returns the slot of a stored row's key.
 func (l *Layout) RowSlot(key driver.Value) (int, error) {
 	slot, ok := l.KeySlot(key)
@@ -227,6 +256,12 @@ func (l *Layout) Server(shard int) string {
 		return MainServer
 	}
 	return l.On[shard%len(l.On)]
+}
+
+// ShardOn returns the first shard on a server. If that has none, it returns another shard and false.
+func (l *Layout) ShardOn(server string) (int, bool) {
+	at := slices.Index(l.On, server)
+	return max(at, 0) % l.Shards, 0 <= at && at < l.Shards
 }
 
 // Servers returns the servers that hold shards, each once.

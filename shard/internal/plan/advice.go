@@ -6,27 +6,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// subjectOf says what a refusal is about, given the first sharded table in a statement.
-// A statement that creates or writes a plain table is about that one.
-func subjectOf(text *sqltext.Text, sharded sqltext.TableRef) string {
-	if !text.Is(0, "INSERT", "REPLACE", "UPDATE", "DELETE", "CREATE", "ALTER") {
-		return sharded.Name
-	}
-	from := 0
-	if text.Is(0, "DELETE") { // the names before FROM may be aliases
-		from = text.FindWord(span{To: text.Len()}, "FROM")
-	}
-	for ref := range text.EachTable() {
-		if ref.At >= sharded.At {
-			break
-		}
-		if ref.At > from {
-			return ref.Name + " (with " + sharded.Name + ")"
-		}
-	}
-	return sharded.Name
-}
-
 // refuseUtility advises the Migrator only for what that can do.
 func (a *analyzer) refuseUtility(ref sqltext.TableRef) {
 	text := a.text

@@ -99,7 +99,7 @@ func (a *analyzer) finish() {
 		}
 	}
 	for _, b := range a.blocks {
-		a.doubtful = a.doubtful || b.opaque
+		a.unknownName = a.unknownName || b.opaque
 		if slices.ContainsFunc(b.sources, (*source).sharded) {
 			a.planBranches(b)
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 )
@@ -59,7 +60,7 @@ func (w *walker) enterCall(n *ast.FuncCallExpr) {
 	case w.depth == 0 && w.in == inOther:
 		w.calls.lastIDSets++
 	default:
-		w.UsesLastID, w.sequential = true, strayLastID
+		w.UsesLastID, w.singleShard = true, strayLastID
 	}
 }
 
@@ -70,7 +71,7 @@ func (a *analyzer) isStored(n *ast.FuncCallExpr) bool {
 	}
 	at, _ := slices.BinarySearch(a.offsets, n.OriginTextPosition())
 	isSequence := a.env.Mode.MariaDB && n.FnName.L == "nextval"
-	return !isSequence && foldEqual(a.text.Value(at), n.FnName.O) && a.text.MayBeStored(at)
+	return !isSequence && strings.EqualFold(a.text.Value(at), n.FnName.O) && a.text.MayBeStored(at)
 }
 
 // leaveCall notes a RAND whose seed has no column. One that has is seeded anew for each row.
@@ -81,7 +82,7 @@ func (w *walker) leaveCall(n *ast.FuncCallExpr) {
 	last := len(w.seeds) - 1
 	if w.seeds[last] == len(w.leaves)+w.enclosing {
 		w.calls.seeded++
-		w.sequential = seededRand
+		w.singleShard = seededRand
 	}
 	w.seeds = w.seeds[:last]
 }
@@ -101,7 +102,7 @@ func (a *analyzer) checkSequences() {
 	case a.insert != nil && len(a.insert.rows) > 1:
 		a.refuse("a sequence would number the rows shard by shard; insert one row per statement")
 	case a.change == nil && slices.ContainsFunc(a.blocks, func(b *block) bool { return len(b.orders) > 0 }):
-		a.sequential = orderedSequence
+		a.singleShard = orderedSequence
 	}
 }
 
@@ -116,20 +117,8 @@ func (a *analyzer) finishCalls() {
 	if !a.SetsLastID || a.calls.lastIDReads == 0 {
 		return
 	}
-	a.sequential = numberingLastID
+	a.singleShard = numberingLastID
 	if a.insert != nil && len(a.insert.rows) != 1 {
 		a.refuse("LAST_INSERT_ID would count over rows that go to several shards; insert one row per statement")
 	}
-}
-
-// checkSequential refuses the second shard of a source, in a statement that must have one.
-func (r *renderer) checkSequential(s *source, shard int) {
-	if r.sequential == "" || r.describing {
-		return
-	}
-	state := &r.states[s.index]
-	if state.named != 0 && state.named != shard+1 {
-		r.fail(r.unsupported("%s", r.sequential))
-	}
-	state.named = shard + 1
 }

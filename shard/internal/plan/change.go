@@ -31,22 +31,14 @@ type change struct {
 	setsInTurn bool
 
 	assigned []assigned
-	rekeyed  []layout.Unique // the lookups that it alters; pick then gives images
-}
-
-// A move is an assignment that is checked against the rows first, as one to a key or an ID is.
-type move struct {
-	column *column
-	value  operand
-	// unchanged is true if the assignment, to any column, must give each row the value that it has.
-	unchanged bool
+	lookups  []layout.Unique // the lookups that it alters; pick then gives images
 }
 
 var modifiers = []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"}
 
 func (a *analyzer) newChange(with *ast.WithClause) (*change, *scope) {
 	c := &change{block: &block{}}
-	c.verb.From = a.text.FindWord(a.all(), "UPDATE", "DELETE")
+	c.verb.From = a.text.FindWord(a.text.All(), "UPDATE", "DELETE")
 	c.verb.To = a.text.Find(span{From: c.verb.From + 1, To: a.end}, func(i int) bool { return !a.text.Is(i, modifiers...) })
 	c.with.To = c.verb.From
 	a.Kind, a.change, a.root = Change, c, c.block
@@ -74,7 +66,7 @@ func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
 func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 	held := a.walk(n.Expr, inside, inOther)
 	set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name))
-	a.change.setsFromOthers = a.change.setsFromOthers || set == nil || held.subquery || held.tangled ||
+	a.change.setsFromOthers = a.change.setsFromOthers || set == nil || held.subquery || held.inseparable ||
 		slices.ContainsFunc(held.sources, func(s *source) bool { return s != set.source })
 	if set == nil {
 		// The server will name the unknown column, unless it was added just now.
@@ -92,7 +84,7 @@ func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
 		return
 	}
 	value, ok := a.operandOf(n.Expr)
-	a.change.assigned = append(a.change.assigned, assigned{set, value, ok && a.exactly(value)})
+	a.change.assigned = append(a.change.assigned, assigned{set, value, ok && value.exact()})
 	if !set.source.table.Layout.Places(set.name) {
 		return
 	}
@@ -129,7 +121,7 @@ func (a *analyzer) deleteStatement(s *ast.DeleteStmt) {
 		c.addTarget(sources[0])
 		// MariaDB allows no alias here.
 		source, _ := s.TableRefs.TableRefs.Left.(*ast.TableSource)
-		sources[0].bare = source != nil && source.AsName.O == ""
+		sources[0].unaliased = source != nil && source.AsName.O == ""
 	}
 	for i := 0; s.IsMultiTable && i < len(s.Tables.Tables); i++ {
 		name := nameOf(s.Tables.Tables[i].Name)
@@ -140,7 +132,7 @@ func (a *analyzer) deleteStatement(s *ast.DeleteStmt) {
 		}
 	}
 	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
-	if sources[0].bare && sources[0].sharded() {
+	if sources[0].unaliased && sources[0].sharded() {
 		a.renameQualifiers(sources[0], span{From: cut.fields.To, To: a.text.Len()})
 	}
 }
@@ -168,7 +160,7 @@ func (a *analyzer) renameQualifiers(s *source, within span) {
 	for i := within.From; i < within.To; i++ {
 		owner, known := a.qualifies[i]
 		if text.IsName(i) && text.Is(i+1, ".") && !text.Is(i+3, ".") && a.env.SameName(text.Value(i), s.alias) && (!known || owner == s) {
-			a.siteAt(i).target = true
+			a.edits.at(i).target = true
 			if i > a.end && !a.keepsName(i) {
 				a.refuse("an expression of RETURNING would be named after a shard; give it a name with AS")
 			}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"database/sql/driver"
 	"fmt"
 	"slices"
 	"strings"
@@ -181,39 +182,8 @@ func (a *analyzer) noteEnum(c *column, use *enumUse, written span) {
 func (a *analyzer) noteOrdering(c *column, written span) {
 	if c != nil && c.def.Enumerated() {
 		a.enumUses = append(a.enumUses, enumUse{column: c, ordering: true})
-		a.siteAt(written.From).ordering = &ordering{written, c}
+		a.edits.at(written.From).ordering = &ordering{written, c}
 	}
-}
-
-// checkEnumUse refuses a use that a string in the column's place would change.
-func (r *renderer) checkEnumUse(use enumUse) {
-	r.route.RanksMembers = r.route.RanksMembers || use.ordering
-	if def := use.column.def; use.ordering && def.ShownIn != "" {
-		if names := slices.Sorted(slices.Values(def.Members())); len(slices.Compact(names)) < len(names) {
-			r.fail(r.unsupported("the server shows several members of %s alike, so merged rows cannot be ordered by it; order by %[1]s+0", use.column.name))
-		}
-	}
-	numeric := use.numeric || slices.ContainsFunc(use.compared, func(o operand) bool {
-		switch o.value(r.args).(type) {
-		case nil, string, []byte:
-			return false
-		}
-		return true
-	})
-	if numeric {
-		r.fail(r.unsupported("%s is an ENUM or SET and may be used as a number after shards are merged; "+
-			"compare it with strings, or select %[1]s+0 in a derived table", use.column.name))
-	}
-}
-
-// degraded reports whether a column has come through a UNION of shards.
-func (r *renderer) degraded(c *column) bool {
-	for ; c != nil; c = c.origin {
-		if c.source != nil && (r.merged[c.source] || r.branched[c.source.query]) || r.branched[c.givenBy] {
-			return true
-		}
-	}
-	return false
 }
 
 // rank returns an expression that orders value as the column's type would.
@@ -234,4 +204,25 @@ func rank(def *schema.Column, value string) string {
 		return "(" + strings.Join(terms, "|") + ")"
 	}
 	return fmt.Sprintf("IF(%s IS NULL,NULL,FIELD(%[1]s,%s))", value, strings.Join(terms, ","))
+}
+
+// check refuses a use that a string in the column's place would change.
+func (use enumUse) check(args []driver.NamedValue, route *Route, errs *firstError) {
+	route.RanksMembers = route.RanksMembers || use.ordering
+	if def := use.column.def; use.ordering && def.ShownIn != "" {
+		if names := slices.Sorted(slices.Values(def.Members())); len(slices.Compact(names)) < len(names) {
+			errs.refuse("the server shows several members of %s alike, so merged rows cannot be ordered by it; order by %[1]s+0", use.column.name)
+		}
+	}
+	numeric := use.numeric || slices.ContainsFunc(use.compared, func(o operand) bool {
+		switch o.value(args).(type) {
+		case nil, string, []byte:
+			return false
+		}
+		return true
+	})
+	if numeric {
+		errs.refuse("%s is an ENUM or SET and may be used as a number after shards are merged; "+
+			"compare it with strings, or select %[1]s+0 in a derived table", use.column.name)
+	}
 }

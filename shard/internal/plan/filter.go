@@ -230,7 +230,7 @@ func (f filterBuilder) list(e *ast.PatternInExpr) *filter {
 	}
 	if open := f.start(e.List[0]) - 1; f.source != nil && len(values) > 1 && f.text.Is(open, "(") && f.text.Is(open-1, "IN") {
 		if items := f.text.List(f.text.Inside(open)); f.expect(len(items) == len(values)) {
-			f.siteAt(open).list = &valueList{span{From: open, To: f.text.After(open)}, f.source, byID, items, values}
+			f.edits.at(open).list = &valueList{span{From: open, To: f.text.After(open)}, f.source, byID, items, values}
 		}
 	}
 	return &filter{kind: oneOf, byID: byID, values: values}

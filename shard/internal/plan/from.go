@@ -162,7 +162,7 @@ func (a *analyzer) shardedSource(s *source, nameAt int, aliased bool) {
 	}
 	s.index = len(a.sources)
 	a.sources = append(a.sources, s)
-	a.siteAt(s.span.From).source = s
+	a.edits.at(s.span.From).source = s
 }
 
 func (a *analyzer) where(expr ast.ExprNode, written span, inside *scope) {
@@ -186,7 +186,7 @@ func (a *analyzer) condition(expr ast.ExprNode, written span, narrowed []*source
 			a.noteEquality(a.columnOf(equality.L), a.columnOf(equality.R), narrowed)
 		}
 		local := len(held.sources) == 1 && slices.Contains(narrowed, held.sources[0]) &&
-			!held.outer && !held.subquery && !held.volatile && !held.tangled
+			!held.outer && !held.subquery && !held.volatile && !held.inseparable
 		if local && (!held.sources[0].nullable || a.rejectsNull(conjunct)) {
 			held.sources[0].pushed = append(held.sources[0].pushed, written)
 		}
@@ -198,7 +198,7 @@ func (a *analyzer) condition(expr ast.ExprNode, written span, narrowed []*source
 func (a *analyzer) eachConjunct(expr ast.ExprNode, written span, visit func(ast.ExprNode, span)) {
 	switch e := expr.(type) {
 	case *ast.ParenthesesExpr:
-		if a.expect(a.text.Is(written.From, "(") && a.text.After(written.From) == written.To) {
+		if a.expect(a.text.Parenthesized(written)) {
 			a.eachConjunct(e.Expr, a.text.Inside(written.From), visit)
 		}
 		return

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -39,7 +38,8 @@ func (in Input) Create(table string, from, to int) Statement {
 	create := in.shape
 	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " + in.setVars +
 		strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
-	if create.Once = true; in.mariaDB {
+	create.Once = true
+	if in.mariaDB {
 		create.SQL = allowZeroDates + create.SQL
 	}
 	return create
@@ -60,58 +60,27 @@ func (in Input) Redirect(sql, tables string) string {
 	return strings.Replace(sql, before+in.Table+after, before+tables+after, 1)
 }
 
-// gatherBlock is block for a statement that may itself read no table.
-func (r *renderer) gatherBlock(b *block) int {
-	if b.pushdown == nil || b.usesOuterCTE {
-		return r.block(b)
-	}
-	r.branches(b, b.pushdown, r.limitOf(b), r.lock(b))
-	return b.span.To
-}
-
-// innerLevel writes what the outer level of a pushdown reads.
-func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
-	d := r.driver(b)
-	var groups [][]int
-	switch {
-	case d == nil:
-		groups = [][]int{nil}
-	case r.gathering:
-		groups = r.byServer(d)
-	case r.part != nil && b == r.root:
-		groups = [][]int{r.part}
-	default:
-		groups = [][]int{r.place(d)}
-	}
-	if !r.gathering || b.usesOuterCTE {
-		r.write("(")
-		r.unionOf(b, s, d, slices.Concat(groups...), rows, lock)
-		r.write(")")
-		return
-	}
-	r.checkSetVarsOfMerge()
-	input := Input{Table: "_gs_input" + strconv.Itoa(len(r.inputs)), Columns: max(len(s.atoms), 1), Hint: cmp.Or(r.hint, r.setVars.hint), setVars: r.setVars.hint, mariaDB: r.env.Mode.MariaDB}
-	for _, shards := range groups {
-		part := r.aside(func(r *renderer) { r.unionOf(b, s, d, shards, rows, lock) })
-		part.Locks = lock != ""
-		input.Parts = append(input.Parts, part)
-	}
+// input writes the name of a new Input, whose parts give the branches of a block.
+func (r *renderer) input(b *block, s *pushdown, parts []Statement) {
+	p := r.plan
 	// All the inputs of a statement are made on one server, which must have the tables.
+	r.shards.describeOn = parts[0].Server
 	if len(r.inputs) > 0 {
-		r.describeOn = r.inputs[0].Server
-	} else {
-		r.describeOn = input.Parts[0].Server
+		r.shards.describeOn = r.inputs[0].Server
 	}
-	input.shape = r.aside(func(r *renderer) {
-		r.explaining, r.describing = false, true
-		r.runOn(r.describeOn)
-		for _, separator := range []string{"(", ") UNION ALL ("} {
-			r.write(separator)
+	shape := r.nested(func(r *renderer) {
+		r.explaining, r.shards.describing = false, true
+		r.out.runOn(r.shards.describeOn)
+		r.out.write("(")
+		for range r.out.list(") UNION ALL (", 2) {
 			r.branch(b, s, 0, " LIMIT 0")
 		}
-		r.write(")")
+		r.out.write(")")
 	})
-	input.Server = input.shape.Server
-	r.inputs = append(r.inputs, input)
-	r.write(input.Table)
+	table := "_gs_input" + strconv.Itoa(len(r.inputs))
+	r.inputs = append(r.inputs, Input{
+		Table: table, Server: shape.Server, Parts: parts, Columns: max(len(s.atoms), 1), Hint: cmp.Or(p.hint, p.setVars.hint),
+		shape: shape, setVars: p.setVars.hint, mariaDB: p.env.Mode.MariaDB,
+	})
+	r.out.write(table)
 }

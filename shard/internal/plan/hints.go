@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 var (
@@ -27,19 +29,9 @@ type setVars struct {
 
 func (v setVars) any() bool { return v != setVars{} }
 
-// hintOf returns the comment of optimizer hints after a block's SELECT, with the spaces around it.
-func (p *Plan) hintOf(b *block) string {
-	if p.change != nil && b == p.change.block { // this is its Pick
-		return p.setVars.hint
-	}
-	if b.options.Empty() {
-		return ""
-	}
-	return p.hintAfter(b.options.From)
-}
-
-func (p *Plan) hintAfter(keyword int) string {
-	gap := p.gapBefore(keyword + 1)
+// hintAfter returns the comment of optimizer hints after a keyword, with the spaces around it.
+func hintAfter(text *sqltext.Text, keyword int) string {
+	gap := text.Gap(keyword + 1)
 	if !strings.HasPrefix(strings.TrimSpace(gap), "/*+") {
 		return ""
 	}
@@ -48,7 +40,7 @@ func (p *Plan) hintAfter(keyword int) string {
 
 // readHints notes the hints of the outermost SELECT, of which some govern the whole statement.
 func (a *analyzer) readHints(b *block) {
-	a.hint, a.hinted = a.hintOf(b), true
+	a.hint, a.hinted = b.hint, true
 	hints, _, _ := strings.Cut(a.hint, "*/")
 	found := timeLimitHint.FindStringSubmatch(hints)
 	if found == nil || a.env.Mode.MariaDB {
@@ -64,13 +56,13 @@ func (a *analyzer) readSetVars() {
 	if a.env.Mode.MariaDB || !strings.Contains(a.text.SQL, "/*+") {
 		return
 	}
-	own := a.text.FindWord(a.all(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")
+	own := a.text.FindWord(a.text.All(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")
 	var passed []string
 	for i := range a.text.Len() - 1 {
 		if !a.text.Is(i, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
 			continue
 		}
-		hints, _, _ := strings.Cut(a.hintAfter(i), "*/")
+		hints, _, _ := strings.Cut(hintAfter(a.text, i), "*/")
 		for _, found := range setVarHint.FindAllStringSubmatch(hints, -1) {
 			switch name := strings.ToLower(found[1]); {
 			case tuningVariable.MatchString(name):
@@ -84,38 +76,14 @@ func (a *analyzer) readSetVars() {
 	if passed != nil {
 		a.setVars.hint = " /*+ " + strings.Join(passed, " ") + " */ "
 	}
+	if a.change != nil { // for its Pick
+		a.change.block.hint = a.setVars.hint
+	}
 	switch {
 	case a.insert == nil || !a.setVars.any():
 	case !a.insert.query.Empty():
 		a.fail(a.setVarRefusal("an INSERT .. SELECT"))
 	case len(a.Target.Uniques) > 0:
 		a.fail(a.setVarRefusal("a write to a global unique index"))
-	}
-}
-
-func (p *Plan) setVarRefusal(steps string) error {
-	return p.unsupported("a SET_VAR hint would not govern every step of %s; SET the variable for the session instead, in db.Connection", steps)
-}
-
-func (r *renderer) checkSetVarsOfChange(picks bool) {
-	switch c := r.change; {
-	case r.setVars.any() && c.rekeyed != nil && !c.sets.Empty():
-		r.fail(r.setVarRefusal("a write to a global unique index"))
-	case r.setVars.bound != "" && (picks || c.rekeyed != nil || len(r.route.Probes) > 0):
-		r.fail(r.setVarRefusal("a write that selects its rows first"))
-	}
-}
-
-func (r *renderer) checkSetVarsOfMerge() {
-	if r.setVars.bound != "" {
-		r.fail(r.setVarRefusal("a query over several servers"))
-	}
-}
-
-// verb writes the verb of a write with its hints. They follow its first word, so with a modifier they are inside the span.
-func (r *renderer) verb(s span) {
-	r.emit(s)
-	if s.To == s.From+1 {
-		r.write(r.hintAfter(s.From))
 	}
 }

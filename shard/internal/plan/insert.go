@@ -137,7 +137,7 @@ func (a *analyzer) shardedInsert(s *ast.InsertStmt, target *source, nameAt int) 
 		in.rows = [][]span{row}
 	default:
 		for _, row := range text.List(span{From: body.From + 1, To: body.To}) {
-			if !a.expect(text.Is(row.From, "(") && text.After(row.From) == row.To) {
+			if !a.expect(text.Parenthesized(row)) {
 				return
 			}
 			in.rows = append(in.rows, text.List(text.Inside(row.From)))

@@ -5,8 +5,6 @@ import (
 	"strconv"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // When the clocks go back, two instants have one local time. MySQL copies a TIMESTAMP into a UNION
@@ -28,7 +26,7 @@ func (w *walker) instantUse(c *column, written span) span {
 	case *ast.FuncCallExpr:
 		call := span{From: written.From - 2, To: written.To + 1}
 		if parent.FnName.L == ast.UnixTimestamp && w.text.Is(call.From, "UNIX_TIMESTAMP") {
-			w.siteAt(call.From).instant = &instantCall{call, c}
+			w.edits.at(call.From).instant = &instantCall{call, c}
 			c.exposeInstant()
 			return call
 		}
@@ -96,16 +94,3 @@ func instantName(s *source, i int) string {
 }
 
 func seconds(c *column) string { return "UNIX_TIMESTAMP(" + c.qualified() + ")" }
-
-// mergedInstant writes the column of a union that holds c's instant, and reports whether there is one.
-func (r *renderer) mergedInstant(c *column) bool {
-	if c.source == nil || !c.source.sharded() {
-		return false
-	}
-	i := slices.Index(c.source.exposedInstants(), c)
-	if i < 0 || !r.spansShards(c.source) {
-		return false
-	}
-	r.write(sqltext.Quote(c.source.alias), ".", instantName(c.source, i))
-	return true
-}

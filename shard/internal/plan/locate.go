@@ -24,11 +24,9 @@ type Locate struct {
 	RowPerEntry bool
 }
 
-func foldEqual(a, b string) bool { return strings.EqualFold(a, b) }
-
 func (p *Plan) findLocators() {
 	for _, s := range p.sources {
-		if p.Kind == Insert || p.setVars.bound != "" || p.text.FindWord(s.block.lock, "SKIP", "NOWAIT") < s.block.lock.To {
+		if p.Kind == Insert || p.setVars.bound != "" || p.text.Contains(s.block.lock, "SKIP", "NOWAIT") {
 			continue
 		}
 		for _, u := range s.table.Uniques {
@@ -49,75 +47,60 @@ func (p *Plan) findLocators() {
 func (p *Plan) pinsColumn(condition span, column string) bool {
 	text := p.text
 	isColumn := func(s span) bool {
-		return (s.To == s.From+1 || s.To == s.From+3 && text.Is(s.From+1, ".")) && text.IsName(s.To-1) && foldEqual(text.Value(s.To-1), column)
+		return (s.To == s.From+1 || s.To == s.From+3 && text.Is(s.From+1, ".")) && text.IsName(s.To-1) && strings.EqualFold(text.Value(s.To-1), column)
 	}
-	isValue := func(s span) bool { _, ok := p.operandAt(s); return ok }
+	isValue := func(s span) bool { _, ok := operandAt(p.text, s); return ok }
 	at := text.FindWord(condition, "=", "IN")
 	left, right := span{From: condition.From, To: at}, span{From: at + 1, To: condition.To}
 	if text.Is(at, "IN") && at < condition.To {
-		return isColumn(left) && text.Is(right.From, "(") && text.After(right.From) == right.To &&
+		return isColumn(left) && text.Parenthesized(right) &&
 			!slices.ContainsFunc(text.List(text.Inside(right.From)), func(s span) bool { return !isValue(s) })
 	}
 	return at < condition.To && (isColumn(left) && isValue(right) || isValue(left) && isColumn(right))
 }
 
 // locate sets the Route's Locate, if a lookup can narrow a source that its keys do not.
-func (r *renderer) locate() bool {
-	for i := range r.locators {
-		l := &r.locators[i]
-		everywhere := r.route.Everywhere
-		spans := r.spansShards(l.source)
-		if r.route.Everywhere = everywhere; !spans {
-			continue
-		}
-		lock := r.lock(l.source.block)
-		if !r.isQuery {
-			lock = " FOR UPDATE"
-		} else if lock != "" && r.text.FindWord(l.source.block.lock, "UPDATE") < l.source.block.lock.To {
-			lock = " FOR UPDATE"
-		} else if lock != "" {
-			lock = " LOCK IN SHARE MODE"
-		}
-		// The caller's own conditions, on columns of the same types, match as they would in the table.
-		statement := r.statement(func() {
-			r.write("SELECT ", r.setVars.hint, lookup.SlotColumn, " FROM ", r.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
-			where := conditions{renderer: r}
-			for _, condition := range l.conditions {
-				where.andSpan(condition)
-			}
-			r.write(lock)
-		})
-		oneTable := len(r.sources) == 1 && len(r.Uses) == 1
-		b := l.source.block
-		statement.Locks = lock != ""
-		r.located, r.route.Locate = l.source, &Locate{statement, oneTable && b == r.root && !b.aggregated && len(b.sources) == 1}
-		if r.explaining {
-			r.route.Tables = append(r.route.Tables, l.unique.Table)
-		}
-		return true
+func (route *Route) locate() bool {
+	r, p := route.renderer, route.renderer.plan
+	at := slices.IndexFunc(p.locators, func(l locator) bool { return r.shards.several(l.source) })
+	route.Everywhere = "" // asking about a source is not yet reading it
+	if at < 0 {
+		return false
 	}
-	return false
+	l, b := p.locators[at], p.locators[at].source.block
+	lock := ""
+	if !p.isQuery || r.text.Contains(b.lock, "UPDATE") {
+		lock = " FOR UPDATE"
+	} else if !b.lock.Empty() {
+		lock = " LOCK IN SHARE MODE"
+	}
+	// The caller's own conditions, on columns of the same types, match as they would in the table.
+	statement := r.statement(func() {
+		r.out.write("SELECT ", p.setVars.hint, lookup.SlotColumn, " FROM ", p.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
+		newWhere(r, l.conditions...)
+		r.out.write(lock)
+	})
+	statement.Locks = lock != ""
+	oneTable := len(p.sources) == 1 && len(p.Uses) == 1
+	route.located, route.Locate = l.source, &Locate{statement, oneTable && b == p.root && !b.aggregated && len(b.sources) == 1}
+	if r.explaining {
+		route.Tables = append(route.Tables, l.unique.Table)
+	}
+	return true
 }
 
 // Located completes a Route with the rows that its Locate gave.
 func (route *Route) Located(slots [][]driver.Value) error {
-	r := route.renderer
-	l := r.located.table.Layout
-	var shards bitset
+	l, shards := route.located.table.Layout, &route.renderer.shards.states[route.located.index].shards
+	var found layout.Set
 	for _, row := range slots {
-		shards.add(l.Shard(lookup.Entry(row).Slot()))
+		found.Add(l.Shard(lookup.Entry(row).Slot()))
 	}
-	state := &r.states[r.located.index]
-	if shards.intersect(&state.shards); len(shards.members(l.Shards)) == 0 {
+	shards.Intersect(&found)
+	if len(shards.Members(l.Shards)) == 0 {
 		// Any shard gives the shape of an empty answer, and the main server has just answered.
-		shards.add(max(slices.Index(l.On, layout.MainServer), 0) % l.Shards)
+		shard, _ := l.ShardOn(layout.MainServer)
+		shards.Add(shard)
 	}
-	state.shards = shards
 	return route.Unlocated()
-}
-
-// Unlocated completes a Route without the help of its Locate.
-func (route *Route) Unlocated() error {
-	route.renderer.routeStatement()
-	return route.renderer.err
 }

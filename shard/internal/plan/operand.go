@@ -25,10 +25,15 @@ func (o operand) value(args []driver.NamedValue) driver.Value {
 	return o.literal
 }
 
+// exact is false for a decimal literal, which an operand holds only as a float.
+func (o operand) exact() bool {
+	_, rounded := o.literal.(float64)
+	return !rounded
+}
+
 // operandAt reads the tokens of s, if they are exactly one operand.
-func (p *Plan) operandAt(s span) (operand, bool) {
-	text := p.text
-	for text.Is(s.From, "(") && text.After(s.From) == s.To {
+func operandAt(text *sqltext.Text, s span) (operand, bool) {
+	for text.Parenthesized(s) {
 		s = text.Inside(s.From)
 	}
 	sign := ""
@@ -70,5 +75,5 @@ func (a *analyzer) operandOf(expr ast.ExprNode) (operand, bool) {
 	if a.text.Kind(at+length) == sqltext.String {
 		return operand{}, false
 	}
-	return a.operandAt(span{From: at, To: at + length})
+	return operandAt(a.text, span{From: at, To: at + length})
 }

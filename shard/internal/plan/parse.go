@@ -34,7 +34,7 @@ var parsers = sync.Pool{New: func() any { return parser.New() }}
 func (a *analyzer) parse(named []sqltext.TableRef) (statement ast.StmtNode, err error) {
 	text := a.text
 	a.end = text.Len()
-	if at := text.FindWord(a.all(), "RETURNING"); at < text.Len() && text.Is(0, "INSERT", "REPLACE", "DELETE") && a.env.Mode.MariaDB {
+	if at := text.FindWord(a.text.All(), "RETURNING"); at < text.Len() && text.Is(0, "INSERT", "REPLACE", "DELETE") && a.env.Mode.MariaDB {
 		a.end, a.Returning = at, true
 		if named[len(named)-1].At > at {
 			return nil, errors.New("RETURNING has a subquery on a sharded table")

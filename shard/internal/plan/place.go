@@ -3,212 +3,175 @@ package plan
 import (
 	"database/sql/driver"
 	"slices"
-	"strings"
 
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// place returns the shards that s must read, in ascending order. There is
+// maxRepeatedReads bounds the tables of subqueries, summed over the branches that repeat them.
+const maxRepeatedReads = 4096
+
+// maxRepeatedDepth bounds the levels of such subqueries, each of which multiplies the copies of those inside it.
+const maxRepeatedDepth = 2
+
+// A placement says which shards of each source the SQL that is being written must read.
+type placement struct {
+	plan   *Plan
+	errs   *firstError
+	route  *Route
+	states []sourceState // by source index
+	fixed  []*source     // those whose state says so, outermost first
+	// picked has, by shard, the primary keys of the only rows that the root block may match. It is nil if any may.
+	picked map[int][][]driver.Value
+	// describing is true while one shard of each table stands for all, for the shape of the result.
+	describing bool
+	describeOn string // the server whose shards do that
+}
+
+type sourceState struct {
+	shards layout.Set // that its own filter passes
+	fixed  int        // while one of its shards is being written: that shard + 1
+	named  int        // if the plan is singleShard: the shard that was last written + 1
+}
+
+// of returns the shards that s must read, in ascending order. There is
 // always one: even a query that can match no row needs a table.
-func (r *renderer) place(s *source) []int {
-	if fixed := r.states[s.index].fixed; fixed > 0 {
+func (p *placement) of(s *source) []int {
+	if fixed := p.states[s.index].fixed; fixed > 0 {
 		return []int{fixed - 1}
 	}
-	set := bitset{all: true}
-	for _, t := range r.neighbours(s) {
-		state := &r.states[t.index]
+	l, set := s.table.Layout, layout.Set{All: true}
+	for _, t := range s.neighbours() {
+		state := &p.states[t.index]
 		if state.fixed > 0 {
 			return []int{state.fixed - 1}
 		}
-		set.intersect(&state.shards)
+		set.Intersect(&state.shards)
 	}
-	if set.all && r.route.Everywhere == "" {
-		r.route.Everywhere = s.table.Name
+	if set.All && p.route.Everywhere == "" {
+		p.route.Everywhere = s.table.Name
 	}
-	shards := set.members(s.table.Layout.Shards)
+	shards := set.Members(l.Shards)
 	if len(shards) == 0 {
-		shards = append(r.states[s.index].shards.members(s.table.Layout.Shards), 0)[:1]
+		shards = append(p.states[s.index].shards.Members(l.Shards), 0)[:1]
 	}
-	if r.describing {
-		// The server must see when a statement reads the table that it writes.
-		if c := r.change; c != nil && c.targets[0].table == s.table && r.states[c.targets[0].index].fixed > 0 {
-			return r.place(c.targets[0])
-		}
-		return r.describingShard(s, shards)
+	if !p.describing {
+		return shards
 	}
-	return shards
+	// The server must see when a statement reads the table that it writes.
+	if c := p.plan.change; c != nil && c.targets[0].table == s.table && p.states[c.targets[0].index].fixed > 0 {
+		return p.of(c.targets[0])
+	}
+	if shard, ok := l.ShardOn(p.describeOn); ok && l.Server(shards[0]) != p.describeOn {
+		return []int{shard}
+	}
+	return shards[:1]
 }
 
-// neighbours returns s and all the sources that it sits beside, through any chain of joins.
-func (r *renderer) neighbours(s *source) []*source {
-	found := []*source{s}
-	for i := 0; i < len(found); i++ {
-		for _, t := range found[i].beside {
-			if !slices.Contains(found, t) {
-				found = append(found, t)
-			}
-		}
-	}
-	return found
-}
+// several reports whether s must read more than one shard.
+func (p *placement) several(s *source) bool { return s.sharded() && len(p.of(s)) > 1 }
 
-// eachShard calls visit with s fixed to each of the shards in turn.
-func (r *renderer) eachShard(s *source, shards []int, visit func(i int)) {
-	state := &r.states[s.index]
-	before, outer := state.fixed, r.fixed
+// each calls visit with s fixed to each of the shards in turn.
+func (p *placement) each(s *source, shards []int, visit func(i int)) {
+	state := &p.states[s.index]
+	before, outer := state.fixed, p.fixed
 	if before == 0 {
-		r.fixed = append(outer, s)
+		p.fixed = append(outer, s)
 	}
-	for i := 0; i < len(shards) && r.err == nil; i++ {
+	for i := 0; i < len(shards) && p.errs.err == nil; i++ {
 		state.fixed = shards[i] + 1
 		visit(i)
 	}
-	state.fixed, r.fixed = before, outer
+	state.fixed, p.fixed = before, outer
 }
 
-func (r *renderer) spansShards(s *source) bool { return s.sharded() && len(r.place(s)) > 1 }
+// byServer divides the shards of s among their servers.
+func (p *placement) byServer(s *source) (groups [][]int) {
+	l := s.table.Layout
+	for _, shard := range p.of(s) {
+		if at := slices.IndexFunc(groups, func(group []int) bool { return l.Server(group[0]) == l.Server(shard) }); at >= 0 {
+			groups[at] = append(groups[at], shard)
+		} else {
+			groups = append(groups, []int{shard})
+		}
+	}
+	return groups
+}
 
-func (r *renderer) source(s *source) {
-	shards := r.place(s)
-	if len(shards) > 1 {
-		r.union(s, shards)
+// checkSingleShard refuses the second shard of a source, in a statement that must have one.
+func (p *placement) checkSingleShard(s *source, shard int) {
+	if p.plan.singleShard == "" || p.describing {
 		return
 	}
-	r.checkSequential(s, shards[0])
-	r.noteTable(s.table, shards[0])
-	r.nameFrom = r.out.Len()
-	r.write(qualifier(s.prefix, s.table, shards[0]), s.table.Physical(shards[0]))
-	if r.nameTo = r.out.Len(); !s.bare || r.written == "" {
-		r.write(" AS ", sqltext.Quote(s.alias))
+	state := &p.states[s.index]
+	if state.named != 0 && state.named != shard+1 {
+		p.errs.refuse("%s", p.plan.singleShard)
 	}
-	if !s.hints.Empty() {
-		r.write(" ", r.text.Slice(s.hints))
-	}
-}
-
-// A cutList holds the positions of an IN list's items, by the shard they can match in.
-type cutList struct {
-	byShard  map[int][]int
-	anywhere []int
-	// mixed is true if an item is not of the key's type. The server may then
-	// choose how to compare by all the items, so none can be left out.
-	mixed bool
-}
-
-// list writes the part of an IN list that concerns the shard at hand, if there is just one.
-func (r *renderer) list(list *valueList) bool {
-	shards := r.place(list.source)
-	if len(shards) > 1 {
-		return false
-	}
-	cut := r.lists[list]
-	if cut == nil {
-		cut = &cutList{byShard: map[int][]int{}}
-		l := list.source.table.Layout
-		for i, o := range list.values {
-			value := o.value(r.args)
-			if slot, ok := r.slotOf(list.source.table, list.byID, value); ok {
-				cut.byShard[l.Shard(slot)] = append(cut.byShard[l.Shard(slot)], i)
-			} else {
-				_, isInteger := layout.ParseInt(value)
-				cut.anywhere, cut.mixed = append(cut.anywhere, i), cut.mixed || value != nil && (!isInteger || !list.byID)
-			}
-		}
-		mark(&r.lists, list, cut)
-	}
-	if cut.mixed {
-		return false
-	}
-	kept := slices.Concat(cut.byShard[shards[0]], cut.anywhere)
-	if len(kept) == 0 {
-		kept = []int{0} // a list cannot be empty, and this item matches nothing here
-	}
-	separator := "("
-	for _, i := range kept {
-		r.write(separator)
-		r.emit(list.items[i])
-		separator = ","
-	}
-	r.write(")")
-	return true
-}
-
-// mark makes a renderer's maps on first use; most statements need none.
-func mark[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
-	}
-	(*m)[key] = value
+	state.named = shard + 1
 }
 
 // restrictTo limits s to the given rows. Each row is a shard key followed by its primary key.
-func (r *renderer) restrictTo(s *source, rows [][]driver.Value) {
-	l, state := s.table.Layout, &r.states[s.index]
-	first := r.place(s)[0]
+func (p *placement) restrictTo(s *source, rows [][]driver.Value) {
+	l, state := s.table.Layout, &p.states[s.index]
+	first := p.of(s)[0]
 	if s.nullable { // an outer join has made these rows up
 		rows = slices.DeleteFunc(slices.Clone(rows), func(row []driver.Value) bool { return row[0] == nil })
 	}
-	if r.only, state.shards = (map[int][][]driver.Value{}), (bitset{}); len(rows) == 0 {
-		state.shards.add(first)
+	p.picked, state.shards = map[int][][]driver.Value{}, layout.Set{}
+	if len(rows) == 0 {
+		state.shards.Add(first)
 	}
 	seen := map[string]bool{}
 	for _, row := range rows {
-		slot, ok := l.KeySlot(row[0])
+		shard, ok := l.KeyShard(row[0])
 		if !ok {
-			r.fail(r.unsupported("a stored %s is not a valid key", l.Key))
-			slot = first // the statement is still written, and never sent
+			p.errs.refuse("a stored %s is not a valid key", l.Key)
+			shard = first // the statement is still written, and never sent
 		}
 		if id := Identity(row); !seen[id] {
-			seen[id], r.only[l.Shard(slot)] = true, append(r.only[l.Shard(slot)], row[1:1+len(s.table.Primary)])
-			state.shards.add(l.Shard(slot))
+			seen[id] = true
+			p.picked[shard] = append(p.picked[shard], row[1:1+len(s.table.Primary)])
+			state.shards.Add(shard)
 		}
 	}
 }
 
-// listable reports whether IN can name the rows. The server then needs no longer for each row if there are many.
-func listable(rows [][]driver.Value) bool {
-	return !slices.ContainsFunc(rows, func(row []driver.Value) bool {
-		return slices.ContainsFunc(row, func(value driver.Value) bool { return !exact.Listable(value) })
-	})
-}
-
-// restriction writes the condition that restrictTo set, for the shard at hand.
-func (r *renderer) restriction(s *source) {
-	rows := r.only[r.place(s)[0]]
-	if len(rows) == 0 {
-		r.write("FALSE")
-		return
-	}
-	var columns []string
-	for _, name := range s.table.Primary {
-		if name = sqltext.Quote(name); len(s.block.sources) > 1 && r.change != nil && !r.change.sets.Empty() {
-			name = sqltext.Quote(s.alias) + "." + name
+// drivingSource returns a source over whose shards the whole join of b distributes: with
+// it fixed, no other source of the block needs more than one table. It returns nil if there is none.
+func (p *placement) drivingSource(b *block) *source {
+	for _, d := range b.sources {
+		if !d.sharded() || d.nullable {
+			continue
 		}
-		columns = append(columns, name)
-	}
-	if !listable(rows) {
-		for i, row := range rows {
-			if i > 0 {
-				r.write(" OR ")
+		shards := p.of(d)
+		if p.picked != nil && b == p.plan.root {
+			return d
+		}
+		suits, copies, budget := len(shards) > 1 && !b.volatileInside, len(shards), maxRepeatedReads
+		if repeats := p.repeats(); repeats > 1 { // its neighbours may be repeated as often
+			copies, budget = copies*repeats, budget/4
+		}
+		p.each(d, shards[:1], func(int) {
+			suits = suits && !slices.ContainsFunc(b.sources, p.several)
+			for _, s := range b.nested {
+				if n := len(p.of(s)); n > 1 {
+					// Reading a whole table once beats reading it in every branch.
+					suits = suits && len(s.pushed) > 0 && s.block.depth-b.depth <= maxRepeatedDepth
+					budget -= n * copies
+				}
 			}
-			r.expr(exact.Match(columns, row))
+		})
+		if suits && budget >= 0 {
+			return d
 		}
-		return
 	}
-	r.write("(", strings.Join(columns, ","), ") IN (")
-	for i, row := range rows {
-		separator := "("
-		if i > 0 {
-			separator = ",("
-		}
-		for _, value := range row {
-			r.write(separator)
-			r.bind(value)
-			separator = ","
-		}
-		r.write(")")
+	return nil
+}
+
+// repeats bounds how often enclosing blocks write out what is being written.
+func (p *placement) repeats() int {
+	n := 1
+	for _, s := range p.fixed {
+		n = min(n*len(p.states[s.index].shards.Members(s.table.Layout.Shards)), maxRepeatedReads)
 	}
-	r.write(")")
+	return max(n, 1)
 }

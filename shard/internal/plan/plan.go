@@ -6,16 +6,12 @@
 package plan
 
 import (
-	"cmp"
 	"database/sql/driver"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/internal/exact"
-	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -56,26 +52,26 @@ type Plan struct {
 
 	env      Env
 	text     *sqltext.Text
-	subject  string    // what a refusal names, if there is no Target
-	sites    []*site   // by first token: where the text is not sent as written
+	subject  string // what a refusal names, if there is no Target
+	edits    edits
 	sources  []*source // the references to sharded tables
 	enumUses []enumUse
 	isQuery  bool
 	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
 	setVars  setVars
-	// sequential is the refusal for a call that carries state from row to row, should a table span shards.
-	sequential string
-	doubtful   bool   // it has a name or a position that could not be resolved
-	root       *block // the statement's own block; nil for a UNION
-	change     *change
-	insert     *insert
-	locators   []locator
-	keyed      *keyedText
+	// singleShard is the refusal for a call that carries state from row to row, should a table span shards.
+	singleShard string
+	unknownName bool   // it has a name or a position that could not be resolved
+	root        *block // the statement's own block; nil for a UNION
+	change      *change
+	insert      *insert
+	locators    []locator
+	keyed       *keyedText
 
 	// The rest is for tables with shards on other servers than the main one.
-	anchors  []bool // by token: it must be run on the main server
-	mainOnly bool
-	stream   *streamed
+	needsMain []bool // by token: a statement that holds it must run on the main server
+	mainOnly  bool   // the whole statement must
+	stream    *streamShape
 }
 
 // Build analyses a statement.
@@ -96,10 +92,10 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	if problem != nil {
 		return nil, p.unsupported("%v", problem)
 	}
-	p.sites = make([]*site, text.Len())
+	p.edits = make([]*edit, text.Len())
 	a := newAnalyzer(p, tables)
 	switch {
-	case text.FindWord(p.all(), ";") < text.Len():
+	case text.FindWord(p.text.All(), ";") < text.Len():
 		a.refuse("send the statements one at a time")
 	case text.IsDML():
 		a.dml(named)
@@ -112,7 +108,7 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	if len(p.sources) == 0 && p.Target == nil {
 		return &Plan{}, nil
 	}
-	p.planKeyed()
+	p.keyed = newKeyedText(p)
 	return p, nil
 }
 
@@ -159,7 +155,7 @@ func (a *analyzer) utility(ref sqltext.TableRef) {
 	case text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && last && ref.At <= 3 && !text.Is(1, "TABLE"),
 		text.Is(0, "SHOW") && (text.Is(1, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || text.Is(2, "COLUMNS", "FIELDS")) && !text.Is(ref.At+1, "FROM", "IN"):
 		a.Kind, a.Target = Read, a.describe(ref.Database, ref.Name)
-		a.siteAt(ref.At).target = true
+		a.edits.at(ref.At).target = true
 	case text.Is(0, "EXPLAIN", "DESC", "DESCRIBE"):
 		a.refuse("EXPLAIN the physical SQL, which shard.Explain gives")
 	default:
@@ -178,22 +174,6 @@ func (p *Plan) ReadsSnapshot() bool {
 // Updates reports whether the statement can change a stored row of a sharded table.
 func (p *Plan) Updates() bool {
 	return p.change != nil && !p.change.sets.Empty() || p.insert != nil && p.insert.conflict == Update
-}
-
-func (p *Plan) all() span { return span{From: 0, To: p.text.Len()} }
-
-// refusal returns an error that says which statement, on which table, failed.
-func (p *Plan) refusal(kind error, format string, args ...any) error {
-	verb := strings.ToLower(p.text.Token(p.text.Verb()))
-	table := p.subject
-	if p.Target != nil {
-		table = p.Target.Name
-	}
-	return fault.New(kind, "%s %s: %s", cmp.Or(verb, "query"), table, fmt.Sprintf(format, args...))
-}
-
-func (p *Plan) unsupported(format string, args ...any) error {
-	return p.refusal(fault.ErrUnsupported, format, args...)
 }
 
 // Statement is SQL for physical tables, with its values.

@@ -67,7 +67,7 @@ func (a *analyzer) planBranches(b *block) {
 		orders = totalOrder(orders, b.leader.source)
 	}
 	b.pushdown = a.newPushdown(b, b.fields, orders)
-	if b == a.root && a.isQuery && b.span.To == a.text.Len() && len(b.sources) == 1 && b.pushdown != nil && b.pushdown.topN && !b.distinct && a.text.FindWord(b.lock, "SKIP") < b.lock.To {
+	if b == a.root && a.isQuery && b.span.To == a.text.Len() && len(b.sources) == 1 && b.pushdown != nil && b.pushdown.topN && !b.distinct && a.text.Contains(b.lock, "SKIP") {
 		b.skipLocked = a.identityPushdown(b, b.sources[0])
 	}
 }
@@ -234,13 +234,13 @@ func (it *item) perRow() bool {
 }
 
 func (it *item) constant() bool {
-	return it.perRow() && len(it.content.leaves) == 0 && !it.content.tangled
+	return it.perRow() && len(it.content.leaves) == 0 && !it.content.inseparable
 }
 
 // choosesBits reports whether the item is an expression on a BIT column that the outer level can compute.
 // One such as COALESCE has the type BIT but gives digits, which a UNION would turn into bytes.
 func (it *item) choosesBits() bool {
-	return it.column == nil && !it.content.tangled && !it.content.setValued && !it.content.volatile &&
+	return it.column == nil && !it.content.inseparable && !it.content.setValued && !it.content.volatile &&
 		slices.ContainsFunc(it.content.leaves, func(l leaf) bool {
 			return l.column != nil && l.column.def != nil && strings.HasPrefix(l.column.def.Type, "bit")
 		})
@@ -415,7 +415,7 @@ func (s *pushdownBuilder) breakTies(orders []*item) {
 
 // withLeaves returns the item's own text, with atoms in place of all that needs the rows.
 func (s *pushdownBuilder) withLeaves(it *item, inHaving bool) piece {
-	s.failed = s.failed || it.content.tangled || it.content.setValued
+	s.failed = s.failed || it.content.inseparable || it.content.setValued
 	type swap struct {
 		span span
 		text string

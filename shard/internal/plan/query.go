@@ -158,10 +158,11 @@ func (a *analyzer) selectBlock(s *ast.SelectStmt, outer *scope) *block {
 		return b
 	}
 	b.span, b.options = span{From: keyword, To: c.end}, span{From: keyword, To: first}
+	b.hint = hintAfter(text, keyword)
 	if a.depth == 0 && a.isQuery && !a.hinted {
 		a.readHints(b)
 	}
-	a.siteAt(keyword).block, a.blockOf[s] = b, b
+	a.edits.at(keyword).block, a.blockOf[s] = b, b
 	inside := &scope{parent: outer, block: b}
 	nestedFrom := len(a.sources)
 
@@ -215,9 +216,9 @@ func (a *analyzer) closingClauses(order *ast.OrderByClause, parsed *ast.Limit, c
 		offset = count + 2
 	}
 	b.limit = &limit{span: c.limit, offset: literal(int64(0))}
-	b.limit.count, _ = a.operandAt(span{From: count, To: count + 1})
+	b.limit.count, _ = operandAt(a.text, span{From: count, To: count + 1})
 	if offset >= 0 {
-		b.limit.offset, _ = a.operandAt(span{From: offset, To: offset + 1})
+		b.limit.offset, _ = operandAt(a.text, span{From: offset, To: offset + 1})
 	}
 }
 

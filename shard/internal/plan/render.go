@@ -2,335 +2,170 @@ package plan
 
 import (
 	"database/sql/driver"
-	"fmt"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-const (
-	maxPlaceholders = 65535 // the protocol's limit for one statement
-	// MaxRoutedBytes bounds a statement that is sent: the default max_allowed_packet of MySQL.
-	MaxRoutedBytes = 64 << 20
-)
-
-// inlining says which bound values are written as literals, as they must be
-// when the branches together have more placeholders than the protocol allows.
-type inlining uint8
-
-const (
-	inlineNothing inlining = iota
-	inlineIntegers
-	inlineStrings // too, in hexadecimal
-)
-
-// A renderer writes the statements for one set of bound values.
+// A renderer writes the statements of a Plan for one set of bound values. It copies the caller's
+// text and applies the plan's edits; those who use it write the text around that.
 type renderer struct {
-	*Plan
+	plan  *Plan
+	text  *sqltext.Text // the plan's
 	args  []driver.NamedValue
 	route *Route
-	err   error
+	errs  *firstError
 
-	out    strings.Builder
-	bound  []driver.NamedValue
-	inline inlining
-	// derived is true while the values of a derived table are being written.
-	derived bool
+	out    writer
+	shards placement
+	unions unions
+	lists  map[*valueList]*cutList
 	// Where in out the last shard was named.
 	nameFrom, nameTo int
 
-	states []sourceState // by source index
-	fixed  []*source     // those whose state says so, outermost first
-	// What has gone through a UNION so far.
-	merged   map[*source]bool
-	branched map[*block]bool
-	lists    map[*valueList]*cutList
-	joins    joinSizes
-
 	explaining bool
-	copying    bool   // it writes rows that were selected
-	describing bool   // read one shard of each table, for the shape of the result
-	written    string // the physical table being written, if its qualifiers are renamed
-	rootLock   string // for the root block, if it has no locking clause
-	only       map[int][][]driver.Value
-	located    *source // that the Route's Locate narrows
-
-	server, otherServer string // that the statement being written needs
-	describeOn          string
-	part                []int // of a Stream: the shards of the root's driver on one server
-	gathering           bool  // branches become Inputs
-	inputs              []Input
+	copying    bool    // it writes rows that were selected
+	written    string  // the physical table being written, if its qualifiers are renamed
+	rootLock   string  // for the root block, if it has no locking clause
+	streamPart []int   // the shards of the root's driving source that this part of a Stream reads
+	gathering  bool    // branches become inputs
+	inputs     []Input // of the statement being written
 }
 
-type sourceState struct {
-	shards bitset // that its own filter passes
-	fixed  int    // while one of its shards is being written: that shard + 1
-	named  int    // in a sequential statement: the shard that was last written + 1
-}
-
-func (p *Plan) checkArgs(args []driver.NamedValue) error {
-	if len(args) != p.text.Params {
-		return fmt.Errorf("sql: expected %d arguments, got %d", p.text.Params, len(args))
-	}
-	if slices.ContainsFunc(args, func(arg driver.NamedValue) bool { return arg.Name != "" }) {
-		return p.unsupported("the driver has no named parameters; use ?")
-	}
-	return nil
-}
-
-func (p *Plan) newRenderer(args []driver.NamedValue) (*renderer, error) {
-	if err := p.checkArgs(args); err != nil {
-		return nil, err
-	}
-	r := &renderer{Plan: p, args: args, route: &Route{}, states: make([]sourceState, len(p.sources))}
+// newRenderer takes values that checkArgs has accepted.
+func newRenderer(p *Plan, args []driver.NamedValue, explain bool) *renderer {
+	r := &renderer{plan: p, text: p.text, args: args, route: &Route{}, errs: &firstError{plan: p}, explaining: explain}
+	r.route.renderer = r
+	r.out = writer{errs: r.errs, charset: p.env.Charset}
+	r.shards = placement{plan: p, errs: r.errs, route: r.route, states: make([]sourceState, len(p.sources))}
+	r.unions = unions{errs: r.errs}
 	for i, s := range p.sources {
-		r.states[i].shards = s.filter.eval(p, s.table, args, s.table.Layout.Shards)
+		r.shards.states[i].shards = r.matcher(s).eval(s.filter)
 	}
-	return r, nil
+	return r
 }
 
-func (r *renderer) fail(err error) {
-	if r.err == nil {
-		r.err = err
-	}
+func (r *renderer) matcher(s *source) matcher {
+	return matcher{table: s.table, charset: r.plan.env.Charset, args: r.args}
 }
 
-// statement returns what body writes, which must need only one server.
-func (r *renderer) statement(body func()) Statement {
-	statement := r.attempt(body)
-	if r.otherServer != "" {
-		r.refuseServers()
-	}
-	return statement
-}
-
-// attempt calls body again if the first pass shows that enumerations need ranking or values inlining.
+// attempt returns what body writes, whichever servers that needs. It calls body
+// again if a pass shows that ENUM columns need ranking or values inlining.
 func (r *renderer) attempt(body func()) Statement {
-	r.inline = inlineNothing
+	out := &r.out
+	out.inline = inlineNothing
 	for {
-		if r.server, r.otherServer, r.inputs = "", "", nil; r.mainOnly {
-			r.server = layout.MainServer
+		r.inputs = nil
+		out.reset(len(r.text.SQL), len(r.args))
+		if r.plan.mainOnly {
+			out.runOn(layout.MainServer)
 		}
-		r.out.Reset()
-		r.out.Grow(min(len(r.text.SQL), 1024) + 32)
-		r.bound = make([]driver.NamedValue, 0, min(len(r.args), 64)+1)
-		known := len(r.merged) + len(r.branched)
+		known := r.unions.count()
 		body()
 		switch {
-		case r.err != nil:
+		case r.errs.err != nil:
 			return Statement{}
-		case len(r.merged)+len(r.branched) > known && r.checkEnumUses():
-		case len(r.bound) > maxPlaceholders && r.inline < inlineStrings:
-			r.inline++
-		case len(r.bound) > maxPlaceholders:
-			r.fail(r.unsupported("over all its shards the statement is past the limit of %d placeholders; narrow it by the key, or send less at once", maxPlaceholders))
+		case r.unions.count() > known && r.checkEnumUses():
+		case len(out.bound) > maxPlaceholders && out.inline < inlineStrings:
+			out.inline++
+		case len(out.bound) > maxPlaceholders:
+			r.errs.refuse("over all its shards the statement is past the limit of %d placeholders; narrow it by the key, or send less at once", maxPlaceholders)
 			return Statement{}
 		default:
-			return Statement{SQL: r.out.String(), Args: r.bound, Server: r.server, CallersValues: r.only == nil && !r.copying && r.inline == inlineNothing}
+			callersValues := r.shards.picked == nil && !r.copying && out.inline == inlineNothing
+			return Statement{SQL: out.sql.String(), Args: out.bound, Server: out.server, CallersValues: callersValues}
 		}
 	}
 }
 
-// checkEnumUses reports whether an ordering must be written anew.
+// checkEnumUses checks the columns that have come through a UNION, and reports whether an ordering must be written anew.
 func (r *renderer) checkEnumUses() (again bool) {
-	for _, use := range r.enumUses {
-		if r.degraded(use.column) {
-			r.checkEnumUse(use)
+	for _, use := range r.plan.enumUses {
+		if r.unions.passed(use.column) {
+			use.check(r.args, r.route, r.errs)
 			again = again || use.ordering
 		}
 	}
 	return again
 }
 
-func (r *renderer) write(texts ...string) {
-	for _, text := range texts {
-		r.out.WriteString(text)
+// statement returns what body writes, which must need only one server.
+func (r *renderer) statement(body func()) Statement {
+	statement := r.attempt(body)
+	if r.out.otherServer != "" {
+		r.errs.add(r.plan.serversRefusal(r.out.server, r.out.otherServer))
 	}
-	if r.out.Len() > MaxRoutedBytes && r.err == nil {
-		r.fail(r.unsupported("over all its shards the statement is past the limit of %d MiB; narrow it by the key, or send less at once", MaxRoutedBytes>>20))
-	}
+	return statement
 }
 
-// expr writes SQL that has values of its own.
-func (r *renderer) expr(e exact.Expr) {
-	text, _ := sqltext.Scan(e.SQL, sqltext.Mode{}) // it is ours, and a quoted name may have a question mark
-	copied := 0
-	for i := range text.Len() {
-		if text.Kind(i) == sqltext.Param {
-			r.write(e.SQL[copied:text.Start(i)])
-			r.bind(e.Args[text.Ordinal(i)])
-			copied = text.End(i)
-		}
-	}
-	r.write(e.SQL[copied:])
-}
-
-func (r *renderer) bind(value driver.Value) {
-	if _, carried := value.(exact.Value); carried {
-		r.expr(exact.Write(value))
-		return
-	}
-	if literal := r.wholeLiteral(value); literal != "" {
-		r.write(literal)
-		return
-	}
-	if r.inline != inlineNothing {
-		switch v := value.(type) {
-		case int64, uint64:
-			r.write(" ", fmt.Sprint(v), " ")
-			return
-		case []byte:
-			if r.inline == inlineStrings && v != nil {
-				charset := "binary"
-				if utf8.Valid(v) { // the driver sends bytes as text
-					charset = r.env.Charset
-				}
-				r.write(fmt.Sprintf(" _%s X'%x' ", charset, v))
-				return
-			}
-		case string:
-			if r.inline == inlineStrings && utf8.ValidString(v) {
-				r.write(fmt.Sprintf(" _%s X'%x' ", r.env.Charset, v))
-				return
-			}
-		}
-	}
-	r.out.WriteByte('?')
-	r.bound = append(r.bound, driver.NamedValue{Ordinal: len(r.bound) + 1, Value: value})
-}
-
-// wholeLiteral returns a literal for a string that a derived table would cut short if it were bound, or else
-// nothing. The server takes a parameter there for text of at most 16,383 characters.
-func (r *renderer) wholeLiteral(value driver.Value) string {
-	if !r.derived {
-		return ""
-	}
-	data, _ := value.(string)
-	if raw, ok := value.([]byte); ok {
-		data = string(raw)
-	}
-	const longestBound = 16383
-	switch {
-	case strings.HasPrefix(r.env.Charset, "utf8") && !utf8.ValidString(data):
-		return fmt.Sprintf(" _binary X'%x' ", data)
-	case len(data) > longestBound:
-		return fmt.Sprintf(" _%s X'%x' ", r.env.Charset, data)
-	}
-	return ""
-}
-
-// emit writes a part of the caller's text, with each site in it resolved.
-func (r *renderer) emit(s span) {
-	if s.Empty() {
-		return
-	}
-	text := r.text
-	copied := text.Start(s.From)
-	for i := s.From; i < s.To && r.err == nil; {
-		if r.anchors != nil && r.anchors[i] {
-			r.runOn(layout.MainServer)
-		}
-		at, isParam := r.sites[i], text.Kind(i) == sqltext.Param
-		if at == nil && !isParam {
-			i++
-			continue
-		}
-		r.write(text.SQL[copied:text.Start(i)])
-		next := i + 1
-		if isParam {
-			r.bind(r.args[text.Ordinal(i)].Value)
-		} else {
-			next = r.resolve(at, i)
-		}
-		copied, i = text.End(next-1), next
-	}
-	r.write(text.SQL[copied:max(copied, text.End(s.To-1))])
-}
-
-// resolve writes the site at token i and returns the token after it.
-func (r *renderer) resolve(at *site, i int) int {
-	switch {
-	case at.block != nil && r.gathering:
-		return r.gatherBlock(at.block)
-	case at.block != nil:
-		return r.block(at.block)
-	case at.source != nil:
-		r.source(at.source)
-		return at.source.span.To
-	case at.list != nil && r.list(at.list):
-		return at.list.span.To
-	case at.ordering != nil && r.degraded(at.ordering.column):
-		r.write(rank(at.ordering.column.def, at.ordering.column.qualified()))
-		return at.ordering.span.To
-	case at.instant != nil && r.mergedInstant(at.instant.column):
-		return at.instant.span.To
-	case at.database:
-		return i + 2
-	case at.target && r.written != "":
-		if r.Kind == Read {
-			r.noteTable(r.Target, 0)
-		}
-		r.write(r.written)
-	default:
-		r.write(r.text.Token(i))
-	}
-	return i + 1
-}
-
-func (r *renderer) piece(p piece) {
-	for _, part := range p {
-		r.write(part.text)
-		r.emit(part.span)
-		if part.instantOf != nil && !r.mergedInstant(part.instantOf) {
-			r.write(seconds(part.instantOf))
-		}
-	}
-}
-
-func (r *renderer) pieces(keyword string, list []piece) {
-	for i, p := range list {
-		if i == 0 {
-			r.write(keyword)
-		} else {
-			r.write(",")
-		}
-		r.piece(p)
-	}
-}
-
-// framed writes body between the comments that surround the statement.
+// framed is like statement, and keeps the comments that surround the caller's.
 func (r *renderer) framed(body func()) Statement { return r.statement(func() { r.frame(body) }) }
 
-func (r *renderer) frame(body func()) {
-	text := r.text
-	r.write(text.SQL[:text.Start(0)])
-	body()
-	r.write(text.SQL[text.End(text.Len()-1):])
-}
-
-// conditions joins the conditions of one WHERE.
-type conditions struct {
-	*renderer
-	started bool
-}
-
-func (c *conditions) and(write func()) {
-	if c.started {
-		c.write(" AND (")
-	} else {
-		c.write(" WHERE (")
+// query is like statement, for a read that may be spread over servers. Its branches then become Inputs.
+func (r *renderer) query(body func()) Statement {
+	statement := r.attempt(body)
+	first, second := r.out.server, r.out.otherServer
+	if second == "" || r.errs.err != nil {
+		return statement
 	}
-	c.started = true
-	write()
-	c.write(")")
+	if !r.plan.mainOnly {
+		r.gathering = true
+		statement = r.attempt(body)
+		r.gathering, statement.Inputs = false, r.inputs
+	}
+	if r.out.server != "" { // something besides the inputs still needs a server
+		r.errs.add(r.plan.serversRefusal(first, second))
+	}
+	return statement
 }
 
-func (c *conditions) andSpan(s span) {
-	if !s.Empty() {
-		c.and(func() { c.emit(s) })
+// describe returns what body writes for one shard of each table, or nil if no one server has such shards.
+func (r *renderer) describe(body func()) *Statement {
+	merged, branched, explaining := r.unions.merged, r.unions.branched, r.explaining
+	r.shards.describing, r.unions.merged, r.unions.branched, r.explaining = true, nil, nil, false
+	statement := r.attempt(body)
+	r.shards.describing, r.unions.merged, r.unions.branched, r.explaining = false, merged, branched, explaining
+	if r.out.otherServer != "" {
+		return nil
 	}
+	return &statement
+}
+
+// describeQuery is describe for a query of the caller's, which it makes give no rows.
+func (r *renderer) describeQuery(query span, routed Statement) *Statement {
+	r.shards.describeOn = routed.Flat()[0].Server
+	return r.describe(func() {
+		r.emit(span{From: query.From, To: closingAt(r.text, query)})
+		r.out.write(" LIMIT 0")
+	})
+}
+
+// closingAt returns where a query's own LIMIT or locking clause starts.
+func closingAt(text *sqltext.Text, query span) int {
+	at := query.To
+	for i := query.From; i < query.To; i = text.After(i) {
+		switch {
+		case text.Is(i, "UNION", "EXCEPT", "INTERSECT"):
+			at = query.To
+		case text.Is(i, "LIMIT", "LOCK", "FETCH"), text.Is(i, "FOR") && text.Is(i+1, "UPDATE", "SHARE"):
+			at = min(at, i)
+		}
+	}
+	return at
+}
+
+// nested writes another statement while one is being written.
+func (r *renderer) nested(body func(*renderer)) Statement {
+	sub := *r
+	sub.out.sql, sub.gathering = strings.Builder{}, false
+	return sub.statement(func() { body(&sub) })
+}
+
+// mark makes a renderer's maps on first use; most statements need none.
+func mark[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
@@ -76,7 +77,7 @@ func (a *analyzer) assignsInOrder() bool {
 	}
 	target := c.block.sources[0].table
 	return target != nil && !slices.ContainsFunc(a.text.Tables(), func(ref sqltext.TableRef) bool {
-		return c.sets.Has(ref.At) && foldEqual(ref.Name, target.Name)
+		return c.sets.Has(ref.At) && strings.EqualFold(ref.Name, target.Name)
 	})
 }
 

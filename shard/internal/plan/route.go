@@ -3,11 +3,9 @@ package plan
 import (
 	"database/sql/driver"
 	"fmt"
-	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
-	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A Route is what a Plan comes to for one set of bound values. The parts are
@@ -42,11 +40,12 @@ type Route struct {
 	Tables, Scans []string
 
 	renderer *renderer
-	touched  bitset
+	located  *source // that Locate narrows
+	touched  layout.Set
 }
 
 // Shards counts the shards that the statements so far have named. Those of the same number in different tables count once.
-func (route *Route) Shards() int { return len(route.touched.members(layout.MaxSlots)) }
+func (route *Route) Shards() int { return len(route.touched.Members(layout.MaxSlots)) }
 
 // A Probe looks for a row that makes a statement wrong.
 type Probe struct {
@@ -57,113 +56,107 @@ type Probe struct {
 
 // Route picks the shards and writes the statements.
 func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
-	if route := p.keyedRoute(args); route != nil && !explain {
-		return route, nil
-	}
-	r, err := p.newRenderer(args)
-	if err != nil {
+	if err := p.checkArgs(args); err != nil {
 		return nil, err
 	}
-	r.explaining, r.route.renderer = explain, r
-	if !r.locate() {
-		r.routeStatement()
+	if p.keyed != nil && !explain {
+		if route := p.keyed.route(args); route != nil {
+			return route, nil
+		}
 	}
-	return r.route, r.err
+	r := newRenderer(p, args, explain)
+	if r.route.locate() {
+		return r.route, r.errs.err
+	}
+	return r.route, r.route.Unlocated()
 }
 
-func (r *renderer) routeStatement() {
-	switch r.Kind {
+// Unlocated completes a Route without the help of its Locate.
+func (route *Route) Unlocated() error {
+	switch r := route.renderer; r.plan.Kind {
 	case Change:
-		r.routeChange()
+		newChangeRouter(r).fill()
 	case Truncate:
-		r.route.Everywhere = r.Target.Name
-		for shard := range r.Target.Layout.Shards {
-			r.route.Steps = append(r.route.Steps, r.statement(func() {
-				r.noteTable(r.Target, shard)
-				r.write("DELETE FROM ", r.InHome(r.Target, shard))
-			}))
-		}
-		for _, u := range r.Target.Uniques {
-			r.route.Steps = append(r.route.Steps, Statement{SQL: lookup.SQL{Unique: u, Prefix: r.HomePrefix()}.Clear()})
-		}
+		route.truncate()
 	default:
-		r.routeRead()
+		route.read()
+	}
+	return route.renderer.errs.err
+}
+
+func (route *Route) truncate() {
+	r, p := route.renderer, route.renderer.plan
+	route.Everywhere = p.Target.Name
+	for shard := range p.Target.Layout.Shards {
+		route.Steps = append(route.Steps, r.statement(func() {
+			r.noteTable(p.Target, shard)
+			r.out.write("DELETE FROM ", p.InHome(p.Target, shard))
+		}))
+	}
+	for _, u := range p.Target.Uniques {
+		route.Steps = append(route.Steps, Statement{SQL: lookup.SQL{Unique: u, Prefix: p.HomePrefix()}.Clear()})
 	}
 }
 
-func (r *renderer) routeRead() {
-	if r.Target != nil {
-		r.written = r.Target.Physical(0)
+func (route *Route) read() {
+	r, p := route.renderer, route.renderer.plan
+	if p.Target != nil {
+		r.written = p.Target.Physical(0)
 	}
-	whole := func() { r.frame(func() { r.emit(r.all()) }) }
-	step, streams := r.streamed()
-	if !r.isQuery {
-		step = r.statement(whole)
-	} else if !streams {
-		step = r.query(whole)
-	}
-	r.route.Steps, r.describeOn = []Statement{step}, step.Flat()[0].Server
-	if !r.isQuery || len(r.merged)+len(r.branched) == 0 {
+	whole := func() { r.frame(func() { r.emit(r.text.All()) }) }
+	if !p.isQuery {
+		route.Steps = []Statement{r.statement(whole)}
 		return
 	}
-	r.route.Describe = r.describe(func() {
-		r.emit(span{From: 0, To: r.closingAt(r.all())})
-		r.write(" LIMIT 0")
-	})
-	if b := r.root; r.branched[b] {
-		r.route.Columns = make([]string, len(b.fields))
-		for i, field := range b.fields {
-			if field.span.Empty() {
-				r.route.Columns[i] = field.name
-			}
+	step, streams := p.stream.statement(r)
+	if !streams {
+		step = r.query(whole)
+	}
+	route.Steps = []Statement{step}
+	if r.unions.count() > 0 {
+		route.Describe = r.describeQuery(r.text.All(), step)
+	}
+	b := p.root
+	if !r.unions.branched[b] {
+		return
+	}
+	route.Columns = make([]string, len(b.fields))
+	for i, field := range b.fields {
+		if field.span.Empty() {
+			route.Columns[i] = field.name
 		}
-		if b.skipLocked != nil && r.setVars.bound == "" {
-			if rows, known := r.rowsNeeded(b); known && rows <= MaxHeldRows {
-				r.route.SkipLocked = &SkipLocked{Rows: int(rows), plan: r.Plan, args: r.args}
-			}
+	}
+	if b.skipLocked != nil && p.setVars.bound == "" {
+		if rows := b.limit.rowsNeeded(r.args); 0 < rows && rows <= MaxHeldRows {
+			route.SkipLocked = &SkipLocked{Rows: int(rows), plan: p, args: r.args}
 		}
 	}
 }
 
-func (r *renderer) describe(body func()) *Statement {
-	merged, branched, explaining := r.merged, r.branched, r.explaining
-	r.describing, r.merged, r.branched, r.explaining = true, nil, nil, false
-	statement := r.attempt(body)
-	r.describing, r.merged, r.branched, r.explaining = false, merged, branched, explaining
-	if r.otherServer != "" {
+// NameCheck returns the statement on one shard of each table, if it has a name that could not be resolved and one
+// server has such shards. Preparing it tells a misspelt name from a form that cannot be routed. It must not be run.
+func (p *Plan) NameCheck(args []driver.NamedValue) *Statement {
+	if !p.unknownName || len(p.sources) == 0 || p.checkArgs(args) != nil {
 		return nil
 	}
-	return &statement
-}
-
-// closingAt returns where a query's own LIMIT or locking clause starts.
-func (r *renderer) closingAt(query span) int {
-	text := r.text
-	at := query.To
-	for i := query.From; i < query.To; i = text.After(i) {
-		switch {
-		case text.Is(i, "UNION", "EXCEPT", "INTERSECT"):
-			at = query.To
-		case text.Is(i, "LIMIT", "LOCK", "FETCH"), text.Is(i, "FOR") && text.Is(i+1, "UPDATE", "SHARE"):
-			at = min(at, i)
+	for _, server := range p.sources[0].table.Layout.Servers() {
+		r := newRenderer(p, args, false)
+		r.shards.describeOn = server
+		check := r.describe(func() {
+			switch {
+			case p.insert != nil:
+				r.emit(p.insert.query)
+			case p.change != nil:
+				newChangeRouter(r).writeAsQuery()
+			default:
+				r.emit(p.text.All())
+			}
+		})
+		if check != nil && r.errs.err == nil {
+			return check
 		}
 	}
-	return at
-}
-
-func (r *renderer) noteTable(t *schema.Table, shard int) {
-	if r.runOn(t.Layout.Server(shard)); !r.describing {
-		r.route.touched.add(shard)
-	}
-	if r.explaining && !slices.Contains(r.route.Tables, t.Layout.Name(shard)) {
-		r.route.Tables = append(r.route.Tables, t.Layout.Name(shard))
-	}
-}
-
-func (r *renderer) noteScan(s *source) {
-	if r.explaining && !slices.Contains(r.route.Scans, s.table.Name) {
-		r.route.Scans = append(r.route.Scans, s.table.Name)
-	}
+	return nil
 }
 
 // MaxHeldRows bounds the rows that are held between the steps of one statement.

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A Selection is the query of an INSERT .. SELECT. Its Route has that query as the
@@ -25,36 +27,35 @@ type Selection struct {
 
 // Selection returns the query of an INSERT .. SELECT, or nil. As in the server, it takes shared locks.
 func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, error) {
-	if p.insert.query.Empty() {
+	query := p.insert.query
+	if query.Empty() {
 		return nil, nil
 	}
-	r, err := p.newRenderer(args)
-	if err != nil {
+	if err := p.checkArgs(args); err != nil {
 		return nil, err
 	}
-	r.explaining, r.rootLock = explain, " LOCK IN SHARE MODE"
-	s := &Selection{Route: r.route, Shape: r.query(func() { r.selection(p.insert.query) }), renderer: r}
-	s.Steps, r.describeOn = []Statement{s.Shape}, s.Shape.Flat()[0].Server
-	shape := r.describe(func() {
-		r.emit(span{From: p.insert.query.From, To: r.closingAt(p.insert.query)})
-		r.write(" LIMIT 0")
-	})
-	if shape != nil {
+	r := newRenderer(p, args, explain)
+	r.rootLock = " LOCK IN SHARE MODE"
+	s := &Selection{Route: r.route, renderer: r}
+	s.Shape = r.query(func() { s.write(query) })
+	s.Steps = []Statement{s.Shape}
+	if shape := r.describeQuery(query, s.Shape); shape != nil {
 		s.Shape = *shape
 	}
-	return s, r.err
+	return s, r.errs.err
 }
 
-// selection writes the query, or the end of it.
-func (r *renderer) selection(query span) {
-	if r.emit(query); r.root != nil && !r.branched[r.root] && r.root.lock.Empty() && r.root.span.To == query.To {
-		r.write(r.rootLock)
+// write writes the query, or the end of it, with its lock.
+func (s *Selection) write(query span) {
+	r := s.renderer
+	r.emit(query)
+	if root := r.plan.root; root != nil && !r.unions.branched[root] && root.lock.Empty() && root.span.To == query.To {
+		r.out.write(r.rootLock)
 	}
 }
 
 // afterWith returns a query without its CTEs, the last of which no comma follows.
-func (r *renderer) afterWith(query span) span {
-	text := r.text
+func afterWith(text *sqltext.Text, query span) span {
 	for i := query.From; text.Is(query.From, "WITH") && i < query.To; i = text.After(i) {
 		if text.Is(i-1, "AS") && text.Is(i, "(") && !text.Is(text.After(i), ",") {
 			return span{From: text.After(i), To: query.To}
@@ -64,48 +65,46 @@ func (r *renderer) afterWith(query span) span {
 }
 
 // limited reports whether a query has a LIMIT, inside any parentheses around it.
-func (r *renderer) limited(query span) bool {
-	if r.text.FindWord(query, "LIMIT", "FETCH") < query.To {
-		return true
-	}
-	return r.text.Is(query.From, "(") && r.text.After(query.From) == query.To && r.limited(r.text.Inside(query.From))
+func limited(text *sqltext.Text, query span) bool {
+	return text.Contains(query, "LIMIT", "FETCH") || text.Parenthesized(query) && limited(text, text.Inside(query.From))
 }
 
 // Query returns the statement whose rows Carry takes. It needs the names and the types of Shape's columns, as the driver gives them.
 func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) {
-	r := s.renderer
-	if len(resultTypes) != r.insert.width {
+	r, p := s.renderer, s.renderer.plan
+	if len(resultTypes) != p.insert.width {
 		return Statement{}, wrongWidth(1)
 	}
 	var names, reads, charsets []string
 	s.types, s.targets = nil, nil
 	for at, resultType := range resultTypes {
-		target := r.Target.Column(r.insert.names[at])
-		value, source := r.copied(atomName(at), resultType, target)
+		target := p.Target.Column(p.insert.names[at])
+		value, source := copied(atomName(at), resultType, target, p.Target.Layout, p.env.Session())
 		names, reads = append(names, atomName(at)), append(reads, source.Read(value))
-		if s.types, s.targets = append(s.types, source), append(s.targets, target.Carried(r.env.Session())); isString(source) {
+		s.types, s.targets = append(s.types, source), append(s.targets, target.Carried(p.env.Session()))
+		if isString(source) {
 			charsets = append(charsets, "CONVERT(CHARSET("+value+") USING binary)")
 		}
 	}
 	// Without a LIMIT the server need not keep the order of a derived table, which decides the IDs.
-	body, limit := r.afterWith(r.insert.query), ""
-	if !r.limited(body) {
+	body, limit := afterWith(r.text, p.insert.query), ""
+	if !limited(r.text, body) {
 		limit = " LIMIT " + strconv.FormatInt(math.MaxInt64, 10)
 	}
 	// MariaDB renames a CTE's columns before it resolves an ORDER BY. A derived table shields them, if their names differ.
 	opening, closing := "", ""
-	if r.env.Mode.MariaDB && allDiffer(resultNames) {
+	if p.env.Mode.MariaDB && allDiffer(resultNames) {
 		opening, closing = "SELECT * FROM (", ") AS _gs"
 	}
-	r.derived = true
+	r.out.derived = true
 	statement := r.query(func() {
-		r.write("WITH _gs_selected (", strings.Join(names, ","), ") AS (", opening)
-		r.emit(span{From: r.insert.query.From, To: body.From}) // MariaDB takes no WITH inside parentheses
-		r.write(" (")
-		r.selection(body)
-		r.write(")", limit, closing, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
+		r.out.write("WITH _gs_selected (", strings.Join(names, ","), ") AS (", opening)
+		r.emit(span{From: p.insert.query.From, To: body.From}) // MariaDB takes no WITH inside parentheses
+		r.out.write(" (")
+		s.write(body)
+		r.out.write(")", limit, closing, ") SELECT ", strings.Join(append(slices.Clip(reads), charsets...), ","), " FROM _gs_selected")
 	})
-	return statement, r.err
+	return statement, r.errs.err
 }
 
 func allDiffer(names []string) bool {
@@ -119,14 +118,14 @@ func allDiffer(names []string) bool {
 func isString(t exact.Type) bool { return t == t.Text("binary") }
 
 // copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
-func (r *renderer) copied(column, resultType string, target *schema.Column) (string, exact.Type) {
-	session, into := r.env.Session(), target.Carried(r.env.Session())
+func copied(column, resultType string, target *schema.Column, l *layout.Layout, session exact.Session) (string, exact.Type) {
+	into := target.Carried(session)
 	name := strings.TrimPrefix(resultType, "UNSIGNED ")
 	if name == "BOOLEAN" {
 		name = "TINYINT"
 	}
 	source := session.Column(name, "")
-	isKey := r.Target.Layout.TextKey && foldEqual(target.Name, r.Target.Layout.Key)
+	isKey := l.TextKey && strings.EqualFold(target.Name, l.Key)
 	temporal := source.Kind == exact.Date || source.Kind == exact.DateTime || source.Kind == exact.Timestamp
 	switch {
 	case isKey && into.Kind == exact.Text:
@@ -155,36 +154,17 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 		for at, source := range s.types {
 			if isString(source) {
 				charset, _ := charsets[0].([]byte)
-				if source, charsets = source.Text(string(charset)), charsets[1:]; source.Charset() == s.targets[at].Charset() && source.Kind == s.targets[at].Kind {
+				source, charsets = source.Text(string(charset)), charsets[1:]
+				if source.Charset() == s.targets[at].Charset() && source.Kind == s.targets[at].Kind {
 					source = s.targets[at] // with its collation, so that the value can be looked for there
 				}
 			}
 			var err error
 			if row[at], err = source.Carry(row[at]); err != nil {
-				return s.renderer.unsupported("%s cannot be copied: %v", s.renderer.insert.names[at], err)
+				return s.renderer.plan.unsupported("%s cannot be copied: %v", s.renderer.plan.insert.names[at], err)
 			}
 		}
 		rows[i] = row[:len(s.types)]
 	}
 	return nil
-}
-
-// keepInstants lets MariaDB store a selected TIMESTAMP of the hour that repeats, for which it has no text.
-func (b *InsertRows) keepInstants(insert string, rows []int) string {
-	r := b.renderer
-	later, local := false, false
-	for _, i := range rows {
-		for at, value := range b.selected[i] {
-			if carried, _ := value.(exact.Value); value != nil && r.Target.Column(r.insert.names[at]).IsTimestamp() {
-				later, local = later || carried.Later(), local || carried.Type.Kind != exact.Timestamp
-			}
-		}
-	}
-	if !later {
-		return insert
-	}
-	if local {
-		r.fail(r.unsupported("MariaDB cannot store a TIMESTAMP of the hour that repeats together with a local time; SET time_zone = '+00:00' first"))
-	}
-	return exact.AtFixedOffset(insert)
 }

@@ -16,37 +16,34 @@ type SkipLocked struct {
 
 // Candidates finds the first n rows without locking them.
 func (c *SkipLocked) Candidates(n int) (Statement, error) {
-	return c.statement(nil, c.plan.root.skipLocked, func(*renderer) (cutoff, string) {
-		return cutoff{textPiece(" LIMIT " + strconv.Itoa(n)), uint64(n)}, ""
-	})
+	return c.statement(nil, c.plan.root.skipLocked, cutoff{textPiece(" LIMIT " + strconv.Itoa(n)), uint64(n)}, false)
 }
 
 // Lock locks and gives those of the candidates that are free and still match.
 func (c *SkipLocked) Lock(candidates [][]driver.Value) (Statement, error) {
-	return c.statement(candidates, c.plan.root.skipLocked, func(r *renderer) (cutoff, string) { return cutoff{}, r.lock(r.root) })
+	return c.statement(candidates, c.plan.root.skipLocked, cutoff{}, true)
 }
 
 // Read is the caller's query on the rows that were locked.
 func (c *SkipLocked) Read(locked [][]driver.Value) (Statement, error) {
-	return c.statement(append([][]driver.Value{}, locked...), c.plan.root.pushdown, func(r *renderer) (cutoff, string) {
-		return r.limitOf(r.root), r.lock(r.root)
-	})
+	return c.statement(append([][]driver.Value{}, locked...), c.plan.root.pushdown, c.plan.root.cutoff(c.args), true)
 }
 
-func (c *SkipLocked) statement(rows [][]driver.Value, s *pushdown, closing func(*renderer) (cutoff, string)) (Statement, error) {
-	r, err := c.plan.newRenderer(c.args)
-	if err != nil {
-		return Statement{}, err
-	}
+// statement writes the query with the fields of s. If rows is not nil, it can match only those.
+func (c *SkipLocked) statement(rows [][]driver.Value, s *pushdown, cut cutoff, lock bool) (Statement, error) {
+	r, b := newRenderer(c.plan, c.args, false), c.plan.root
 	if rows != nil {
-		r.restrictTo(r.root.sources[0], rows)
+		r.shards.restrictTo(b.sources[0], rows)
 	}
-	cut, lock := closing(r)
+	clause := ""
+	if lock {
+		clause = r.lock(b)
+	}
 	statement := r.query(func() {
-		r.emit(span{From: 0, To: r.root.span.From})
-		r.write(" ")
-		r.branches(r.root, s, cut, lock)
+		r.emit(span{From: 0, To: b.span.From})
+		r.out.write(" ")
+		r.branches(b, s, cut, clause)
 	})
 	statement.Reads = s.reads
-	return statement, r.err
+	return statement, r.errs.err
 }

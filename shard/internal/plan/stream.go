@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/merge"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
@@ -19,16 +18,17 @@ type Stream struct {
 	Parts []Statement
 }
 
-// streamed is a pushdown whose fields end with its sort keys.
-type streamed struct {
-	*pushdown
-	keys []merge.Key
+// A streamShape is a query that can be streamed: the pushdown of its block, with its sort keys after its fields.
+type streamShape struct {
+	block    *block
+	pushdown *pushdown
+	keys     []merge.Key
 }
 
 // planStream prepares a Stream, if the statement only filters and sorts by columns.
 func (a *analyzer) planStream() {
 	b := a.root
-	if a.anchors == nil || a.mainOnly || !a.isQuery || b == nil || b.pushdown == nil || b.span != a.all() ||
+	if a.needsMain == nil || a.mainOnly || !a.isQuery || b == nil || b.pushdown == nil || b.span != a.text.All() ||
 		b.aggregated || b.windowed || b.distinct || b.having != nil || b.ranked {
 		return
 	}
@@ -37,7 +37,7 @@ func (a *analyzer) planStream() {
 		orders = a.naturalOrder(b)
 	}
 	own := *b.pushdown
-	s := &streamed{pushdown: &own}
+	s := &streamShape{block: b, pushdown: &own}
 	own.fields = slices.Clone(own.fields)
 	for _, order := range orders {
 		c := order.target().column
@@ -85,32 +85,32 @@ func sortColumns(def *schema.Column, value string) []string {
 	return nil
 }
 
-// streamed returns the statement as a Stream, if it has that shape and needs several servers.
-func (r *renderer) streamed() (Statement, bool) {
-	if r.stream == nil {
+// statement returns the query as a Stream, if it needs several servers. s may be nil.
+func (s *streamShape) statement(r *renderer) (Statement, bool) {
+	if s == nil {
 		return Statement{}, false
 	}
-	b := r.root
-	d := r.driver(b)
+	b := s.block
+	d := r.shards.drivingSource(b)
 	if d == nil {
 		return Statement{}, false
 	}
-	stream, cut := &Stream{Order: merge.Order{Keys: r.stream.keys, Limit: math.MaxUint64}}, r.limitOf(b)
+	stream, cut := &Stream{Order: merge.Order{Keys: s.keys, Limit: math.MaxUint64}}, b.cutoff(r.args)
 	if b.limit != nil {
-		count, _ := layout.ParseInt(b.limit.count.value(r.args))
-		offset, _ := layout.ParseInt(b.limit.offset.value(r.args))
-		stream.Limit, stream.Offset, cut.outer = count.Abs, offset.Abs, textPiece(" LIMIT "+strconv.FormatUint(cut.rows, 10))
+		stream.Limit, stream.Offset, _ = b.limit.values(r.args)
+		cut.outer = textPiece(" LIMIT " + strconv.FormatUint(cut.rows, 10))
 	}
-	groups := r.byServer(d)
+	groups := r.shards.byServer(d)
 	if len(groups) == 1 || b.limit != nil && cut.rows == 0 {
 		return Statement{}, false
 	}
-	r.checkSetVarsOfMerge()
-	for _, r.part = range groups {
-		part := r.framed(func() { r.branches(b, r.stream.pushdown, cut, r.lock(b)) })
-		part.Locks = r.lock(b) != ""
+	r.errs.add(r.plan.checkSetVarsOfMerge())
+	for _, shards := range groups {
+		r.streamPart = shards
+		part := r.framed(func() { r.branches(b, s.pushdown, cut, r.lock(b)) })
+		part.Locks = !b.lock.Empty()
 		stream.Parts = append(stream.Parts, part)
 	}
-	r.part = nil
+	r.streamPart = nil
 	return Statement{Stream: stream, Server: stream.Parts[0].Server}, true
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -10,7 +11,8 @@ import (
 // A block is one SELECT, or the rows that an UPDATE or DELETE chooses.
 type block struct {
 	span    span
-	options span // from SELECT up to the first field
+	options span   // from SELECT up to the first field
+	hint    string // the comment of optimizer hints that each SELECT made of it needs
 	from    span
 	where   span
 	lock    span
@@ -61,11 +63,6 @@ type leader struct {
 	order  string // a total order
 }
 
-type limit struct {
-	span          span
-	count, offset operand
-}
-
 // A source is one entry of a FROM clause.
 type source struct {
 	block   *block
@@ -79,14 +76,14 @@ type source struct {
 	pushed   []span // conditions on this source alone
 
 	// The rest is for sharded tables.
-	index   int  // in Plan.sources
-	span    span // the name, alias and index hints
-	hints   span
-	bare    bool // cannot take an alias, so its qualifiers are renamed instead
-	filter  *filter
-	beside  []*source // its rows matter only in the shard of each of these
-	feeds   []join    // joins to filtered tables, which narrow it in turn
-	exposed string    // the select list of its union
+	index     int  // in Plan.sources
+	span      span // the name, alias and index hints
+	hints     span
+	unaliased bool // cannot take an alias, so its qualifiers are renamed instead
+	filter    *filter
+	beside    []*source // its rows matter only in the shard of each of these
+	feeds     []join    // joins to filtered tables, which narrow it in turn
+	exposed   string    // the select list of its union
 	// instants are the TIMESTAMP columns whose instants the statement needs.
 	instants []*column
 }
@@ -139,8 +136,8 @@ type content struct {
 	sources    []*source // of its own block
 
 	windowed, volatile, subquery, outer bool
-	// tangled content cannot be evaluated apart from the block's own rows.
-	tangled bool
+	// inseparable content cannot be evaluated apart from the block's own rows.
+	inseparable bool
 	// setValued content has a correlated subquery that gives a set, not a value.
 	setValued bool
 }
@@ -162,8 +159,8 @@ type aggregate struct {
 	ofSet      bool // it depends only on which values its columns have
 }
 
-// A site is a place where the text that is sent can differ from the caller's.
-type site struct {
+// An edit is a place where the text that is sent can differ from the caller's.
+type edit struct {
 	block    *block
 	source   *source
 	list     *valueList
@@ -173,9 +170,26 @@ type site struct {
 	target   bool // the name of the table being written, as a qualifier
 }
 
-func (p *Plan) siteAt(token int) *site {
-	if p.sites[token] == nil {
-		p.sites[token] = &site{}
+// edits has, for each token, the edit that starts there or nil.
+type edits []*edit
+
+// at returns the edit that starts at a token, making it if there is none.
+func (e edits) at(token int) *edit {
+	if e[token] == nil {
+		e[token] = &edit{}
 	}
-	return p.sites[token]
+	return e[token]
+}
+
+// neighbours returns s and all the sources that it sits beside, through any chain of joins.
+func (s *source) neighbours() []*source {
+	found := []*source{s}
+	for i := 0; i < len(found); i++ {
+		for _, t := range found[i].beside {
+			if !slices.Contains(found, t) {
+				found = append(found, t)
+			}
+		}
+	}
+	return found
 }

@@ -17,31 +17,31 @@ const (
 // union writes a source as a derived table over its shards. This serves any
 // statement; filters go into the branches so that they still use indexes.
 func (r *renderer) union(s *source, shards []int) {
-	if !r.merged[s] && !s.nullable {
-		r.countUnion(s.block)
+	if !r.unions.merged[s] && !s.nullable {
+		r.unions.countUnion(s.block)
 	}
-	mark(&r.merged, s, true)
+	mark(&r.unions.merged, s, true)
 	b := s.block
-	if r.text.FindWord(b.lock, "OF") < b.lock.To {
-		r.fail(r.unsupported("FOR UPDATE OF cannot reach into a join of tables that sit on different shards; leave out OF"))
+	if r.text.Contains(b.lock, "OF") {
+		r.errs.refuse("FOR UPDATE OF cannot reach into a join of tables that sit on different shards; leave out OF")
 	}
 	feeds := r.feedsOf([]*source{s}, "_gs_feed"+strconv.Itoa(s.index), len(shards))
 	if len(s.pushed)+len(feeds) == 0 && !r.leads(s) {
 		r.noteScan(s)
 	}
-	r.write("(")
+	r.out.write("(")
 	r.defineFeeds(feeds, new("WITH "))
 	columns := s.exposed
 	for i, c := range s.exposedInstants() {
 		columns += "," + seconds(c) + " AS " + instantName(s, i)
 	}
 	r.filtered(s, columns, feeds)
-	r.write(") AS ", sqltext.Quote(s.alias))
+	r.out.write(") AS ", sqltext.Quote(s.alias))
 }
 
 // A feed is a CTE with the values that a join can match, which narrows the table on its other side.
 type feed struct {
-	join
+	join  join
 	name  string
 	feeds []feed // that narrow it in turn
 }
@@ -49,9 +49,9 @@ type feed struct {
 func (r *renderer) defineFeeds(feeds []feed, separator *string) {
 	for _, f := range feeds {
 		r.defineFeeds(f.feeds, separator)
-		r.write(*separator, f.name, " AS (")
-		r.filtered(f.other.source, f.other.qualified(), f.feeds)
-		r.write(") ")
+		r.out.write(*separator, f.name, " AS (")
+		r.filtered(f.join.other.source, f.join.other.qualified(), f.feeds)
+		r.out.write(") ")
 		*separator = ","
 	}
 }
@@ -62,13 +62,13 @@ func (r *renderer) feedsOf(chain []*source, name string, reads int) (feeds []fee
 	s := chain[len(chain)-1]
 	// A locking read sees newer rows than a subquery does, and a write may not
 	// read its own table in one.
-	if r.change != nil || r.lock(s.block) != "" || len(chain) > maxFeedChain {
+	if r.plan.change != nil || r.lock(s.block) != "" || len(chain) > maxFeedChain {
 		return nil
 	}
 	for _, j := range s.feeds {
 		other, total := j.other.source, reads
 		if other.sharded() {
-			total *= len(r.place(other))
+			total *= len(r.shards.of(other))
 		}
 		if total > maxFeedReads || len(chain) > 1 && total > maxChainedReads || r.lock(other.block) != "" || slices.Contains(chain, other) {
 			continue
@@ -85,40 +85,35 @@ func (r *renderer) feedsOf(chain []*source, name string, reads int) (feeds []fee
 	return feeds
 }
 
+// leads reports whether s is the leader of its block, so that only its first rows matter.
 func (r *renderer) leads(s *source) bool {
-	if s.block.leader == nil || s.block.leader.source != s || !r.branched[s.block] {
-		return false
-	}
-	_, known := r.rowsNeeded(s.block)
-	return known
+	b := s.block
+	return b.leader != nil && b.leader.source == s && r.unions.branched[b] && b.limit.rowsNeeded(r.args) > 0
 }
 
 // filtered writes a query for columns of the rows of s that can matter.
 func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 	branch := func(i int) {
 		if i > 0 {
-			r.write(" UNION ALL ")
+			r.out.write(" UNION ALL ")
 		}
-		if r.write("(SELECT ", columns, " FROM "); s.sharded() {
+		r.out.write("(SELECT ", columns, " FROM ")
+		if s.sharded() {
 			r.source(s)
 		} else {
-			r.write(s.prefix, sqltext.Quote(s.table.Name), " AS ", sqltext.Quote(s.alias))
+			r.out.write(s.prefix, sqltext.Quote(s.table.Name), " AS ", sqltext.Quote(s.alias))
 		}
-		where := conditions{renderer: r}
-		for _, condition := range s.pushed {
-			where.andSpan(condition)
-		}
+		where := newWhere(r, s.pushed...)
 		for _, f := range feeds {
-			where.and(func() { r.write(f.own.qualified(), " IN (SELECT * FROM ", f.name, ")") })
+			where.and(func() { r.out.write(f.join.own.qualified(), " IN (SELECT * FROM ", f.name, ")") })
 		}
 		if r.leads(s) {
-			rows, _ := r.rowsNeeded(s.block)
-			r.write(" ORDER BY ", s.block.leader.order, " LIMIT ", strconv.FormatUint(rows, 10))
+			r.out.write(" ORDER BY ", s.block.leader.order, " LIMIT ", strconv.FormatUint(s.block.limit.rowsNeeded(r.args), 10))
 		}
-		r.write(r.lock(s.block), ")")
+		r.out.write(r.lock(s.block), ")")
 	}
 	if s.sharded() {
-		r.eachShard(s, r.place(s), branch)
+		r.shards.each(s, r.shards.of(s), branch)
 	} else {
 		branch(0)
 	}

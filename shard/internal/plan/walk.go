@@ -88,7 +88,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.ValuesExpr:
 		skip = true
 	case *ast.DefaultExpr:
-		w.tangled = w.tangled || n.Name != nil
+		w.inseparable = w.inseparable || n.Name != nil
 	}
 	w.parents = append(w.parents, node)
 	return node, skip
@@ -132,7 +132,7 @@ func (w *walker) function(name string) {
 		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })
 	}
 	if slices.Contains(disguisedFunctions, name) {
-		w.tangled, w.scope.block.opaque, w.scope.block.assigns = true, true, true
+		w.inseparable, w.scope.block.opaque, w.scope.block.assigns = true, true, true
 	}
 }
 
@@ -198,8 +198,8 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		}
 		return
 	}
-	w.doubtful = true
-	w.tangled, w.unresolved = true, append(w.unresolved, qualifier)
+	w.unknownName = true
+	w.inseparable, w.unresolved = true, append(w.unresolved, qualifier)
 	w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
 }
 
@@ -226,7 +226,7 @@ func (w *walker) noteSource(s *source) {
 
 func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
 	if l.inAggregate = w.aggregate != nil; l.inAggregate && l.field != nil {
-		w.tangled = true
+		w.inseparable = true
 	}
 	if l.column != nil {
 		l.enum = w.useOfEnum(l.column, n)
@@ -242,7 +242,7 @@ func (a *analyzer) noteQualifier(written span, s *source) {
 		a.qualifies[written.To-3] = s
 	}
 	if written.To-written.From == 5 && s.sharded() {
-		a.siteAt(written.From).database = true
+		a.edits.at(written.From).database = true
 	}
 }
 
@@ -312,7 +312,7 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 func (w *walker) match(n *ast.MatchAgainst) {
 	name := n.ColumnNames[0]
 	c, _ := w.findColumn(w.scope, nameOf(name.Table), nameOf(name.Name))
-	w.tangled = true
+	w.inseparable = true
 	if c == nil || !c.source.sharded() || c.source.table.Layout.Shards == 1 {
 		return
 	}
@@ -328,4 +328,19 @@ func (w *walker) match(n *ast.MatchAgainst) {
 		w.refuse("full-text scores differ from shard to shard; use MATCH only as a condition, without query expansion")
 	}
 	w.scope.block.ranked = w.scope.block.ranked || !n.Modifier.IsBooleanMode()
+}
+
+// flattens reports whether the server may turn the subquery b, which the walker stands at, into a join.
+func (w *walker) flattens(b *block) bool {
+	switch w.parent(1).(type) {
+	case *ast.PatternInExpr, *ast.ExistsSubqueryExpr, *ast.CompareSubqueryExpr:
+		return !b.aggregated && !b.windowed && w.isConjunct()
+	}
+	return false
+}
+
+// isConjunct reports whether the walker's parent is a whole condition, apart from a NOT.
+func (w *walker) isConjunct() bool {
+	_, negated := w.parent(2).(*ast.UnaryOperationExpr)
+	return w.parent(2) == nil || negated && w.parent(3) == nil
 }

@@ -24,6 +24,9 @@ func (s Span) Has(i int) bool { return s.From <= i && i < s.To }
 // Len returns the number of tokens, leaving out a closing semicolon.
 func (t *Text) Len() int { return len(t.tokens) }
 
+// All returns the span of the whole text.
+func (t *Text) All() Span { return Span{0, t.Len()} }
+
 // Kind returns the class of token i.
 func (t *Text) Kind(i int) Kind {
 	if i < 0 || i >= len(t.tokens) {
@@ -110,6 +113,15 @@ func (t *Text) Find(s Span, match func(i int) bool) int {
 func (t *Text) FindWord(s Span, words ...string) int {
 	return t.Find(s, func(i int) bool { return t.Is(i, words...) })
 }
+
+// Contains reports whether s has one of the symbols or keywords, outside any parentheses.
+func (t *Text) Contains(s Span, words ...string) bool { return t.FindWord(s, words...) < s.To }
+
+// Parenthesized reports whether s is one pair of parentheses and what they enclose.
+func (t *Text) Parenthesized(s Span) bool { return t.Is(s.From, "(") && t.After(s.From) == s.To }
+
+// Gap returns the spaces, comments and optimizer hints before token i, which must not be the first.
+func (t *Text) Gap(i int) string { return t.SQL[t.End(i-1):t.Start(i)] }
 
 // List splits s at the commas outside any parentheses.
 func (t *Text) List(s Span) []Span {

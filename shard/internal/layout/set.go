@@ -3,7 +3,6 @@ package layout
 import (
 	"database/sql/driver"
 	"math/bits"
-	"slices"
 )
 
 // A Set holds slots or shards. The zero value is empty.
@@ -58,9 +57,11 @@ func (s *Set) Only() (member int, ok bool) {
 // Members lists the set in ascending order. One that is All has the numbers below size.
 func (s *Set) Members(size int) (members []int) {
 	if !s.All {
-		return slices.Collect(s.each)
+		for n := range s.each {
+			members = append(members, n)
+		}
 	}
-	for n := range size {
+	for n := 0; s.All && n < size; n++ {
 		members = append(members, n)
 	}
 	return members

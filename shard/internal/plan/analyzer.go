@@ -2,167 +2,118 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// An analyzer fills a Plan. It holds what is needed only meanwhile, so that a
-// cached plan does not keep the syntax tree alive.
+// An analyzer reads the queries of a statement into a Plan's blocks and sources. It holds what is
+// needed only meanwhile, so that a cached plan does not keep the syntax tree alive.
 type analyzer struct {
-	*Plan
-	tables  Tables
-	err     error // the first refusal; analysis goes on harmlessly after it
-	offsets []int // of each token in the parsed copy
-	parser  *parser.Parser
+	plan   *Plan
+	text   *sqltext.Text // the plan's
+	errs   *firstError
+	syntax *syntax
+	names  *resolver
+
 	depth   int  // of subqueries, derived tables and CTEs around what is being read
 	hinted  bool // the outermost SELECT's hints have been read
-	end     int  // of the parsed tokens: before RETURNING, if there is one
+	expands bool // a * or a natural join has relied on a table's list of columns
 
 	calls      calls
 	blocks     []*block
 	blockOf    map[*ast.SelectStmt]*block
-	resolved   map[*ast.ColumnNameExpr]*column
-	qualifies  map[int]*source // by the token of a qualifier
-	conditions map[*source][]ast.ExprNode
-	joins      map[*source][]join
-	whole      map[*source]bool // all of its columns are selected
-	loose      map[*block]bool  // has a WHERE condition that is pushed to no source
-	unresolved []string         // qualifiers of the columns that were not found
+	conditions map[*source][]ast.ExprNode // that can rule out rows of the source
 }
 
 func newAnalyzer(p *Plan, tables Tables) *analyzer {
+	errs := &firstError{plan: p}
 	return &analyzer{
-		Plan: p, tables: tables,
-		blockOf:    map[*ast.SelectStmt]*block{},
-		resolved:   map[*ast.ColumnNameExpr]*column{},
-		qualifies:  map[int]*source{},
-		conditions: map[*source][]ast.ExprNode{},
-		joins:      map[*source][]join{},
-		whole:      map[*source]bool{},
-		loose:      map[*block]bool{},
+		plan: p, text: p.text, errs: errs, syntax: &syntax{text: p.text, errs: errs},
+		names:   &resolver{plan: p, errs: errs, tables: tables, resolved: map[*ast.ColumnNameExpr]*column{}, qualifies: map[int]*source{}},
+		blockOf: map[*ast.SelectStmt]*block{}, conditions: map[*source][]ast.ExprNode{},
 	}
 }
 
-func (a *analyzer) fail(err error) {
-	if a.err == nil {
-		a.err = err
+// dml analyses a query or a write. named has the names in it that may be sharded tables.
+func (a *analyzer) dml(named []sqltext.TableRef) {
+	defer a.syntax.releaseParser()
+	statement, err := a.syntax.parse(named)
+	if err != nil {
+		a.errs.refuse("the SQL could not be understood (%v); rewrite it, or name a physical table", err)
+		return
+	}
+	p := a.plan
+	p.Kind, p.Returning, p.setVars = Read, a.syntax.end < a.text.Len(), readSetVars(a.text)
+	switch s := statement.(type) {
+	case *ast.SelectStmt, *ast.SetOprStmt:
+		p.isQuery = true
+		a.rootQuery(s)
+	case *ast.InsertStmt:
+		analyzeInsert(a, s)
+	case *ast.UpdateStmt:
+		newChangeAnalyzer(a, s.With).update(s)
+	case *ast.DeleteStmt:
+		newChangeAnalyzer(a, s.With).delete(s)
+	case *ast.SetStmt, *ast.DoStmt:
+		a.walk(s, &scope{block: &block{}}, inOther)
+	default:
+		a.errs.refuse("this kind of statement cannot be routed")
+	}
+	if a.errs.err == nil {
+		a.finish()
 	}
 }
 
-func (a *analyzer) refuse(format string, args ...any) { a.fail(a.unsupported(format, args...)) }
-
-// describe never returns nil, so that analysis can go on after an error.
-func (a *analyzer) describe(database, name string) *schema.Table {
-	if a.err == nil {
-		table, err := a.tables.Describe(database, name)
-		if a.fail(err); err == nil {
-			if !slices.Contains(a.Uses, table) {
-				a.Uses = append(a.Uses, table)
-			}
-			return table
-		}
-	}
-	return &schema.Table{Name: name}
-}
-
-// finish derives what needs the whole statement: a subquery's route can
-// depend on a condition that stands after it.
+// finish derives what needs the whole statement. For example, the shards
+// of a subquery can depend on a condition that stands after it.
 func (a *analyzer) finish() {
-	defer a.releaseParser()
-	mentioned := map[string]bool{}
-	if a.change != nil && a.Target != nil { // a Pick reads them
-		for _, name := range lookup.ImageColumns(a.Target, a.Target.Uniques) {
-			mentioned[strings.ToLower(name)] = true
-		}
-	}
-	for i := range a.text.Len() {
-		if a.text.IsName(i) {
-			mentioned[strings.ToLower(a.text.Value(i))] = true
-		}
-	}
-	for _, s := range a.sources {
-		a.route(s)
-		var exposed []string
-		for _, c := range s.columns {
-			if mentioned[strings.ToLower(c.name)] || slices.Contains(s.table.Primary, c.name) || a.whole[s] && !c.def.Invisible {
-				exposed = append(exposed, sqltext.Quote(c.name))
-			}
-		}
-		if s.exposed = strings.Join(exposed, ","); s.exposed == "" {
-			s.exposed = "1"
-		}
+	p := a.plan
+	a.errs.add(a.calls.finish(p, a.blocks))
+	mentioned := mentionedColumns(p)
+	for _, s := range p.sources {
+		s.filter = filterBuilder{syntax: a.syntax, names: a.names, edits: p.edits}.forSource(s, a.conditions)
+		s.classifyJoins()
+		s.exposed = s.selectList(mentioned)
 	}
 	for _, b := range a.blocks {
-		a.unknownName = a.unknownName || b.opaque
+		p.unknownName = p.unknownName || b.opaque
 		if slices.ContainsFunc(b.sources, (*source).sharded) {
-			a.planBranches(b)
+			planBranches(p, b)
 		}
 	}
-}
-
-// A scope says what names mean inside a block.
-type scope struct {
-	parent *scope
-	block  *block    // nil in a scope that only adds a CTE
-	only   []*source // if not nil, the sources of block that are in sight
-	cte    *commonTable
-	// current is the walk that is under way in this scope, if any.
-	current *walker
-}
-
-type commonTable struct {
-	name     string
-	columns  []*column
-	query    *block
-	open     bool   // its own definition is being read
-	changing bool   // its rows can differ each time that it is evaluated
-	scope    *scope // that it is defined in
-}
-
-func (s *scope) commonTable(name string) *commonTable {
-	for ; s != nil; s = s.parent {
-		if s.cte != nil && strings.EqualFold(s.cte.name, name) {
-			return s.cte
-		}
+	if slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Remote }) {
+		p.needsMain, p.mainOnly = tiesToMain(p)
+		p.stream = newStreamShape(p)
 	}
-	return nil
-}
-
-// eachBlock visits the blocks from s outwards, stopping before scope until.
-func (s *scope) eachBlock(until *scope, visit func(*block)) {
-	for ; s != nil && s != until; s = s.parent {
-		if s.block != nil {
-			visit(s.block)
-		}
+	p.locators = findLocators(p)
+	if p.change != nil {
+		a.errs.add(p.change.planLookups(p))
 	}
 }
 
-// findColumn returns a column of the scope's own sources. Of several with that
-// name it gives the one that USING means; anything else the server rejects.
-func (a *analyzer) findColumn(in *scope, qualifier, name string) (found *column, settled bool) {
-	if in.block == nil {
-		return nil, false
+// walk returns the content of an expression.
+func (a *analyzer) walk(node ast.Node, in *scope, where clause) content {
+	w := &walker{queries: a, plan: a.plan, text: a.text, syntax: a.syntax, names: a.names, calls: &a.calls, scope: in, in: where}
+	in.current = w
+	node.Accept(w)
+	in.current = nil
+	slices.SortFunc(w.found.leaves, func(x, y leaf) int { return x.span.From - y.span.From })
+	return w.found
+}
+
+// noteNumber notes that c, if it is an ENUM or SET, is used by its members' numbers.
+func (a *analyzer) noteNumber(c *column) {
+	if c != nil && c.def.Enumerated() {
+		a.plan.enumUses = append(a.plan.enumUses, enumUse{column: c, numeric: true})
 	}
-	sources := in.only
-	if sources == nil {
-		sources = in.block.sources
+}
+
+func (a *analyzer) noteOrdering(c *column, written span) {
+	if c != nil && c.def.Enumerated() {
+		a.plan.enumUses = append(a.plan.enumUses, enumUse{column: c, ordering: true})
+		a.plan.edits.at(written.From).ordering = &ordering{written, c}
 	}
-	for _, s := range sources {
-		switch c := s.column(name); {
-		case qualifier != "" && a.env.SameName(s.alias, qualifier):
-			return c, true
-		case qualifier != "" || c == nil:
-		case found != nil && in.block.rightUsing:
-			return nil, true
-		case found == nil:
-			found = c
-		}
-	}
-	return found, found != nil
 }

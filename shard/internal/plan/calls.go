@@ -47,31 +47,31 @@ func (w *walker) enterCall(n *ast.FuncCallExpr) {
 		}
 	}
 	switch {
-	case w.isStored(n):
+	case w.syntax.isStored(n):
 		w.calls.changing++
 		w.calls.stored++
 	case name == "nextval":
 		w.calls.drawn++
 	case name == "rand" && len(n.Args) > 0:
-		w.seeds = append(w.seeds, len(w.leaves)+w.enclosing)
+		w.seeds = append(w.seeds, len(w.found.leaves)+w.enclosing)
 	case name != "last_insert_id":
 	case len(n.Args) == 0:
 		w.calls.lastIDReads++
-	case w.depth == 0 && w.in == inOther:
+	case w.queries.depth == 0 && w.in == inOther:
 		w.calls.lastIDSets++
 	default:
-		w.UsesLastID, w.singleShard = true, strayLastID
+		w.plan.UsesLastID, w.plan.singleShard = true, strayLastID
 	}
 }
 
 // isStored tells a stored function from those that are built in, and from the operators that the parser makes calls of.
-func (a *analyzer) isStored(n *ast.FuncCallExpr) bool {
+func (x *syntax) isStored(n *ast.FuncCallExpr) bool {
 	if n.Schema.L != "" {
 		return true
 	}
-	at, _ := slices.BinarySearch(a.offsets, n.OriginTextPosition())
-	isSequence := a.env.Mode.MariaDB && n.FnName.L == "nextval"
-	return !isSequence && strings.EqualFold(a.text.Value(at), n.FnName.O) && a.text.MayBeStored(at)
+	at, _ := slices.BinarySearch(x.offsets, n.OriginTextPosition())
+	isSequence := x.text.Mode.MariaDB && n.FnName.L == "nextval"
+	return !isSequence && strings.EqualFold(x.text.Value(at), n.FnName.O) && x.text.MayBeStored(at)
 }
 
 // leaveCall notes a RAND whose seed has no column. One that has is seeded anew for each row.
@@ -80,45 +80,41 @@ func (w *walker) leaveCall(n *ast.FuncCallExpr) {
 		return
 	}
 	last := len(w.seeds) - 1
-	if w.seeds[last] == len(w.leaves)+w.enclosing {
+	if w.seeds[last] == len(w.found.leaves)+w.enclosing {
 		w.calls.seeded++
-		w.singleShard = seededRand
+		w.plan.singleShard = seededRand
 	}
 	w.seeds = w.seeds[:last]
 }
 
 // readChanging notes that a block reads a derived table or a CTE whose values change with each evaluation.
 // MariaDB evaluates a CTE at each mention, so no enclosing block may be written out more than once.
-func (a *analyzer) readChanging(inside *scope) {
-	a.calls.changing++
-	a.calls.once++
+func (c *calls) readChanging(inside *scope) {
+	c.changing++
+	c.once++
 	inside.eachBlock(nil, func(b *block) { b.volatileInside = true })
 }
 
-// checkSequences refuses the orders that a sequence would not follow. An UPDATE keeps its own.
-func (a *analyzer) checkSequences() {
+// finish notes in the plan what the calls of the whole statement mean, or refuses them.
+func (c calls) finish(p *Plan, blocks []*block) error {
+	// A sequence would not follow the order of an INSERT's rows, or of an ORDER BY. An UPDATE keeps its own.
 	switch {
-	case a.calls.drawn == 0:
-	case a.insert != nil && len(a.insert.rows) > 1:
-		a.refuse("a sequence would number the rows shard by shard; insert one row per statement")
-	case a.change == nil && slices.ContainsFunc(a.blocks, func(b *block) bool { return len(b.orders) > 0 }):
-		a.singleShard = orderedSequence
+	case c.drawn == 0:
+	case p.insert != nil && len(p.insert.rows) > 1:
+		return p.unsupported("a sequence would number the rows shard by shard; insert one row per statement")
+	case p.change == nil && slices.ContainsFunc(blocks, func(b *block) bool { return len(b.orders) > 0 }):
+		p.singleShard = orderedSequence
 	}
-}
-
-func (a *analyzer) finishCalls() {
-	a.checkSequences()
-	a.CallsStored = a.calls.stored > 0
-	if a.insert != nil && a.insert.reportsID {
-		a.calls.lastIDSets--
+	if p.insert != nil && p.insert.reportsID {
+		c.lastIDSets--
 	}
-	a.SetsLastID = a.calls.lastIDSets > 0
-	a.UsesLastID = a.UsesLastID || a.SetsLastID || a.calls.lastIDReads > 0
-	if !a.SetsLastID || a.calls.lastIDReads == 0 {
-		return
+	p.CallsStored, p.SetsLastID = c.stored > 0, c.lastIDSets > 0
+	p.UsesLastID = p.UsesLastID || p.SetsLastID || c.lastIDReads > 0
+	if p.SetsLastID && c.lastIDReads > 0 {
+		p.singleShard = numberingLastID
+		if p.insert != nil && len(p.insert.rows) != 1 {
+			return p.unsupported("LAST_INSERT_ID would count over rows that go to several shards; insert one row per statement")
+		}
 	}
-	a.singleShard = numberingLastID
-	if a.insert != nil && len(a.insert.rows) != 1 {
-		a.refuse("LAST_INSERT_ID would count over rows that go to several shards; insert one row per statement")
-	}
+	return nil
 }

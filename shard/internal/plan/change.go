@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A change is an UPDATE or a DELETE.
@@ -36,61 +37,74 @@ type change struct {
 
 var modifiers = []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"}
 
-func (a *analyzer) newChange(with *ast.WithClause) (*change, *scope) {
-	c := &change{block: &block{}}
-	c.verb.From = a.text.FindWord(a.text.All(), "UPDATE", "DELETE")
-	c.verb.To = a.text.Find(span{From: c.verb.From + 1, To: a.end}, func(i int) bool { return !a.text.Is(i, modifiers...) })
+// A changeAnalyzer reads an UPDATE or a DELETE.
+type changeAnalyzer struct {
+	queries *analyzer
+	plan    *Plan
+	text    *sqltext.Text
+	errs    *firstError
+	syntax  *syntax
+	names   *resolver
+	change  *change
+	inside  *scope // of the change's block
+}
+
+func newChangeAnalyzer(a *analyzer, with *ast.WithClause) *changeAnalyzer {
+	p, text := a.plan, a.text
+	c := &change{block: &block{hint: p.setVars.hint}} // the hint is for its Pick
+	c.verb.From = text.FindWord(text.All(), "UPDATE", "DELETE")
+	c.verb.To = text.Find(span{From: c.verb.From + 1, To: a.syntax.end}, func(i int) bool { return !text.Is(i, modifiers...) })
 	c.with.To = c.verb.From
-	a.Kind, a.change, a.root = Change, c, c.block
-	return c, &scope{parent: a.with(with, nil), block: c.block}
+	p.Kind, p.change, p.root = Change, c, c.block
+	return &changeAnalyzer{a, p, text, a.errs, a.syntax, a.names, c, &scope{parent: a.with(with, nil), block: c.block}}
 }
 
-func (a *analyzer) updateStatement(s *ast.UpdateStmt) {
-	c, inside := a.newChange(s.With)
-	set := a.text.FindWord(span{From: c.verb.To, To: a.end}, "SET")
-	a.from(s.TableRefs, span{From: c.verb.To, To: set}, inside)
-	cut := a.cutClauses(set+1, true, true)
+func (a *changeAnalyzer) update(s *ast.UpdateStmt) {
+	c := a.change
+	set := a.text.FindWord(span{From: c.verb.To, To: a.syntax.end}, "SET")
+	a.queries.from(s.TableRefs, span{From: c.verb.To, To: set}, a.inside)
+	cut := a.syntax.cutClauses(set+1, true, true)
 	c.sets = cut.fields
-	before := a.calls
+	before := a.queries.calls
 	for _, assignment := range s.List {
-		a.assignment(assignment, inside)
+		a.assignment(assignment)
 	}
-	c.setsOnce = a.calls.once > before.once
-	c.setsInTurn = a.calls.stored > before.stored || a.calls.drawn > before.drawn
-	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
-	if a.err == nil {
-		a.checkReadsOfAssigned(s.List, inside)
+	c.setsOnce = a.queries.calls.once > before.once
+	c.setsInTurn = a.queries.calls.stored > before.stored || a.queries.calls.drawn > before.drawn
+	a.rowsToChange(s.Where, s.Order, s.Limit, cut)
+	if a.errs.err == nil {
+		a.checkReadsOfAssigned(s.List)
 	}
 }
 
-func (a *analyzer) assignment(n *ast.Assignment, inside *scope) {
-	held := a.walk(n.Expr, inside, inOther)
-	set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name))
+func (a *changeAnalyzer) assignment(n *ast.Assignment) {
+	held := a.queries.walk(n.Expr, a.inside, inOther)
+	set, _ := a.names.find(a.inside, n.Column)
 	a.change.setsFromOthers = a.change.setsFromOthers || set == nil || held.subquery || held.inseparable ||
 		slices.ContainsFunc(held.sources, func(s *source) bool { return s != set.source })
 	if set == nil {
 		// The server will name the unknown column, unless it was added just now.
-		if sources := inside.block.sources; len(sources) == 1 {
+		if sources := a.inside.block.sources; len(sources) == 1 {
 			a.change.addTarget(sources[0])
-		} else if !inside.block.rightUsing {
-			a.fail(unknownColumn(nameOf(n.Column.Name)))
+		} else if !a.inside.block.rightUsing {
+			a.errs.add(unknownColumn(nameOf(n.Column.Name)))
 		} else {
-			a.refuse("cannot tell which table has the column %s", nameOf(n.Column.Name))
+			a.errs.refuse("cannot tell which table has the column %s", nameOf(n.Column.Name))
 		}
 		return
 	}
 	a.change.addTarget(set.source)
-	if !set.source.sharded() || a.columnOf(n.Expr) == set {
+	if !set.source.sharded() || a.names.columnOf(n.Expr) == set {
 		return
 	}
-	value, ok := a.operandOf(n.Expr)
+	value, ok := a.syntax.operandOf(n.Expr)
 	a.change.assigned = append(a.change.assigned, assigned{set, value, ok && value.exact()})
 	if !set.source.table.Layout.Places(set.name) {
 		return
 	}
 	if !ok {
-		a.Target = set.source.table
-		a.fail(a.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", set.name))
+		a.plan.Target = set.source.table
+		a.errs.add(a.plan.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", set.name))
 	}
 	a.change.moves = append(a.change.moves, move{column: set, value: value})
 }
@@ -105,16 +119,16 @@ func (c *change) addTarget(s *source) {
 	}
 }
 
-func (a *analyzer) deleteStatement(s *ast.DeleteStmt) {
-	c, inside := a.newChange(s.With)
+func (a *changeAnalyzer) delete(s *ast.DeleteStmt) {
+	c := a.change
 	keyword := "FROM"
 	if s.IsMultiTable && !s.BeforeFrom {
 		keyword = "USING"
 	}
-	cut := a.cutClauses(a.text.FindWord(span{From: c.verb.To, To: a.end}, keyword)+1, true, true)
-	a.from(s.TableRefs, cut.fields, inside)
+	cut := a.syntax.cutClauses(a.text.FindWord(span{From: c.verb.To, To: a.syntax.end}, keyword)+1, true, true)
+	a.queries.from(s.TableRefs, cut.fields, a.inside)
 	sources := c.block.sources
-	if !a.expect(len(sources) > 0) {
+	if !a.syntax.expect(len(sources) > 0) {
 		return
 	}
 	if !s.IsMultiTable {
@@ -125,52 +139,31 @@ func (a *analyzer) deleteStatement(s *ast.DeleteStmt) {
 	}
 	for i := 0; s.IsMultiTable && i < len(s.Tables.Tables); i++ {
 		name := nameOf(s.Tables.Tables[i].Name)
-		if at := slices.IndexFunc(sources, func(s *source) bool { return a.env.SameName(s.alias, name) }); at >= 0 {
+		if at := slices.IndexFunc(sources, func(s *source) bool { return a.plan.env.SameName(s.alias, name) }); at >= 0 {
 			c.addTarget(sources[at])
 		} else {
-			a.refuse("%s is not among the joined tables", name)
+			a.errs.refuse("%s is not among the joined tables", name)
 		}
 	}
-	a.rowsToChange(s.Where, s.Order, s.Limit, cut, inside)
+	a.rowsToChange(s.Where, s.Order, s.Limit, cut)
 	if sources[0].unaliased && sources[0].sharded() {
-		a.renameQualifiers(sources[0], span{From: cut.fields.To, To: a.text.Len()})
+		a.names.renameQualifiers(sources[0], cut.fields.To, a.syntax.end)
 	}
 }
 
-func (a *analyzer) rowsToChange(where ast.ExprNode, order *ast.OrderByClause, limit *ast.Limit, cut clauses, inside *scope) {
+func (a *changeAnalyzer) rowsToChange(where ast.ExprNode, order *ast.OrderByClause, limit *ast.Limit, cut clauses) {
 	c := a.change
-	if !a.expect(cut.end == a.end && (where == nil) == cut.where.Empty() && len(c.targets) > 0) {
+	if !a.syntax.expect(cut.end == a.syntax.end && (where == nil) == cut.where.Empty() && len(c.targets) > 0) {
 		return
 	}
-	a.where(where, cut.where, inside)
-	a.closingClauses(order, limit, cut, inside)
+	a.queries.where(where, cut.where, a.inside)
+	a.queries.closingClauses(order, limit, cut, a.inside)
 	c.head = span{From: 0, To: cut.fields.To}
 	c.order = span{From: cut.where.To, To: cut.order.To}
-	c.limit = span{From: cut.order.To, To: a.end}
-	c.tail = span{From: a.end, To: a.text.Len()}
-	a.register(c.block, 0)
-	if target := c.targets[0]; target.sharded() && a.err == nil {
-		a.Target, c.pick = target.table, a.identityPushdown(c.block, target)
+	c.limit = span{From: cut.order.To, To: a.syntax.end}
+	c.tail = span{From: a.syntax.end, To: a.text.Len()}
+	a.queries.register(c.block, 0)
+	if target := c.targets[0]; target.sharded() && a.errs.err == nil {
+		a.plan.Target, c.pick = target.table, imagePushdown(a.plan, c.block, target, nil)
 	}
-}
-
-// renameQualifiers has each name that qualifies a column of s follow its table.
-func (a *analyzer) renameQualifiers(s *source, within span) {
-	text := a.text
-	for i := within.From; i < within.To; i++ {
-		owner, known := a.qualifies[i]
-		if text.IsName(i) && text.Is(i+1, ".") && !text.Is(i+3, ".") && a.env.SameName(text.Value(i), s.alias) && (!known || owner == s) {
-			a.edits.at(i).target = true
-			if i > a.end && !a.keepsName(i) {
-				a.refuse("an expression of RETURNING would be named after a shard; give it a name with AS")
-			}
-		}
-	}
-}
-
-// keepsName reports whether the field of RETURNING around token i has a name apart from its text.
-func (a *analyzer) keepsName(i int) bool {
-	fields := a.text.List(span{From: a.end + 1, To: a.text.Len()})
-	at := slices.IndexFunc(fields, func(field span) bool { return field.Has(i) })
-	return at < 0 || fields[at].To == fields[at].From+3 || a.text.Is(fields[at].To-2, "AS")
 }

@@ -3,15 +3,14 @@ package plan
 import (
 	"strings"
 
-	"github.com/pingcap/tidb/pkg/parser/ast"
-
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
 // converts some by the column's definition, and a row that passes through this process has only the value.
-func (a *analyzer) checkConversions(selected []*column, listed []*ast.ColumnName, target *source) {
+func (a *insertAnalyzer) checkConversions(selected []*column) {
+	target, listed := a.target, a.statement.Columns
 	into := visible(target.columns)
 	if len(listed) > 0 {
 		into = nil
@@ -24,10 +23,10 @@ func (a *analyzer) checkConversions(selected []*column, listed []*ast.ColumnName
 			continue
 		}
 		if into[i].def.Collation == "" {
-			a.noteNumber(c)
+			a.queries.noteNumber(c)
 		}
-		if target.sharded() && convertedByDefinition(c.def, into[i].def, a.env) {
-			a.refuse("the server copies %s into %s by the column's definition and not by its value; select %[1]s+0 or CONCAT(%[1]s)", c.name, into[i].name)
+		if target.sharded() && convertedByDefinition(c.def, into[i].def, a.plan.env) {
+			a.errs.refuse("the server copies %s into %s by the column's definition and not by its value; select %[1]s+0 or CONCAT(%[1]s)", c.name, into[i].name)
 		}
 	}
 }

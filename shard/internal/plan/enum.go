@@ -49,7 +49,8 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 		numeric = w.in == inCondition || w.in == inHaving || w.in == inOther
 	case *ast.ByItem:
 		_, ordered := w.parent(up + 1).(*ast.OrderByClause)
-		if numeric = ordered && extreme; ordered && up == 1 {
+		numeric = ordered && extreme
+		if ordered && up == 1 {
 			return &enumUse{column: c, ordering: true}
 		}
 	case *ast.CaseExpr:
@@ -74,7 +75,7 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 	}
 	use := &enumUse{column: c, numeric: numeric, extreme: extreme}
 	for _, other := range others {
-		if value, ok := w.operandOf(other); ok {
+		if value, ok := w.syntax.operandOf(other); ok {
 			use.compared = append(use.compared, value)
 		} else if unparenthesized(other) != n && !w.isTextColumn(other) {
 			use.numeric = true
@@ -123,20 +124,13 @@ func ordersByPosition(call *ast.AggregateFuncExpr) bool {
 }
 
 // extremeMember returns the ENUM or SET column of which expr is the MIN or MAX, if there is one.
-func (a *analyzer) extremeMember(expr ast.ExprNode) *column {
+func (r *resolver) extremeMember(expr ast.ExprNode) *column {
 	if call, ok := unparenthesized(expr).(*ast.AggregateFuncExpr); ok && isExtreme(call) {
-		if c := a.columnOf(call.Args[0]); c != nil && c.def.Enumerated() {
+		if c := r.columnOf(call.Args[0]); c != nil && c.def.Enumerated() {
 			return c
 		}
 	}
 	return nil
-}
-
-// noteNumber notes that c, if it is an ENUM or SET, is used by its members' numbers.
-func (a *analyzer) noteNumber(c *column) {
-	if c != nil && c.def.Enumerated() {
-		a.enumUses = append(a.enumUses, enumUse{column: c, numeric: true})
-	}
 }
 
 // noteCompared classes the columns of a subquery that IN, ANY or ALL compares.
@@ -154,9 +148,9 @@ func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
 	for _, c := range columns {
 		if c.def.Enumerated() {
 			use := enumUse{column: c}
-			value, isValue := w.operandOf(other)
+			value, isValue := w.syntax.operandOf(other)
 			use.compared, use.numeric = []operand{value}, !isValue
-			w.enumUses = append(w.enumUses, use)
+			w.plan.enumUses = append(w.plan.enumUses, use)
 		}
 	}
 }
@@ -164,25 +158,18 @@ func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
 func (w *walker) isTextColumn(expr ast.ExprNode) bool {
 	reference, ok := unparenthesized(expr).(*ast.ColumnNameExpr)
 	for in := w.scope; ok && in != nil; in = in.parent {
-		if c, settled := w.findColumn(in, nameOf(reference.Name.Table), nameOf(reference.Name.Name)); settled {
+		if c, settled := w.names.find(in, reference.Name); settled {
 			return c != nil && c.def != nil && c.def.Collation != ""
 		}
 	}
 	return false
 }
 
-func (a *analyzer) noteEnum(c *column, use *enumUse, written span) {
+func (w *walker) noteEnum(c *column, use *enumUse, written span) {
 	if use != nil && use.ordering {
-		a.noteOrdering(c, written)
+		w.queries.noteOrdering(c, written)
 	} else if use != nil {
-		a.enumUses = append(a.enumUses, *use)
-	}
-}
-
-func (a *analyzer) noteOrdering(c *column, written span) {
-	if c != nil && c.def.Enumerated() {
-		a.enumUses = append(a.enumUses, enumUse{column: c, ordering: true})
-		a.edits.at(written.From).ordering = &ordering{written, c}
+		w.plan.enumUses = append(w.plan.enumUses, *use)
 	}
 }
 

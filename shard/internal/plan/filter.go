@@ -2,12 +2,9 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
-
-	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // A filter says which slots can hold rows that pass a condition. nil means all.
@@ -37,71 +34,38 @@ type valueList struct {
 	values []operand
 }
 
-// namesShard reports whether every value of c tells the shard of its row.
-func (c *column) namesShard() bool {
-	return c.source.sharded() && c.source.table.Layout.NamesShard(c.name)
-}
-
-func aligned(a, b *column) bool {
-	return a.source.sharded() && b.source.sharded() &&
-		layout.Aligned(layout.Column{Layout: a.source.table.Layout, Name: a.name}, layout.Column{Layout: b.source.table.Layout, Name: b.name})
-}
-
-// route finds all that narrows the shards and rows of s.
-func (a *analyzer) route(s *source) {
-	l := s.table.Layout
-	var parts []*filter
-	for _, name := range slices.Compact([]string{strings.ToLower(l.Key), strings.ToLower(l.ID)}) {
-		own := s.column(name)
-		if own == nil {
-			continue
-		}
-		byID := !strings.EqualFold(name, l.Key)
-		for _, c := range a.equalColumns(own) {
-			builder := filterBuilder{analyzer: a, byID: map[*column]bool{c: byID}}
-			parts = append(parts, builder.allOf(a.conditions[c.source]))
-		}
-	}
-	// An OR can mix the key and the ID.
-	own := filterBuilder{analyzer: a, source: s, byID: map[*column]bool{s.column(l.ID): true}}
-	own.byID[s.column(l.Key)] = false
-	s.filter = combine(allOf, append(parts, own.allOf(a.conditions[s])))
-
-	for _, j := range a.joins[s] {
-		if aligned(j.own, j.other) {
-			s.beside = append(s.beside, j.other.source)
-		}
-		if j.other.source.table != nil && !j.other.def.Enumerated() && !j.own.def.Enumerated() {
-			s.feeds = append(s.feeds, j)
-		}
-	}
-}
-
-// equalColumns returns the other integer columns that joins make equal to c.
-func (a *analyzer) equalColumns(c *column) []*column {
-	equal := []*column{c}
-	for i := 0; i < len(equal) && c.def.Bits > 0; i++ {
-		for _, j := range a.joins[equal[i].source] {
-			if j.own == equal[i] && j.other.source.table != nil && j.other.def.Bits > 0 && !slices.Contains(equal, j.other) {
-				equal = append(equal, j.other)
-			}
-		}
-	}
-	return equal[1:]
-}
-
 // A filterBuilder turns conditions into a filter. Every condition that it
 // accepts fails for NULL, so it holds on the optional side of a join too.
 type filterBuilder struct {
-	*analyzer
+	syntax *syntax
+	names  *resolver
+	edits  edits
 	byID   map[*column]bool // the columns to route by, and whether each holds IDs
 	source *source          // if set, IN lists are noted for cutting
 }
 
+// forSource returns the filter of s: by its own conditions, and by those on columns that equal its key or its ID.
+func (f filterBuilder) forSource(s *source, conditions map[*source][]ast.ExprNode) *filter {
+	l := s.table.Layout
+	// An OR can mix the key and the ID. If they are one column, it counts as the key.
+	own := map[*column]bool{s.column(l.ID): true}
+	own[s.column(l.Key)] = false
+	delete(own, nil)
+	var parts []*filter
+	for c, byID := range own {
+		for _, equal := range c.equalColumns() {
+			f.byID = map[*column]bool{equal: byID}
+			parts = append(parts, f.allOf(conditions[equal.source]))
+		}
+	}
+	f.byID, f.source = own, s
+	return combine(allOf, append(parts, f.allOf(conditions[s])))
+}
+
+// routes reports whether an expression is one of the columns to route by.
 func (f filterBuilder) routes(expr ast.ExprNode) (byID, ok bool) {
-	c := f.columnOf(expr)
-	byID, ok = f.byID[c]
-	return byID, ok && c != nil
+	byID, ok = f.byID[f.names.columnOf(expr)]
+	return byID, ok
 }
 
 func (f filterBuilder) build(expr ast.ExprNode) *filter {
@@ -123,8 +87,8 @@ func (f filterBuilder) build(expr ast.ExprNode) *filter {
 		}
 	case *ast.BetweenExpr:
 		byID, routes := f.routes(e.Expr)
-		low, hasLow := f.operandOf(e.Left)
-		if high, hasHigh := f.operandOf(e.Right); routes && hasLow && hasHigh && !e.Not {
+		low, hasLow := f.syntax.operandOf(e.Left)
+		if high, hasHigh := f.syntax.operandOf(e.Right); routes && hasLow && hasHigh && !e.Not {
 			return &filter{kind: between, byID: byID, values: []operand{low, high}}
 		}
 	}
@@ -152,7 +116,7 @@ func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
 			name, value, isLow = value, name, !isLow
 		}
 		byID, routes := f.routes(name)
-		if bound, ok := f.operandOf(value); routes && ok && isLow {
+		if bound, ok := f.syntax.operandOf(value); routes && ok && isLow {
 			lows[byID] = bound
 		} else if routes && ok {
 			highs[byID] = bound
@@ -191,14 +155,14 @@ func combine(kind filterKind, parts []*filter) *filter {
 // returns a function that picks the matching value from the other side.
 func (f filterBuilder) position(names ast.ExprNode) (pick func(ast.ExprNode) (operand, bool), byID bool) {
 	if byID, ok := f.routes(names); ok {
-		return f.operandOf, byID
+		return f.syntax.operandOf, byID
 	}
 	row, _ := unparenthesized(names).(*ast.RowExpr)
 	for i := 0; row != nil && i < len(row.Values); i++ {
 		if isID, ok := f.routes(row.Values[i]); ok && (pick == nil || byID) {
 			byID, pick = isID, func(values ast.ExprNode) (operand, bool) {
 				if other, ok := unparenthesized(values).(*ast.RowExpr); ok && i < len(other.Values) {
-					return f.operandOf(other.Values[i])
+					return f.syntax.operandOf(other.Values[i])
 				}
 				return operand{}, false
 			}
@@ -228,9 +192,9 @@ func (f filterBuilder) list(e *ast.PatternInExpr) *filter {
 			return nil
 		}
 	}
-	if open := f.start(e.List[0]) - 1; f.source != nil && len(values) > 1 && f.text.Is(open, "(") && f.text.Is(open-1, "IN") {
-		if items := f.text.List(f.text.Inside(open)); f.expect(len(items) == len(values)) {
-			f.edits.at(open).list = &valueList{span{From: open, To: f.text.After(open)}, f.source, byID, items, values}
+	if open := f.syntax.start(e.List[0]) - 1; f.source != nil && len(values) > 1 && f.syntax.text.Is(open, "(") && f.syntax.text.Is(open-1, "IN") {
+		if items := f.syntax.text.List(f.syntax.text.Inside(open)); f.syntax.expect(len(items) == len(values)) {
+			f.edits.at(open).list = &valueList{span{From: open, To: f.syntax.text.After(open)}, f.source, byID, items, values}
 		}
 	}
 	return &filter{kind: oneOf, byID: byID, values: values}

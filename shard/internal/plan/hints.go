@@ -38,52 +38,41 @@ func hintAfter(text *sqltext.Text, keyword int) string {
 	return gap
 }
 
-// readHints notes the hints of the outermost SELECT, of which some govern the whole statement.
-func (a *analyzer) readHints(b *block) {
-	a.hint, a.hinted = b.hint, true
-	hints, _, _ := strings.Cut(a.hint, "*/")
-	found := timeLimitHint.FindStringSubmatch(hints)
-	if found == nil || a.env.Mode.MariaDB {
-		return
+// timeLimit returns what a comment of hints allows with MAX_EXECUTION_TIME, or 0.
+func timeLimit(comment string, mode sqltext.Mode) time.Duration {
+	hints, _, _ := strings.Cut(comment, "*/")
+	if found := timeLimitHint.FindStringSubmatch(hints); found != nil && !mode.MariaDB {
+		// The server ignores a limit that does not fit 32 bits.
+		if milliseconds, err := strconv.ParseUint(found[1], 10, 32); err == nil {
+			return time.Duration(milliseconds) * time.Millisecond
+		}
 	}
-	// The server ignores a limit that does not fit 32 bits.
-	if milliseconds, err := strconv.ParseUint(found[1], 10, 32); err == nil {
-		a.TimeLimit = time.Duration(milliseconds) * time.Millisecond
-	}
+	return 0
 }
 
-func (a *analyzer) readSetVars() {
-	if a.env.Mode.MariaDB || !strings.Contains(a.text.SQL, "/*+") {
-		return
+func readSetVars(text *sqltext.Text) (vars setVars) {
+	if text.Mode.MariaDB || !strings.Contains(text.SQL, "/*+") {
+		return vars
 	}
-	own := a.text.FindWord(a.text.All(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")
+	own := text.FindWord(text.All(), "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE")
 	var passed []string
-	for i := range a.text.Len() - 1 {
-		if !a.text.Is(i, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
+	for i := range text.Len() - 1 {
+		if !text.Is(i, "SELECT", "INSERT", "REPLACE", "UPDATE", "DELETE") {
 			continue
 		}
-		hints, _, _ := strings.Cut(hintAfter(a.text, i), "*/")
+		hints, _, _ := strings.Cut(hintAfter(text, i), "*/")
 		for _, found := range setVarHint.FindAllStringSubmatch(hints, -1) {
 			switch name := strings.ToLower(found[1]); {
 			case tuningVariable.MatchString(name):
 			case i != own || name == "sql_select_limit" || name == "sql_safe_updates":
-				a.setVars.bound = name
+				vars.bound = name
 			default:
 				passed = append(passed, found[0])
 			}
 		}
 	}
 	if passed != nil {
-		a.setVars.hint = " /*+ " + strings.Join(passed, " ") + " */ "
+		vars.hint = " /*+ " + strings.Join(passed, " ") + " */ "
 	}
-	if a.change != nil { // for its Pick
-		a.change.block.hint = a.setVars.hint
-	}
-	switch {
-	case a.insert == nil || !a.setVars.any():
-	case !a.insert.query.Empty():
-		a.fail(a.setVarRefusal("an INSERT .. SELECT"))
-	case len(a.Target.Uniques) > 0:
-		a.fail(a.setVarRefusal("a write to a global unique index"))
-	}
+	return vars
 }

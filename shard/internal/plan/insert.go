@@ -44,66 +44,92 @@ type insert struct {
 	reportsID bool      // the updates have id = LAST_INSERT_ID(id)
 }
 
-func (a *analyzer) insertStatement(s *ast.InsertStmt) {
+// An insertAnalyzer reads an INSERT or a REPLACE.
+type insertAnalyzer struct {
+	queries   *analyzer
+	plan      *Plan
+	text      *sqltext.Text
+	errs      *firstError
+	syntax    *syntax
+	names     *resolver
+	statement *ast.InsertStmt
+	target    *source
+}
+
+func analyzeInsert(queries *analyzer, s *ast.InsertStmt) {
+	a := &insertAnalyzer{queries, queries.plan, queries.text, queries.errs, queries.syntax, queries.names, s, &source{block: &block{}}}
 	var name *ast.TableName
 	if source, ok := s.Table.TableRefs.Left.(*ast.TableSource); ok {
 		name, _ = source.Source.(*ast.TableName)
 	}
-	if !a.expect(name != nil) {
+	if !a.syntax.expect(name != nil) {
 		return
 	}
-	table, at := unmark(name.Name)
 	var selected []*column
 	if s.Select != nil {
-		selected = a.rootQuery(s.Select)
+		selected = queries.rootQuery(s.Select)
 	}
-	target := &source{alias: table, block: &block{}}
-	target.block.sources = []*source{target}
-	a.tableSource(target, name.Schema.O, table)
-	a.checkConversions(selected, s.Columns, target)
-	inside := &scope{block: target.block}
-	a.unresolved = nil
-	for _, row := range s.Lists {
-		for _, value := range row {
-			if _, simple := value.(ast.ValueExpr); !simple {
-				a.walk(value, inside, inOther)
-			}
+	table, at := unmark(name.Name)
+	target := a.target
+	target.alias, target.block.sources = table, []*source{target}
+	a.names.tableSource(target, name.Schema.O, table)
+	a.checkConversions(selected)
+	a.walkValues()
+	if !target.sharded() || a.errs.err != nil || !a.syntax.expect(at >= 0) {
+		return
+	}
+	a.plan.Kind, a.plan.Target, a.plan.insert = Insert, target.table, &insert{prefix: target.prefix}
+	a.shardedInsert(at)
+	a.checkSelection(selected)
+	switch {
+	case !a.plan.setVars.any():
+	case s.Select != nil:
+		a.errs.add(a.plan.setVarRefusal("an INSERT .. SELECT"))
+	case len(target.table.Uniques) > 0:
+		a.errs.add(a.plan.setVarRefusal("a write to a global unique index"))
+	}
+}
+
+// walkValues reads the expressions of the rows and of ON DUPLICATE KEY UPDATE.
+func (a *insertAnalyzer) walkValues() {
+	b := a.target.block
+	inside := &scope{block: b}
+	a.names.unresolved = false // from here on it tells of these expressions alone
+	for _, value := range slices.Concat(a.statement.Lists...) {
+		if _, simple := value.(ast.ValueExpr); !simple {
+			a.queries.walk(value, inside, inOther)
 		}
 	}
-	before := a.calls
-	for _, assignment := range s.OnDuplicate {
-		a.walk(assignment.Expr, inside, inOther)
+	before := a.queries.calls
+	for _, assignment := range a.statement.OnDuplicate {
+		a.queries.walk(assignment.Expr, inside, inOther)
 	}
 	// Each of the VALUES has a call of its own, but all rows share those of the updates.
-	target.block.assigns = target.block.assigns || a.calls.seeded > before.seeded || a.calls.once > before.once
-	if len(a.unresolved) > 0 && a.root != nil {
-		a.root.opaque = true // the updates need its tables by name
-	}
-	if target.sharded() && a.err == nil && a.expect(at >= 0) {
-		a.Kind, a.Target, a.insert = Insert, target.table, &insert{prefix: target.prefix}
-		a.shardedInsert(s, target, at)
-		a.checkSelection(s, selected, target)
+	b.assigns = b.assigns || a.queries.calls.seeded > before.seeded || a.queries.calls.once > before.once
+	if a.names.unresolved && a.plan.root != nil {
+		a.plan.root.opaque = true // the updates need its tables by name
 	}
 }
 
 // checkSelection gives the errors that no shard would be asked for if the SELECT found no row.
-func (a *analyzer) checkSelection(s *ast.InsertStmt, selected []*column, target *source) {
+func (a *insertAnalyzer) checkSelection(selected []*column) {
+	s := a.statement
 	if s.Select == nil || len(s.Columns) == 0 {
 		return
 	}
 	for _, listed := range s.Columns {
-		if name := nameOf(listed.Name); target.column(name) == nil {
-			a.fail(unknownColumn(name))
+		if name := nameOf(listed.Name); a.target.column(name) == nil {
+			a.errs.add(unknownColumn(name))
 		}
 	}
 	// The columns behind a * may have changed since they were read.
-	if len(selected) != len(s.Columns) && len(a.whole) == 0 && a.root != nil && !a.root.opaque {
-		a.fail(wrongWidth(1))
+	if len(selected) != len(s.Columns) && !a.queries.expands && a.plan.root != nil && !a.plan.root.opaque {
+		a.errs.add(wrongWidth(1))
 	}
 }
 
-func (a *analyzer) shardedInsert(s *ast.InsertStmt, target *source, nameAt int) {
-	in, text := a.insert, a.text
+func (a *insertAnalyzer) shardedInsert(nameAt int) {
+	s, target, in, text := a.statement, a.target, a.plan.insert, a.text
 	switch {
 	case s.IsReplace:
 		in.conflict = Replace
@@ -113,15 +139,15 @@ func (a *analyzer) shardedInsert(s *ast.InsertStmt, target *source, nameAt int) 
 		in.conflict = Ignore
 	}
 	in.verb.To = text.Find(span{From: 1, To: nameAt}, func(i int) bool { return !text.Is(i, modifiers...) })
-	updatesAt := text.Find(span{From: nameAt, To: a.end}, func(i int) bool { return text.Is(i, "ON") && text.Is(i+1, "DUPLICATE") })
-	in.updates, in.tail, in.alias = span{From: updatesAt, To: a.end}, span{From: a.end, To: text.Len()}, a.rowAlias()
+	updatesAt := text.Find(span{From: nameAt, To: a.syntax.end}, func(i int) bool { return text.Is(i, "ON") && text.Is(i+1, "DUPLICATE") })
+	in.updates, in.tail, in.alias = span{From: updatesAt, To: a.syntax.end}, span{From: a.syntax.end, To: text.Len()}, a.syntax.rowAlias()
 
 	body := span{From: nameAt + 1, To: updatesAt}
 	if !in.alias.Empty() {
 		body.To = in.alias.From
 	}
 	if len(s.PartitionNames) > 0 {
-		a.refuse("PARTITION is not routed; leave it out")
+		a.errs.refuse("PARTITION is not routed; leave it out")
 	}
 	if text.Is(body.From, "(") && (len(s.Columns) > 0 || text.Is(body.From+1, ")")) {
 		body.From = text.After(body.From)
@@ -137,47 +163,50 @@ func (a *analyzer) shardedInsert(s *ast.InsertStmt, target *source, nameAt int) 
 		in.rows = [][]span{row}
 	default:
 		for _, row := range text.List(span{From: body.From + 1, To: body.To}) {
-			if !a.expect(text.Parenthesized(row)) {
+			if !a.syntax.expect(text.Parenthesized(row)) {
 				return
 			}
 			in.rows = append(in.rows, text.List(text.Inside(row.From)))
 		}
 	}
-	a.expect(len(in.rows) == len(s.Lists))
-	a.insertColumns(s, target)
+	a.syntax.expect(len(in.rows) == len(s.Lists))
+	a.insertColumns()
 	for _, assignment := range s.OnDuplicate {
-		a.upsertAssignment(assignment, target)
+		a.upsertAssignment(assignment)
 	}
-	a.renameQualifiers(target, span{From: updatesAt, To: text.Len()})
+	a.names.renameQualifiers(target, updatesAt, a.syntax.end)
 
-	if !in.query.Empty() && len(a.unresolved) > 0 {
-		a.refuse("ON DUPLICATE KEY UPDATE cannot see the SELECT's tables here; use VALUES(column)")
+	if !in.query.Empty() && a.names.unresolved {
+		a.errs.refuse("ON DUPLICATE KEY UPDATE cannot see the SELECT's tables here; use VALUES(column)")
 	}
-	rereads := slices.ContainsFunc(a.sources, func(s *source) bool { return s.table == target.table && !in.query.Has(s.span.From) })
+	rereads := slices.ContainsFunc(a.plan.sources, func(s *source) bool { return s.table == target.table && !in.query.Has(s.span.From) })
 	if len(in.rows) != 1 && (rereads || target.block.assigns) {
-		a.refuse("a value depends on the rows before it, which go to other shards; insert one row per statement")
+		a.errs.refuse("a value depends on the rows before it, which go to other shards; insert one row per statement")
 	}
 }
 
-func (a *analyzer) insertColumns(s *ast.InsertStmt, target *source) {
-	in, l := a.insert, target.table.Layout
+func (a *insertAnalyzer) insertColumns() {
+	in, l := a.plan.insert, a.target.table.Layout
 	var names []string
-	for _, c := range s.Columns {
+	for _, c := range a.statement.Columns {
 		names = append(names, nameOf(c.Name))
 	}
-	if in.unlisted = len(names) == 0 && (len(in.rows) == 0 || len(in.rows[0]) > 0); in.unlisted {
-		for _, c := range visible(target.columns) {
+	in.unlisted = len(names) == 0 && (len(in.rows) == 0 || len(in.rows[0]) > 0)
+	if in.unlisted {
+		for _, c := range visible(a.target.columns) {
 			names = append(names, c.name)
 		}
 	}
 	position := func(column string) int {
 		return slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, column) })
 	}
-	if in.width, in.idAt = len(names), position(l.ID); in.idAt < 0 && l.ID != "" {
+	in.width, in.idAt = len(names), position(l.ID)
+	if in.idAt < 0 && l.ID != "" {
 		in.idAt, names = len(names), append(names, l.ID)
 	}
-	if in.keyAt = position(l.Key); in.keyAt < 0 {
-		a.fail(a.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
+	in.keyAt = position(l.Key)
+	if in.keyAt < 0 {
+		a.errs.add(a.plan.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
 	}
 	in.names = slices.Clone(names)
 	for i, name := range names {
@@ -187,14 +216,14 @@ func (a *analyzer) insertColumns(s *ast.InsertStmt, target *source) {
 }
 
 // upsertAssignment refuses an update that could take a stored row out of its place.
-func (a *analyzer) upsertAssignment(n *ast.Assignment, target *source) {
-	in, table := a.insert, target.table
-	assigned := target.column(nameOf(n.Column.Name))
+func (a *insertAnalyzer) upsertAssignment(n *ast.Assignment) {
+	in, table := a.plan.insert, a.target.table
+	assigned := a.target.column(nameOf(n.Column.Name))
 	if assigned == nil || !table.Layout.Places(assigned.name) {
 		return
 	}
 	expr := unparenthesized(n.Expr)
-	if call, ok := expr.(*ast.FuncCallExpr); ok && call.FnName.L == "last_insert_id" && len(call.Args) == 1 && a.columnOf(call.Args[0]) == assigned {
+	if call, ok := expr.(*ast.FuncCallExpr); ok && call.FnName.L == "last_insert_id" && len(call.Args) == 1 && a.names.columnOf(call.Args[0]) == assigned {
 		in.reportsID = true
 		return
 	}
@@ -208,14 +237,14 @@ func (a *analyzer) upsertAssignment(n *ast.Assignment, target *source) {
 		}
 	}
 	isID := strings.EqualFold(assigned.name, table.Layout.ID)
-	value, isValue := a.operandOf(expr)
+	value, isValue := a.syntax.operandOf(expr)
 	switch {
-	case a.columnOf(expr) == assigned:
+	case a.names.columnOf(expr) == assigned:
 	case offered != nil && strings.EqualFold(nameOf(offered.Name), assigned.name) && (!isID || !table.OtherUnique):
 		in.takesKey = in.takesKey || !isID
 	case isValue && !isID:
 		in.takesKey, in.newKeys = true, append(in.newKeys, value)
 	default:
-		a.fail(a.moveRefusal(table, assigned.name, "in ON DUPLICATE KEY UPDATE"))
+		a.errs.add(a.plan.moveRefusal(table, assigned.name, "in ON DUPLICATE KEY UPDATE"))
 	}
 }

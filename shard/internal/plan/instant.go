@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // When the clocks go back, two instants have one local time. MySQL copies a TIMESTAMP into a UNION
@@ -19,14 +21,14 @@ type instantCall struct {
 
 // instantUse returns the part of the text that the instant of the column written there can replace, if there is one.
 func (w *walker) instantUse(c *column, written span) span {
-	if !c.def.IsTimestamp() || w.env.Mode.MariaDB {
+	if !c.def.IsTimestamp() || w.plan.env.Mode.MariaDB {
 		return span{}
 	}
 	switch parent := w.parent(1).(type) {
 	case *ast.FuncCallExpr:
 		call := span{From: written.From - 2, To: written.To + 1}
 		if parent.FnName.L == ast.UnixTimestamp && w.text.Is(call.From, "UNIX_TIMESTAMP") {
-			w.edits.at(call.From).instant = &instantCall{call, c}
+			w.plan.edits.at(call.From).instant = &instantCall{call, c}
 			c.exposeInstant()
 			return call
 		}
@@ -34,16 +36,16 @@ func (w *walker) instantUse(c *column, written span) span {
 		_, ordered := w.parent(2).(*ast.OrderByClause)
 		window, inWindow := w.parent(3).(*ast.WindowSpec)
 		// A RANGE frame may count in intervals, which needs a time. It can also be added where a named window is used.
-		if ordered && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !w.mentions("RANGE")) {
+		if ordered && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !mentions(w.text, "RANGE")) {
 			return written
 		}
 	}
 	return span{}
 }
 
-func (p *Plan) mentions(word string) bool {
-	for i := range p.text.Len() {
-		if p.text.Is(i, word) {
+func mentions(text *sqltext.Text, word string) bool {
+	for i := range text.Len() {
+		if text.Is(i, word) {
 			return true
 		}
 	}
@@ -55,29 +57,6 @@ func (c *column) exposeInstant() {
 	if s := c.source; s != nil && s.sharded() && !slices.Contains(s.instants, c) {
 		s.instants = append(s.instants, c)
 	}
-}
-
-// instantAtom returns a reference to the atom that holds a column's instant.
-func (s *pushdownBuilder) instantAtom(c *column) string {
-	if !s.env.Mode.MariaDB {
-		c.exposeInstant()
-	}
-	atom := s.pushdown.instantAtom(c)
-	if atom < 0 {
-		atom, s.atoms = len(s.atoms), append(s.atoms, piece{{instantOf: c}})
-	}
-	return atomRef(atom)
-}
-
-// instantAtom returns the atom that holds a column's instant, or -1.
-func (s *pushdown) instantAtom(c *column) int {
-	return slices.IndexFunc(s.atoms, func(p piece) bool { return p[0].instantOf == c })
-}
-
-// sortsByInstant reports whether an item of ORDER BY is a TIMESTAMP column that one table would sort by its instant.
-// Groups are made by local time there too.
-func (s *pushdownBuilder) sortsByInstant(it *item) bool {
-	return it.column != nil && it.column.def.IsTimestamp() && !s.block.aggregated && !s.block.distinct
 }
 
 // exposedInstants returns the columns whose instants the union of a source's shards gives. A block

@@ -24,7 +24,7 @@ type Locate struct {
 	RowPerEntry bool
 }
 
-func (p *Plan) findLocators() {
+func findLocators(p *Plan) (locators []locator) {
 	for _, s := range p.sources {
 		if p.Kind == Insert || p.setVars.bound != "" || p.text.Contains(s.block.lock, "SKIP", "NOWAIT") {
 			continue
@@ -32,24 +32,24 @@ func (p *Plan) findLocators() {
 		for _, u := range s.table.Uniques {
 			l := locator{source: s, unique: u}
 			for _, column := range u.Columns {
-				if at := slices.IndexFunc(s.pushed, func(condition span) bool { return p.pinsColumn(condition, column) }); at >= 0 {
+				if at := slices.IndexFunc(s.pushed, func(condition span) bool { return pinsColumn(p.text, condition, column) }); at >= 0 {
 					l.conditions = append(l.conditions, s.pushed[at])
 				}
 			}
 			if u.Ready && len(l.conditions) == len(u.Columns) {
-				p.locators = append(p.locators, l)
+				locators = append(locators, l)
 			}
 		}
 	}
+	return locators
 }
 
 // pinsColumn reports whether a condition is "column = value" or "column IN (values)".
-func (p *Plan) pinsColumn(condition span, column string) bool {
-	text := p.text
+func pinsColumn(text *sqltext.Text, condition span, column string) bool {
 	isColumn := func(s span) bool {
 		return (s.To == s.From+1 || s.To == s.From+3 && text.Is(s.From+1, ".")) && text.IsName(s.To-1) && strings.EqualFold(text.Value(s.To-1), column)
 	}
-	isValue := func(s span) bool { _, ok := operandAt(p.text, s); return ok }
+	isValue := func(s span) bool { _, ok := operandAt(text, s); return ok }
 	at := text.FindWord(condition, "=", "IN")
 	left, right := span{From: condition.From, To: at}, span{From: at + 1, To: condition.To}
 	if text.Is(at, "IN") && at < condition.To {

@@ -47,32 +47,24 @@ func (c *change) altered(target *source) []layout.Unique {
 	})
 }
 
-// planLookupChange has the Pick of a change give images.
-func (a *analyzer) planLookupChange() {
-	c := a.change
-	if c == nil {
-		return
-	}
+// planLookups has the Pick of a change that alters lookups give images.
+func (c *change) planLookups(p *Plan) error {
 	target, deletes := c.targets[0], c.sets.Empty()
-	uniques := c.altered(target)
 	if !deletes && slices.ContainsFunc(c.targets[1:], func(t *source) bool { return len(c.altered(t)) > 0 }) {
-		a.refuse("a column of a global unique index is set in a second table; write one table per statement, in a transaction")
+		return p.unsupported("a column of a global unique index is set in a second table; write one table per statement, in a transaction")
 	}
-	if len(uniques) == 0 {
-		return
-	}
-	var images *pushdown
-	ignores := a.text.Contains(c.verb, "IGNORE")
-	if c.pick != nil && len(c.targets) == 1 && !target.nullable && !ignores && !c.block.assigns {
-		images = a.imagePushdown(c.block, target, uniques)
+	uniques := c.altered(target)
+	if len(uniques) > 0 && c.pick != nil && len(c.targets) == 1 && !target.nullable && !p.text.Contains(c.verb, "IGNORE") && !c.block.assigns {
+		if images := imagePushdown(p, c.block, target, uniques); images != nil {
+			c.pick, c.lookups = images, uniques
+		}
 	}
 	// An entry that outlives its row does no harm, so a DELETE of any form can run.
-	if images != nil {
-		c.pick, c.lookups = images, uniques
-	} else if !deletes {
-		a.refuse("the unique index %s cannot be kept over all shards by an UPDATE with IGNORE, variables or several tables; "+
+	if len(uniques) > 0 && c.lookups == nil && !deletes {
+		return p.unsupported("the unique index %s cannot be kept over all shards by an UPDATE with IGNORE, variables or several tables; "+
 			"select the IDs, then update by ID", uniques[0].Index)
 	}
+	return nil
 }
 
 func (cr changeRouter) lookupChange() *LookupChange {

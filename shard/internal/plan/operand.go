@@ -59,7 +59,7 @@ func operandAt(text *sqltext.Text, s span) (operand, bool) {
 	return literal(nil), text.Is(s.From, "NULL")
 }
 
-func (a *analyzer) operandOf(expr ast.ExprNode) (operand, bool) {
+func (x *syntax) operandOf(expr ast.ExprNode) (operand, bool) {
 	expr = unparenthesized(expr)
 	length := 1
 	if signed, ok := expr.(*ast.UnaryOperationExpr); ok {
@@ -70,10 +70,10 @@ func (a *analyzer) operandOf(expr ast.ExprNode) (operand, bool) {
 	} else if _, ok := expr.(ast.ValueExpr); !ok {
 		return operand{}, false
 	}
-	at := a.start(expr)
+	at := x.start(expr)
 	// Adjacent strings are one literal, and a word before one changes its meaning.
-	if a.text.Kind(at+length) == sqltext.String {
+	if x.text.Kind(at+length) == sqltext.String {
 		return operand{}, false
 	}
-	return operandAt(a.text, span{From: at, To: at + length})
+	return operandAt(x.text, span{From: at, To: at + length})
 }

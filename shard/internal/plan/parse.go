@@ -29,25 +29,34 @@ const (
 
 var parsers = sync.Pool{New: func() any { return parser.New() }}
 
+// syntax relates the parser's tree of a statement to its tokens.
+type syntax struct {
+	text    *sqltext.Text
+	errs    *firstError
+	parser  *parser.Parser
+	offsets []int // of each token in the parsed copy
+	end     int   // of the parsed tokens: before RETURNING, if there is one
+}
+
 // parse gives the parser a copy of the statement that lacks what it cannot
 // read. The copy only yields meaning; it is never sent.
-func (a *analyzer) parse(named []sqltext.TableRef) (statement ast.StmtNode, err error) {
-	text := a.text
-	a.end = text.Len()
-	if at := text.FindWord(a.text.All(), "RETURNING"); at < text.Len() && text.Is(0, "INSERT", "REPLACE", "DELETE") && a.env.Mode.MariaDB {
-		a.end, a.Returning = at, true
+func (x *syntax) parse(named []sqltext.TableRef) (statement ast.StmtNode, err error) {
+	text := x.text
+	x.end = text.Len()
+	if at := text.FindWord(x.text.All(), "RETURNING"); at < text.Len() && text.Is(0, "INSERT", "REPLACE", "DELETE") && x.text.Mode.MariaDB {
+		x.end = at
 		if named[len(named)-1].At > at {
 			return nil, errors.New("RETURNING has a subquery on a sharded table")
 		}
 	}
-	rowAlias := a.rowAlias()
+	rowAlias := x.rowAlias()
 	var copied strings.Builder
-	a.offsets = make([]int, a.end)
-	for i := range a.end {
+	x.offsets = make([]int, x.end)
+	for i := range x.end {
 		if i > 0 && text.End(i-1) < text.Start(i) {
 			copied.WriteByte(' ')
 		}
-		a.offsets[i] = copied.Len()
+		x.offsets[i] = copied.Len()
 		switch {
 		case rowAlias.Has(i):
 			copied.WriteByte(' ')
@@ -55,7 +64,7 @@ func (a *analyzer) parse(named []sqltext.TableRef) (statement ast.StmtNode, err 
 			copied.WriteString(sqltext.Quote(named[0].Name + marker + strconv.Itoa(i)))
 			named = named[1:]
 		default:
-			copied.WriteString(a.parsable(i))
+			copied.WriteString(parsable(text, i))
 		}
 	}
 
@@ -65,43 +74,44 @@ func (a *analyzer) parse(named []sqltext.TableRef) (statement ast.StmtNode, err 
 		}
 	}()
 	p := parsers.Get().(*parser.Parser)
-	p.SetSQLMode(parserMode(a.env.Mode))
+	p.SetSQLMode(parserMode(x.text.Mode))
 	statement, err = p.ParseOneStmt(copied.String(), "", "")
 	if copied.Len() < 1<<16 { // a pooled parser keeps its last text and tree alive
-		a.parser = p
+		x.parser = p
 	}
 	if err != nil {
-		return nil, a.syntaxError(err)
+		return nil, x.syntaxError(err)
 	}
 	return statement, nil
 }
 
 // releaseParser must come after the last use of the tree: the parser's next
 // run writes to nodes that this one has left on its stack.
-func (a *analyzer) releaseParser() {
-	if a.parser != nil {
-		parsers.Put(a.parser)
-		a.parser = nil
+func (x *syntax) releaseParser() {
+	if x.parser != nil {
+		parsers.Put(x.parser)
+		x.parser = nil
 	}
 }
 
 // syntaxError names the token at fault. The parser's message would quote the
 // rest of the copy, with its markers and the caller's literals.
-func (a *analyzer) syntaxError(err error) error {
+func (x *syntax) syntaxError(err error) error {
 	var line, column int
 	if _, scanErr := fmt.Sscanf(err.Error(), "line %d column %d", &line, &column); scanErr != nil || line != 1 {
 		return errors.New("the parser rejects it")
 	}
-	after, _ := slices.BinarySearch(a.offsets, column-1)
-	if at := max(after-1, 0); a.text.Kind(at) != sqltext.String && a.text.Kind(at) != sqltext.Number {
-		return fmt.Errorf("near %.40q", a.text.Token(at))
+	after, _ := slices.BinarySearch(x.offsets, column-1)
+	if at := max(after-1, 0); x.text.Kind(at) != sqltext.String && x.text.Kind(at) != sqltext.Number {
+		return fmt.Errorf("near %.40q", x.text.Token(at))
 	}
 	return errors.New("near a literal")
 }
 
-func (a *analyzer) parsable(i int) string {
+// parsable returns token i, or a stand-in that the parser can read.
+func parsable(text *sqltext.Text, i int) string {
 	// The parser knows only some character sets and collations, and no plan depends on which is named.
-	switch text := a.text; {
+	switch {
 	case !text.IsName(i) && text.Kind(i) != sqltext.String:
 	case text.Is(i-1, "COLLATE"):
 		return "utf8mb4_bin"
@@ -114,14 +124,14 @@ func (a *analyzer) parsable(i int) string {
 	case text.Token(i)[0] == '_' && text.Is(i, text.Token(i)) && isCharset(text.Token(i)[1:]):
 		return "_utf8mb4"
 	}
-	switch written := a.text.Token(i); a.text.Kind(i) {
+	switch written := text.Token(i); text.Kind(i) {
 	case sqltext.String:
 		if len(written) > longestParsedString || !utf8.ValidString(written) || strings.Contains(written, "\n") {
 			return "'00'"
 		}
-		return "'" + strings.ReplaceAll(a.text.Value(i), "'", "''") + "'"
+		return "'" + strings.ReplaceAll(text.Value(i), "'", "''") + "'"
 	case sqltext.Quoted:
-		return sqltext.Quote(a.text.Value(i))
+		return sqltext.Quote(text.Value(i))
 	case sqltext.Number:
 		if len(written) > longestParsedNumber {
 			return "0.5"
@@ -150,14 +160,14 @@ func parserMode(mode sqltext.Mode) tidb.SQLMode {
 }
 
 // rowAlias returns the "AS new (a, b)" of an INSERT, which the parser lacks.
-func (a *analyzer) rowAlias() span {
-	text := a.text
-	body := span{From: 0, To: a.end}
+func (x *syntax) rowAlias() span {
+	text := x.text
+	body := span{From: 0, To: x.end}
 	if !text.Is(0, "INSERT") || !text.Is(text.FindWord(body, "VALUES", "VALUE", "SET", "SELECT", "ON"), "VALUES", "VALUE", "SET") {
 		return span{}
 	}
 	at := text.FindWord(body, "AS")
-	if at == a.end {
+	if at == x.end {
 		return span{}
 	}
 	if text.Is(at+2, "(") {
@@ -182,25 +192,36 @@ func nameOf(name ast.CIStr) string {
 }
 
 // tokenAt returns the token that starts at an offset of the parsed copy.
-func (a *analyzer) tokenAt(offset int) int {
-	at, found := slices.BinarySearch(a.offsets, offset)
-	a.expect(found)
-	return min(at, a.end-1)
+func (x *syntax) tokenAt(offset int) int {
+	at, found := slices.BinarySearch(x.offsets, offset)
+	x.expect(found)
+	return min(at, x.end-1)
 }
 
-func (a *analyzer) start(node ast.Node) int {
-	at := a.tokenAt(node.OriginTextPosition())
+// start returns the first token of a node.
+func (x *syntax) start(node ast.Node) int {
+	at := x.tokenAt(node.OriginTextPosition())
 	// NOT EXISTS is one node, whose position is that of either word.
-	for _, exists := node.(*ast.ExistsSubqueryExpr); exists && a.text.Is(at-1, "NOT"); {
+	for _, exists := node.(*ast.ExistsSubqueryExpr); exists && x.text.Is(at-1, "NOT"); {
 		at--
 	}
 	return at
 }
 
 // expect refuses the statement if its tokens and its syntax tree disagree.
-func (a *analyzer) expect(agree bool) bool {
+func (x *syntax) expect(agree bool) bool {
 	if !agree {
-		a.refuse("the SQL has a form that cannot be cut safely; write it more plainly")
+		x.errs.refuse("the SQL has a form that cannot be cut safely; write it more plainly")
 	}
 	return agree
+}
+
+func unparenthesized(expr ast.ExprNode) ast.ExprNode {
+	for {
+		inner, ok := expr.(*ast.ParenthesesExpr)
+		if !ok {
+			return expr
+		}
+		expr = inner.Expr
+	}
 }

@@ -9,8 +9,6 @@ import (
 	"database/sql/driver"
 	"time"
 
-	"github.com/pingcap/tidb/pkg/parser/ast"
-
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -80,7 +78,8 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	var named []sqltext.TableRef
 	for ref := range text.EachTable() {
 		if env.AtHome(ref.Database) && tables.Sharded(ref.Name) {
-			if named = append(named, ref); problem != nil {
+			named = append(named, ref)
+			if problem != nil {
 				break // one is enough for the refusal, and the rest may be huge
 			}
 		}
@@ -95,72 +94,21 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	p.edits = make([]*edit, text.Len())
 	a := newAnalyzer(p, tables)
 	switch {
-	case text.FindWord(p.text.All(), ";") < text.Len():
-		a.refuse("send the statements one at a time")
+	case text.Contains(text.All(), ";"):
+		a.errs.refuse("send the statements one at a time")
 	case text.IsDML():
 		a.dml(named)
 	default:
-		a.utility(named[0])
+		a.errs.add(planUtility(p, a.names, named[0]))
 	}
-	if a.err != nil {
-		return nil, a.err
+	if a.errs.err != nil {
+		return nil, a.errs.err
 	}
 	if len(p.sources) == 0 && p.Target == nil {
 		return &Plan{}, nil
 	}
 	p.keyed = newKeyedText(p)
 	return p, nil
-}
-
-func (a *analyzer) dml(named []sqltext.TableRef) {
-	statement, err := a.parse(named)
-	if err != nil {
-		a.refuse("the SQL could not be understood (%v); rewrite it, or name a physical table", err)
-		return
-	}
-	a.Kind = Read
-	switch s := statement.(type) {
-	case *ast.SelectStmt, *ast.SetOprStmt:
-		a.isQuery = true
-		a.rootQuery(s)
-	case *ast.InsertStmt:
-		a.insertStatement(s)
-	case *ast.UpdateStmt:
-		a.updateStatement(s)
-	case *ast.DeleteStmt:
-		a.deleteStatement(s)
-	case *ast.SetStmt, *ast.DoStmt:
-		a.walk(s, &scope{block: &block{}}, inOther)
-	default:
-		a.refuse("this kind of statement cannot be routed")
-	}
-	if a.err == nil {
-		a.readSetVars()
-		a.finishCalls()
-		a.finish()
-		a.findAnchors()
-		a.findLocators()
-		a.planStream()
-		a.planLookupChange()
-	}
-}
-
-// utility plans the few statements besides DML that have a meaning on shards.
-func (a *analyzer) utility(ref sqltext.TableRef) {
-	text := a.text
-	last := ref.At == text.Len()-1
-	switch {
-	case text.Is(0, "TRUNCATE") && last:
-		a.Kind, a.Target = Truncate, a.describe(ref.Database, ref.Name)
-	case text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") && last && ref.At <= 3 && !text.Is(1, "TABLE"),
-		text.Is(0, "SHOW") && (text.Is(1, "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS") || text.Is(2, "COLUMNS", "FIELDS")) && !text.Is(ref.At+1, "FROM", "IN"):
-		a.Kind, a.Target = Read, a.describe(ref.Database, ref.Name)
-		a.edits.at(ref.At).target = true
-	case text.Is(0, "EXPLAIN", "DESC", "DESCRIBE"):
-		a.refuse("EXPLAIN the physical SQL, which shard.Explain gives")
-	default:
-		a.refuseUtility(ref)
-	}
 }
 
 // IsQuery reports whether the statement is a SELECT.

@@ -17,26 +17,26 @@ const oldOrNew = "SET reads a column that it has just changed, and beside a join
 
 // checkReadsOfAssigned makes sure that the answer does not depend on the server's plan. Either the order is certain, or
 // old and new are the same, as they are when GORM assigns the foreign key of a loaded association.
-func (a *analyzer) checkReadsOfAssigned(list []*ast.Assignment, inside *scope) {
+func (a *changeAnalyzer) checkReadsOfAssigned(list []*ast.Assignment) {
 	c := a.change
 	// With one mention of a sharded table, the server's plan is as good as the one for a plain table.
-	certain := len(a.sources) == 1 || a.assignsInOrder()
-	for _, read := range a.readsOfAssigned(list, inside) {
+	certain := len(a.plan.sources) == 1 || a.assignsInOrder()
+	for _, read := range a.readsOfAssigned(list) {
 		// A subquery can sit beside a row by its key only as long as the key stays.
-		places := len(a.sources) > 1 && read.source.sharded() && read.source.table.Layout.Places(read.name)
+		places := len(a.plan.sources) > 1 && read.source.sharded() && read.source.table.Layout.Places(read.name)
 		if certain && !places {
 			a.forgetJoinsTo(read)
 			continue
 		}
 		assignments := 0
 		for _, n := range list {
-			if set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name)); set == read {
+			if set, _ := a.names.find(a.inside, n.Column); set == read {
 				assignments++
 			}
 		}
 		set := c.assignedTo(read.source, read.name)
 		if set == nil || !set.known || assignments > 1 {
-			a.refuse(oldOrNew)
+			a.errs.refuse(oldOrNew)
 			return
 		}
 		c.moves = append(c.moves, move{column: read, value: set.value, unchanged: true})
@@ -44,19 +44,19 @@ func (a *analyzer) checkReadsOfAssigned(list []*ast.Assignment, inside *scope) {
 }
 
 // readsOfAssigned returns the columns that an assignment uses after an earlier one has set them, in the order of the SET.
-func (a *analyzer) readsOfAssigned(list []*ast.Assignment, inside *scope) []*column {
+func (a *changeAnalyzer) readsOfAssigned(list []*ast.Assignment) []*column {
 	written, setUpTo := a.text.List(a.change.sets), map[*column]int{}
-	if !a.expect(len(written) == len(list)) {
+	if !a.syntax.expect(len(written) == len(list)) {
 		return nil
 	}
 	for i, n := range slices.Backward(list) { // the first of two that set a column counts
-		if set, _ := a.findColumn(inside, nameOf(n.Column.Table), nameOf(n.Column.Name)); set != a.columnOf(n.Expr) {
+		if set, _ := a.names.find(a.inside, n.Column); set != a.names.columnOf(n.Expr) {
 			setUpTo[set] = written[i].To
 		}
 	}
 	found := map[*column]bool{}
-	for reference, read := range a.resolved {
-		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: a.change.sets.To}).Has(a.start(reference)) {
+	for reference, read := range a.names.resolved {
+		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: a.change.sets.To}).Has(a.syntax.start(reference)) {
 			found[read] = true
 		}
 	}
@@ -65,12 +65,12 @@ func (a *analyzer) readsOfAssigned(list []*ast.Assignment, inside *scope) []*col
 
 // assignsInOrder reports whether the server runs the UPDATE as one of a single table. It may make a join of a subquery
 // outside the SET, and MariaDB does so of any that reads the table which is written.
-func (a *analyzer) assignsInOrder() bool {
+func (a *changeAnalyzer) assignsInOrder() bool {
 	c := a.change
 	if len(c.block.sources) != 1 || !c.with.Empty() {
 		return false
 	}
-	for i := c.sets.To; i < a.end; i++ {
+	for i := c.sets.To; i < a.syntax.end; i++ {
 		if a.text.Is(i, "SELECT") {
 			return false
 		}
@@ -83,10 +83,10 @@ func (a *analyzer) assignsInOrder() bool {
 
 // forgetJoinsTo keeps the WHERE, which speaks of a column's old value, from choosing the shards of a subquery that reads
 // the new one.
-func (a *analyzer) forgetJoinsTo(c *column) {
-	for s, joins := range a.joins {
-		if a.change.sets.Has(s.block.span.From) {
-			a.joins[s] = slices.DeleteFunc(joins, func(j join) bool { return j.other == c })
+func (a *changeAnalyzer) forgetJoinsTo(c *column) {
+	for _, b := range a.queries.blocks {
+		for _, s := range b.sources {
+			s.joins = slices.DeleteFunc(s.joins, func(j join) bool { return j.other == c && a.change.sets.Has(b.span.From) })
 		}
 	}
 }

@@ -12,22 +12,20 @@ import (
 var sessionFunctions = []string{"DATABASE", "SCHEMA", "FOUND_ROWS", "ROW_COUNT", "CONNECTION_ID",
 	"GET_LOCK", "RELEASE_LOCK", "IS_USED_LOCK", "IS_FREE_LOCK", "NEXTVAL", "LASTVAL", "SETVAL"}
 
-// findAnchors marks the tokens that tie a statement to the main server.
-func (p *Plan) findAnchors() {
-	if !slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Remote }) {
-		return
-	}
+// tiesToMain returns the tokens that only the main server can evaluate, and whether the whole statement must run there.
+func tiesToMain(p *Plan) (needsMain []bool, mainOnly bool) {
 	text := p.text
-	p.needsMain = make([]bool, text.Len())
+	needsMain = make([]bool, text.Len())
 	for _, ref := range text.Tables() {
 		at := p.edits[ref.At]
 		sharded := at != nil && (at.source != nil || at.target) || ref.Database != "" && p.edits[ref.At-2] != nil
-		p.needsMain[ref.At] = !sharded && slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Layout == nil && t.Name == ref.Name })
+		needsMain[ref.At] = !sharded && slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Layout == nil && t.Name == ref.Name })
 	}
-	for i := range p.needsMain {
+	for i := range needsMain {
 		userVariable := text.Kind(i) == sqltext.Variable && !strings.HasPrefix(text.Token(i), "@@")
-		p.needsMain[i] = p.needsMain[i] || userVariable || text.Is(i+1, "(") && text.Is(i, sessionFunctions...)
+		needsMain[i] = needsMain[i] || userVariable || text.Is(i+1, "(") && text.Is(i, sessionFunctions...)
 		// Its effect stays in the session that runs it.
-		p.mainOnly = p.mainOnly || text.Is(i, "SQL_CALC_FOUND_ROWS") || i == 0 && text.Is(i, "SET")
+		mainOnly = mainOnly || text.Is(i, "SQL_CALC_FOUND_ROWS") || i == 0 && text.Is(i, "SET")
 	}
+	return needsMain, mainOnly
 }

@@ -25,16 +25,16 @@ type streamShape struct {
 	keys     []merge.Key
 }
 
-// planStream prepares a Stream, if the statement only filters and sorts by columns.
-func (a *analyzer) planStream() {
-	b := a.root
-	if a.needsMain == nil || a.mainOnly || !a.isQuery || b == nil || b.pushdown == nil || b.span != a.text.All() ||
+// newStreamShape returns nil unless the statement is a query that only filters and sorts by columns.
+func newStreamShape(p *Plan) *streamShape {
+	b := p.root
+	if p.mainOnly || !p.isQuery || b == nil || b.pushdown == nil || b.span != p.text.All() ||
 		b.aggregated || b.windowed || b.distinct || b.having != nil || b.ranked {
-		return
+		return nil
 	}
 	orders := b.orders
 	if len(orders) == 0 {
-		orders = a.naturalOrder(b)
+		orders = b.naturalOrder(p.env.Mode)
 	}
 	own := *b.pushdown
 	s := &streamShape{block: b, pushdown: &own}
@@ -42,7 +42,7 @@ func (a *analyzer) planStream() {
 	for _, order := range orders {
 		c := order.target().column
 		if c == nil || c.source.table == nil {
-			return
+			return nil
 		}
 		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
 		if c.def.IsTimestamp() {
@@ -50,14 +50,14 @@ func (a *analyzer) planStream() {
 		}
 		columns := sortColumns(c.def, atomRef(atom))
 		if atom < 0 || columns == nil {
-			return
+			return nil
 		}
 		for _, column := range columns {
 			own.fields = append(own.fields, textPiece(column+" AS _gs_key"+strconv.Itoa(len(own.fields))))
 		}
 		s.keys = append(s.keys, merge.Key{Text: len(columns) == 2, Descending: order.desc})
 	}
-	a.stream = s
+	return s
 }
 
 // weighable matches the collations that sort as their weights do, given the

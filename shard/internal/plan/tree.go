@@ -44,6 +44,10 @@ type block struct {
 	rightUsing bool
 	// volatileInside blocks have a subquery that may answer differently each time.
 	volatileInside bool
+	// countsAll blocks have SQL_CALC_FOUND_ROWS, so rows beyond their LIMIT matter.
+	countsAll bool
+	// filtersAfterJoin blocks have a WHERE condition that is pushed to no source.
+	filtersAfterJoin bool
 	// usesOuterCTE blocks would lose a CTE if they were sent alone.
 	usesOuterCTE bool
 
@@ -72,8 +76,10 @@ type source struct {
 	query   *block        // of a derived table or CTE that is a single SELECT
 	columns []*column
 	// nullable sources are on the optional side of an outer join.
-	nullable bool
-	pushed   []span // conditions on this source alone
+	nullable   bool
+	pushed     []span // conditions on this source alone
+	joins      []join // whose own column is of this source
+	allColumns bool   // all of its columns are selected
 
 	// The rest is for sharded tables.
 	index     int  // in Plan.sources
@@ -90,15 +96,6 @@ type source struct {
 
 func (s *source) sharded() bool { return s.table != nil && s.table.Layout != nil }
 
-func (s *source) column(name string) *column {
-	for _, c := range s.columns {
-		if strings.EqualFold(c.name, name) {
-			return c
-		}
-	}
-	return nil
-}
-
 // A column is a column of one source.
 type column struct {
 	name   string
@@ -112,9 +109,6 @@ type column struct {
 func (c *column) qualified() string {
 	return sqltext.Quote(c.source.alias) + "." + sqltext.Quote(c.name)
 }
-
-// A join says that rows of own's source matter only where own equals other.
-type join struct{ own, other *column }
 
 // An item is an expression of a select list, GROUP BY, HAVING or ORDER BY.
 type item struct {
@@ -181,15 +175,28 @@ func (e edits) at(token int) *edit {
 	return e[token]
 }
 
-// neighbours returns s and all the sources that it sits beside, through any chain of joins.
-func (s *source) neighbours() []*source {
-	found := []*source{s}
-	for i := 0; i < len(found); i++ {
-		for _, t := range found[i].beside {
-			if !slices.Contains(found, t) {
-				found = append(found, t)
-			}
+func columnItem(c *column) *item {
+	return &item{column: c, name: c.name, named: true, content: content{leaves: []leaf{{column: c}}}}
+}
+
+func visible(columns []*column) []*column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c *column) bool {
+		return c.source.table != nil && c.def.Invisible
+	})
+}
+
+func (b *block) field(name string) *item {
+	for _, field := range b.fields {
+		if strings.EqualFold(field.name, name) {
+			return field
 		}
 	}
-	return found
+	return nil
+}
+
+func (it *item) target() *item {
+	if it.field != nil {
+		return it.field
+	}
+	return it
 }

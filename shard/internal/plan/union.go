@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -117,4 +120,31 @@ func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 	} else {
 		branch(0)
 	}
+}
+
+// mentionedColumns returns the names, in lower case, of all the columns that a statement may read.
+func mentionedColumns(p *Plan) map[string]bool {
+	mentioned := map[string]bool{}
+	if p.change != nil && p.Target != nil { // a Pick reads them
+		for _, name := range lookup.ImageColumns(p.Target, p.Target.Uniques) {
+			mentioned[strings.ToLower(name)] = true
+		}
+	}
+	for i := range p.text.Len() {
+		if p.text.IsName(i) {
+			mentioned[strings.ToLower(p.text.Value(i))] = true
+		}
+	}
+	return mentioned
+}
+
+// selectList returns the columns that a union of the source's shards must give.
+func (s *source) selectList(mentioned map[string]bool) string {
+	var exposed []string
+	for _, c := range s.columns {
+		if mentioned[strings.ToLower(c.name)] || slices.Contains(s.table.Primary, c.name) || s.allColumns && !c.def.Invisible {
+			exposed = append(exposed, sqltext.Quote(c.name))
+		}
+	}
+	return cmp.Or(strings.Join(exposed, ","), "1")
 }

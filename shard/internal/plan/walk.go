@@ -6,6 +6,8 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // clause is where an expression stands, which decides what its names mean.
@@ -32,8 +34,14 @@ var (
 
 // A walker finds the content of one expression.
 type walker struct {
-	*analyzer
-	content
+	queries *analyzer // for subqueries
+	plan    *Plan
+	text    *sqltext.Text
+	syntax  *syntax
+	names   *resolver
+	calls   *calls
+
+	found   content
 	scope   *scope
 	in      clause
 	parents []ast.Node
@@ -47,18 +55,9 @@ type walker struct {
 	seeds []int
 }
 
-func (a *analyzer) walk(node ast.Node, in *scope, where clause) content {
-	w := &walker{analyzer: a, scope: in, in: where}
-	in.current = w
-	node.Accept(w)
-	in.current = nil
-	slices.SortFunc(w.leaves, func(x, y leaf) int { return x.span.From - y.span.From })
-	return w.content
-}
-
 // Enter implements ast.Visitor.
 func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
-	skip := w.err != nil
+	skip := w.queries.errs.err != nil
 	switch n := node.(type) {
 	case *ast.ColumnNameExpr:
 		w.columnReference(n)
@@ -69,7 +68,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.AggregateFuncExpr:
 		w.enterAggregate(n)
 	case *ast.WindowFuncExpr:
-		w.windowed, w.scope.block.windowed = true, true
+		w.found.windowed, w.scope.block.windowed = true, true
 	case *ast.FuncCallExpr:
 		w.function(n.FnName.L)
 		w.enterCall(n)
@@ -80,7 +79,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 		}
 	case *ast.VariableExpr:
 		if n.Value != nil {
-			w.volatile = true
+			w.found.volatile = true
 			w.scope.eachBlock(nil, func(b *block) { b.opaque, b.assigns = true, true })
 		}
 	case *ast.MatchAgainst:
@@ -88,7 +87,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.ValuesExpr:
 		skip = true
 	case *ast.DefaultExpr:
-		w.inseparable = w.inseparable || n.Name != nil
+		w.found.inseparable = w.found.inseparable || n.Name != nil
 	}
 	w.parents = append(w.parents, node)
 	return node, skip
@@ -126,19 +125,19 @@ func (w *walker) parent(n int) ast.Node {
 }
 
 func (w *walker) function(name string) {
-	w.UsesClock = w.UsesClock || slices.Contains(clockFunctions, name)
+	w.plan.UsesClock = w.plan.UsesClock || slices.Contains(clockFunctions, name)
 	if slices.Contains(volatileFunctions, name) {
-		w.volatile = true
+		w.found.volatile = true
 		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })
 	}
 	if slices.Contains(disguisedFunctions, name) {
-		w.inseparable, w.scope.block.opaque, w.scope.block.assigns = true, true, true
+		w.found.inseparable, w.scope.block.opaque, w.scope.block.assigns = true, true, true
 	}
 }
 
 func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
-	at := w.start(n)
-	if !w.expect(w.text.Is(at+1, "(")) {
+	at := w.syntax.start(n)
+	if !w.syntax.expect(w.text.Is(at+1, "(")) {
 		return
 	}
 	name := strings.ToLower(n.F)
@@ -152,19 +151,19 @@ func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
 			_, isColumn := unparenthesized(arg).(*ast.ColumnNameExpr)
 			return !isColumn
 		})
-	w.aggregates = append(w.aggregates, w.aggregate)
+	w.found.aggregates = append(w.found.aggregates, w.aggregate)
 	w.scope.block.aggregated = true
 	w.ownBefore, w.enclosingBefore = w.own, w.enclosing
 }
 
 func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 	qualifier, name := nameOf(n.Name.Table), nameOf(n.Name.Name)
-	written := span{From: w.start(n)}
+	written := span{From: w.syntax.start(n)}
 	written.To = written.From + 1
 	for w.text.Is(written.To, ".") {
 		written.To += 2
 	}
-	if !w.expect(strings.EqualFold(w.text.Value(written.To-1), name)) {
+	if !w.syntax.expect(strings.EqualFold(w.text.Value(written.To-1), name)) {
 		return
 	}
 	if field := w.aliasNamed(qualifier, name); field != nil {
@@ -172,15 +171,15 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		return
 	}
 	for in := w.scope; in != nil; in = in.parent {
-		c, settled := w.findColumn(in, qualifier, name)
+		c, settled := w.names.findColumn(in, qualifier, name)
 		if c == nil && !settled && (in == w.scope || in.block == nil || qualifier != "" || in.block.field(name) == nil) {
 			continue
 		}
 		if c == nil {
 			break
 		}
-		w.resolved[n] = c
-		w.noteQualifier(written, c.source)
+		w.names.resolved[n] = c
+		w.names.noteQualifier(written, c.source)
 		if in == w.scope {
 			w.own++
 			w.noteSource(c.source)
@@ -188,7 +187,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 			return
 		}
 		w.enclosing++
-		w.outer = true
+		w.found.outer = true
 		w.scope.eachBlock(in, func(b *block) { b.correlated = true })
 		w.noteEnum(c, w.useOfEnum(c, n), written)
 		w.instantUse(c, written)
@@ -198,8 +197,8 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		}
 		return
 	}
-	w.unknownName = true
-	w.inseparable, w.unresolved = true, append(w.unresolved, qualifier)
+	w.plan.unknownName = true
+	w.found.inseparable, w.names.unresolved = true, true
 	w.scope.eachBlock(nil, func(b *block) { b.opaque = true })
 }
 
@@ -210,7 +209,7 @@ func (w *walker) aliasNamed(qualifier, name string) *item {
 	if qualifier != "" || field == nil || w.in != inHaving && w.in != inOrder && w.in != inGroup {
 		return nil
 	}
-	own, _ := w.findColumn(w.scope, "", name)
+	own, _ := w.names.findColumn(w.scope, "", name)
 	grouped := slices.ContainsFunc(b.groups, func(group *item) bool { return group.column == own })
 	if own == nil || w.in == inHaving && w.aggregate == nil && !grouped {
 		return field
@@ -219,37 +218,28 @@ func (w *walker) aliasNamed(qualifier, name string) *item {
 }
 
 func (w *walker) noteSource(s *source) {
-	if !slices.Contains(w.sources, s) {
-		w.sources = append(w.sources, s)
+	if !slices.Contains(w.found.sources, s) {
+		w.found.sources = append(w.found.sources, s)
 	}
 }
 
 func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
-	if l.inAggregate = w.aggregate != nil; l.inAggregate && l.field != nil {
-		w.inseparable = true
+	l.inAggregate = w.aggregate != nil
+	if l.inAggregate && l.field != nil {
+		w.found.inseparable = true
 	}
 	if l.column != nil {
 		l.enum = w.useOfEnum(l.column, n)
 		w.noteEnum(l.column, l.enum, l.span)
 		l.instant = w.instantUse(l.column, l.span)
 	}
-	w.leaves = append(w.leaves, l)
-}
-
-// noteQualifier records whose name qualifies the column or wildcard written there.
-func (a *analyzer) noteQualifier(written span, s *source) {
-	if written.To-written.From >= 3 {
-		a.qualifies[written.To-3] = s
-	}
-	if written.To-written.From == 5 && s.sharded() {
-		a.edits.at(written.From).database = true
-	}
+	w.found.leaves = append(w.found.leaves, l)
 }
 
 func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
-	w.subquery = true
-	before, earlier := w.fromInside, w.calls
-	columns, b := w.innerQuery(n.Query, w.scope)
+	w.found.subquery = true
+	before, earlier := w.fromInside, *w.calls
+	columns, b := w.queries.innerQuery(n.Query, w.scope)
 	if w.calls.cached > earlier.cached && (b == nil || !b.correlated) {
 		w.calls.once++
 	}
@@ -263,14 +253,14 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	if w.fromInside == before {
 		return
 	}
-	at := w.start(n)
+	at := w.syntax.start(n)
 	for w.text.Is(at, "NOT") {
 		at++
 	}
 	if w.text.Is(at, "EXISTS") {
 		at++
 	}
-	if !w.expect(w.text.Is(at, "(")) {
+	if !w.syntax.expect(w.text.Is(at, "(")) {
 		return
 	}
 	written := span{From: at, To: w.text.After(at)}
@@ -278,7 +268,7 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	case w.text.Is(at-1, "EXISTS"):
 		written.From--
 	case w.text.Is(at-1, "IN", "ANY", "SOME", "ALL"), w.text.Is(at-1, "(") && w.text.Is(at-2, "IN"):
-		w.setValued = true
+		w.found.setValued = true
 	}
 	w.addLeaf(leaf{span: written}, n)
 }
@@ -286,12 +276,12 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 // membership notes that in "x IN (SELECT y ..)" only rows whose y equals x matter.
 func (w *walker) membership(n *ast.PatternInExpr) {
 	subquery, _ := n.Sel.(*ast.SubqueryExpr)
-	x := w.columnOf(n.Expr)
+	x := w.names.columnOf(n.Expr)
 	if subquery == nil || x == nil || x.source.nullable || w.in != inCondition || w.scope.only != nil {
 		return
 	}
 	selected, _ := subquery.Query.(*ast.SelectStmt)
-	b := w.blockOf[selected]
+	b := w.queries.blockOf[selected]
 	if b == nil || len(b.fields) != 1 || b.limit != nil || b.opaque || b.windowed || b.rollup {
 		return
 	}
@@ -303,16 +293,15 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 	// columns that place their rows, and are never NULL, qualify, unless the IN
 	// is a whole condition, for which NULL is as good as false.
 	if x.namesShard() && y.namesShard() || len(w.parents) == 0 && !n.Not {
-		w.joins[y.source] = append(w.joins[y.source], join{y, x})
+		y.source.joins = append(y.source.joins, join{y, x})
 	}
 }
 
 // match refuses a full-text search whose score matters: each shard weighs
 // words by its own rows.
 func (w *walker) match(n *ast.MatchAgainst) {
-	name := n.ColumnNames[0]
-	c, _ := w.findColumn(w.scope, nameOf(name.Table), nameOf(name.Name))
-	w.inseparable = true
+	c, _ := w.names.find(w.scope, n.ColumnNames[0])
+	w.found.inseparable = true
 	if c == nil || !c.source.sharded() || c.source.table.Layout.Shards == 1 {
 		return
 	}
@@ -325,7 +314,7 @@ func (w *walker) match(n *ast.MatchAgainst) {
 		return !keepsTruth
 	})
 	if !asCondition || n.Modifier.WithQueryExpansion() {
-		w.refuse("full-text scores differ from shard to shard; use MATCH only as a condition, without query expansion")
+		w.queries.errs.refuse("full-text scores differ from shard to shard; use MATCH only as a condition, without query expansion")
 	}
 	w.scope.block.ranked = w.scope.block.ranked || !n.Modifier.IsBooleanMode()
 }

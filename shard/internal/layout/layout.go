@@ -1,6 +1,10 @@
-// Package layout maps a key to its slot, a slot to its shard, and a shard to
-// its table. It does no I/O. Stored rows depend on every mapping here, so none
-// may ever change.
+// Package layout says where the rows of a sharded table are. It does no I/O.
+//
+// The key is the column that places a row. A [Rule] turns its value into one of the table's slots, whose number is
+// fixed. A shard is a physical table on a named server, and holds some of the slots; a split deals them out anew.
+// The ID is the column that the plugin numbers. If it is not the key, it can carry its row's slot.
+//
+// No other package computes a slot or a shard. Stored rows depend on every mapping here, so none may ever change.
 package layout
 
 import (
@@ -54,6 +58,7 @@ type Layout struct {
 }
 
 // SlotsFor returns the slot count for a table that starts with this many shards.
+// It is that number doubled as often as fits, so that each doubling of the shards divides the slots evenly.
 func SlotsFor(shards int) int {
 	slots := shards
 	for slots > 0 && slots*2 <= MaxSlots {
@@ -199,7 +204,8 @@ func (l *Layout) IntSlot(key Int) int {
 
 // textSlot leaves out the padding that PAD SPACE collations and BINARY(n) add or ignore.
 func (l *Layout) textSlot(key string) int {
-	if key = strings.TrimRight(key, " \x00"); l.DecimalText {
+	key = strings.TrimRight(key, " \x00")
+	if l.DecimalText {
 		if number, err := strconv.ParseInt(key, 10, 64); err == nil {
 			return Signed(number).mod(l.Slots)
 		}
@@ -207,7 +213,7 @@ func (l *Layout) textSlot(key string) int {
 	return int(crc32.ChecksumIEEE([]byte(key)) % uint32(l.Slots))
 }
 
-// IDSlot returns the slot that an ID names, if it names one.
+// IDSlot returns the slot that an ID names. A plain ID names none, nor does one from before the table was sharded.
 func (l *Layout) IDSlot(id Int) (int, bool) {
 	if l.KeyedByID() {
 		return l.IntSlot(id), true

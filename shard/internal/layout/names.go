@@ -33,3 +33,6 @@ func (l *Layout) Logical(word string) string {
 	}
 	return word
 }
+
+// Retired returns the name that a table has once a split has replaced it.
+func Retired(table string) string { return fitted(table, "_retired") }

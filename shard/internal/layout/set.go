@@ -45,23 +45,33 @@ func (s *Set) each(yield func(int) bool) {
 	}
 }
 
-// Only returns the member of a set that has just one. It does not allocate.
-func (s *Set) Only() (member int, ok bool) {
-	count := 0
-	for member = range s.each {
-		count++
+// Len counts the members that have been added.
+func (s *Set) Len() (n int) {
+	for _, word := range &s.words {
+		n += bits.OnesCount64(word)
 	}
-	return member, count == 1 && !s.All
+	return n
+}
+
+// Only returns the member of a set that has just one. It does not allocate.
+func (s *Set) Only() (int, bool) {
+	for member := range s.each {
+		return member, !s.All && s.Len() == 1
+	}
+	return 0, false
 }
 
 // Members lists the set in ascending order. One that is All has the numbers below size.
-func (s *Set) Members(size int) (members []int) {
-	if !s.All {
-		for n := range s.each {
-			members = append(members, n)
+func (s *Set) Members(size int) []int {
+	if s.All {
+		members := make([]int, size)
+		for n := range members {
+			members[n] = n
 		}
+		return members
 	}
-	for n := 0; s.All && n < size; n++ {
+	members := make([]int, 0, s.Len())
+	for n := range s.each {
 		members = append(members, n)
 	}
 	return members

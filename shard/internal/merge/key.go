@@ -27,7 +27,8 @@ type keyValue struct {
 }
 
 func (k Key) read(columns []driver.Value) (v keyValue, err error) {
-	if v.null = columns[0] == nil; k.Text {
+	v.null = columns[0] == nil
+	if k.Text {
 		v.weights, _ = columns[0].([]byte)
 		v.space, _ = columns[1].([]byte)
 		return v, nil

@@ -1,4 +1,7 @@
-// Package merge makes one sorted result of several, holding one row of each.
+// Package merge makes one sorted result of several, and holds only one row of each.
+//
+// A stream is one server's result, which is already sorted. Its rows end with their keys: numbers, or the collation
+// weights of text, which the server has computed. So the order is the server's, and this package knows no collation.
 package merge
 
 import (

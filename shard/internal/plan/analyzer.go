@@ -114,6 +114,6 @@ func (a *analyzer) noteNumber(c *column) {
 func (a *analyzer) noteOrdering(c *column, written span) {
 	if c != nil && c.def.Enumerated() {
 		a.plan.enumUses = append(a.plan.enumUses, enumUse{column: c, ordering: true})
-		a.plan.edits.at(written.From).ordering = &ordering{written, c}
+		a.plan.edits.at(written.From).ordering = &columnUse{written, c}
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 )
 
-// Some functions do not depend on their arguments alone. One table evaluates such a call in one statement and in one
-// order of rows. Shards repeat the call's text in every branch, or in a statement each, and that can show.
+// Some functions do not depend on their arguments alone. On one table such a call is evaluated by one statement, in one
+// order of rows. On shards its text is repeated in every branch or statement, which can change its values.
 
 // changingFunctions give another value at each call.
 var changingFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "random_bytes", "nextval"}
@@ -25,7 +25,7 @@ const (
 		"select it first and bind it, or call the function outside the subquery"
 )
 
-// calls counts what the analyzer has met so far. The difference of two counts says what the text between them holds.
+// calls counts the calls that analysis has met so far. Comparing it before and after a part tells what that part holds.
 type calls struct {
 	changing int // calls of changingFunctions and of stored functions, also by way of a CTE
 	cached   int // those that the server may not repeat in an uncorrelated subquery: all but RAND

@@ -17,9 +17,8 @@ type change struct {
 	verb  span // with its modifiers
 	head  span // all before WHERE
 	sets  span // of an UPDATE
-	order span // with its keywords, like the two below
-	limit span
-	tail  span
+	order span // with its keywords
+	tail  span // RETURNING ..
 
 	targets []*source // what is written, the sharded sources first
 	moves   []move
@@ -160,7 +159,6 @@ func (a *changeAnalyzer) rowsToChange(where ast.ExprNode, order *ast.OrderByClau
 	a.queries.closingClauses(order, limit, cut, a.inside)
 	c.head = span{From: 0, To: cut.fields.To}
 	c.order = span{From: cut.where.To, To: cut.order.To}
-	c.limit = span{From: cut.order.To, To: a.syntax.end}
 	c.tail = span{From: a.syntax.end, To: a.text.Len()}
 	a.queries.register(c.block, 0)
 	if target := c.targets[0]; target.sharded() && a.errs.err == nil {

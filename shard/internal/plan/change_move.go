@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -31,8 +30,8 @@ func (m move) stays(values matcher) bool {
 	values.bySlot = true
 	slot, ok := values.slot(value, false)
 	slots := values.eval(s.filter)
-	return ok && m.column.def.Holds(value) && !slots.All &&
-		!slices.ContainsFunc(slots.Members(layout.MaxSlots), func(other int) bool { return other != slot })
+	only, single := slots.Only()
+	return ok && m.column.def.Holds(value) && (single && only == slot || !slots.All && slots.Len() == 0)
 }
 
 // writeStays writes the condition under which a move leaves a row in place.

@@ -103,7 +103,7 @@ func (cr changeRouter) checkSetVars(picks bool) {
 	switch p := cr.plan; {
 	case p.setVars.any() && cr.change.lookups != nil && p.Updates():
 		cr.r.errs.add(p.setVarRefusal("a write to a global unique index"))
-	case p.setVars.bound != "" && (picks || len(cr.r.route.Probes) > 0):
+	case p.setVars.unpassed != "" && (picks || len(cr.r.route.Probes) > 0):
 		cr.r.errs.add(p.setVarRefusal("a write that selects its rows first"))
 	}
 }

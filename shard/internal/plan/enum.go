@@ -11,21 +11,14 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
-// A UNION turns ENUM and SET columns into strings. They then sort by their text
-// and count as 0 in arithmetic, so each use of one is classed here.
-
+// An enumUse is a use of an ENUM or SET column in which its type matters. A UNION turns such a column into a
+// string, which sorts by its text and counts as 0 in arithmetic. So an ordering is rewritten, and a number refused.
 type enumUse struct {
 	column   *column
 	ordering bool
 	numeric  bool      // the member's number may matter
 	extreme  bool      // the use is of the column's MIN or MAX
 	compared []operand // it matters if one of these is not a string
-}
-
-// An ordering is an ORDER BY item that is an ENUM or SET column.
-type ordering struct {
-	span   span
-	column *column
 }
 
 var (
@@ -87,8 +80,8 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 	return use
 }
 
-// outermostCarrier climbs from a column through the expressions that pass its
-// value on. It returns the last, and how far up that one's parent is.
+// outermostCarrier climbs from a column through the expressions that pass its value on, as COALESCE does.
+// It returns the last, how far up that one's parent is, and whether MIN or MAX was among them.
 func (w *walker) outermostCarrier(n ast.ExprNode) (carrier ast.ExprNode, up int, extreme bool) {
 	for up = 1; ; up++ {
 		passes := false
@@ -101,7 +94,8 @@ func (w *walker) outermostCarrier(n ast.ExprNode) (carrier ast.ExprNode, up int,
 		case *ast.CaseExpr:
 			passes = unparenthesized(parent.Value) != n
 		case *ast.WhenClause:
-			if passes = unparenthesized(parent.Expr) != n; passes {
+			passes = unparenthesized(parent.Expr) != n
+			if passes {
 				up++
 			}
 		}

@@ -102,6 +102,7 @@ func flatten(expr ast.ExprNode, op opcode.Op, into []ast.ExprNode) []ast.ExprNod
 	return append(into, expr)
 }
 
+// allOf also pairs a lower bound with an upper one, as in "id >= ? AND id < ?". It takes both as inclusive.
 func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
 	var parts []*filter
 	lows, highs := map[bool]operand{}, map[bool]operand{}
@@ -142,7 +143,8 @@ func (f filterBuilder) anyOf(alternatives []ast.ExprNode) *filter {
 }
 
 func combine(kind filterKind, parts []*filter) *filter {
-	switch parts = slices.DeleteFunc(parts, func(f *filter) bool { return f == nil }); len(parts) {
+	parts = slices.DeleteFunc(parts, func(f *filter) bool { return f == nil })
+	switch len(parts) {
 	case 0:
 		return nil
 	case 1:

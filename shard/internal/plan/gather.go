@@ -2,8 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // An Input is a temporary table that takes the place of a query's branches when
@@ -83,4 +87,26 @@ func (r *renderer) input(b *block, s *pushdown, parts []Statement) {
 		shape: shape, setVars: p.setVars.hint, mariaDB: p.env.Mode.MariaDB,
 	})
 	r.out.write(table)
+}
+
+// sessionFunctions must run on the main server, because the caller's session and database are there.
+var sessionFunctions = []string{"DATABASE", "SCHEMA", "FOUND_ROWS", "ROW_COUNT", "CONNECTION_ID",
+	"GET_LOCK", "RELEASE_LOCK", "IS_USED_LOCK", "IS_FREE_LOCK", "NEXTVAL", "LASTVAL", "SETVAL"}
+
+// tiesToMain returns the tokens that only the main server can evaluate, and whether the whole statement must run there.
+func tiesToMain(p *Plan) (needsMain []bool, mainOnly bool) {
+	text := p.text
+	needsMain = make([]bool, text.Len())
+	for _, ref := range text.Tables() {
+		at := p.edits[ref.At]
+		sharded := at != nil && (at.source != nil || at.target) || ref.Database != "" && p.edits[ref.At-2] != nil
+		needsMain[ref.At] = !sharded && slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Layout == nil && t.Name == ref.Name })
+	}
+	for i := range needsMain {
+		userVariable := text.Kind(i) == sqltext.Variable && !strings.HasPrefix(text.Token(i), "@@")
+		needsMain[i] = needsMain[i] || userVariable || text.Is(i+1, "(") && text.Is(i, sessionFunctions...)
+		// What these do stays in the session that runs them.
+		mainOnly = mainOnly || text.Is(i, "SQL_CALC_FOUND_ROWS") || i == 0 && text.Is(i, "SET")
+	}
+	return needsMain, mainOnly
 }

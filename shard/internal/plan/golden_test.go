@@ -196,10 +196,8 @@ func (out *printout) insert(p *plan.Plan, args []driver.NamedValue) error {
 	}
 	byShard := make([][]int, p.Target.Layout.Shards)
 	for i := range batch.Rows {
-		if batch.Rows[i].NeedsID {
-			if err := batch.Assign(i, int64(100+i), math.MaxInt64); err != nil {
-				return err
-			}
+		if batch.Rows[i].NeedsID && !batch.Number(i, int64(100+i), math.MaxInt64) {
+			return errors.New("the ID does not fit")
 		}
 		byShard[batch.Rows[i].Shard] = append(byShard[batch.Rows[i].Shard], i)
 		if batch.Rows[i].IDLacksSlot {

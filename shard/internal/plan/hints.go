@@ -22,9 +22,9 @@ var (
 type setVars struct {
 	// hint is a comment that sets the same in another query. It is empty if there is nothing to set.
 	hint string
-	// bound names a variable that cannot be passed on. Either it would mean something else in
+	// unpassed names a variable that cannot be passed on. Either it would mean something else in
 	// another query, or its hint is in a subquery, which some of the steps would lack.
-	bound string
+	unpassed string
 }
 
 func (v setVars) any() bool { return v != setVars{} }
@@ -65,7 +65,7 @@ func readSetVars(text *sqltext.Text) (vars setVars) {
 			switch name := strings.ToLower(found[1]); {
 			case tuningVariable.MatchString(name):
 			case i != own || name == "sql_select_limit" || name == "sql_safe_updates":
-				vars.bound = name
+				vars.unpassed = name
 			default:
 				passed = append(passed, found[0])
 			}

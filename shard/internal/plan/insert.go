@@ -111,23 +111,6 @@ func (a *insertAnalyzer) walkValues() {
 	}
 }
 
-// checkSelection gives the errors that no shard would be asked for if the SELECT found no row.
-func (a *insertAnalyzer) checkSelection(selected []*column) {
-	s := a.statement
-	if s.Select == nil || len(s.Columns) == 0 {
-		return
-	}
-	for _, listed := range s.Columns {
-		if name := nameOf(listed.Name); a.target.column(name) == nil {
-			a.errs.add(unknownColumn(name))
-		}
-	}
-	// The columns behind a * may have changed since they were read.
-	if len(selected) != len(s.Columns) && !a.queries.expands && a.plan.root != nil && !a.plan.root.opaque {
-		a.errs.add(wrongWidth(1))
-	}
-}
-
 func (a *insertAnalyzer) shardedInsert(nameAt int) {
 	s, target, in, text := a.statement, a.target, a.plan.insert, a.text
 	switch {
@@ -197,14 +180,11 @@ func (a *insertAnalyzer) insertColumns() {
 			names = append(names, c.name)
 		}
 	}
-	position := func(column string) int {
-		return slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, column) })
-	}
-	in.width, in.idAt = len(names), position(l.ID)
+	in.width, in.idAt = len(names), indexFold(names, l.ID)
 	if in.idAt < 0 && l.ID != "" {
 		in.idAt, names = len(names), append(names, l.ID)
 	}
-	in.keyAt = position(l.Key)
+	in.keyAt = indexFold(names, l.Key)
 	if in.keyAt < 0 {
 		a.errs.add(a.plan.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
 	}
@@ -247,4 +227,9 @@ func (a *insertAnalyzer) upsertAssignment(n *ast.Assignment) {
 	default:
 		a.errs.add(a.plan.moveRefusal(table, assigned.name, "in ON DUPLICATE KEY UPDATE"))
 	}
+}
+
+// indexFold returns the position of a column among names, in any letter case, or -1.
+func indexFold(names []string, column string) int {
+	return slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, column) })
 }

@@ -16,30 +16,54 @@ import (
 
 // HoldsAny writes a query that gives a row if the rows' shard, which they must share, has one of their IDs.
 func (b *InsertRows) HoldsAny(rows []int) (Statement, error) {
-	r, shard := b.renderer, b.Rows[rows[0]].Shard
-	table, l := b.table, b.table.Layout
-	among := func(column string, bind func(i int)) {
-		r.out.write(sqltext.Quote(column), " IN (")
-		for n := range r.out.list(",", len(rows)) {
-			bind(rows[n])
-		}
-		r.out.write(")")
-	}
+	r, l, shard := b.renderer, b.table.Layout, b.Rows[rows[0]].Shard
 	statement := r.statement(func() {
-		r.out.runOn(l.Server(shard))
-		r.out.write("SELECT 1 FROM ", b.plan.InHome(table, shard), " WHERE ")
-		among(l.ID, func(i int) { r.out.bind(b.Rows[i].ID.Value()) })
+		b.selectByID("1", shard, rows)
 		// If only a primary key that includes the shard key can clash, naming the key too spares a scan.
-		if !l.KeyedByID() && !table.OtherUnique && slices.ContainsFunc(table.Primary, func(name string) bool { return strings.EqualFold(name, l.Key) }) {
-			r.out.write(" AND ")
-			among(l.Key, func(i int) {
-				key, _ := b.cell(i, b.insert.keyAt, l.Key) // it was read without error before
+		if !l.KeyedByID() && !b.table.OtherUnique && indexFold(b.table.Primary, l.Key) >= 0 {
+			r.out.write(" AND ", sqltext.Quote(l.Key), " IN (")
+			for n := range r.out.list(",", len(rows)) {
+				key, _ := b.cell(rows[n], b.insert.keyAt, l.Key) // it was read without error before
 				r.out.bind(key)
-			})
+			}
+			r.out.write(")")
 		}
 		r.out.write(" LIMIT 1")
 	})
 	return statement, r.errs.err
+}
+
+// Elsewhere writes a query for those of the rows' IDs that other shards of a server hold. Its SQL is empty if there are none.
+func (b *InsertRows) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
+	r, l := b.renderer, b.table.Layout
+	statement := r.statement(func() {
+		r.out.runOn(server)
+		opening := "("
+		for shard := range l.Shards {
+			isHere := func(i int) bool { return b.Rows[i].Shard == shard }
+			if l.Server(shard) != server || !slices.ContainsFunc(rows, func(i int) bool { return !isHere(i) }) {
+				continue
+			}
+			r.out.write(opening)
+			b.selectByID(sqltext.Quote(l.ID), shard, slices.DeleteFunc(slices.Clone(rows), isHere))
+			if lock {
+				r.out.write(" LOCK IN SHARE MODE")
+			}
+			r.out.write(")")
+			opening = " UNION ALL ("
+		}
+	})
+	return statement, r.errs.err
+}
+
+func (b *InsertRows) selectByID(field string, shard int, rows []int) {
+	out, l := &b.renderer.out, b.table.Layout
+	out.runOn(l.Server(shard))
+	out.write("SELECT ", field, " FROM ", b.plan.InHome(b.table, shard), " WHERE ", sqltext.Quote(l.ID), " IN (")
+	for n := range out.list(",", len(rows)) {
+		out.bind(b.Rows[rows[n]].ID.Value())
+	}
+	out.write(")")
 }
 
 // Holds writes a locking query that gives a row if row i's shard has its ID.
@@ -51,32 +75,6 @@ func (b *InsertRows) Holds(i int) Statement {
 		r.out.bind(row.ID.Value())
 		r.out.write(" LOCK IN SHARE MODE")
 	})
-}
-
-// Elsewhere writes a query for those of the rows' IDs that other shards of a server hold. Its SQL is empty if there are none.
-func (b *InsertRows) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
-	r, l := b.renderer, b.table.Layout
-	id, closing := sqltext.Quote(l.ID), "))"
-	if lock {
-		closing = ") LOCK IN SHARE MODE)"
-	}
-	statement := r.statement(func() {
-		r.out.runOn(server)
-		separator := ""
-		for shard := range l.Shards {
-			others := slices.DeleteFunc(slices.Clone(rows), func(i int) bool { return b.Rows[i].Shard == shard })
-			if l.Server(shard) != server || len(others) == 0 {
-				continue
-			}
-			r.out.write(separator, "(SELECT ", id, " FROM ", b.plan.InHome(b.table, shard), " WHERE ", id, " IN (")
-			for n := range r.out.list(",", len(others)) {
-				r.out.bind(b.Rows[others[n]].ID.Value())
-			}
-			r.out.write(closing)
-			separator = " UNION ALL "
-		}
-	})
-	return statement, r.errs.err
 }
 
 // Duplicate returns the error for row i, whose own ID another shard holds.
@@ -115,6 +113,6 @@ func (b *InsertRows) UpdatesPrimaryKey() bool {
 		at := r.text.FindWord(set, "=", ":=")
 		name := r.text.Value(at - 1)
 		unchanged := set.To == at+2 && r.text.IsName(at+1) && strings.EqualFold(r.text.Value(at+1), name)
-		return !unchanged && slices.ContainsFunc(b.table.Primary, func(part string) bool { return strings.EqualFold(part, name) })
+		return !unchanged && indexFold(b.table.Primary, name) >= 0
 	})
 }

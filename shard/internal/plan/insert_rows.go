@@ -2,7 +2,6 @@ package plan
 
 import (
 	"database/sql/driver"
-	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
@@ -28,7 +27,7 @@ type InsertRows struct {
 // A Row is one row of an INSERT.
 type Row struct {
 	ID layout.Int
-	// NeedsID is true if the caller gave none. Assign then completes the row.
+	// NeedsID is true if the caller gave none. Number then completes the row.
 	NeedsID bool
 	// IDLacksSlot is true if the ID names no shard, so that any other could hold it.
 	IDLacksSlot bool
@@ -162,7 +161,7 @@ func (b *InsertRows) Offered(i int, columns []string) (values []driver.Value, kn
 	r := b.renderer
 	for _, name := range columns {
 		def := b.table.Column(name)
-		at := slices.IndexFunc(b.insert.names, func(listed string) bool { return strings.EqualFold(listed, name) })
+		at := indexFold(b.insert.names, name)
 		var value driver.Value
 		switch {
 		case def.Computed:

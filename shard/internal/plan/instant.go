@@ -5,19 +5,11 @@ import (
 	"strconv"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
-
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // When the clocks go back, two instants have one local time. MySQL copies a TIMESTAMP into a UNION
 // through its local time, so it comes out as either of them. Where a query can tell the two apart, it
 // therefore reads the column's instant: its UNIX_TIMESTAMP, taken beside the physical table.
-
-// An instantCall is UNIX_TIMESTAMP(column) in the caller's text.
-type instantCall struct {
-	span   span
-	column *column
-}
 
 // instantUse returns the part of the text that the instant of the column written there can replace, if there is one.
 func (w *walker) instantUse(c *column, written span) span {
@@ -28,7 +20,7 @@ func (w *walker) instantUse(c *column, written span) span {
 	case *ast.FuncCallExpr:
 		call := span{From: written.From - 2, To: written.To + 1}
 		if parent.FnName.L == ast.UnixTimestamp && w.text.Is(call.From, "UNIX_TIMESTAMP") {
-			w.plan.edits.at(call.From).instant = &instantCall{call, c}
+			w.plan.edits.at(call.From).instant = &columnUse{call, c}
 			c.exposeInstant()
 			return call
 		}
@@ -36,20 +28,11 @@ func (w *walker) instantUse(c *column, written span) span {
 		_, ordered := w.parent(2).(*ast.OrderByClause)
 		window, inWindow := w.parent(3).(*ast.WindowSpec)
 		// A RANGE frame may count in intervals, which needs a time. It can also be added where a named window is used.
-		if ordered && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !mentions(w.text, "RANGE")) {
+		if ordered && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !w.text.Mentions(w.text.All(), "RANGE")) {
 			return written
 		}
 	}
 	return span{}
-}
-
-func mentions(text *sqltext.Text, word string) bool {
-	for i := range text.Len() {
-		if text.Is(i, word) {
-			return true
-		}
-	}
-	return false
 }
 
 // exposeInstant has the union of the source's shards, should there be one, give the column's instant too.

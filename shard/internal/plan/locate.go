@@ -26,7 +26,7 @@ type Locate struct {
 
 func findLocators(p *Plan) (locators []locator) {
 	for _, s := range p.sources {
-		if p.Kind == Insert || p.setVars.bound != "" || p.text.Contains(s.block.lock, "SKIP", "NOWAIT") {
+		if p.Kind == Insert || p.setVars.unpassed != "" || p.text.Contains(s.block.lock, "SKIP", "NOWAIT") {
 			continue
 		}
 		for _, u := range s.table.Uniques {
@@ -97,7 +97,7 @@ func (route *Route) Located(slots [][]driver.Value) error {
 		found.Add(l.Shard(lookup.Entry(row).Slot()))
 	}
 	shards.Intersect(&found)
-	if len(shards.Members(l.Shards)) == 0 {
+	if shards.Len() == 0 {
 		// Any shard gives the shape of an empty answer, and the main server has just answered.
 		shard, _ := l.ShardOn(layout.MainServer)
 		shards.Add(shard)

@@ -1,12 +1,7 @@
-// Package plan turns SQL text into the statements that the shards need, or
-// into a refusal. It does no I/O.
-//
-// Build analyses a text once. Route then picks shards from the bound values
-// and cuts the statements to send from the caller's own text.
 package plan
 
 import (
-	"database/sql/driver"
+	"strings"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
@@ -15,6 +10,43 @@ import (
 )
 
 type span = sqltext.Span
+
+// Env is what a plan depends on in the session that runs it.
+type Env struct {
+	Home        string // the database that holds the shards
+	Current     string // the session's default database
+	Charset     string // character_set_client
+	Mode        sqltext.Mode
+	FoldCase    bool // table names match in any letter case
+	FullGroupBy bool // ONLY_FULL_GROUP_BY
+	CutsResults bool // sql_select_limit is set
+	SafeUpdates bool // sql_safe_updates
+	Strict      bool // a value that does not fit its column is an error
+}
+
+// Session returns what the carrying of values depends on.
+func (e Env) Session() exact.Session { return exact.Session{MariaDB: e.Mode.MariaDB} }
+
+// SameName compares table or database names as the server does.
+func (e Env) SameName(a, b string) bool {
+	return a == b || e.FoldCase && strings.EqualFold(a, b)
+}
+
+// AtHome reports whether a name with this qualifier is in the shards' database.
+func (e Env) AtHome(database string) bool {
+	if database == "" {
+		database = e.Current
+	}
+	return e.SameName(database, e.Home)
+}
+
+// Tables tells the planner about the database.
+type Tables interface {
+	// Sharded reports whether a table of the home database is sharded.
+	Sharded(name string) bool
+	// Describe returns any table or view, sharded or not.
+	Describe(database, name string) (*schema.Table, error)
+}
 
 // Kind says how a Plan is run.
 type Kind uint8
@@ -57,7 +89,7 @@ type Plan struct {
 	isQuery  bool
 	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
 	setVars  setVars
-	// singleShard is the refusal for a call that carries state from row to row, should a table span shards.
+	// singleShard is set if a call carries state from row to row. It is the refusal to give if a table then spans shards.
 	singleShard string
 	unknownName bool   // it has a name or a position that could not be resolved
 	root        *block // the statement's own block; nil for a UNION
@@ -122,38 +154,6 @@ func (p *Plan) ReadsSnapshot() bool {
 // Updates reports whether the statement can change a stored row of a sharded table.
 func (p *Plan) Updates() bool {
 	return p.change != nil && !p.change.sets.Empty() || p.insert != nil && p.insert.conflict == Update
-}
-
-// Statement is SQL for physical tables, with its values.
-type Statement struct {
-	SQL  string
-	Args []driver.NamedValue
-	// Server names where it runs; empty is the main server.
-	Server string
-	// Locks is true for a Locate, or the part of a query, that locks rows.
-	Locks bool
-	// Once is true if it is not worth keeping prepared, or would not stay valid.
-	Once bool
-	// CallersValues is true if it has no values but the caller's, each where the caller put it: bound, or in the text.
-	CallersValues bool
-	// Reads says how to carry the first values of each row, if they will be bound again.
-	Reads []exact.Type
-
-	// A query over several servers has one of these. With Inputs, the SQL reads
-	// only those; with a Stream, there is no SQL.
-	Inputs []Input
-	Stream *Stream
-}
-
-// Flat lists the statements that s stands for.
-func (s Statement) Flat() (flat []Statement) {
-	if s.Stream != nil {
-		return s.Stream.Parts
-	}
-	for _, input := range s.Inputs {
-		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Server
-	}
-	return append(flat, s)
 }
 
 // HomePrefix is what a table of the shards' database needs before its name on the main server.

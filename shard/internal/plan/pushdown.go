@@ -23,7 +23,7 @@ type pushdown struct {
 	distinct    bool
 	innerGroups []string
 	innerOrder  []string
-	topN        bool
+	topN        bool // the block's LIMIT can be applied in each branch too
 
 	fields, groups, orders []piece
 	having, windows        piece
@@ -54,7 +54,7 @@ func atomName(atom int) string { return "_gs" + strconv.Itoa(atom) }
 
 func atomRef(atom int) string { return branchesAlias + "." + atomName(atom) }
 
-// planBranches prepares the ways in which b can read several shards.
+// planBranches prepares the pushdowns of b.
 func planBranches(p *Plan, b *block) {
 	if b.correlated || b.opaque || b.span.Empty() {
 		return
@@ -63,11 +63,7 @@ func planBranches(p *Plan, b *block) {
 	if len(orders) == 0 && (b == p.root || b.limit != nil || b.aggregated && p.env.Mode.MariaDB) {
 		orders = b.naturalOrder(p.env.Mode)
 	}
-	b.leader = b.findLeader(orders)
-	if b.leader != nil {
-		orders = totalOrder(orders, b.leader.source)
-	}
-	b.pushdown = newPushdown(p, b, b.fields, orders)
+	b.pushdown = newPushdown(p, b, b.fields, b.markLeader(orders))
 	if b == p.root && p.isQuery && b.span.To == p.text.Len() && len(b.sources) == 1 && b.pushdown != nil && b.pushdown.topN && !b.distinct && p.text.Contains(b.lock, "SKIP") {
 		b.skipLocked = imagePushdown(p, b, b.sources[0], nil)
 	}
@@ -100,23 +96,24 @@ func totalOrder(orders []*item, s *source) []*item {
 	return orders
 }
 
-func (b *block) findLeader(orders []*item) *leader {
+// markLeader sets the leadingOrder of the source that can have one, and returns the orders with its ties broken.
+func (b *block) markLeader(orders []*item) []*item {
 	required := slices.DeleteFunc(slices.Clone(b.sources), func(s *source) bool { return s.nullable })
 	if len(b.sources) < 2 || len(required) != 1 || b.limit == nil || !b.limitsRows() || b.distinct || b.filtersAfterJoin {
-		return nil
+		return orders
 	}
 	s := required[0]
-	if s.table == nil || len(s.table.Primary) == 0 {
-		return nil
+	total := totalOrder(orders, s)
+	foreign := func(it *item) bool { return it.column == nil || it.column.source != s }
+	if s.table == nil || len(s.table.Primary) == 0 || slices.ContainsFunc(total, foreign) {
+		return orders
 	}
-	var order []string
-	for _, it := range totalOrder(orders, s) {
-		if it.column == nil || it.column.source != s {
-			return nil
-		}
-		order = append(order, it.column.qualified()+direction(it))
+	var terms []string
+	for _, it := range total {
+		terms = append(terms, it.column.qualified()+direction(it))
 	}
-	return &leader{s, strings.Join(order, ",")}
+	s.leadingOrder = strings.Join(terms, ",")
+	return total
 }
 
 // limitsRows reports whether b's LIMIT counts the rows that its WHERE passes.

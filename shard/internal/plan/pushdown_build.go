@@ -17,6 +17,7 @@ type pushdownBuilder struct {
 	partial  bool // the branches aggregate, and the outer level merges
 	failed   bool
 
+	// The atoms so far, by what they hold.
 	byColumn   map[*column]int
 	byText     map[string]int
 	grouped    map[int]bool
@@ -140,13 +141,13 @@ func (s *pushdownBuilder) addOrders(orders []*item) {
 }
 
 // sortsByInstant reports whether an item of ORDER BY is a TIMESTAMP column that one table would sort by its instant.
-// Groups are made by local time there too.
+// With GROUP BY or DISTINCT, one table goes by local time too.
 func (s *pushdownBuilder) sortsByInstant(it *item) bool {
 	return it.column != nil && it.column.def.IsTimestamp() && !s.block.aggregated && !s.block.distinct
 }
 
-// breakTies keeps tied rows in the order of their primary key, as an index does,
-// so that pages do not overlap. In the branches it could turn an indexed order into a sort.
+// breakTies keeps tied rows in the order of their primary key, as an index does, so that pages do not overlap.
+// It does so only in the outer level, because in a branch it could turn an indexed order into a sort.
 func (s *pushdownBuilder) breakTies(orders []*item) {
 	b := s.block
 	if len(orders) == 0 || b.aggregated || b.distinct || b.windowed || len(b.sources) == 0 {

@@ -105,7 +105,7 @@ func (p *Plan) checkArgs(args []driver.NamedValue) error {
 }
 
 func (p *Plan) checkSetVarsOfMerge() error {
-	if p.setVars.bound == "" {
+	if p.setVars.unpassed == "" {
 		return nil
 	}
 	return p.setVarRefusal("a query over several servers")

@@ -45,7 +45,7 @@ type Route struct {
 }
 
 // Shards counts the shards that the statements so far have named. Those of the same number in different tables count once.
-func (route *Route) Shards() int { return len(route.touched.Members(layout.MaxSlots)) }
+func (route *Route) Shards() int { return route.touched.Len() }
 
 // A Probe looks for a row that makes a statement wrong.
 type Probe struct {
@@ -126,9 +126,9 @@ func (route *Route) read() {
 			route.Columns[i] = field.name
 		}
 	}
-	if b.skipLocked != nil && p.setVars.bound == "" {
+	if b.skipLocked != nil && p.setVars.unpassed == "" {
 		if rows := b.limit.rowsNeeded(r.args); 0 < rows && rows <= MaxHeldRows {
-			route.SkipLocked = &SkipLocked{Rows: int(rows), plan: p, args: r.args}
+			route.SkipLocked = &SkipLocked{Rows: int(rows), plan: p, args: r.args, lock: r.lock(b)}
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A Selection is the query of an INSERT .. SELECT. Its Route has that query as the
-// caller wrote it. The rows pass through this process, so it is sent inside another, which reads them exactly.
+// A Selection is the query of an INSERT .. SELECT. Its Route has that query as the caller wrote it. The rows
+// pass through this process, so Query wraps it in one that reads each value without loss.
 type Selection struct {
 	*Route
 	// Shape is the query with the types of its columns, and if possible without rows.
@@ -54,7 +54,7 @@ func (s *Selection) write(query span) {
 	}
 }
 
-// afterWith returns a query without its CTEs, the last of which no comma follows.
+// afterWith returns a query without its CTEs. The last CTE is the one that no comma follows.
 func afterWith(text *sqltext.Text, query span) span {
 	for i := query.From; text.Is(query.From, "WITH") && i < query.To; i = text.After(i) {
 		if text.Is(i-1, "AS") && text.Is(i, "(") && !text.Is(text.After(i), ",") {
@@ -117,7 +117,7 @@ func allDiffer(names []string) bool {
 
 func isString(t exact.Type) bool { return t == t.Text("binary") }
 
-// copied returns what to read of a selected column, and as which type. For a string that is Binary, until a row tells its character set.
+// copied returns what to read of a selected column, and as which type. A string is read as binary; each row tells its character set.
 func copied(column, resultType string, target *schema.Column, l *layout.Layout, session exact.Session) (string, exact.Type) {
 	into := target.Carried(session)
 	name := strings.TrimPrefix(resultType, "UNSIGNED ")
@@ -167,4 +167,61 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 		rows[i] = row[:len(s.types)]
 	}
 	return nil
+}
+
+// checkSelection gives the errors that no shard would be asked for if the SELECT found no row.
+func (a *insertAnalyzer) checkSelection(selected []*column) {
+	s := a.statement
+	if s.Select == nil || len(s.Columns) == 0 {
+		return
+	}
+	for _, listed := range s.Columns {
+		if name := nameOf(listed.Name); a.target.column(name) == nil {
+			a.errs.add(unknownColumn(name))
+		}
+	}
+	// The columns behind a * may have changed since they were read.
+	if len(selected) != len(s.Columns) && !a.queries.expands && a.plan.root != nil && !a.plan.root.opaque {
+		a.errs.add(wrongWidth(1))
+	}
+}
+
+// checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
+// converts some by the column's definition, and a row that passes through this process has only the value.
+func (a *insertAnalyzer) checkConversions(selected []*column) {
+	target, listed := a.target, a.statement.Columns
+	into := visible(target.columns)
+	if len(listed) > 0 {
+		into = nil
+		for _, name := range listed {
+			into = append(into, target.column(nameOf(name.Name)))
+		}
+	}
+	for i, c := range selected[:min(len(selected), len(into))] {
+		if c.def == nil || into[i] == nil {
+			continue
+		}
+		if into[i].def.Collation == "" {
+			a.queries.noteNumber(c)
+		}
+		if target.sharded() && convertedByDefinition(c.def, into[i].def, a.plan.env) {
+			a.errs.refuse("the server copies %s into %s by the column's definition and not by its value; select %[1]s+0 or CONCAT(%[1]s)", c.name, into[i].name)
+		}
+	}
+}
+
+// convertedByDefinition reports whether copying a column can store something else than copying its value does.
+func convertedByDefinition(from, to *schema.Column, env Env) bool {
+	switch kind := from.Carried(env.Session()).Kind; {
+	case from.Enumerated(): // anything but text takes the member's number
+		return to.Collation == ""
+	case strings.HasSuffix(to.Type, "text") || strings.HasSuffix(to.Type, "blob"): // these take the column as it is displayed
+		return kind == exact.Bit || kind == exact.Float && !strings.HasPrefix(from.Type+" ", "double ") || strings.Contains(from.Type, "zerofill")
+	case env.Mode.MariaDB:
+		return false
+	case strings.HasPrefix(to.Type, "year"):
+		return kind == exact.Date || kind == exact.DateTime || kind == exact.Timestamp || kind == exact.Time || kind == exact.JSON
+	default: // an integer gets six more zeros
+		return kind == exact.Date && to.Bits > 0
+	}
 }

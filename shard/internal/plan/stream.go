@@ -68,7 +68,8 @@ var weighable = regexp.MustCompile(`^(utf8(mb[34])?|latin1|ascii)_(\w*0900_\w+|(
 // sortColumns returns the columns of a merge.Key for a value, or nil if its type has none.
 func sortColumns(def *schema.Column, value string) []string {
 	name, _, _ := strings.Cut(def.Type, "(")
-	switch name, _, _ = strings.Cut(name, " "); {
+	name, _, _ = strings.Cut(name, " ")
+	switch {
 	case def.Enumerated():
 		return []string{rank(def, value)}
 	case def.Bits > 0 || slices.Contains([]string{"decimal", "date", "datetime", "timestamp", "time", "year"}, name):

@@ -32,13 +32,13 @@ type block struct {
 	// correlated blocks refer to an enclosing one, so MariaDB cannot run them
 	// inside a derived table.
 	correlated bool
-	// opaque blocks have a part that is not understood well enough to be moved.
+	// opaque blocks have a part that is not understood well enough to be pushed down.
 	opaque bool
-	// assigns blocks depend on the order in which one statement visits all rows.
+	// assigns blocks set a variable or number their rows, so they depend on one statement visiting all rows in order.
 	assigns bool
 	// exists blocks stand under EXISTS, so one row is as good as all.
 	exists bool
-	// ranked blocks give their rows by full-text score unless they say otherwise.
+	// ranked blocks give their rows by full-text score unless they have an ORDER BY.
 	ranked bool
 	// rightUsing blocks have a RIGHT JOIN with USING, or a natural one.
 	rightUsing bool
@@ -56,15 +56,7 @@ type block struct {
 
 	renamed    []*item   // fields whose automatic name would show a physical table
 	pushdown   *pushdown // nil if the block cannot be run as branches
-	leader     *leader
 	skipLocked *pushdown // selects the rows' identities, for SKIP LOCKED
-}
-
-// A leader is the source whose first rows give a block's first rows, because
-// every other source is LEFT JOINed to it.
-type leader struct {
-	source *source
-	order  string // a total order
 }
 
 // A source is one entry of a FROM clause.
@@ -80,6 +72,10 @@ type source struct {
 	pushed     []span // conditions on this source alone
 	joins      []join // whose own column is of this source
 	allColumns bool   // all of its columns are selected
+
+	// leadingOrder is set if all other sources of the block are LEFT JOINed to this one.
+	// Its first rows in this total order then give the block's first rows.
+	leadingOrder string
 
 	// The rest is for sharded tables.
 	index     int  // in Plan.sources
@@ -118,7 +114,7 @@ type item struct {
 	name    string  // of a field
 	named   bool    // the name does not come from the expression's text
 	field   *item   // the field that a position or an alias refers to
-	read    string  // of a column that is selected to be bound again, unless that is just its name
+	read    string  // the expression that reads a column so that it can be bound again, if its name will not do
 	desc    bool
 	content content
 }
@@ -129,6 +125,7 @@ type content struct {
 	aggregates []*aggregate
 	sources    []*source // of its own block
 
+	// volatile content can differ at each evaluation, and outer content has a column of an enclosing block.
 	windowed, volatile, subquery, outer bool
 	// inseparable content cannot be evaluated apart from the block's own rows.
 	inseparable bool
@@ -149,8 +146,8 @@ type leaf struct {
 type aggregate struct {
 	span, args span
 	name       string
-	mergeable  bool
-	ofSet      bool // it depends only on which values its columns have
+	mergeable  bool // it can be computed from a partial result of each shard
+	ofSet      bool // duplicate rows do not change it
 }
 
 // An edit is a place where the text that is sent can differ from the caller's.
@@ -158,10 +155,16 @@ type edit struct {
 	block    *block
 	source   *source
 	list     *valueList
-	ordering *ordering
-	instant  *instantCall
-	database bool // the first part of database.table.column
-	target   bool // the name of the table being written, as a qualifier
+	ordering *columnUse // an item of ORDER BY that is an ENUM or SET column
+	instant  *columnUse // UNIX_TIMESTAMP(column)
+	database bool       // the first part of database.table.column
+	target   bool       // the name of the table being written, as a qualifier
+}
+
+// A columnUse is a part of the text that stands for a column.
+type columnUse struct {
+	span   span
+	column *column
 }
 
 // edits has, for each token, the edit that starts there or nil.

@@ -27,7 +27,7 @@ var (
 		"get_lock", "release_lock", "nextval", "setval", "last_insert_id"}
 	clockFunctions = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
 		"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
-	// The parser takes these for functions of one row.
+	// The parser takes these for functions of one row, but their values depend on other rows.
 	disguisedFunctions = []string{"st_collect", "rownum"}
 	mergeableFunctions = []string{"count", "sum", "avg", "min", "max", "bit_and", "bit_or", "bit_xor"}
 )
@@ -117,7 +117,8 @@ func (w *walker) parent(n int) ast.Node {
 		if _, skip := node.(*ast.ParenthesesExpr); skip {
 			continue
 		}
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			return node
 		}
 	}
@@ -289,9 +290,8 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 	if y == nil || y.source.nullable || b.aggregated && !slices.ContainsFunc(b.groups, func(g *item) bool { return g.column == y }) {
 		return
 	}
-	// A NULL on either side would let the other rows change the answer, so only
-	// columns that place their rows, and are never NULL, qualify, unless the IN
-	// is a whole condition, for which NULL is as good as false.
+	// With a NULL on either side, the other rows decide between false and NULL. That cannot happen if both
+	// columns name a shard, as those are never NULL. It does not matter if the IN is a whole condition.
 	if x.namesShard() && y.namesShard() || len(w.parents) == 0 && !n.Not {
 		y.source.joins = append(y.source.joins, join{y, x})
 	}

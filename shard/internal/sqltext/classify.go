@@ -48,14 +48,15 @@ const Role = "role"
 // Classify reads any number of statements, of any length, in constant memory.
 // What is inside a /*! comment counts as run, and also as skipped.
 func Classify(sql string, mode Mode) Class {
-	c := classifier{window: newWindow(sql, mode)}
-	for c.advance() {
+	w := newWindow(sql, mode)
+	c := classifier{window: w, text: &w.text}
+	for w.advance() {
 		c.step()
 	}
-	if c.lex.err != nil { // the server may cut it otherwise
+	if w.lex.err != nil { // the server may cut it otherwise
 		c.unknown()
 	}
-	return c.Class
+	return c.class
 }
 
 // Verb returns the first word of a text, in upper case. It is for labels and messages, and proves nothing.
@@ -83,15 +84,17 @@ const (
 	inProgram      // nor in the text: a semicolon may be part of a stored program
 )
 
+// A classifier reads one token at a time, and adds what it proves to the class.
 type classifier struct {
-	*window
-	Class
-	form  form
-	depth int  // of parentheses
-	begun bool // a statement has had its verb
-	ended bool // a statement has come to its semicolon
-	// verbGate is the /*! comment that holds the statement's verb, until a token comes after it.
-	verbGate uint16
+	window *window
+	text   *Text // the window's
+	class  Class
+	form   form
+	depth  int  // of parentheses
+	begun  bool // a statement has had its verb
+	ended  bool // a statement has come to its semicolon
+	// verbConditional is the /*! comment that holds the statement's verb, until a token comes after it.
+	verbConditional uint16
 	// namesCTEs is true between a statement's opening WITH and its SELECT.
 	namesCTEs bool
 	// namesTarget is true between INSERT or REPLACE and the table's columns or rows.
@@ -99,23 +102,23 @@ type classifier struct {
 }
 
 func (c *classifier) step() {
-	i := c.i
-	symbol := c.symbol(i)
+	i := c.window.i
+	symbol := c.text.symbol(i)
 	switch {
 	case c.form == inProgram:
 		return
 	case symbol == ';':
-		c.form, c.depth, c.ended, c.verbGate = beforeVerb, 0, c.begun, 0
+		c.form, c.depth, c.ended, c.verbConditional = beforeVerb, 0, c.begun, 0
 		return
 	case symbol == '(':
 		c.depth++
 	case symbol == ')':
 		c.depth--
-	case c.Kind(i) == Variable:
-		c.UserVariables = c.UserVariables || !strings.HasPrefix(c.Token(i), "@@")
+	case c.text.Kind(i) == Variable:
+		c.class.UserVariables = c.class.UserVariables || !strings.HasPrefix(c.text.Token(i), "@@")
 	}
-	c.Several = c.Several || c.ended
-	if c.verbGate != 0 && c.verbGate != c.tokens[i].gate && c.form != beforeVerb {
+	c.class.Several = c.class.Several || c.ended
+	if c.verbConditional != 0 && c.verbConditional != c.text.tokens[i].conditional && c.form != beforeVerb {
 		c.unknown() // a server that skips the comment finds another verb
 	}
 	switch c.form {
@@ -127,7 +130,7 @@ func (c *classifier) step() {
 	case inQuery:
 		c.query()
 	case inExplain:
-		if c.Is(i, "ANALYZE") { // which runs the statement
+		if c.text.Is(i, "ANALYZE") { // which runs the statement
 			c.form = inQuery
 		}
 	case inSet:
@@ -135,126 +138,127 @@ func (c *classifier) step() {
 			c.assignment(i + 1)
 		}
 	case inSetStatement:
-		if c.depth == 0 && c.Is(i, "FOR") {
+		if c.depth == 0 && c.text.Is(i, "FOR") {
 			c.form = beforeVerb
 		}
 	}
-	if c.IsName(i) {
+	if c.text.IsName(i) {
 		c.name()
 	}
-	c.namesTarget = c.namesTarget && symbol != '(' && !c.Is(i, "SET", "SELECT", "TABLE")
+	c.namesTarget = c.namesTarget && symbol != '(' && !c.text.Is(i, "SET", "SELECT", "TABLE")
 }
 
 func (c *classifier) verb() {
-	i := c.i
+	i := c.window.i
 	var verb string
-	if c.Kind(i) == Word {
-		verb = strings.ToUpper(c.Token(i))
+	if c.text.Kind(i) == Word {
+		verb = strings.ToUpper(c.text.Token(i))
 	}
 	c.begun = true
-	c.form, c.verbGate, c.namesCTEs = inBody, c.tokens[i].gate, verb == "WITH"
+	c.form, c.verbConditional, c.namesCTEs = inBody, c.text.tokens[i].conditional, verb == "WITH"
 	switch verb {
 	case "SELECT", "WITH", "TABLE", "VALUES", "SHOW", "DO":
-		c.Snapshot, c.Session = true, c.Session || verb == "DO"
+		c.class.Snapshot, c.class.Session = true, c.class.Session || verb == "DO"
 		if verb != "SHOW" {
 			c.form = inQuery
 		}
 	case "EXPLAIN", "DESC", "DESCRIBE":
-		c.form, c.Snapshot = inExplain, true
+		c.form, c.class.Snapshot = inExplain, true
 	case "INSERT", "REPLACE", "UPDATE", "DELETE":
 		c.changesRows()
 	case "SET":
 		c.set()
 	case "SAVEPOINT", "RELEASE":
-		c.Savepoint = true
+		c.class.Savepoint = true
 	case "ROLLBACK":
-		if c.Is(i+1, "TO") || c.Is(i+1, "WORK") && c.Is(i+2, "TO") {
-			c.Savepoint = true
+		if c.text.Is(i+1, "TO") || c.text.Is(i+1, "WORK") && c.text.Is(i+2, "TO") {
+			c.class.Savepoint = true
 		} else {
 			c.controls()
 		}
 	case "COMMIT", "START", "XA", "LOCK", "UNLOCK", "USE", "DROP", "TRUNCATE", "RENAME", "PREPARE", "DEALLOCATE", "LOAD":
 		c.controls()
 	case "BEGIN", "CREATE", "ALTER":
-		if c.controls(); c.Is(i+1, "NOT") { // BEGIN NOT ATOMIC
+		c.controls()
+		if c.text.Is(i+1, "NOT") { // BEGIN NOT ATOMIC
 			c.unknown()
-		} else if !c.Is(i+1, "TABLE", "INDEX", "UNIQUE", "TEMPORARY", "WORK", ";") && c.Kind(i+1) != None {
-			c.form, c.AnySetting = inProgram, true
+		} else if !c.text.Is(i+1, "TABLE", "INDEX", "UNIQUE", "TEMPORARY", "WORK", ";") && c.text.Kind(i+1) != None {
+			c.form, c.class.AnySetting = inProgram, true
 		}
 	case "CALL", "EXECUTE":
 		c.controls()
-		c.AnySetting = true
+		c.class.AnySetting = true
 	default:
 		c.unknown()
 	}
 }
 
 func (c *classifier) changesRows() {
-	c.Access, c.ChangesRows, c.form = max(c.Access, Write), true, inBody
-	c.namesTarget = c.Is(c.i, "INSERT", "REPLACE")
+	c.class.Access, c.class.ChangesRows, c.form = max(c.class.Access, Write), true, inBody
+	c.namesTarget = c.text.Is(c.window.i, "INSERT", "REPLACE")
 }
 
 func (c *classifier) controls() {
-	c.Access, c.Session, c.Snapshot = Control, true, true
+	c.class.Access, c.class.Session, c.class.Snapshot = Control, true, true
 }
 
 // unknown gives up on the rest of the text.
 func (c *classifier) unknown() {
 	c.controls()
-	c.form, c.AnySetting = inProgram, true
+	c.form, c.class.AnySetting = inProgram, true
 }
 
 // query looks for the write that may follow a WITH. Its words are reserved, so none is a name.
 func (c *classifier) query() {
-	switch i := c.i; {
-	case c.Kind(i) != Word:
-	case c.Is(i, "DELETE"), c.Is(i, "UPDATE") && !c.Is(i-1, "FOR"), c.Is(i, "INSERT", "REPLACE") && !c.Is(i+1, "("):
+	switch i := c.window.i; {
+	case c.text.Kind(i) != Word:
+	case c.text.Is(i, "DELETE"), c.text.Is(i, "UPDATE") && !c.text.Is(i-1, "FOR"), c.text.Is(i, "INSERT", "REPLACE") && !c.text.Is(i+1, "("):
 		c.changesRows()
-	case c.Is(i, "INTO") && c.Is(i+1, "OUTFILE", "DUMPFILE"):
-		c.Access = max(c.Access, Write)
+	case c.text.Is(i, "INTO") && c.text.Is(i+1, "OUTFILE", "DUMPFILE"):
+		c.class.Access = max(c.class.Access, Write)
 	}
 }
 
 // name notes what a word does in any statement.
 func (c *classifier) name() {
-	switch i := c.i; {
-	case c.Is(i, "SELECT", "TABLE"):
-		c.Snapshot, c.namesCTEs = true, c.namesCTEs && c.depth > 0
-	case c.Is(i, "NEXT") && c.Is(i+1, "VALUE") && c.Is(i+2, "FOR"):
-		c.Access = max(c.Access, Write)
-	case c.symbol(i+1) != '(':
-	case c.Is(i, "ROW_COUNT"):
-		c.RowCount = true
-	case c.Access < Control && c.callsStoredFunction():
-		c.Access, c.StoredFunction, c.Snapshot = max(c.Access, Write), true, true
+	switch i := c.window.i; {
+	case c.text.Is(i, "SELECT", "TABLE"):
+		c.class.Snapshot, c.namesCTEs = true, c.namesCTEs && c.depth > 0
+	case c.text.Is(i, "NEXT") && c.text.Is(i+1, "VALUE") && c.text.Is(i+2, "FOR"):
+		c.class.Access = max(c.class.Access, Write)
+	case c.text.symbol(i+1) != '(':
+	case c.text.Is(i, "ROW_COUNT"):
+		c.class.RowCount = true
+	case c.class.Access < Control && c.callsStoredFunction():
+		c.class.Access, c.class.StoredFunction, c.class.Snapshot = max(c.class.Access, Write), true, true
 	}
 }
 
 // callsStoredFunction takes a name that stands before a parenthesis.
 func (c *classifier) callsStoredFunction() bool {
-	i := c.i
-	namesColumns := c.namesTarget || c.Is(i-1, "AS", "WITH", "RECURSIVE", ")") || c.namesCTEs && c.depth == 0 && c.Is(i-1, ",")
-	followsValue := c.Kind(i-1) == String || c.Kind(i-1) == Param // so it is a keyword, as COLUMNS is in JSON_TABLE
-	return !namesColumns && !followsValue && c.MayBeStored(i)
+	i := c.window.i
+	namesColumns := c.namesTarget || c.text.Is(i-1, "AS", "WITH", "RECURSIVE", ")") || c.namesCTEs && c.depth == 0 && c.text.Is(i-1, ",")
+	followsValue := c.text.Kind(i-1) == String || c.text.Kind(i-1) == Param // so it is a keyword, as COLUMNS is in JSON_TABLE
+	return !namesColumns && !followsValue && c.text.MayBeStored(i)
 }
 
 func (c *classifier) set() {
-	i := c.i
-	c.Session, c.Snapshot = true, true
+	i := c.window.i
+	c.class.Session, c.class.Snapshot = true, true
 	switch {
-	case c.Is(i+1, "STATEMENT") && !c.Is(i+2, "=", ":="):
+	case c.text.Is(i+1, "STATEMENT") && !c.text.Is(i+2, "=", ":="):
 		c.form = inSetStatement
-	case c.Is(i+1, "PASSWORD", "DEFAULT"):
+	case c.text.Is(i+1, "PASSWORD", "DEFAULT"):
 		c.controls()
-	case c.Is(i+1, "ROLE"):
+	case c.text.Is(i+1, "ROLE"):
 		c.sets(Role)
-	case c.Is(i+1, "TRANSACTION"):
-		c.NextTransaction = true
-	case c.Is(i+2, "TRANSACTION"):
-		if c.Is(i+1, "SESSION", "LOCAL") {
+	case c.text.Is(i+1, "TRANSACTION"):
+		c.class.NextTransaction = true
+	case c.text.Is(i+2, "TRANSACTION"):
+		if c.text.Is(i+1, "SESSION", "LOCAL") {
 			c.sets(TransactionSettings...)
 		}
-	case c.Is(i+1, "RESOURCE"): // a group of the main server's threads
+	case c.text.Is(i+1, "RESOURCE"): // a group of the main server's threads
 	default:
 		c.form = inSet
 		c.assignment(i + 1)
@@ -266,30 +270,30 @@ var TransactionSettings = []string{"transaction_isolation", "transaction_read_on
 
 // assignment reads the start of one of a SET's assignments.
 func (c *classifier) assignment(i int) {
-	if c.Is(i, "GLOBAL", "PERSIST", "PERSIST_ONLY") {
+	if c.text.Is(i, "GLOBAL", "PERSIST", "PERSIST_ONLY") {
 		return
 	}
-	if c.Is(i, "SESSION", "LOCAL") {
+	if c.text.Is(i, "SESSION", "LOCAL") {
 		i++
 	}
-	name := strings.ToLower(c.Value(i))
+	name := strings.ToLower(c.text.Value(i))
 	variable, isVariable := strings.CutPrefix(name, "@@")
 	scope, scoped, hasScope := strings.Cut(variable, ".")
 	switch {
-	case c.Is(i, "NAMES", "CHARACTER", "CHAR", "CHARSET"):
+	case c.text.Is(i, "NAMES", "CHARACTER", "CHAR", "CHARSET"):
 		c.sets("character_set_client", "character_set_connection", "character_set_results", "collation_connection")
-	case c.IsName(i):
+	case c.text.IsName(i):
 		c.sets(name)
 	case !isVariable: // a user variable
-	case c.symbol(i+1) == '.':
-		c.sets(strings.ToLower(c.Value(i + 2)))
+	case c.text.symbol(i+1) == '.':
+		c.sets(strings.ToLower(c.text.Value(i + 2)))
 	case !hasScope && slices.Contains(TransactionSettings, variable):
-		c.NextTransaction = true
+		c.class.NextTransaction = true
 	case !hasScope:
 		c.sets(strings.Trim(variable, "`"))
 	case scope != "session" && scope != "local":
 	case scoped == "": // the name is quoted, or follows a space
-		c.sets(strings.ToLower(c.Value(i + 1)))
+		c.sets(strings.ToLower(c.text.Value(i + 1)))
 	default:
 		c.sets(scoped)
 	}
@@ -301,11 +305,11 @@ const manySettings = 1024
 func (c *classifier) sets(names ...string) {
 	for _, name := range names {
 		switch {
-		case slices.Contains(c.Settings, name):
-		case len(c.Settings) == manySettings:
+		case slices.Contains(c.class.Settings, name):
+		case len(c.class.Settings) == manySettings:
 			c.unknown()
 		default:
-			c.Settings = append(c.Settings, name)
+			c.class.Settings = append(c.class.Settings, name)
 		}
 		if name == "autocommit" { // switching it on commits
 			c.controls()

@@ -26,20 +26,20 @@ type token struct {
 	// link is the partner of a parenthesis, or the ordinal of a Param.
 	link int32
 	kind Kind
-	// gate tells the /*! comments of a text from their neighbours. It is 0 outside them.
-	gate uint16
+	// conditional numbers the /*! comment that the token is in, or is 0 outside them.
+	conditional uint16
 }
 
 // A lexer gives the tokens of a text one at a time, and keeps only the last.
 // It reads the inside of a /*! comment as SQL, as a server may.
 type lexer struct {
-	sql   string
-	mode  Mode
-	at    int
-	last  token
-	gate  uint16
-	gates int   // how many /*! comments there have been
-	err   error // a quote or a comment runs to the end of the text
+	sql          string
+	mode         Mode
+	at           int
+	last         token
+	conditional  uint16
+	conditionals int   // how many /*! comments there have been
+	err          error // a quote or a comment runs to the end of the text
 }
 
 func newLexer(sql string, mode Mode) lexer {
@@ -53,7 +53,7 @@ func (l *lexer) next() token {
 		var kind Kind
 		kind, l.at, l.err = l.measure(start)
 		if kind != None && l.err == nil {
-			l.last = token{start: int32(start), end: int32(l.at), kind: kind, gate: l.gate}
+			l.last = token{start: int32(start), end: int32(l.at), kind: kind, conditional: l.conditional}
 			return l.last
 		}
 	}
@@ -74,10 +74,10 @@ func (l *lexer) measure(at int) (Kind, int, error) {
 		line, _, _ := strings.Cut(rest, "\n")
 		return None, at + len(line), nil
 	case strings.HasPrefix(rest, "/*!") || strings.HasPrefix(rest, "/*M!"):
-		l.gate, l.gates = uint16(l.gates%math.MaxUint16+1), l.gates+1
+		l.conditional, l.conditionals = uint16(l.conditionals%math.MaxUint16+1), l.conditionals+1
 		return None, l.skip(at+strings.IndexByte(rest, '!')+1, isDigit), nil
-	case l.gate != 0 && strings.HasPrefix(rest, "*/"):
-		l.gate = 0
+	case l.conditional != 0 && strings.HasPrefix(rest, "*/"):
+		l.conditional = 0
 		return None, at + 2, nil
 	case strings.HasPrefix(rest, "/*"):
 		body, _, closed := strings.Cut(rest[2:], "*/")

@@ -1,5 +1,11 @@
-// Package sqltext cuts MySQL text into tokens, so that a statement can be
-// spliced without touching its strings and comments.
+// Package sqltext cuts MySQL text into tokens, without parsing it and without I/O.
+//
+// A [Text] keeps all the tokens of a statement, so that it can be spliced without touching its strings and comments.
+// A [Span] is a range of them. [Classify] and [Text.Tables] need only a window of a few tokens, so they take any text.
+// A conditional comment, /*! .. */, is one that a server may run as SQL.
+//
+// Where tokens leave a doubt, each answer errs on the safe side: a text may count as a write, or as naming
+// a table, when it is not so, but never the reverse.
 package sqltext
 
 import (
@@ -51,7 +57,7 @@ func Scan(sql string, mode Mode) (*Text, error) {
 	for n := t.Len(); n > 0 && t.Is(n-1, ";"); n-- {
 		t.tokens = t.tokens[:n-1]
 	}
-	if lex.gates > 0 {
+	if lex.conditionals > 0 {
 		return t, errors.New("it holds a /*! comment, whose meaning depends on the server's version")
 	}
 	return t, cmp.Or(lex.err, groups.check())
@@ -87,7 +93,8 @@ func (g *groups) add(t *Text) error {
 		g.open = g.open[:len(g.open)-1]
 		g.open[len(g.open)-1].chain += max(top.longest, top.chain)
 	}
-	switch top = &g.open[len(g.open)-1]; {
+	top = &g.open[len(g.open)-1]
+	switch {
 	case len(g.open) > MaxNesting+1:
 		return fmt.Errorf("parentheses nest deeper than the limit of %d", MaxNesting)
 	case top.commas >= MaxListLength:

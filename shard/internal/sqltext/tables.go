@@ -35,8 +35,9 @@ func (t *Text) Tables() []TableRef { return slices.Collect(t.EachTable()) }
 // EachTable is like Tables. Of a statement past a limit it reads only as much as the caller asks for.
 func (t *Text) EachTable() iter.Seq[TableRef] {
 	return func(yield func(TableRef) bool) {
-		f := tableFinder{window: t.window(), dml: t.IsDML() && !t.hasSeveralStatements(), listing: []bool{false}}
-		for f.advance() {
+		w := t.window()
+		f := tableFinder{window: w, text: &w.text, dml: t.IsDML() && !t.Mentions(t.All(), ";"), listing: []bool{false}}
+		for w.advance() {
 			if ref, found := f.step(); found && !yield(ref) {
 				return
 			}
@@ -44,8 +45,10 @@ func (t *Text) EachTable() iter.Seq[TableRef] {
 	}
 }
 
+// A tableFinder reads one token at a time, and knows whether a table's name is due.
 type tableFinder struct {
-	*window
+	window   *window
+	text     *Text // the window's
 	dml      bool
 	verb     string // the first word, in upper case
 	listing  []bool // per parenthesis: does a comma announce a table?
@@ -54,11 +57,11 @@ type tableFinder struct {
 
 // step reads the token at hand.
 func (f *tableFinder) step() (ref TableRef, found bool) {
-	i, level := f.i, len(f.listing)-1
-	if f.verb == "" && f.Kind(i) == Word {
-		f.verb = strings.ToUpper(f.Token(i))
+	i, level := f.window.i, len(f.listing)-1
+	if f.verb == "" && f.text.Kind(i) == Word {
+		f.verb = strings.ToUpper(f.text.Token(i))
 	}
-	switch symbol := f.symbol(i); {
+	switch symbol := f.text.symbol(i); {
 	case symbol == '(' || symbol == '{':
 		f.listing = append(f.listing, f.expected)
 	case symbol == ')' || symbol == '}':
@@ -66,57 +69,48 @@ func (f *tableFinder) step() (ref TableRef, found bool) {
 	case symbol == ',':
 		f.expected = f.listing[level]
 	case symbol == ';':
-		f.listing[level], f.expected, f.dml = false, false, f.dml && f.Kind(i+1) == None
-	case !f.IsName(i):
+		f.listing[level], f.expected, f.dml = false, false, f.dml && f.text.Kind(i+1) == None
+	case !f.text.IsName(i):
 		f.expected = false
-	case f.expected && f.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "IF", "NOT", "EXISTS"),
-		f.Is(i, "QUICK") && f.Is(i-1, "DELETE", "LOW_PRIORITY", "IGNORE"), f.Is(i, "OJ") && f.Is(i-1, "{"):
+	case f.expected && f.text.Is(i, "LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "IGNORE", "IF", "NOT", "EXISTS"),
+		f.text.Is(i, "QUICK") && f.text.Is(i-1, "DELETE", "LOW_PRIORITY", "IGNORE"), f.text.Is(i, "OJ") && f.text.Is(i-1, "{"):
 	case f.startsTableList(i):
 		f.listing[level], f.expected = true, true
-	case f.Is(i, "INSERT", "REPLACE") && !f.Is(i+1, "("), f.Is(i, "INTO"), !f.dml && f.precedesTableInDDL(i):
+	case f.text.Is(i, "INSERT", "REPLACE") && !f.text.Is(i+1, "("), f.text.Is(i, "INTO"), !f.dml && f.precedesTableInDDL(i):
 		f.expected = true
 	case f.endsTableList(i):
 		f.listing[level], f.expected = false, false
 	case f.expected:
-		if f.Is(i+1, ".") && f.IsName(i+2) {
-			ref.Database = f.Value(i)
-			f.advance()
-			f.advance()
+		if f.text.Is(i+1, ".") && f.text.IsName(i+2) {
+			ref.Database = f.text.Value(i)
+			f.window.advance()
+			f.window.advance()
 		}
-		ref.Name, ref.At, f.expected = f.Value(f.i), f.position(), false
+		ref.Name, ref.At, f.expected = f.text.Value(f.window.i), f.window.position(), false
 		return ref, true
 	}
 	return ref, false
 }
 
 func (f *tableFinder) startsTableList(i int) bool {
-	return f.Is(i, "FROM", "JOIN", "STRAIGHT_JOIN", "TABLE", "TABLES", "DELETE") && !f.Is(i-1, "FOR") ||
-		f.Is(i, "UPDATE") && !f.Is(i-1, "KEY", "FOR") ||
-		f.Is(i, "USING") && (f.verb == "DELETE" || f.verb == "WITH")
+	return f.text.Is(i, "FROM", "JOIN", "STRAIGHT_JOIN", "TABLE", "TABLES", "DELETE") && !f.text.Is(i-1, "FOR") ||
+		f.text.Is(i, "UPDATE") && !f.text.Is(i-1, "KEY", "FOR") ||
+		f.text.Is(i, "USING") && (f.verb == "DELETE" || f.verb == "WITH")
 }
 
 // endsTableList looks around the words that some server lets be a name.
 func (f *tableFinder) endsTableList(i int) bool {
-	return f.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT") ||
-		f.Is(i, "GROUP", "ORDER") && !f.Is(i-1, "FOR") ||
-		f.Is(i, "WINDOW") && f.Is(i+2, "AS") ||
-		f.Is(i, "DUPLICATE") && f.Is(i+1, "KEY") ||
-		f.Is(i, "RETURNING") && !f.Is(i+1, ",") && (f.verb == "INSERT" || f.verb == "REPLACE" || f.verb == "DELETE")
+	return f.text.Is(i, "SELECT", "WITH", "WHERE", "SET", "VALUES", "HAVING", "LIMIT") ||
+		f.text.Is(i, "GROUP", "ORDER") && !f.text.Is(i-1, "FOR") ||
+		f.text.Is(i, "WINDOW") && f.text.Is(i+2, "AS") ||
+		f.text.Is(i, "DUPLICATE") && f.text.Is(i+1, "KEY") ||
+		f.text.Is(i, "RETURNING") && !f.text.Is(i+1, ",") && (f.verb == "INSERT" || f.verb == "REPLACE" || f.verb == "DELETE")
 }
 
 func (f *tableFinder) precedesTableInDDL(i int) bool {
-	return f.Is(i, "ON", "LIKE", "REFERENCES", "VIEW") ||
-		f.Is(i, "TO", "RENAME") && !f.Is(i-2, "COLUMN", "INDEX", "KEY") ||
-		f.Is(i, "AS") && f.Is(i-1, "RENAME") ||
-		f.Is(i, "IN") && f.verb == "SHOW" ||
-		f.Is(i, "TRUNCATE", "DESC", "DESCRIBE", "EXPLAIN", "HANDLER") && (f.position() == 0 || f.Is(i-1, ";"))
-}
-
-func (t *Text) hasSeveralStatements() bool {
-	for i := range t.tokens {
-		if t.symbol(i) == ';' {
-			return true
-		}
-	}
-	return false
+	return f.text.Is(i, "ON", "LIKE", "REFERENCES", "VIEW") ||
+		f.text.Is(i, "TO", "RENAME") && !f.text.Is(i-2, "COLUMN", "INDEX", "KEY") ||
+		f.text.Is(i, "AS") && f.text.Is(i-1, "RENAME") ||
+		f.text.Is(i, "IN") && f.verb == "SHOW" ||
+		f.text.Is(i, "TRUNCATE", "DESC", "DESCRIBE", "EXPLAIN", "HANDLER") && (f.window.position() == 0 || f.text.Is(i-1, ";"))
 }

@@ -117,6 +117,16 @@ func (t *Text) FindWord(s Span, words ...string) int {
 // Contains reports whether s has one of the symbols or keywords, outside any parentheses.
 func (t *Text) Contains(s Span, words ...string) bool { return t.FindWord(s, words...) < s.To }
 
+// Mentions is like Contains, and looks inside parentheses too.
+func (t *Text) Mentions(s Span, word string) bool {
+	for i := s.From; i < s.To; i++ {
+		if t.Is(i, word) {
+			return true
+		}
+	}
+	return false
+}
+
 // Parenthesized reports whether s is one pair of parentheses and what they enclose.
 func (t *Text) Parenthesized(s Span) bool { return t.Is(s.From, "(") && t.After(s.From) == s.To }
 

@@ -7,18 +7,18 @@ const (
 )
 
 // A window moves over the tokens of a text of any length, in constant memory.
-// The methods of its Text work within reach of token i, apart from those that
+// The methods of its text work within reach of token i, apart from those that
 // follow a parenthesis to its partner.
 type window struct {
-	Text
+	text    Text
 	i       int
-	dropped int // tokens before the first that Text has
+	dropped int // tokens before the first that text has
 	lex     lexer
 }
 
 func newWindow(sql string, mode Mode) *window {
 	lex := newLexer(sql, mode)
-	return &window{Text: Text{SQL: lex.sql, Mode: mode, tokens: make([]token, 0, min(len(sql)/4+2*reach+2, windowSize))}, i: -1, lex: lex}
+	return &window{text: Text{SQL: lex.sql, Mode: mode, tokens: make([]token, 0, min(len(sql)/4+2*reach+2, windowSize))}, i: -1, lex: lex}
 }
 
 // window returns one over the whole statement, which is scanned again only if Scan has cut it short.
@@ -26,29 +26,29 @@ func (t *Text) window() *window {
 	if t.cut {
 		return newWindow(t.SQL, t.Mode)
 	}
-	return &window{Text: *t, i: -1}
+	return &window{text: *t, i: -1}
 }
 
 // advance moves to the next token, and reports whether there is one.
 func (w *window) advance() bool {
 	w.i++
-	if w.i+reach >= w.Len() && w.lex.at < len(w.lex.sql) {
+	if w.i+reach >= w.text.Len() && w.lex.at < len(w.lex.sql) {
 		w.refill()
 	}
-	return w.i < w.Len()
+	return w.i < w.text.Len()
 }
 
 func (w *window) refill() {
 	if behind := w.i - reach; behind > 0 {
-		w.tokens = w.tokens[:copy(w.tokens, w.tokens[behind:])]
+		w.text.tokens = w.text.tokens[:copy(w.text.tokens, w.text.tokens[behind:])]
 		w.i, w.dropped = reach, w.dropped+behind
 	}
-	for len(w.tokens) < cap(w.tokens) {
+	for len(w.text.tokens) < cap(w.text.tokens) {
 		next := w.lex.next()
 		if next.kind == None {
 			return
 		}
-		w.tokens = append(w.tokens, next)
+		w.text.tokens = append(w.text.tokens, next)
 	}
 }
 

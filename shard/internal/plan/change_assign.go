@@ -67,13 +67,8 @@ func (a *changeAnalyzer) readsOfAssigned(list []*ast.Assignment) []*column {
 // outside the SET, and MariaDB does so of any that reads the table which is written.
 func (a *changeAnalyzer) assignsInOrder() bool {
 	c := a.change
-	if len(c.block.sources) != 1 || !c.with.Empty() {
+	if len(c.block.sources) != 1 || !c.with.Empty() || a.text.Mentions(span{From: c.sets.To, To: a.syntax.end}, "SELECT") {
 		return false
-	}
-	for i := c.sets.To; i < a.syntax.end; i++ {
-		if a.text.Is(i, "SELECT") {
-			return false
-		}
 	}
 	target := c.block.sources[0].table
 	return target != nil && !slices.ContainsFunc(a.text.Tables(), func(ref sqltext.TableRef) bool {

@@ -10,7 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// MariaDB runs a CTE anew for each use, so these bound shards times feeding shards.
+// MariaDB runs a CTE anew for each use, so a feed costs its own shards times those of the union. These bound the product.
 const (
 	maxFeedReads    = 1 << 14
 	maxChainedReads = 1 << 12
@@ -88,10 +88,9 @@ func (r *renderer) feedsOf(chain []*source, name string, reads int) (feeds []fee
 	return feeds
 }
 
-// leads reports whether s is the leader of its block, so that only its first rows matter.
+// leads reports whether only the first rows of s matter, in its leadingOrder.
 func (r *renderer) leads(s *source) bool {
-	b := s.block
-	return b.leader != nil && b.leader.source == s && r.unions.branched[b] && b.limit.rowsNeeded(r.args) > 0
+	return s.leadingOrder != "" && r.unions.branched[s.block] && s.block.limit.rowsNeeded(r.args) > 0
 }
 
 // filtered writes a query for columns of the rows of s that can matter.
@@ -111,7 +110,7 @@ func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 			where.and(func() { r.out.write(f.join.own.qualified(), " IN (SELECT * FROM ", f.name, ")") })
 		}
 		if r.leads(s) {
-			r.out.write(" ORDER BY ", s.block.leader.order, " LIMIT ", strconv.FormatUint(s.block.limit.rowsNeeded(r.args), 10))
+			r.out.write(" ORDER BY ", s.leadingOrder, " LIMIT ", strconv.FormatUint(s.block.limit.rowsNeeded(r.args), 10))
 		}
 		r.out.write(r.lock(s.block), ")")
 	}

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// Statement is SQL for physical tables, with its values.
+type Statement struct {
+	SQL  string
+	Args []driver.NamedValue
+	// Server names where it runs; empty is the main server.
+	Server string
+	// Locks is true for a Locate, or the part of a query, that locks rows.
+	Locks bool
+	// Once is true if it is not worth keeping prepared, or would not stay valid.
+	Once bool
+	// CallersValues is true if it has no values but the caller's, each where the caller put it: bound, or in the text.
+	CallersValues bool
+	// Reads says how to carry the first values of each row, if they will be bound again.
+	Reads []exact.Type
+
+	// A query over several servers has one of these. With Inputs, the SQL reads
+	// only those; with a Stream, there is no SQL.
+	Inputs []Input
+	Stream *Stream
+}
+
+// Flat lists the statements that s stands for.
+func (s Statement) Flat() (flat []Statement) {
+	if s.Stream != nil {
+		return s.Stream.Parts
+	}
+	for _, input := range s.Inputs {
+		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Server
+	}
+	return append(flat, s)
+}
+
+// Redacted returns the statement as a log may show it. The caller's values stay, for the logger's own filter to judge.
+// A statement that may hold anything that was read from a row loses all its values, bound or written.
+func (s Statement) Redacted() Statement {
+	if s.CallersValues {
+		return s
+	}
+	text, _ := sqltext.Scan(s.SQL, sqltext.Mode{}) // what follows a fault is left out
+	var sql strings.Builder
+	for i := range text.Len() {
+		if i > 0 && text.End(i-1) < text.Start(i) {
+			sql.WriteByte(' ')
+		}
+		token := text.Token(i)
+		if kind := text.Kind(i); kind == sqltext.Param || kind == sqltext.String || kind == sqltext.Number ||
+			strings.HasPrefix(token, "0x") || strings.HasPrefix(token, "0b") {
+			token = "…"
+		}
+		sql.WriteString(token)
+	}
+	s.SQL, s.Args = sql.String(), nil
+	return s
+}

@@ -5,17 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/gormshard/gormshard/internal/advice"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 var (
@@ -43,96 +39,107 @@ func Open(ctx context.Context, dsn string, servers map[string]string) (*Admin, e
 // Close ends the connections.
 func (a *Admin) Close() error { return a.fleet.Close() }
 
-// known is what the main server says about its logical tables.
-type known struct {
-	entries map[string]catalog.Entry
-	jobs    map[string]*job.Job
-	retired map[string][]job.Old
-	// unreadable has the tables with a row that this release cannot understand, in gormshard_splits or gormshard_retired.
-	unreadable map[string]error
-}
-
-func (a *Admin) load(ctx context.Context) (k known, err error) {
-	if k.entries, err = catalog.Load(ctx, a.fleet.Main.DB); err != nil {
-		return k, err
-	}
-	k.unreadable = map[string]error{}
-	if k.jobs, err = job.All(ctx, a.fleet.Main, k.unreadable); err != nil {
-		return k, err
-	}
-	k.retired, err = job.Retired(ctx, a.fleet.Main, k.unreadable)
-	return k, err
-}
-
-func (k known) names() []string {
-	names := slices.Concat(slices.Collect(maps.Keys(k.entries)), slices.Collect(maps.Keys(k.jobs)), slices.Collect(maps.Keys(k.retired)))
-	names = slices.AppendSeq(names, maps.Keys(k.unreadable))
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// bare takes the spaces and quotes off a name as a person typed it.
-func bare(name string) string {
-	name = strings.TrimSpace(name)
-	if len(name) > 2 && name[0] == '`' && name[len(name)-1] == '`' {
-		return strings.ReplaceAll(name[1:len(name)-1], "``", "`")
-	}
-	return name
-}
-
-func (a *Admin) unqualified(typed string) string {
-	return bare(strings.TrimPrefix(strings.TrimSpace(typed), a.fleet.Main.Database()+"."))
-}
-
-var ownTable = regexp.MustCompile(`(?i)^(gormshard_.*|auto_id|create_id|id_claims|id_seq_.*|snowflake_leases)$`)
-
-// checkFree refuses a physical table that gormshard uses already.
-func (k known) checkFree(name string) error {
-	if ownTable.MatchString(name) {
-		return errors.New("it is one of gormshard's own tables, and must stay whole")
-	}
-	for _, owner := range k.names() {
-		j, l := k.jobs[owner], k.entries[owner].Layout
-		if l != nil && slices.Contains(l.Names(), name) || j != nil && slices.Contains(j.To.Names(), name) {
-			return fmt.Errorf("it is a shard of %s; name that table", owner)
+// Split takes a plain table to shards, or a sharded one to another count or
+// other servers. The old tables stay until Cleanup. If it fails or ctx ends, the
+// table is in service as before, and the same call resumes. It returns the Plan,
+// once there is one, with any error.
+func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *Plan, err error) {
+	err = a.with(ctx, name, func(name string, _ known) error {
+		if err := options.complete(); err != nil {
+			return err
 		}
-		if slices.ContainsFunc(k.retired[owner], func(old job.Old) bool { return old.Name == name }) {
-			return fmt.Errorf("it is an old copy of %s, which %s drops", owner, advice.Command("cleanup", owner))
+		s := &splitting{fleet: a.fleet, name: name, options: &options}
+		defer s.close()
+		err := s.run(ctx)
+		if errors.Is(err, binlog.ErrBroken) {
+			err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", name))
 		}
-	}
-	return nil
+		plan = s.plan
+		return err
+	})
+	return plan, err
 }
 
-var errNoSuchTable = errors.New("there is no such table")
+// Adopt registers tables that are split already, such as users_0 to users_15, in
+// place. It first verifies every row. Programs that write to them without the
+// plugin must have stopped. It returns the Plan, once there is one, with any error.
+func (a *Admin) Adopt(ctx context.Context, name string, options Options) (*Plan, error) {
+	name = unqualified(a.fleet.Main, name)
+	plan, err := (&adoption{fleet: a.fleet, name: name, options: &options}).run(ctx)
+	return plan, about(name, err)
+}
 
-// resolve returns the stored name of a logical table.
-func (a *Admin) resolve(ctx context.Context, typed string) (string, known, error) {
-	main := a.fleet.Main
-	name := a.unqualified(typed)
-	k, err := a.load(ctx)
+var errNoSplit = errors.New("no split of it is unfinished")
+
+// CutOver tells a running Split that has Postpone to go ahead. It does not wait for that.
+func (a *Admin) CutOver(ctx context.Context, name string) error {
+	return a.with(ctx, name, func(name string, k known) error {
+		if k.jobs[name] == nil {
+			return errNoSplit
+		}
+		running, err := a.fleet.Main.Held(ctx, name)
+		if err != nil {
+			return err
+		}
+		if !running {
+			return fmt.Errorf("its split is not running; %s finishes it", resuming(k.jobs[name]))
+		}
+		return job.Order(ctx, a.fleet.Main.DB, name, true)
+	})
+}
+
+// Abort undoes an unfinished split: the table is in service as before, and the
+// copies are dropped. It reports whether there was one.
+func (a *Admin) Abort(ctx context.Context, name string) (aborted bool, err error) {
+	err = a.with(ctx, name, func(name string, _ known) error {
+		session, err := move.Begin(ctx, a.fleet, name, nil)
+		if err != nil {
+			return err
+		}
+		defer session.Close()
+		aborted = session.Job != nil
+		if !aborted {
+			return nil
+		}
+		return session.Abort(ctx)
+	})
+	return aborted && err == nil, err
+}
+
+// Cleanup drops the tables that earlier splits have replaced, and returns them.
+// If there are any and confirm is not nil, an error from it stops that.
+func (a *Admin) Cleanup(ctx context.Context, name string, confirm func([]Shard) error) (dropped []Shard, err error) {
+	err = a.with(ctx, name, func(name string, _ known) error {
+		session, err := move.Begin(ctx, a.fleet, name, nil)
+		if err != nil {
+			return err
+		}
+		defer session.Close()
+		old, err := session.Old(ctx)
+		if err != nil {
+			return err
+		}
+		existing, err := table.Existing(ctx, old)
+		if err != nil {
+			return err
+		}
+		dropped = measure(ctx, existing)
+		if len(dropped) > 0 && confirm != nil {
+			if err := confirm(dropped); err != nil {
+				return err
+			}
+		}
+		return session.Drop(ctx, old)
+	})
 	if err != nil {
-		return name, k, err
+		return nil, err
 	}
-	if err := k.checkFree(name); err != nil {
-		return name, k, err
-	}
-	plain, err := main.Strings(ctx, "SHOW TABLES")
-	if err != nil {
-		return name, k, err
-	}
-	names := append(k.names(), plain...)
-	if at := slices.IndexFunc(names, func(stored string) bool { return main.SameName(stored, name) }); at >= 0 {
-		return names[at], k, nil
-	}
-	if at := slices.IndexFunc(names, func(stored string) bool { return strings.EqualFold(stored, name) }); at >= 0 {
-		return name, k, fmt.Errorf("there is no such table, but there is %s; this server tells upper from lower case", names[at])
-	}
-	return name, k, fmt.Errorf("%w in database %s", errNoSuchTable, main.Database())
+	return dropped, nil
 }
 
 // with calls use with a table's stored name, and names the table in its error.
 func (a *Admin) with(ctx context.Context, typed string, use func(name string, k known) error) error {
-	name, k, err := a.resolve(ctx, typed)
+	name, k, err := resolve(ctx, a.fleet.Main, typed)
 	if err == nil && k.entries[name].Err != nil {
 		return k.entries[name].Err
 	}
@@ -147,16 +154,4 @@ func about(name string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("table %s: %w", name, err)
-}
-
-// sharded returns the layout of a table that is in service.
-func (k known) sharded(name string) (*layout.Layout, error) {
-	entry := k.entries[name]
-	if entry.Layout == nil {
-		return nil, errors.New("it is not sharded")
-	}
-	if entry.State != catalog.Ready {
-		return nil, fmt.Errorf("it is in the state %q; see %s", entry.State, advice.Command("status", name))
-	}
-	return entry.Layout, nil
 }

@@ -8,26 +8,27 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // namings are the suffixes that Adopt looks for. The empty one is the plugin's, which gorm.io/sharding shares.
 var namings = []string{"", "_%d", "_%02d", "_%03d", "_%04d", "%d", "%02d", "%03d", "%04d"}
 
-// Adopt registers tables that are split already, such as users_0 to users_15, in
-// place. It first verifies every row. Programs that write to them without the
-// plugin must have stopped. It returns the Plan, once there is one, with any error.
-func (a *Admin) Adopt(ctx context.Context, name string, options Options) (*Plan, error) {
-	name = a.unqualified(name)
-	plan, err := a.adopt(ctx, name, &options)
-	return plan, about(name, err)
+// An adoption is one call of Adopt.
+type adoption struct {
+	fleet   *server.Fleet
+	name    string
+	options *Options
 }
 
-func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, error) {
+func (a *adoption) run(ctx context.Context) (*Plan, error) {
+	name, o := a.name, a.options
 	if err := o.complete(); err != nil {
 		return nil, err
 	}
@@ -36,12 +37,12 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 		return nil, err
 	}
 	defer session.Close()
-	k, err := a.load(ctx)
+	k, err := loadKnown(ctx, a.fleet.Main)
 	if err != nil {
 		return nil, err
 	}
 	stored := k.entries[name].Layout
-	on, err := a.placement(o, stored)
+	on, err := placement(a.fleet, o, stored)
 	switch {
 	case err != nil:
 		return nil, err
@@ -51,12 +52,12 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 		return nil, errNoShards
 	case session.Job != nil:
 		return nil, fmt.Errorf("a split of it is unfinished; finish it, or run %s", advice.Command("abort", name))
-	case stored != nil && placedAs(stored, o.Shards, on) && checkRule(stored, o) == nil:
+	case stored != nil && stored.PlacedAs(o.Shards, on) && checkRule(stored, o) == nil:
 		return &Plan{Table: name, From: shown(stored), To: shown(stored), Unneeded: true}, nil
 	case stored != nil:
 		return nil, fmt.Errorf("the catalog has it already, with %d shards by %s", stored.Shards, stored.Key)
 	}
-	subject, err := a.findShards(ctx, name, o, on)
+	subject, err := a.findShards(ctx, on)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +69,10 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 	}
 	_, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o)
 	plan := &Plan{Table: name, Shards: measure(ctx, subject.Sources)}
-	err = a.examine(ctx, subject, o, plan)
+	err = a.examine(ctx, subject, plan)
 	l.Uniques = uniques
-	if plan.To = shown(l); err != nil {
+	plan.To = shown(l)
+	if err != nil {
 		return plan, err
 	}
 	plan.add(finding)
@@ -80,34 +82,22 @@ func (a *Admin) adopt(ctx context.Context, name string, o *Options) (*Plan, erro
 	if l.Floor, err = a.adoptedFloor(ctx, l, subject.Sources); err != nil {
 		return plan, err
 	}
-	if err := renameIndexes(ctx, l, subject.Sources); err != nil {
-		return plan, err
+	for shard, p := range subject.Sources {
+		if err := ddl.AdoptIndexes(ctx, p.Server.DB, l, shard); err != nil {
+			return plan, fmt.Errorf("rename the indexes of %s: %w", p, err)
+		}
 	}
 	lookups, uniques, finding := lookupsFor(ctx, subject.Sources[0], l, o) // under the new names
-	if l.Uniques = uniques; len(finding.Failures) > 0 {
+	l.Uniques = uniques
+	if len(finding.Failures) > 0 {
 		return plan, errors.New(finding.Failures[0])
 	}
 	return plan, session.Adopt(ctx, l, lookups)
 }
 
-// renameIndexes gives each index the name that AutoMigrate looks for, or it would add a second.
-func renameIndexes(ctx context.Context, l *layout.Layout, parts []table.Part) error {
-	for shard, p := range parts {
-		names, err := p.Server.Strings(ctx, "SELECT DISTINCT index_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ?", p.Name)
-		for _, name := range names {
-			if logical := table.LogicalName(name, l, shard); logical != name && err == nil {
-				_, err = p.Server.DB.ExecContext(ctx, "ALTER TABLE "+p.Quoted()+" RENAME INDEX "+sqltext.Quote(name)+" TO "+sqltext.Quote(logical))
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("rename the indexes of %s: %w", p, err)
-		}
-	}
-	return nil
-}
-
 // findShards tries each naming until all its tables exist.
-func (a *Admin) findShards(ctx context.Context, name string, o *Options, on []string) (*check.Subject, error) {
+func (a *adoption) findShards(ctx context.Context, on []string) (*check.Subject, error) {
+	name, o := a.name, a.options
 	var missing []table.Part
 	for _, naming := range namings {
 		probe := &layout.Layout{Table: name, Shards: o.Shards, On: on, Naming: naming}
@@ -115,7 +105,8 @@ func (a *Admin) findShards(ctx context.Context, name string, o *Options, on []st
 		if err != nil {
 			return nil, err
 		}
-		beyond := table.Part{Server: parts[o.Shards%len(on)%o.Shards].Server, Name: probe.Name(o.Shards)}
+		next, near := probe.Beyond()
+		beyond := table.Part{Server: parts[near].Server, Name: next}
 		existing, err := table.Existing(ctx, append(slices.Clone(parts), beyond))
 		if err != nil {
 			return nil, err
@@ -130,29 +121,30 @@ func (a *Admin) findShards(ctx context.Context, name string, o *Options, on []st
 		if slices.Contains(existing, beyond) {
 			return nil, fmt.Errorf("there is also %s, so it has more than %d shards; correct --shards", beyond, o.Shards)
 		}
-		shape, err := table.Describe(ctx, parts[0])
+		t, err := parts[0].Describe(ctx)
 		if err != nil {
 			return nil, err
 		}
-		l, err := firstLayout(name, shape, o, on)
+		l, err := firstLayout(name, t, o, on)
 		if err != nil {
 			return nil, err
 		}
 		l.Naming, l.DecimalText = naming, o.GormSharding && l.TextKey
-		return &check.Subject{Fleet: a.fleet, From: l, To: l, Sources: parts, Shape: shape}, nil
+		return &check.Subject{Fleet: a.fleet, From: l, To: l, Sources: parts, Schema: t}, nil
 	}
 	return nil, fmt.Errorf("%d of its %d shards are missing, first %s; they must be numbered from 0; check --shards and --on", len(missing), o.Shards, missing[0])
 }
 
 // examine adds the checks to the plan, the last of which reads every row.
-func (a *Admin) examine(ctx context.Context, subject *check.Subject, o *Options, plan *Plan) error {
+func (a *adoption) examine(ctx context.Context, subject *check.Subject, plan *Plan) error {
 	findings, err := check.Adopt(ctx, subject)
-	if plan.add(findings...); err != nil || plan.failure() != nil {
+	plan.add(findings...)
+	if err != nil || plan.failure() != nil {
 		return err
 	}
 	old := *subject.To
 	old.PlainIDs = true // every ID that is there will be under the floor
-	verdict, err := a.audit(ctx, &old, subject.Sources, o, false)
+	verdict, err := auditRows(ctx, a.fleet.Main, &old, subject.Sources, a.options, false)
 	if err != nil {
 		return err
 	}
@@ -170,7 +162,7 @@ func (a *Admin) examine(ctx context.Context, subject *check.Subject, o *Options,
 }
 
 // examinePlain keeps a live table from being replaced by shards that were never filled.
-func (a *Admin) examinePlain(ctx context.Context, name string, inShards int64, f *check.Finding) error {
+func (a *adoption) examinePlain(ctx context.Context, name string, inShards int64, f *check.Finding) error {
 	exists, err := a.fleet.Main.Tables(ctx)
 	if err != nil || !exists(name) {
 		return err
@@ -186,7 +178,7 @@ func (a *Admin) examinePlain(ctx context.Context, name string, inShards int64, f
 }
 
 // adoptedFloor is above the rows, the shards' own counters, and the sequence of gorm.io/sharding.
-func (a *Admin) adoptedFloor(ctx context.Context, l *layout.Layout, parts []table.Part) (int64, error) {
+func (a *adoption) adoptedFloor(ctx context.Context, l *layout.Layout, parts []table.Part) (int64, error) {
 	if l.ID == "" {
 		return 0, nil
 	}

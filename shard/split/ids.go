@@ -27,7 +27,7 @@ func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([
 		return nil, err
 	}
 	defer ids.Close()
-	name, k, err := a.resolve(ctx, name)
+	name, k, err := resolve(ctx, a.fleet.Main, name)
 	// A DSN that was typed in place of the name must not be stored as one, with its password.
 	if errors.Is(err, errNoSuchTable) && key == "" && !strings.Contains(name, ".") && !password.In(name) {
 		err = nil // a sequence needs no table
@@ -99,8 +99,8 @@ func (a *Admin) checkNotNumbered(ctx context.Context, name string) error {
 	if err != nil || len(plain) == 0 {
 		return err
 	}
-	shape, err := table.Describe(ctx, plain[0])
-	if err == nil && shape.ID() != nil && shape.ID().AutoIncrement {
+	t, err := plain[0].Describe(ctx)
+	if err == nil && t.ID() != nil && t.ID().AutoIncrement {
 		err = errors.New("it is not sharded, so its IDs come from AUTO_INCREMENT; insert the row without one")
 	}
 	return err

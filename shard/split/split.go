@@ -3,14 +3,13 @@ package split
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/split/internal/binlog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
@@ -19,30 +18,9 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
 
-// Split takes a plain table to shards, or a sharded one to another count or
-// other servers. The old tables stay until Cleanup. If it fails or ctx ends, the
-// table is in service as before, and the same call resumes. It returns the Plan,
-// once there is one, with any error.
-func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *Plan, err error) {
-	err = a.with(ctx, name, func(name string, _ known) error {
-		if err := options.complete(); err != nil {
-			return err
-		}
-		s := &splitting{Admin: a, name: name, options: &options}
-		defer s.close()
-		err := s.run(ctx)
-		if errors.Is(err, binlog.ErrBroken) {
-			err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", name))
-		}
-		plan = s.plan
-		return err
-	})
-	return plan, err
-}
-
 // splitting is one call of Split.
 type splitting struct {
-	*Admin
+	fleet   *server.Fleet
 	name    string
 	options *Options
 
@@ -91,13 +69,14 @@ func (s *splitting) run(ctx context.Context) (err error) {
 
 // prepare finds or makes the job, and checks it. It changes nothing.
 func (s *splitting) prepare(ctx context.Context) error {
-	k, err := s.load(ctx)
+	k, err := loadKnown(ctx, s.fleet.Main)
 	if err != nil {
 		return err
 	}
 	entry, resumed := k.entries[s.name], k.jobs[s.name] != nil
 	var findings []check.Finding
-	if s.job = k.jobs[s.name]; resumed {
+	s.job = k.jobs[s.name]
+	if resumed {
 		err = s.checkSameJob()
 	} else {
 		findings, err = s.newJob(ctx, entry)
@@ -131,13 +110,13 @@ func (s *splitting) prepare(ctx context.Context) error {
 
 func (s *splitting) checkSameJob() error {
 	o, to := s.options, s.job.To
-	on, err := s.placement(o, to)
+	on, err := placement(s.fleet, o, to)
 	switch {
 	case err != nil:
 		return err
 	case s.job.Phase == job.Aborting:
 		return fmt.Errorf("an abort is unfinished; run %s again", advice.Command("abort", s.name))
-	case !placedAs(to, cmp.Or(o.Shards, to.Shards), on) || checkRule(to, o) != nil || o.Offline != s.job.Offline ||
+	case !to.PlacedAs(cmp.Or(o.Shards, to.Shards), on) || checkRule(to, o) != nil || o.Offline != s.job.Offline ||
 		o.UniquePerShard && len(s.job.NewLookups()) > 0:
 		return fmt.Errorf("another split is unfinished, to %d shards by %s on %s; finish it with %s, or undo it with %s",
 			to.Shards, to.Key, strings.Join(to.On, ","), resuming(s.job), advice.Command("abort", s.name))
@@ -156,8 +135,9 @@ func resuming(j *job.Job) string {
 // newJob sets no job if the table is as asked already.
 func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings []check.Finding, err error) {
 	o, from := s.options, entry.Layout
-	on, err := s.placement(o, from)
-	// One shard places no row, so it can take another key or rule, as after a split that did not match the code.
+	on, err := placement(s.fleet, o, from)
+	// With one shard, no row depends on the key or the rule, so they can be chosen anew.
+	// That is the way back from a split that did not match the code.
 	anew := from == nil || from.Shards == 1 && o.Key != "" && checkRule(from, o) != nil
 	switch {
 	case err != nil:
@@ -167,7 +147,7 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 	case entry.State != "" && entry.State != catalog.Ready:
 		return nil, fmt.Errorf("a migration has left it in the state %q; run that again first", entry.State)
 	case !anew:
-		if err := checkRule(from, o); err != nil || placedAs(from, o.Shards, on) {
+		if err := checkRule(from, o); err != nil || from.PlacedAs(o.Shards, on) {
 			return nil, err
 		}
 	}
@@ -180,10 +160,10 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 	if err != nil {
 		return nil, err
 	}
-	j := &job.Job{Table: s.name, From: from, Offline: o.Offline, Schema: table.Fingerprint(definitions...)}
-	shape, err := table.Describe(ctx, sources[0])
+	j := &job.Job{Table: s.name, From: from, Offline: o.Offline, Schema: ddl.Fingerprint(definitions...)}
+	t, err := sources[0].Describe(ctx)
 	if err == nil && anew {
-		j.To, err = firstLayout(s.name, shape, o, on)
+		j.To, err = firstLayout(s.name, t, o, on)
 	} else if err == nil {
 		j.To, err = nextLayout(from, o, on)
 	}
@@ -206,18 +186,19 @@ func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings [
 func estimate(ctx context.Context, parts []table.Part) (rows int64, err error) {
 	for _, p := range parts {
 		size, err := p.Size(ctx, countUpTo/len(parts))
-		if rows += size.Rows; err != nil {
+		if err != nil {
 			return 0, err
 		}
+		rows += size.Rows
 	}
 	return rows, nil
 }
 
 func (s *splitting) check(ctx context.Context) (err error) {
-	if s.subject.Shape, err = table.Describe(ctx, s.subject.Sources[0]); err != nil {
+	if s.subject.Schema, err = s.subject.Sources[0].Describe(ctx); err != nil {
 		return err
 	}
-	if s.subject.Shape.Column(s.job.To.Key) == nil {
+	if s.subject.Schema.Column(s.job.To.Key) == nil {
 		return fmt.Errorf("it has lost its key column %s", s.job.To.Key)
 	}
 	findings, err := check.Split(ctx, &s.subject)

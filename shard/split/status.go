@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -59,7 +60,7 @@ type SplitStatus struct {
 // Status describes the named tables, or all that are sharded or being split.
 func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 	if len(names) == 0 {
-		k, err := a.load(ctx)
+		k, err := loadKnown(ctx, a.fleet.Main)
 		if err != nil {
 			return nil, err
 		}
@@ -67,12 +68,13 @@ func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 	}
 	status := &Status{Tables: []TableStatus{}, InDoubt: map[string][]string{}}
 	for _, name := range names {
-		name, k, err := a.resolve(ctx, name)
+		name, k, err := resolve(ctx, a.fleet.Main, name)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, about(name, err)
 		}
 		described, err := a.describe(ctx, name, k)
-		if status.Tables = append(status.Tables, described); err != nil {
+		status.Tables = append(status.Tables, described)
+		if err != nil {
 			status.Problems = append(status.Problems, cmp.Or(k.entries[name].Err, about(name, err)).Error())
 		}
 	}
@@ -98,9 +100,7 @@ func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
 // describe returns what it has found with any error.
 func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStatus, err error) {
 	entry := k.entries[name]
-	if t = (TableStatus{Table: name, State: string(entry.State), Layout: shown(entry.Layout)}); t.State == "" {
-		t.State = "unsplit"
-	}
+	t = TableStatus{Table: name, State: cmp.Or(string(entry.State), "unsplit"), Layout: shown(entry.Layout)}
 	for _, old := range k.retired[name] {
 		t.Old = append(t.Old, old.Name)
 	}
@@ -129,22 +129,22 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 	if err != nil {
 		return t, err
 	}
-	for shard, difference := range table.Drift(definitions) {
+	for shard, difference := range ddl.Drift(definitions) {
 		t.Shards[shard].Problem = difference
 	}
 	return t, t.findRoom(ctx, parts, entry.Layout)
 }
 
 func (t *TableStatus) findRoom(ctx context.Context, parts []table.Part, l *layout.Layout) error {
-	shape, err := table.Describe(ctx, parts[0])
+	described, err := parts[0].Describe(ctx)
 	if err != nil {
 		return err
 	}
-	id := shape.ID()
+	id := described.ID()
 	if l == nil {
 		l = &layout.Layout{}
 	} else {
-		id = shape.Column(l.ID)
+		id = described.Column(l.ID)
 	}
 	if id == nil {
 		return nil
@@ -153,7 +153,7 @@ func (t *TableStatus) findRoom(ctx context.Context, parts []table.Part, l *layou
 		return err
 	}
 	used := l.Number(max(int64(min(t.HighestID, math.MaxInt64)), l.Floor))
-	t.IDsLeft = new(max(l.Number(id.HighestID())-used, 0))
+	t.IDsLeft = new(max(l.Number(id.MaxInt())-used, 0))
 	return nil
 }
 
@@ -161,7 +161,8 @@ func measure(ctx context.Context, parts []table.Part) []Shard {
 	shards := make([]Shard, len(parts))
 	for i, p := range parts {
 		size, err := p.Size(ctx, countUpTo/len(parts))
-		if shards[i] = (Shard{Server: p.Server.Name, Table: p.Name, Rows: size.Rows, Exact: size.Exact, Bytes: size.Bytes}); err != nil {
+		shards[i] = Shard{Server: p.Server.Name, Table: p.Name, Rows: size.Rows, Exact: size.Exact, Bytes: size.Bytes}
+		if err != nil {
 			shards[i].Problem = "cannot be read: " + err.Error()
 		}
 	}

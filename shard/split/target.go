@@ -9,39 +9,42 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 var errNoShards = errors.New("give the number of shards, with --shards")
 
-// firstLayout returns the layout that the plugin would give a new table of this shape.
-func firstLayout(name string, shape *table.Shape, o *Options, on []string) (*layout.Layout, error) {
-	l := &layout.Layout{Table: name, Rule: layout.Modulo, Shards: o.Shards, Slots: layout.SlotsFor(o.Shards), Generation: 1, On: on}
-	id, key := shape.ID(), shape.Column(o.Key)
+// firstLayout returns the layout that the plugin would give a new table like t.
+func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout.Layout, error) {
+	id, key := t.ID(), t.Column(o.Key)
 	switch {
 	case key != nil:
 	case o.Key != "":
-		return nil, fmt.Errorf("the key %q is not among its columns: %s", o.Key, strings.Join(shape.Names(), ", "))
+		var names []string
+		for _, c := range t.Columns {
+			names = append(names, c.Name)
+		}
+		return nil, fmt.Errorf("the key %q is not among its columns: %s", o.Key, strings.Join(names, ", "))
 	case id != nil:
 		key = id
-	case len(shape.Primary) == 1:
-		key = shape.KeyColumns()[0]
-	case len(shape.Primary) == 0:
+	case len(t.Primary) == 1:
+		key = t.Column(t.Primary[0])
+	case len(t.Primary) == 0:
 		return nil, fmt.Errorf("%w: it has no primary key; add one with ALTER TABLE", ErrCheckFailed)
 	default:
 		return nil, errors.New("its primary key has several columns; choose the shard key with --key")
 	}
-	if key.RowNumber {
+	if key.IsRowNumber() {
 		return nil, errors.New("the server has added the hidden primary key my_row_id, which no model has; choose the shard key with --key")
 	}
-	if l.Key, l.TextKey = key.Name, key.Bits() == 0; l.TextKey || o.Hash {
-		l.Rule = layout.CRC32
-	}
+	spec := layout.Spec{Table: name, Key: key.Name, TextKey: key.Bits == 0, Hash: o.Hash, PlainIDs: o.PlainIDs, Shards: o.Shards, On: on}
 	if id != nil {
-		l.ID, l.PlainIDs = id.Name, o.PlainIDs && id != key
+		spec.ID = id.Name
 	}
-	return l, nil
+	return layout.First(spec), nil
 }
 
 // nextLayout returns the layout that follows another.
@@ -74,7 +77,7 @@ func checkRule(l *layout.Layout, o *Options) error {
 }
 
 // placement returns the servers that the options name, or else those that a table has.
-func (a *Admin) placement(o *Options, current *layout.Layout) ([]string, error) {
+func placement(fleet *server.Fleet, o *Options, current *layout.Layout) ([]string, error) {
 	if len(o.On) == 0 && current != nil {
 		return current.On, nil
 	} else if len(o.On) == 0 {
@@ -82,23 +85,13 @@ func (a *Admin) placement(o *Options, current *layout.Layout) ([]string, error) 
 	}
 	on := make([]string, len(o.On))
 	for i, name := range o.On {
-		s, err := a.fleet.Find(name)
+		s, err := fleet.Find(name)
 		if err != nil {
 			return nil, err
 		}
 		on[i] = s.Name
 	}
 	return on, nil
-}
-
-// placedAs reports whether a layout has that many shards on those servers.
-func placedAs(l *layout.Layout, shards int, on []string) bool {
-	for shard := range l.Shards {
-		if l.Server(shard) != on[shard%len(on)] {
-			return false
-		}
-	}
-	return l.Shards == shards
 }
 
 // lookupsFor finds the lookups that a layout needs for the indexes of a table.

@@ -16,6 +16,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/audit"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
@@ -63,7 +64,7 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 		if err != nil {
 			return err
 		}
-		if verdict, err = a.audit(ctx, sound, parts, &options, true); err != nil {
+		if verdict, err = auditRows(ctx, a.fleet.Main, sound, parts, &options, true); err != nil {
 			return err
 		}
 		if unlike.Count > 0 {
@@ -135,14 +136,14 @@ func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error
 	return "there is a plain table " + name + ", whose rows the plugin does not see; stop the program without the plugin that made it, move its rows and drop it", nil
 }
 
-func (a *Admin) audit(ctx context.Context, l *layout.Layout, parts []table.Part, o *Options, showKeys bool) (*Verdict, error) {
+func auditRows(ctx context.Context, main *server.Server, l *layout.Layout, parts []table.Part, o *Options, showKeys bool) (*Verdict, error) {
 	total, err := estimate(ctx, parts)
 	if err != nil {
 		return nil, err
 	}
 	verdict := &Verdict{Table: l.Table, Problems: []Problem{}}
 	run := &audit.Audit{
-		Main: a.fleet.Main, Layout: l, Parts: parts, Workers: o.Workers, ShowKeys: showKeys,
+		Main: main, Layout: l, Parts: parts, Workers: o.Workers, ShowKeys: showKeys,
 		Throttle: throttle.New(throttle.Limits{RowsPerSecond: o.RowsPerSecond}, nil),
 	}
 	problems, err := run.Run(ctx, func(rows int) {

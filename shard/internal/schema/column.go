@@ -70,6 +70,15 @@ func NewColumn(name, columnType, collation, extra string) Column {
 // Is reports whether the column's Kind is one of those given.
 func (c *Column) Is(kinds ...string) bool { return slices.Contains(kinds, c.Kind) }
 
+// IsLong reports whether the column's values can be larger than a row.
+func (c *Column) IsLong() bool {
+	return strings.HasSuffix(c.Kind, "blob") || strings.HasSuffix(c.Kind, "text") || c.Is("json", "vector", "geometry", "point", "linestring",
+		"polygon", "multipoint", "multilinestring", "multipolygon", "geometrycollection", "geomcollection")
+}
+
+// Quoted returns the name as SQL.
+func (c *Column) Quoted() string { return sqltext.Quote(c.Name) }
+
 // Charset returns the column's character set, which is "binary" if it holds no text.
 func (c *Column) Charset() string {
 	charset, _, _ := strings.Cut(c.Collation, "_")

@@ -11,10 +11,10 @@ import (
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
-	"github.com/gormshard/gormshard/shard/split/internal/unique"
 )
 
 const (
@@ -43,7 +43,7 @@ type Audit struct {
 
 	shape   *table.Shape
 	key     int // where the shard key is in a row
-	lookups []*unique.Lookup
+	lookups []*table.Lookup
 
 	mu       sync.Mutex
 	problems []Problem
@@ -58,16 +58,17 @@ type fault struct {
 // Run tells done how many rows each chunk had.
 func (a *Audit) Run(ctx context.Context, done func(rows int)) ([]Problem, error) {
 	l := a.Layout
-	shape, err := table.Describe(ctx, a.Parts[0])
+	t, err := a.Parts[0].Describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(shape.Primary) == 0 || shape.Column(l.Key) == nil {
+	if len(t.Primary) == 0 || t.Column(l.Key) == nil {
 		return nil, fmt.Errorf("%s needs a primary key and the column %s", a.Parts[0], l.Key)
 	}
 	ready := slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool { return !u.Ready })
-	a.shape, a.key = shape.Only(func(c *table.Column) bool { return l.Places(c.Name) || unique.Indexed(ready, c) }).Placed(l.Key)
-	if a.lookups, err = unique.Lookups(a.Main, l, ready, a.shape, a.key); err != nil {
+	needed := func(c *schema.Column) bool { return l.Places(c.Name) || table.Indexed(ready, c) }
+	a.shape, a.key = table.NewShape(t, a.Parts[0].Server).Only(needed).Placed(l.Key)
+	if a.lookups, err = table.Lookups(a.Main, l, ready, a.shape, a.key); err != nil {
 		return nil, err
 	}
 	walk := table.Walk{
@@ -98,9 +99,10 @@ func (a *Audit) again(ctx context.Context, faults []fault) (lasting []fault, err
 	}
 	for batch := range slices.Chunk(slices.Collect(maps.Values(keys)), table.BatchSize) {
 		found, _, err := a.inspect(ctx, &table.Reader{Shape: a.shape}, a.shape.Keys(batch))
-		if lasting = append(lasting, found...); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		lasting = append(lasting, found...)
 	}
 	return lasting, nil
 }
@@ -171,7 +173,8 @@ func (a *Audit) add(f fault) {
 		at, a.problems = len(a.problems), append(a.problems, Problem{Kind: f.kind})
 	}
 	p := &a.problems[at]
-	if p.Count++; len(p.Examples) < maxExamples {
+	p.Count++
+	if len(p.Examples) < maxExamples {
 		p.Examples = append(p.Examples, f.detail)
 	}
 }

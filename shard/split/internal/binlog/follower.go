@@ -102,7 +102,7 @@ func (f *Follower) config(ctx context.Context) (replication.BinlogSyncerConfig, 
 		// The library would reconnect in the middle of a statement's events.
 		DisableRetrySync: true, EventCacheCount: 256, Logger: slog.New(slog.DiscardHandler),
 	}
-	if f.Server.MariaDB {
+	if f.Server.Facts.MariaDB {
 		config.Flavor = mysql.MariaDBFlavor
 	}
 	cipher, err := f.Server.Record(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'")

@@ -30,10 +30,10 @@ func (p Position) Before(q Position) bool {
 
 // Status returns the server's own report on its binlog.
 func Status(ctx context.Context, s *server.Server) (status server.Record, err error) {
-	if !s.MariaDB {
+	if !s.Facts.MariaDB {
 		status, err = s.Record(ctx, "SHOW BINARY LOG STATUS")
 	}
-	if s.MariaDB || fault.Is(err, syntaxError) { // MySQL before 8.2
+	if s.Facts.MariaDB || fault.Is(err, syntaxError) { // MySQL before 8.2
 		status, err = s.Record(ctx, "SHOW MASTER STATUS")
 	}
 	if err == nil && status == nil {

@@ -8,15 +8,16 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // source finds a watched table, or gives -1.
 func (f *Follower) source(database, name string) int {
-	if !f.Server.SameName(database, f.Server.Database()) {
+	if !f.Server.Facts.SameName(database, f.Server.Database()) {
 		return -1
 	}
-	return slices.IndexFunc(f.watch.Parts, func(p table.Part) bool { return p.Server == f.Server && f.Server.SameName(p.Name, name) })
+	return slices.IndexFunc(f.watch.Parts, func(p table.Part) bool { return p.Server == f.Server && f.Server.Facts.SameName(p.Name, name) })
 }
 
 // decode skips the rows of other tables, the copies above all.
@@ -53,7 +54,7 @@ func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.Ev
 		values := make(table.Row, len(columns))
 		for j, c := range columns {
 			if c.Position >= 0 && c.Position < len(image) {
-				values[j] = valueOf(c, image[c.Position])
+				values[j] = valueOf(c.Schema, image[c.Position])
 			}
 			if values[j] == nil && updates && i%2 == 1 { // a minimal after-image has only what changed
 				values[j] = before[j]
@@ -69,7 +70,7 @@ func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.Ev
 }
 
 // valueOf turns a key's value into the form in which a query gives it.
-func valueOf(c *table.Column, logged any) any {
+func valueOf(c *schema.Column, logged any) any {
 	if text, ok := logged.(string); ok {
 		value := []byte(text)
 		if c.Is("binary") { // the binlog drops the padding
@@ -80,8 +81,8 @@ func valueOf(c *table.Column, logged any) any {
 	switch number := reflect.ValueOf(logged); {
 	case !number.CanInt():
 		return nil
-	case c.Unsigned(): // the binlog does not say so
-		return table.Unsigned(uint64(number.Int()) << (64 - c.Bits()) >> (64 - c.Bits()))
+	case c.Unsigned: // the binlog does not say so
+		return table.Unsigned(uint64(number.Int()) << (64 - c.Bits) >> (64 - c.Bits))
 	default:
 		return number.Int()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -15,8 +16,8 @@ type Subject struct {
 	Fleet            *server.Fleet
 	From, To         *layout.Layout // From is nil for a plain table
 	Sources, Targets []table.Part
-	Shape            *table.Shape
-	Rows             int64 // about
+	Schema           *schema.Table // of the first source
+	Rows             int64         // about
 	// Shares has about how many rows each target gets, once the checks have run.
 	Shares           []int64
 	Offline, Resumed bool
@@ -85,10 +86,15 @@ func run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, er
 	return findings, ctx.Err()
 }
 
+// shape returns the primary key of the sources, and the columns that keep accepts.
+func (s *Subject) shape(keep func(*schema.Column) bool) *table.Shape {
+	return table.NewShape(s.Schema, s.Sources[0].Server).Only(keep)
+}
+
 // isSource reports whether a table of a server's own database is one of the sources.
 func (s *Subject) isSource(on *server.Server, name string) bool {
 	for _, p := range s.Sources {
-		if p.Server == on && on.SameName(p.Name, name) {
+		if p.Server == on && on.Facts.SameName(p.Name, name) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -18,33 +19,33 @@ func columns(ctx context.Context, s *Subject, f *Finding) error {
 	if _, err := s.Sources[0].ExactDefinition(ctx); err != nil {
 		return err
 	}
-	for _, c := range s.Shape.Columns {
-		if c.Bits() == 0 && !c.IsLong() && !c.Is(copiedTypes...) {
-			f.fail("%s is a %s, which this release cannot copy; give it another type", c.Name, c.Type)
+	for _, c := range s.Schema.Columns {
+		if c.Bits == 0 && !c.IsLong() && !c.Is(copiedTypes...) {
+			f.fail("%s is a %s, which this release cannot copy; give it another type", c.Name, c.Kind)
 		}
 	}
 	if s.Offline {
 		return nil
 	}
 	for _, p := range s.Sources { // shards with one definition can differ in how they store it
-		shape, err := table.Describe(ctx, p)
+		t, err := p.Describe(ctx)
 		if err != nil {
 			return err
 		}
-		for _, c := range shape.Columns {
-			loggedForm(p, c, f)
+		for _, c := range t.Columns {
+			loggedForm(p, &c, f)
 		}
 	}
 	return nil
 }
 
 // loggedForm refuses MariaDB's columns whose length the binlog does not give, so that no row with one can be decoded.
-func loggedForm(p table.Part, c *table.Column, f *Finding) {
+func loggedForm(p table.Part, c *schema.Column, f *Finding) {
 	switch {
 	case c.Is("enum", "set"): // any text can be among their members
-	case strings.Contains(c.FullType, "COMPRESSED"):
+	case strings.Contains(c.Type, "COMPRESSED"):
 		f.fail("%s of %s is COMPRESSED, and its changes cannot be read from the binlog; declare it without that, or use --offline", c.Name, p)
-	case strings.Contains(c.FullType, "mariadb-5.3") && strings.Contains(c.FullType, "("):
+	case strings.Contains(c.Type, "mariadb-5.3") && strings.Contains(c.Type, "("):
 		f.fail("%s of %s has the format from before MariaDB 10.1, and its changes cannot be read from the binlog; "+
 			"use --offline, or with mysql56_temporal_format=ON run ALTER TABLE %s FORCE", c.Name, p, p.Quoted())
 	}

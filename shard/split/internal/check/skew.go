@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -17,11 +18,11 @@ const (
 
 // skew shares out a sample of the oldest and newest rows, or all of a small table.
 func skew(ctx context.Context, s *Subject, f *Finding) error {
-	if len(s.Shape.Primary) == 0 {
+	if len(s.Schema.Primary) == 0 {
 		return nil
 	}
-	keyColumn := s.Shape.Column(s.To.Key)
-	shape, key := s.Shape.Only(func(c *table.Column) bool { return c == keyColumn }).Placed(s.To.Key)
+	keyColumn := s.Schema.Column(s.To.Key)
+	shape, key := s.shape(func(c *schema.Column) bool { return c == keyColumn }).Placed(s.To.Key)
 	reader, perEdge := &table.Reader{Shape: shape}, sampleRows/2/len(s.Sources)
 	shares := make([]float64, s.To.Shards)
 	sampled := 0

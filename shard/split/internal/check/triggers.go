@@ -22,7 +22,7 @@ func triggers(ctx context.Context, s *Subject, f *Finding) error {
 func (s *Subject) usedBy(on *server.Server, program string) bool {
 	text, _ := sqltext.Scan(program, sqltext.Mode{}) // it has the tokens even so
 	for _, ref := range text.Tables() {
-		if (ref.Database == "" || on.SameName(ref.Database, on.Database())) && s.isSource(on, ref.Name) {
+		if (ref.Database == "" || on.Facts.SameName(ref.Database, on.Database())) && s.isSource(on, ref.Name) {
 			return true
 		}
 	}

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // valueSizes needs room in one packet for each value. It reads the table only if a target's server takes smaller ones than a source's.
 func valueSizes(ctx context.Context, s *Subject, f *Finding) error {
-	long := slices.DeleteFunc(slices.Clone(s.Shape.Columns), func(c *table.Column) bool { return !c.IsLong() || c.Generated })
+	long := slices.DeleteFunc(slices.Clone(s.Schema.Columns), func(c schema.Column) bool { return !c.IsLong() || c.Generated })
 	for _, to := range table.Servers(s.Targets) {
 		for _, p := range s.Sources {
 			for i := 0; i < len(long) && to.MaxPacket < p.Server.MaxPacket; i++ {
@@ -33,12 +34,12 @@ const documentChunkRows = 16_384
 
 // documents finds a JSON document that cannot be written again, if rows must leave their server.
 func documents(ctx context.Context, s *Subject, _ *Finding) error {
-	shape := s.Shape.Only(func(c *table.Column) bool { return c.Is("json") && !c.Generated })
+	shape := s.shape(func(c *schema.Column) bool { return c.Is("json") && !c.Generated })
 	var suspects []string
 	for _, c := range shape.Columns {
 		// Only a binary string or a time can be at fault, and the server finds those without sending the document.
-		if c.Is("json") {
-			suspects = append(suspects, c.Quoted()+` LIKE _utf8mb4'%"base64:type%'`, c.Quoted()+` LIKE _utf8mb4'%:__:__.______"%'`)
+		if name := c.Schema.Quoted(); c.Schema.Is("json") {
+			suspects = append(suspects, name+` LIKE _utf8mb4'%"base64:type%'`, name+` LIKE _utf8mb4'%:__:__.______"%'`)
 		}
 	}
 	for _, p := range s.Sources {

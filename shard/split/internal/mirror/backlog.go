@@ -17,9 +17,9 @@ const anyTarget = -1
 type change struct {
 	source  int
 	key     table.Row
-	targets []int // where copies of it may be
-	since   *mark // before its first event
-	strikes int   // for failures to copy it
+	targets []int   // where copies of it may be
+	since   *cursor // before its first event
+	strikes int     // for failures to copy it
 }
 
 type changeID struct {
@@ -27,8 +27,8 @@ type changeID struct {
 	key    string
 }
 
-// A mark is a place in every binlog. It never changes.
-type mark struct {
+// A cursor is a place in every binlog. It never changes.
+type cursor struct {
 	number    int
 	positions map[string]binlog.Position
 }
@@ -37,7 +37,7 @@ type mark struct {
 type backlog struct {
 	mu      sync.Mutex
 	changes map[changeID]*change
-	taken   *mark // the followers' changes up to here have been added; nil without a binlog
+	taken   *cursor // the followers' changes up to here have been added; nil without a binlog
 }
 
 func (b *backlog) add(changes ...*change) {
@@ -79,47 +79,4 @@ func (b *backlog) remove(changes []*change) {
 	for _, c := range changes {
 		delete(b.changes, changeID{c.source, c.key.Identity()})
 	}
-}
-
-// collect moves the followers' changes to the backlog, and returns its size.
-func (m *Mirror) collect() (int, error) {
-	b := &m.backlog
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	positions := map[string]binlog.Position{}
-	for _, follower := range m.followers {
-		changes, position, err := follower.Take()
-		if err != nil {
-			return 0, err
-		}
-		for _, c := range changes {
-			b.merge(&change{source: c.Source, key: c.Key, targets: []int{m.targetOf(c.Placer)}})
-		}
-		positions[follower.Server.Name] = position
-	}
-	if b.taken != nil {
-		b.taken = &mark{b.taken.number + 1, positions}
-	}
-	return len(b.changes), nil
-}
-
-// Checkpoint returns where a later run must start reading the binlogs.
-func (m *Mirror) Checkpoint() map[string]binlog.Position {
-	b := &m.backlog
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	oldest := b.taken
-	if oldest == nil {
-		return nil
-	}
-	for _, c := range b.changes {
-		if c.since.number < oldest.number {
-			oldest = c.since
-		}
-	}
-	return oldest.positions
-}
-
-func (m *Mirror) changeOf(d difference) *change {
-	return &change{source: m.sourceOf(d.row()), key: m.config.Shape.Key(d.row()), targets: []int{d.target}}
 }

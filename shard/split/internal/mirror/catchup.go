@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,8 +10,8 @@ import (
 )
 
 const (
-	// A row that fails to be copied gets one strike while another is locked,
-	// which may be the cause, and many if none is.
+	// A row gets strikes each time that it cannot be copied, and maxStrikes end the run. While another
+	// row is locked, that row's old copy may be the cause, so a failure costs only one. Otherwise it costs quietStrikes.
 	quietStrikes = 100
 	maxStrikes   = 8 * quietStrikes
 )
@@ -23,23 +22,45 @@ func (m *Mirror) Apply(ctx context.Context) (left int, err error) {
 	if n, err := m.collectIfIdle(); n == 0 || err != nil {
 		return 0, err
 	}
-	m.gate.Lock()
-	defer m.gate.Unlock()
+	m.copying.Lock()
+	defer m.copying.Unlock()
 	return m.apply(ctx)
 }
 
-// collectIfIdle spares the copy a pause if nothing has changed. Changes are never
-// added during apply, which would remove them with those that it has read.
+// collectIfIdle takes only the shared lock, so the copy need not pause if nothing has changed. That lock also
+// keeps changes from being added during apply, which would remove them with those that it has read.
 func (m *Mirror) collectIfIdle() (int, error) {
-	m.gate.RLock()
-	defer m.gate.RUnlock()
+	m.copying.RLock()
+	defer m.copying.RUnlock()
 	return m.collect()
+}
+
+// collect moves the followers' changes to the backlog, and returns its size.
+func (m *Mirror) collect() (int, error) {
+	b := &m.backlog
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	positions := map[string]binlog.Position{}
+	for _, follower := range m.followers {
+		changes, position, err := follower.Take()
+		if err != nil {
+			return 0, err
+		}
+		for _, c := range changes {
+			b.merge(&change{source: c.Source, key: c.Key, targets: []int{m.tables.targetOf(c.Placer)}})
+		}
+		positions[follower.Server.Name] = position
+	}
+	if b.taken != nil {
+		b.taken = &cursor{b.taken.number + 1, positions}
+	}
+	return len(b.changes), nil
 }
 
 // CatchUp is like Apply, for every change that has been logged by now.
 func (m *Mirror) CatchUp(ctx context.Context) (left int, err error) {
-	m.gate.Lock()
-	defer m.gate.Unlock()
+	m.copying.Lock()
+	defer m.copying.Unlock()
 	ends, err := m.ends(ctx)
 	for reached := false; !reached && err == nil; {
 		if reached, err = m.reach(ctx, ends); err == nil {
@@ -76,7 +97,7 @@ func (m *Mirror) apply(ctx context.Context) (left int, err error) {
 	}
 	strikes, failed := quietStrikes, map[*change]error{}
 	for batch := range slices.Chunk(m.backlog.list(), table.BatchSize) {
-		locked, failures, err := m.applyBatch(ctx, batch)
+		locked, failures, err := m.tables.applyBatch(ctx, batch)
 		if err != nil {
 			return 0, err
 		}
@@ -91,8 +112,9 @@ func (m *Mirror) apply(ctx context.Context) (left int, err error) {
 		m.backlog.remove(slices.DeleteFunc(batch, func(c *change) bool { return stays[c] }))
 	}
 	for c, cause := range failed {
-		if c.strikes += strikes; c.strikes >= maxStrikes {
-			return 0, fmt.Errorf("%w; mend the row in %s, and run the command again", cause, m.config.To.Table)
+		c.strikes += strikes
+		if c.strikes >= maxStrikes {
+			return 0, fmt.Errorf("%w; mend the row in %s, and run the command again", cause, m.tables.to.Table)
 		}
 	}
 	return left, nil
@@ -102,7 +124,7 @@ func (m *Mirror) apply(ctx context.Context) (left int, err error) {
 func (m *Mirror) match(batch []*change, failures []failure, causes map[*change]error) map[*change]bool {
 	stays := map[*change]bool{}
 	for _, f := range failures {
-		again := m.changeOf(f.difference)
+		again := m.tables.changeOf(f.difference)
 		at := slices.IndexFunc(batch, func(c *change) bool { return c.source == again.source && c.key.Differs(again.key) < 0 })
 		if at < 0 { // its key is spelled otherwise by now
 			m.backlog.add(again)
@@ -114,42 +136,4 @@ func (m *Mirror) match(batch []*change, failures []failure, causes map[*change]e
 		stays[batch[at]], causes[batch[at]] = true, f.cause
 	}
 	return stays
-}
-
-func (m *Mirror) applyBatch(ctx context.Context, batch []*change) (locked []*change, failures []failure, err error) {
-	both, locked, err := m.readChanges(ctx, batch)
-	if err != nil {
-		return nil, nil, err
-	}
-	differences := both.differences(m.config.Shape)
-	if failures, err = m.write(ctx, both, m.lanes(differences, fanOut)); err != nil || len(failures) == 0 && len(differences) == 0 {
-		return locked, nil, err
-	}
-	altered, err := m.readBack(ctx, differences, failures)
-	return locked, append(failures, altered...), err
-}
-
-// readBack compares what has just been written, since the comparison of the whole may be past these rows.
-func (m *Mirror) readBack(ctx context.Context, written []difference, failed []failure) (altered []failure, err error) {
-	shape, both, skip := m.config.Shape, make(sides, len(m.config.Targets)), map[string]bool{}
-	for _, f := range failed {
-		skip[f.want.Identity()] = true
-	}
-	keys := make([][]table.Row, len(both))
-	for _, d := range written {
-		if d.want != nil && (len(skip) == 0 || !skip[d.want.Identity()]) {
-			both[d.target].want, keys[d.target] = append(both[d.target].want, d.want), append(keys[d.target], shape.Key(d.want))
-		}
-	}
-	err = spread(len(both), func(target int) (err error) {
-		both[target].have, err = m.readCopies(ctx, target, keys[target])
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range both.differences(shape) {
-		altered = append(altered, failure{d, errors.New("a value cannot be copied exactly: " + m.describe(d))})
-	}
-	return altered, nil
 }

@@ -22,7 +22,7 @@ func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verd
 		// A commit that was logged before the split began may be invisible still, as
 		// that of a prepared XA transaction is. Only a dirty read shows its rows.
 		reader.Dirty = true
-		both, rows, err := m.readRange(ctx, reader, r)
+		both, rows, err := m.tables.readRange(ctx, reader, r)
 		if err != nil {
 			return 0, err
 		}
@@ -33,26 +33,27 @@ func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verd
 				break
 			}
 			mu.Lock()
-			if verdict.Differences += len(proven); verdict.Example == "" && len(proven) > 0 {
-				verdict.Example = m.describe(proven[0])
+			verdict.Differences += len(proven)
+			if verdict.Example == "" && len(proven) > 0 {
+				verdict.Example = m.tables.describe(proven[0])
 			}
 			mu.Unlock()
 		}
 		return rows, err
 	}
-	err = m.walk(m.digests, visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
+	err = m.walk(m.tables.digests, visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
 	return verdict, err
 }
 
 func (m *Mirror) inspect(ctx context.Context, both sides) ([]difference, error) {
-	found := both.differences(m.config.Shape)
-	for _, lookup := range m.lookups {
+	found := both.differences(m.tables.full)
+	for _, lookup := range m.tables.lookups {
 		unserved, err := lookup.Unserved(ctx, both.wanted())
 		if err != nil {
 			return nil, err
 		}
 		for _, row := range unserved {
-			found = append(found, difference{target: m.targetOf(row[m.key]), want: row, index: lookup.Index})
+			found = append(found, difference{target: m.tables.targetOf(row[m.tables.key]), want: row, index: lookup.Index})
 		}
 	}
 	return found, nil
@@ -62,11 +63,11 @@ func (m *Mirror) inspect(ctx context.Context, both sides) ([]difference, error) 
 func (m *Mirror) prove(ctx context.Context, suspects []difference) (proven []difference, err error) {
 	var distinct backlog
 	for _, d := range suspects {
-		distinct.add(m.changeOf(d))
+		distinct.add(m.tables.changeOf(d))
 	}
 	changes := distinct.list()
-	m.gate.Lock()
-	defer m.gate.Unlock()
+	m.copying.Lock()
+	defer m.copying.Unlock()
 	for reached := false; !reached; {
 		if proven, reached, err = m.unexplained(ctx, changes); err != nil {
 			return nil, err
@@ -83,7 +84,7 @@ func (m *Mirror) prove(ctx context.Context, suspects []difference) (proven []dif
 
 // unexplained reads the rows first and the binlog after, so whatever made a row newer than its copy is in the backlog.
 func (m *Mirror) unexplained(ctx context.Context, changes []*change) (found []difference, reached bool, err error) {
-	both, _, err := m.readChanges(ctx, changes)
+	both, _, err := m.tables.readChanges(ctx, changes)
 	if err != nil {
 		return nil, false, err
 	}
@@ -101,5 +102,5 @@ func (m *Mirror) unexplained(ctx context.Context, changes []*change) (found []di
 	for _, c := range m.backlog.list() {
 		accounted[c.key.Identity()] = true
 	}
-	return slices.DeleteFunc(found, func(d difference) bool { return !first(accounted, m.config.Shape.Key(d.row())) }), reached, err
+	return slices.DeleteFunc(found, func(d difference) bool { return !markSeen(accounted, m.tables.full.Key(d.row())) }), reached, err
 }

@@ -1,81 +1,62 @@
-// Package mirror makes one set of tables hold the rows of another, while those are written.
+// Package mirror makes one set of tables, the targets, hold the rows of another, the sources, while those are written.
 //
-// It has one move: read some rows on both sides, and write the difference. The
-// copy does so by ranges of keys, and the catch-up by the keys that the binlog
-// names. So any step can be repeated, and a checkpoint may lag.
+// It has one operation: read some rows on both sides, and write the difference. The copy does so by
+// ranges of primary keys, and the catch-up by the keys that the binlog names. The binlog gives only keys,
+// never values, so any step can be repeated and a checkpoint may lag. The comparison reads both sides once more.
+//
+// The invariant is that a row which the copy has passed either equals its source, or has a change
+// in the backlog or in the unread part of the binlog. The checkpoint is before all of those changes.
 package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"slices"
 	"sync"
 
-	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
-	"github.com/gormshard/gormshard/shard/split/internal/unique"
 )
 
 // Config says what to mirror.
 type Config struct {
 	From, To         *layout.Layout // From is nil for a plain table
 	Sources, Targets []table.Part
-	Shape            *table.Shape
-	Workers          int
-	Throttle         *throttle.Throttle
+	Schema           *schema.Table // of the sources
+	// NewLookups are the indexes whose entries are written and compared too, on the server Main.
+	NewLookups []layout.Unique
+	Main       *server.Server
+	Workers    int
+	Throttle   *throttle.Throttle
 }
 
 // A Mirror is safe for concurrent use.
 type Mirror struct {
-	config Config
-	// Rows are read in three shapes, which have each column at the same index. The copy reads
-	// values, the comparison digests, and the catch-up both; config.Shape is the last.
-	values, digests *table.Shape
-	described       *table.Shape // the whole table
-	key             int          // where the shard key is in a row
-	hasJSON         bool         // MySQL's own type
-	followers       []*binlog.Follower
-	lookups         []*unique.Lookup
+	tables    *tables
+	workers   int
+	throttle  *throttle.Throttle
+	followers []*binlog.Follower
+	backlog   backlog
 
-	// gate is shared by the chunks of the copy, and the catch-up takes it alone.
+	// copying is shared by the chunks of the copy, and the catch-up takes it alone.
 	// Otherwise a chunk could put an older version of a row over a newer.
-	gate    sync.RWMutex
-	sources []table.Part // changes only under the gate
-	backlog backlog
+	copying sync.RWMutex
 }
 
 // New returns a Mirror that follows no binlog yet.
-func New(config Config) *Mirror {
-	m := &Mirror{config: config, sources: config.Sources, described: config.Shape}
-	indexed := func(c *table.Column) bool { return unique.Indexed(config.To.Uniques, c) }
-	m.values, m.key = config.Shape.Only(func(c *table.Column) bool { return !c.Generated || indexed(c) }).Placed(config.To.Key)
-	m.config.Shape = m.values.With(m.described.DigestByColumn())
-	m.digests = m.values.With(m.described.Digest())
-	for i, c := range m.values.Columns {
-		if i != m.key && !slices.Contains(m.values.Primary, i) && !indexed(c) {
-			m.digests.Columns[i] = table.Computed("NULL")
-		}
-	}
-	m.hasJSON = slices.ContainsFunc(m.values.Columns, func(c *table.Column) bool { return c.Is("json") })
-	return m
-}
-
-// BuildLookups makes the Mirror write and compare the entries of these indexes.
-func (m *Mirror) BuildLookups(main *server.Server, uniques []layout.Unique) (err error) {
-	m.lookups, err = unique.Lookups(main, m.config.To, uniques, m.values, m.key)
-	return err
+func New(config Config) (*Mirror, error) {
+	t, err := newTables(config)
+	return &Mirror{tables: t, workers: config.Workers, throttle: config.Throttle}, err
 }
 
 // Follow starts reading each source server's binlog. Statements that start with own are ignored.
 func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position, own string) error {
-	watch := binlog.Watch{Parts: m.sources, Shape: m.config.Shape, Placer: m.config.Shape.Columns[m.key], Own: own}
-	m.backlog.taken = &mark{positions: maps.Clone(from)}
-	for _, s := range table.Servers(m.sources) {
+	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, Placer: m.tables.full.Columns[m.tables.key], Own: own}
+	m.backlog.taken = &cursor{positions: maps.Clone(from)}
+	for _, s := range table.Servers(m.tables.sources) {
 		follower, err := binlog.Follow(ctx, s, from[s.Name], watch)
 		if err != nil {
 			return err
@@ -85,18 +66,35 @@ func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position, ow
 	return nil
 }
 
+// Checkpoint returns where a later run must start reading the binlogs.
+func (m *Mirror) Checkpoint() map[string]binlog.Position {
+	b := &m.backlog
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	oldest := b.taken
+	if oldest == nil {
+		return nil
+	}
+	for _, c := range b.changes {
+		if c.since.number < oldest.number {
+			oldest = c.since
+		}
+	}
+	return oldest.positions
+}
+
 // ReadFrom gives the sources' new names.
 func (m *Mirror) ReadFrom(sources []table.Part) {
-	m.gate.Lock()
-	defer m.gate.Unlock()
-	m.sources = sources
+	m.copying.Lock()
+	defer m.copying.Unlock()
+	m.tables.sources = sources
 }
 
 // Source returns the first source, under the name that it has now.
 func (m *Mirror) Source() table.Part {
-	m.gate.RLock()
-	defer m.gate.RUnlock()
-	return m.sources[0]
+	m.copying.RLock()
+	defer m.copying.RUnlock()
+	return m.tables.sources[0]
 }
 
 // Close stops following.
@@ -108,45 +106,7 @@ func (m *Mirror) Close() {
 
 func (m *Mirror) walk(shape *table.Shape, visit func(context.Context, *table.Reader, table.Range) (int, error), done func(table.Row, int)) *table.Walk {
 	return &table.Walk{
-		Shape: shape, Parts: m.sources, Workers: m.config.Workers,
-		MaxRows: m.config.Throttle.ChunkRows(), Wait: m.config.Throttle.Wait, Visit: visit, Done: done,
+		Shape: shape, Parts: m.tables.sources, Workers: m.workers,
+		MaxRows: m.throttle.ChunkRows(), Wait: m.throttle.Wait, Visit: visit, Done: done,
 	}
-}
-
-// sourceOf returns the source in which a row belongs.
-func (m *Mirror) sourceOf(row table.Row) int {
-	if m.config.From == nil {
-		return 0
-	}
-	slot, ok := m.config.From.KeySlot(row[m.key])
-	if !ok {
-		return 0 // place refuses such a row in a source, so this is a stray copy, which any one source may disown
-	}
-	return m.config.From.Shard(slot)
-}
-
-// targetOf returns the target of a shard key, or anyTarget if there is no key.
-func (m *Mirror) targetOf(key any) int {
-	slot, ok := m.config.To.KeySlot(key)
-	if !ok {
-		return anyTarget
-	}
-	return m.config.To.Shard(slot)
-}
-
-// place sorts a source's rows by their targets.
-func (m *Mirror) place(source int, rows []table.Row, into sides) error {
-	for _, row := range rows {
-		target := m.targetOf(row[m.key])
-		if target == anyTarget {
-			return fmt.Errorf("row %s of %s has NULL in %s, so no shard is its; give it a key, and run the command again",
-				m.values.Name(row), m.sources[source], m.config.To.Key)
-		}
-		if m.sourceOf(row) != source {
-			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",
-				m.values.Name(row), m.sources[source], m.sources[m.sourceOf(row)], advice.Command("verify", m.config.To.Table))
-		}
-		into[target].want = append(into[target].want, row)
-	}
-	return nil
 }

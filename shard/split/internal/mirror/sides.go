@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -63,19 +62,20 @@ func (s sides) differences(shape *table.Shape) (found []difference) {
 }
 
 // readRange reads both sides of a chunk, and counts the sources' rows.
-func (m *Mirror) readRange(ctx context.Context, reader *table.Reader, r table.Range) (both sides, rows int, err error) {
-	both, filter := make(sides, len(m.config.Targets)), m.config.Shape.Within(r)
-	for source, p := range m.sources {
+func (t *tables) readRange(ctx context.Context, reader *table.Reader, r table.Range) (both sides, rows int, err error) {
+	both, filter := make(sides, len(t.targets)), t.full.Within(r)
+	for source, p := range t.sources {
 		found, err := reader.ByKey(ctx, p, filter)
 		if err == nil {
-			err = m.place(source, found, both)
+			err = t.place(source, found, both)
 		}
-		if rows += len(found); err != nil {
+		if err != nil {
 			return nil, 0, err
 		}
+		rows += len(found)
 	}
 	copies := &table.Reader{Shape: reader.Shape, Budget: reader.Budget}
-	for target, p := range m.config.Targets {
+	for target, p := range t.targets {
 		if both[target].have, err = copies.ByKey(ctx, p, filter); err != nil {
 			return nil, 0, err
 		}
@@ -86,8 +86,8 @@ func (m *Mirror) readRange(ctx context.Context, reader *table.Reader, r table.Ra
 // fanOut is how many statements the catch-up has under way. It waits mostly for round trips, and writers may wait for it.
 const fanOut = 8
 
-// spread runs n tasks side by side. One that fails does not cut the others short.
-func spread(n int, task func(i int) error) error {
+// inParallel runs n tasks side by side. One that fails does not cut the others short.
+func inParallel(n int, task func(i int) error) error {
 	var group errgroup.Group
 	group.SetLimit(fanOut)
 	for i := range n {
@@ -103,60 +103,60 @@ type search struct {
 }
 
 // readChanges reads both sides of some changes, and returns those that are still being written.
-func (m *Mirror) readChanges(ctx context.Context, changes []*change) (both sides, locked []*change, err error) {
-	bySource, readings := make([][]*change, len(m.sources)), make([]table.Reading, len(m.sources))
+func (t *tables) readChanges(ctx context.Context, changes []*change) (both sides, locked []*change, err error) {
+	bySource, readings := make([][]*change, len(t.sources)), make([]table.Reading, len(t.sources))
 	for _, c := range changes {
 		bySource[c.source] = append(bySource[c.source], c)
 	}
-	err = spread(len(bySource), func(source int) (err error) {
+	err = inParallel(len(bySource), func(source int) (err error) {
 		var keys []table.Row
 		for _, c := range bySource[source] {
 			keys = append(keys, c.key)
 		}
 		if len(keys) > 0 {
-			readings[source], err = m.config.Shape.Settled(ctx, m.sources[source], keys)
+			readings[source], err = t.full.Settled(ctx, t.sources[source], keys)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	both = make(sides, len(m.config.Targets))
+	both = make(sides, len(t.targets))
 	var searches []*search
 	for source, reading := range readings {
-		if err := m.place(source, reading.Rows, both); err != nil {
+		if err := t.place(source, reading.Rows, both); err != nil {
 			return nil, nil, err
 		}
-		more, busy := m.searchesFor(source, bySource[source], reading)
+		more, busy := t.searchesFor(source, bySource[source], reading)
 		searches, locked = append(searches, more...), append(locked, busy...)
 	}
-	err = spread(len(searches), func(i int) (err error) {
-		searches[i].found, err = m.readCopies(ctx, searches[i].target, searches[i].keys)
+	err = inParallel(len(searches), func(i int) (err error) {
+		searches[i].found, err = t.readCopies(ctx, searches[i].target, searches[i].keys)
 		return err
 	})
 	for _, s := range searches {
-		// A copy from another source, with the same key, is that source's to settle.
-		both[s.target].have = append(both[s.target].have, slices.DeleteFunc(s.found, func(row table.Row) bool { return m.sourceOf(row) != s.source })...)
+		// A row with the same key may have come from another source. That source's changes deal with it.
+		both[s.target].have = append(both[s.target].have, slices.DeleteFunc(s.found, func(row table.Row) bool { return t.sourceOf(row) != s.source })...)
 	}
 	return both, locked, err
 }
 
 // searchesFor looks where each row belongs now, and wherever its changes say that it has been.
-func (m *Mirror) searchesFor(source int, changes []*change, reading table.Reading) (searches []*search, locked []*change) {
+func (t *tables) searchesFor(source int, changes []*change, reading table.Reading) (searches []*search, locked []*change) {
 	isLocked, sought := map[string]bool{}, map[int][]table.Row{}
 	for _, key := range reading.Locked {
 		isLocked[key.Identity()] = true
 	}
 	for _, row := range reading.Rows {
-		target := m.targetOf(row[m.key])
-		sought[target] = append(sought[target], m.config.Shape.Key(row))
+		target := t.targetOf(row[t.key])
+		sought[target] = append(sought[target], t.full.Key(row))
 	}
 	for _, c := range changes {
 		if isLocked[c.key.Identity()] {
 			locked = append(locked, c)
 			continue
 		}
-		for target := range m.config.Targets {
+		for target := range t.targets {
 			if slices.Contains(c.targets, target) || slices.Contains(c.targets, anyTarget) {
 				sought[target] = append(sought[target], c.key)
 			}
@@ -169,41 +169,22 @@ func (m *Mirror) searchesFor(source int, changes []*change, reading table.Readin
 }
 
 // readCopies returns each row once, however many of the keys name it.
-func (m *Mirror) readCopies(ctx context.Context, target int, keys []table.Row) (copies []table.Row, err error) {
-	shape, asked, seen := m.config.Shape, map[string]bool{}, map[string]bool{}
-	keys = slices.DeleteFunc(keys, func(key table.Row) bool { return !first(asked, key) })
+func (t *tables) readCopies(ctx context.Context, target int, keys []table.Row) (copies []table.Row, err error) {
+	shape, asked, seen := t.full, map[string]bool{}, map[string]bool{}
+	keys = slices.DeleteFunc(keys, func(key table.Row) bool { return !markSeen(asked, key) })
 	for batch := range slices.Chunk(keys, table.BatchSize) {
-		rows, err := (&table.Reader{Shape: shape}).ByKey(ctx, m.config.Targets[target], shape.Keys(batch))
+		rows, err := (&table.Reader{Shape: shape}).ByKey(ctx, t.targets[target], shape.Keys(batch))
 		if err != nil {
 			return nil, err
 		}
-		copies = append(copies, slices.DeleteFunc(rows, func(row table.Row) bool { return !first(seen, shape.Key(row)) })...)
+		copies = append(copies, slices.DeleteFunc(rows, func(row table.Row) bool { return !markSeen(seen, shape.Key(row)) })...)
 	}
 	return copies, nil
 }
 
-func first(seen map[string]bool, key table.Row) bool {
+// markSeen adds a key to a set, and reports whether it is new there.
+func markSeen(seen map[string]bool, key table.Row) bool {
 	id := key.Identity()
 	defer func() { seen[id] = true }()
 	return !seen[id]
-}
-
-// describe names a difference, without the row's contents.
-func (m *Mirror) describe(d difference) string {
-	key, target := m.values.Name(d.row()), m.config.Targets[d.target]
-	switch {
-	case d.index != "":
-		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
-	case d.have == nil:
-		return fmt.Sprintf("%s lacks row %s", target, key)
-	case d.want == nil:
-		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
-	}
-	column := m.config.Shape.Columns[d.want.Differs(d.have)]
-	if digest := len(m.values.Columns); column == m.config.Shape.Columns[digest] {
-		want, _ := d.want[digest].([]byte)
-		have, _ := d.have[digest].([]byte)
-		column = m.described.Changed(want, have)
-	}
-	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, column.Name)
 }

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -17,77 +18,78 @@ type failure struct {
 	cause error
 }
 
-// A lane is the differences that one transaction removes.
-type lane struct {
+// A writeGroup is the differences that one transaction removes.
+type writeGroup struct {
 	server      *server.Server
 	differences []difference
 	failures    []failure
 }
 
-// lanes shares the targets of each server out among some transactions.
-func (m *Mirror) lanes(differences []difference, perServer int) (lanes []*lane) {
-	known, ofTarget, targetsOn := map[*server.Server][]*lane{}, make([]*lane, len(m.config.Targets)), map[*server.Server]int{}
+// groups shares the targets of each server out among some transactions.
+func (t *tables) groups(differences []difference, perServer int) (groups []*writeGroup) {
+	known, ofTarget, targetsOn := map[*server.Server][]*writeGroup{}, make([]*writeGroup, len(t.targets)), map[*server.Server]int{}
 	for _, d := range differences {
 		if ofTarget[d.target] == nil {
-			on := m.config.Targets[d.target].Server
+			on := t.targets[d.target].Server
 			if len(known[on]) < perServer {
-				fresh := &lane{server: on}
-				known[on], lanes = append(known[on], fresh), append(lanes, fresh)
+				fresh := &writeGroup{server: on}
+				known[on], groups = append(known[on], fresh), append(groups, fresh)
 			}
 			ofTarget[d.target] = known[on][targetsOn[on]%perServer]
 			targetsOn[on]++
 		}
 		ofTarget[d.target].differences = append(ofTarget[d.target].differences, d)
 	}
-	return lanes
+	return groups
 }
 
 // write removes differences, and points the lookups at all wanted rows.
-func (m *Mirror) write(ctx context.Context, both sides, lanes []*lane) (failures []failure, err error) {
-	err = spread(len(lanes)+len(m.lookups), func(i int) error {
-		if i >= len(lanes) { // also for rows that were in place: the last holder of a value may have been copied after them
-			return m.lookups[i-len(lanes)].Write(ctx, both.wanted())
+func (t *tables) write(ctx context.Context, both sides, groups []*writeGroup) (failures []failure, err error) {
+	err = inParallel(len(groups)+len(t.lookups), func(i int) error {
+		if i >= len(groups) { // also for rows that were in place: the last holder of a value may have been copied after them
+			return t.lookups[i-len(groups)].Write(ctx, both.wanted())
 		}
-		l := lanes[i]
-		err := table.Transact(ctx, l.server, func(tx *sql.Tx) error { return m.replace(ctx, tx, l.differences) })
+		g := groups[i]
+		err := table.Transact(ctx, g.server, func(tx *sql.Tx) error { return t.replace(ctx, tx, g.differences) })
 		if fault.Is(err, fault.DuplicateKey) {
-			l.failures, err = m.replaceSingly(ctx, l.server, l.differences)
+			g.failures, err = t.replaceSingly(ctx, g.server, g.differences)
 		}
 		return err
 	})
-	for _, l := range lanes {
-		failures = append(failures, l.failures...)
+	for _, g := range groups {
+		failures = append(failures, g.failures...)
 	}
 	return failures, err
 }
 
 // replace deletes and inserts, since an upsert could meet another row in a second unique index.
-func (m *Mirror) replace(ctx context.Context, tx *sql.Tx, differences []difference) error {
-	if err := m.delete(ctx, tx, differences); err != nil {
+func (t *tables) replace(ctx context.Context, tx *sql.Tx, differences []difference) error {
+	if err := t.delete(ctx, tx, differences); err != nil {
 		return err
 	}
-	fresh := make([][]table.Row, len(m.config.Targets))
+	fresh := make([][]table.Row, len(t.targets))
 	for _, d := range differences {
 		if d.want != nil {
 			fresh[d.target] = append(fresh[d.target], d.want)
 		}
 	}
 	for target, rows := range fresh {
-		if err := m.insert(ctx, tx, target, rows); err != nil {
+		if err := t.insert(ctx, tx, target, rows); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *Mirror) replaceSingly(ctx context.Context, s *server.Server, differences []difference) (failures []failure, err error) {
+func (t *tables) replaceSingly(ctx context.Context, s *server.Server, differences []difference) (failures []failure, err error) {
 	err = table.Transact(ctx, s, func(tx *sql.Tx) error {
 		failures = nil
-		err := m.delete(ctx, tx, differences)
+		err := t.delete(ctx, tx, differences)
 		for i := 0; i < len(differences) && err == nil; i++ {
 			if d := differences[i]; d.want != nil {
-				if err = m.insert(ctx, tx, d.target, []table.Row{d.want}); fault.Is(err, fault.DuplicateKey) {
-					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", m.values.Name(d.want), err)}), nil
+				err = t.insert(ctx, tx, d.target, []table.Row{d.want})
+				if fault.Is(err, fault.DuplicateKey) {
+					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", t.values.Name(d.want), err)}), nil
 				}
 			}
 		}
@@ -96,15 +98,15 @@ func (m *Mirror) replaceSingly(ctx context.Context, s *server.Server, difference
 	return failures, err
 }
 
-func (m *Mirror) delete(ctx context.Context, tx *sql.Tx, differences []difference) error {
-	stale := make([][]table.Row, len(m.config.Targets))
+func (t *tables) delete(ctx context.Context, tx *sql.Tx, differences []difference) error {
+	stale := make([][]table.Row, len(t.targets))
 	for _, d := range differences {
 		if d.have != nil {
-			stale[d.target] = append(stale[d.target], m.config.Shape.Key(d.have))
+			stale[d.target] = append(stale[d.target], t.full.Key(d.have))
 		}
 	}
 	for target, keys := range stale {
-		if err := m.config.Shape.Delete(ctx, tx, m.config.Targets[target], keys); err != nil {
+		if err := t.full.Delete(ctx, tx, t.targets[target], keys); err != nil {
 			return err
 		}
 	}
@@ -114,24 +116,64 @@ func (m *Mirror) delete(ctx context.Context, tx *sql.Tx, differences []differenc
 // insert leaves rows with JSON inside the server if it can, since a document
 // can hold values that no SQL spells. Such a row may be newer than the one that
 // was read, but then the binlog names it again.
-func (m *Mirror) insert(ctx context.Context, tx *sql.Tx, target int, rows []table.Row) error {
-	shape, to := m.config.Shape, m.config.Targets[target]
-	if !m.hasJSON {
+func (t *tables) insert(ctx context.Context, tx *sql.Tx, target int, rows []table.Row) error {
+	shape, to := t.full, t.targets[target]
+	if !t.hasJSON {
 		return shape.Insert(ctx, tx, to, rows)
 	}
 	var far []table.Row
 	near := map[int][]table.Row{}
 	for _, row := range rows {
-		if source := m.sourceOf(row); m.sources[source].Server == to.Server {
+		if source := t.sourceOf(row); t.sources[source].Server == to.Server {
 			near[source] = append(near[source], shape.Key(row))
 		} else {
 			far = append(far, row)
 		}
 	}
 	for source, keys := range near {
-		if err := shape.Transfer(ctx, tx, m.sources[source], to, keys); err != nil {
+		if err := shape.Transfer(ctx, tx, t.sources[source], to, keys); err != nil {
 			return err
 		}
 	}
 	return shape.Insert(ctx, tx, to, far)
+}
+
+// applyBatch copies some changed rows again. It returns those that are still being written, and those that it failed to copy.
+func (t *tables) applyBatch(ctx context.Context, batch []*change) (locked []*change, failures []failure, err error) {
+	both, locked, err := t.readChanges(ctx, batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	differences := both.differences(t.full)
+	failures, err = t.write(ctx, both, t.groups(differences, fanOut))
+	if err != nil || len(failures) == 0 && len(differences) == 0 {
+		return locked, nil, err
+	}
+	altered, err := t.readBack(ctx, differences, failures)
+	return locked, append(failures, altered...), err
+}
+
+// readBack compares what has just been written, since the comparison of the whole may be past these rows.
+func (t *tables) readBack(ctx context.Context, written []difference, failed []failure) (altered []failure, err error) {
+	shape, both, skip := t.full, make(sides, len(t.targets)), map[string]bool{}
+	for _, f := range failed {
+		skip[f.want.Identity()] = true
+	}
+	keys := make([][]table.Row, len(both))
+	for _, d := range written {
+		if d.want != nil && (len(skip) == 0 || !skip[d.want.Identity()]) {
+			both[d.target].want, keys[d.target] = append(both[d.target].want, d.want), append(keys[d.target], shape.Key(d.want))
+		}
+	}
+	err = inParallel(len(both), func(target int) (err error) {
+		both[target].have, err = t.readCopies(ctx, target, keys[target])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range both.differences(shape) {
+		altered = append(altered, failure{d, errors.New("a value cannot be copied exactly: " + t.describe(d))})
+	}
+	return altered, nil
 }

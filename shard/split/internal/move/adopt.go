@@ -24,16 +24,17 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []ddl.Def
 	}
 	for _, d := range lookups {
 		s.note("lookup", "filling the lookup of %s", d.Index)
-		_, err := s.Fleet.Main.DB.ExecContext(ctx, d.Create)
+		err := ddl.BuildLookup(ctx, s.Fleet.Main.DB, d, nil)
 		if err == nil {
 			err = ddl.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
 		}
-		if err = table.Redact(err); fault.Is(err, fault.DuplicateKey) {
+		err = table.Redact(err)
+		if fault.Is(err, fault.DuplicateKey) {
 			err = fmt.Errorf("%w; two shards hold the same (%s): find such rows with GROUP BY over a UNION ALL of the shards and mend them, "+
 				"or use --unique-per-shard", err, strings.Join(d.Columns, ", "))
 		}
 		if err != nil {
-			return errors.Join(err, s.Fleet.Main.Drop(ctx, d.Table))
+			return errors.Join(err, drop(ctx, table.Part{Server: s.Fleet.Main, Name: d.Table}))
 		}
 	}
 	return s.locked(ctx, func() error {
@@ -52,7 +53,7 @@ func (s *Session) retirePlain(ctx context.Context) error {
 	if err != nil || len(plain) == 0 {
 		return err
 	}
-	if _, err := s.main().ExecContext(ctx, renaming(plain, table.Retired(plain), s.Fleet.Main)); err != nil {
+	if err := ddl.Retire(ctx, s.main(), s.Table); err != nil {
 		return err
 	}
 	return job.Retire(ctx, s.main(), s.Table, table.Retired(plain))

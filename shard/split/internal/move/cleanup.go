@@ -73,7 +73,7 @@ func (s *Session) checkLive(ctx context.Context, entry catalog.Entry) error {
 // Drop drops tables that Old has returned.
 func (s *Session) Drop(ctx context.Context, old []table.Part) error {
 	for _, p := range old {
-		if err := p.Server.Drop(ctx, p.Name); err != nil {
+		if err := drop(ctx, p); err != nil {
 			return err
 		}
 		if err := job.Forget(ctx, s.main(), p); err != nil {

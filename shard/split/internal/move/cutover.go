@@ -10,8 +10,9 @@ import (
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
-	"github.com/gormshard/gormshard/shard/split/internal/mirror"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -27,15 +28,17 @@ const (
 	maxRounds  = 20
 )
 
-// persist repeats an attempt on the fence until it is not told to wait, or time is up.
-func (s *Session) persist(ctx context.Context, timeout time.Duration, attempt func(patience time.Duration) error) error {
-	for deadline, patience := time.Now().Add(timeout), firstPatience; ; {
-		err := attempt(patience)
-		if !errors.Is(err, errNotNow) {
+// retryFence repeats an attempt to raise the fence, each time under the migration lock, while it fails with
+// ddl.ErrNotNow and there is time. The patience is how long its RENAME may keep writers waiting.
+func (r *runner) retryFence(ctx context.Context, attempt func(ctx context.Context, patience time.Duration) error) error {
+	s := r.session
+	for deadline, patience := time.Now().Add(r.settings.CutOverTimeout), firstPatience; ; {
+		err := s.locked(ctx, func() error { return attempt(ctx, patience) })
+		if !errors.Is(err, ddl.ErrNotNow) {
 			return err
 		}
 		// More patience helps with short transactions. With an old one it would only stall the writers for longer.
-		if old := s.oldTransactions(ctx); old != "" {
+		if old := oldTransactions(ctx, s.sources); old != "" {
 			err = fmt.Errorf("%w; open for long: %s", err, old)
 		} else {
 			patience = min(patience*3/2, mostPatience)
@@ -50,9 +53,9 @@ func (s *Session) persist(ctx context.Context, timeout time.Duration, attempt fu
 	}
 }
 
-func (s *Session) oldTransactions(ctx context.Context) string {
+func oldTransactions(ctx context.Context, sources []table.Part) string {
 	var all []string
-	for _, on := range table.Servers(s.sources) {
+	for _, on := range table.Servers(sources) {
 		old, _ := on.OldTransactions(ctx, int(mostPatience.Seconds())+1) // the checks have warned if they cannot be seen
 		all = append(all, old...)
 	}
@@ -60,70 +63,59 @@ func (s *Session) oldTransactions(ctx context.Context) string {
 }
 
 // cutOver makes one attempt. Whatever happens, it leaves no fence up.
-func (s *Session) cutOver(ctx context.Context, m *mirror.Mirror, patience time.Duration) error {
-	return s.locked(ctx, func() error {
-		if err := s.closeIn(ctx, m); err != nil {
-			return err
-		}
-		if err := s.checkUnchanged(ctx, s.sources); err != nil {
-			return err
-		}
-		err := s.intend(ctx)
-		if err == nil {
-			_, err = m.CatchUp(ctx)
-		}
-		if err == nil {
-			err = s.raise(ctx, patience)
-		}
-		if err == nil {
-			m.ReadFrom(table.Retired(s.sources))
-			err = s.finish(ctx, m)
-		}
-		if err == nil {
-			return nil
-		}
-		m.ReadFrom(s.sources)
-		return s.retreat(ctx, err)
-	})
-}
-
-// retreat lifts the fence after a failure. If that fails too, there is no trying again.
-func (s *Session) retreat(ctx context.Context, cause error) error {
-	if err := s.lift(ctx); err != nil {
-		return fmt.Errorf("%s; %w", cause.Error(), err)
+func (r *runner) cutOver(ctx context.Context, patience time.Duration) error {
+	s := r.session
+	if err := r.narrowLag(ctx); err != nil {
+		return err
 	}
-	return cause
+	if err := s.checkUnchanged(ctx); err != nil {
+		return err
+	}
+	err := s.fence.Raise(ctx, patience, func() error {
+		_, err := r.mirror.CatchUp(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r.mirror.ReadFrom(table.Retired(s.sources))
+	if err := r.finish(ctx); err != nil {
+		r.mirror.ReadFrom(s.sources)
+		return s.fence.LiftAfter(ctx, err)
+	}
+	return nil
 }
 
-// closeIn catches up until little is left for the time behind the fence.
-func (s *Session) closeIn(ctx context.Context, m *mirror.Mirror) error {
+// narrowLag catches up until little is left for the time behind the fence.
+func (r *runner) narrowLag(ctx context.Context) error {
 	for round := 1; ; round++ {
 		began := time.Now()
-		left, err := m.CatchUp(ctx)
+		left, err := r.mirror.CatchUp(ctx)
 		switch took := time.Since(began); {
 		case err != nil:
 			return err
 		case took < shortRound && (left == 0 || round > 2), round == maxRounds && took < drainTimeout/4:
 			return nil
 		case round == maxRounds:
-			return fmt.Errorf("%w: rows change about as fast as they are copied", errNotNow)
+			return fmt.Errorf("%w: rows change about as fast as they are copied", ddl.ErrNotNow)
 		}
 	}
 }
 
-// finish runs behind the fence.
-func (s *Session) finish(ctx context.Context, m *mirror.Mirror) error {
-	if err := drain(ctx, m); err != nil {
+// finish runs behind the fence: it copies the last changes, and flips the catalog.
+func (r *runner) finish(ctx context.Context) error {
+	s := r.session
+	if err := r.drain(ctx); err != nil {
 		return err
 	}
 	s.report(Progress{Step: "drain"})
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := steady(ctx)
+	ctx, cancel := ddl.Uninterrupted(ctx)
 	defer cancel()
 	to := *s.Job.To
-	// Under another key or rule, the IDs that there are name no shard.
+	// Under another key or rule, the existing IDs do not tell their rows' slots. The floor marks where those end.
 	if from := s.Job.From; to.ID != "" && (from == nil || from.Key != to.Key || from.Rule != to.Rule || from.PlainIDs != to.PlainIDs) {
 		stored, counter, err := table.Highest(ctx, table.Retired(s.sources), to.ID)
 		if err != nil {
@@ -138,46 +130,29 @@ func (s *Session) finish(ctx context.Context, m *mirror.Mirror) error {
 	if s.Job.From != nil && to.Shards == 1 {
 		old = append(old, lookupParts(s.Fleet.Main, s.Job.From.Uniques)...)
 	}
-	return s.flip(ctx, catalog.Entry{Table: s.Table, State: catalog.Ready, Layout: &to}, old)
+	return s.fence.Flip(ctx, []*layout.Layout{&to}, func(tx catalog.DB) error {
+		if err := job.Retire(ctx, tx, s.Table, old); err != nil {
+			return err
+		}
+		return s.Job.Remove(ctx, tx)
+	})
 }
 
-func drain(ctx context.Context, m *mirror.Mirror) error {
+// drain copies the changes that are left once nothing can write to the sources.
+func (r *runner) drain(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	for {
-		left, err := m.CatchUp(bounded)
+		left, err := r.mirror.CatchUp(bounded)
 		if err == nil && left == 0 {
 			return nil
 		} else if err == nil {
 			err = pause.For(bounded, drainPause)
 		}
 		if bounded.Err() != nil && ctx.Err() == nil {
-			return fmt.Errorf("%w: the last changes took over %s to copy; see whether XA RECOVER lists a transaction", errNotNow, drainTimeout)
+			return fmt.Errorf("%w: the last changes took over %s to copy; see whether XA RECOVER lists a transaction", ddl.ErrNotNow, drainTimeout)
 		} else if err != nil {
 			return err
 		}
 	}
-}
-
-// flip is one commit, so a job that still exists has never been live.
-func (s *Session) flip(ctx context.Context, entry catalog.Entry, old []table.Part) error {
-	tx, err := s.main().BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // the first error is the cause
-	if err := catalog.Store(ctx, tx, entry); err != nil {
-		return err
-	}
-	if err := job.Retire(ctx, tx, s.Table, old); err != nil {
-		return err
-	}
-	if err := s.Job.Remove(ctx, tx); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("the cut-over may or may not have been stored; run the command again to find out: %w", err)
-	}
-	s.report(Progress{Step: "flip"})
-	return nil
 }

@@ -8,27 +8,27 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// runOffline does everything behind the fence.
-func (s *Session) runOffline(ctx context.Context, settings Settings, fenced bool) error {
+// runOffline does everything behind the fence, and so needs no binlog.
+func (r *runner) runOffline(ctx context.Context, fenced bool) error {
+	s := r.session
 	if !fenced {
-		if err := s.startOffline(ctx, settings.CutOverTimeout); err != nil {
+		if err := r.startOffline(ctx); err != nil {
 			return err
 		}
 	}
-	retired := table.Retired(s.sources)
-	m, err := s.mirror(ctx, settings, retired)
-	if err != nil {
+	if err := r.openMirror(ctx, table.Retired(s.sources)); err != nil {
 		return err
 	}
-	if err := s.tending(ctx, m, func(ctx context.Context) error { return s.fill(ctx, m, false) }); err != nil {
+	if err := r.fillWithCheckpoints(ctx); err != nil {
 		return err
 	}
 	s.report(Progress{Step: "cutover"})
-	return s.locked(ctx, func() error { return s.finish(ctx, m) })
+	return s.locked(ctx, func() error { return r.finish(ctx) })
 }
 
 // startOffline begins with empty targets, as nothing tells what has changed while no fence was up.
-func (s *Session) startOffline(ctx context.Context, timeout time.Duration) error {
+func (r *runner) startOffline(ctx context.Context) error {
+	s := r.session
 	err := s.update(ctx, func(j *job.Job) { j.Phase, j.Through, j.Copied, j.Rows = job.Creating, nil, false, 0 })
 	if err != nil {
 		return err
@@ -39,19 +39,10 @@ func (s *Session) startOffline(ctx context.Context, timeout time.Duration) error
 	if err := s.create(ctx); err != nil {
 		return err
 	}
-	return s.persist(ctx, timeout, func(patience time.Duration) error {
-		return s.locked(ctx, func() error {
-			if err := s.checkUnchanged(ctx, s.sources); err != nil {
-				return err
-			}
-			err := s.intend(ctx)
-			if err == nil {
-				err = s.raise(ctx, patience)
-			}
-			if err != nil {
-				return s.retreat(ctx, err)
-			}
-			return nil
-		})
+	return r.retryFence(ctx, func(ctx context.Context, patience time.Duration) error {
+		if err := s.checkUnchanged(ctx); err != nil {
+			return err
+		}
+		return s.fence.Raise(ctx, patience, func() error { return nil })
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/pause"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/mirror"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	tendEvery = 250 * time.Millisecond
+	checkpointEvery = 250 * time.Millisecond
 	// maxComparisons is how often differences are mended before they are taken for a writer that the binlog misses.
 	maxComparisons = 3
 )
@@ -32,18 +33,17 @@ type Settings struct {
 	CutOverTimeout time.Duration
 }
 
-// Run takes the job to its end. Fenced is what Recover has reported.
-func (s *Session) Run(ctx context.Context, settings Settings, fenced bool) error {
-	if err := s.findTargets(); err != nil {
-		return err
-	}
-	if s.Job.Offline {
-		if err := s.runOffline(ctx, settings, fenced); err != nil {
-			return s.retreat(ctx, err)
-		}
-		return nil
-	}
-	if err := s.checkUnchanged(ctx, s.sources); err != nil {
+// A runner is one call of Run.
+type runner struct {
+	session  *Session
+	settings Settings
+	mirror   *mirror.Mirror
+}
+
+// runOnline copies and compares while the table is in service, and raises the fence only for the last changes.
+func (r *runner) runOnline(ctx context.Context) error {
+	s := r.session
+	if err := s.checkUnchanged(ctx); err != nil {
 		return err
 	}
 	if s.Job.Phase == job.Creating {
@@ -51,53 +51,55 @@ func (s *Session) Run(ctx context.Context, settings Settings, fenced bool) error
 			return err
 		}
 	}
-	m, err := s.mirror(ctx, settings, s.sources)
-	if err != nil {
+	if err := r.openMirror(ctx, s.sources); err != nil {
 		return err
 	}
-	defer m.Close()
-	if err := m.Follow(ctx, s.Job.Positions, ownRename); err != nil {
+	defer r.mirror.Close()
+	if err := r.mirror.Follow(ctx, s.Job.Positions, ddl.FencePrefix); err != nil {
 		return err
 	}
-	if err := s.tending(ctx, m, func(ctx context.Context) error { return s.fill(ctx, m, settings.Postpone) }); err != nil {
+	if err := r.fillWithCheckpoints(ctx); err != nil {
 		return err
 	}
 	if err := s.enter(ctx, job.Cutting); err != nil {
 		return err
 	}
 	s.report(Progress{Step: "cutover"})
-	return s.persist(ctx, settings.CutOverTimeout, func(patience time.Duration) error { return s.cutOver(ctx, m, patience) })
+	return r.retryFence(ctx, r.cutOver)
 }
 
-func (s *Session) mirror(ctx context.Context, settings Settings, sources []table.Part) (*mirror.Mirror, error) {
-	shape, err := table.Describe(ctx, sources[0])
+func (r *runner) openMirror(ctx context.Context, sources []table.Part) error {
+	s := r.session
+	t, err := sources[0].Describe(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := mirror.New(mirror.Config{
-		From: s.Job.From, To: s.Job.To, Sources: sources, Targets: s.targets, Shape: shape, Workers: settings.Workers,
-		Throttle: throttle.New(settings.Limits, func(reason string) { s.report(Progress{Step: "throttle", Note: reason}) }),
+	r.mirror, err = mirror.New(mirror.Config{
+		From: s.Job.From, To: s.Job.To, Sources: sources, Targets: s.targets, Schema: t,
+		Main: s.Fleet.Main, NewLookups: s.Job.NewLookups(), Workers: r.settings.Workers,
+		Throttle: throttle.New(r.settings.Limits, func(reason string) { s.report(Progress{Step: "throttle", Note: reason}) }),
 	})
-	return m, m.BuildLookups(s.Fleet.Main, s.Job.NewLookups())
+	return err
 }
 
-// tending runs work while changes are applied and the checkpoint is saved.
-func (s *Session) tending(ctx context.Context, m *mirror.Mirror, work func(context.Context) error) error {
-	checkpoint := func(j *job.Job) { j.Positions = m.Checkpoint() }
+// fillWithCheckpoints runs fill. Meanwhile it applies the changes from the binlog, and saves the checkpoint.
+func (r *runner) fillWithCheckpoints(ctx context.Context) error {
+	s := r.session
+	checkpoint := func(j *job.Job) { j.Positions = r.mirror.Checkpoint() }
 	group, inner := errgroup.WithContext(ctx)
 	done := make(chan struct{})
 	group.Go(func() error {
 		defer close(done)
-		return work(inner)
+		return r.fill(inner)
 	})
 	group.Go(func() error {
 		for {
 			select {
 			case <-done:
 				return nil
-			case <-time.After(tendEvery):
+			case <-time.After(checkpointEvery):
 			}
-			if _, err := m.Apply(inner); err != nil {
+			if _, err := r.mirror.Apply(inner); err != nil {
 				return err
 			}
 			if err := errors.Join(s.update(inner, checkpoint), s.keepHolds(inner)); err != nil {
@@ -110,31 +112,17 @@ func (s *Session) tending(ctx context.Context, m *mirror.Mirror, work func(conte
 	return cmp.Or(ctx.Err(), err, s.update(ctx, checkpoint))
 }
 
-// keepHolds keeps idle connections from timing out. The main one is busy with checkpoints.
-func (s *Session) keepHolds(ctx context.Context) error {
-	ctx, cancel := steady(ctx)
-	defer cancel()
-	for on, hold := range s.holds {
-		if on == s.Fleet.Main {
-			continue
-		}
-		if err := hold.PingContext(ctx); err != nil {
-			return on.Failed(err)
-		}
-	}
-	return nil
-}
-
-// fill returns once a comparison in this very run has found no difference.
-func (s *Session) fill(ctx context.Context, m *mirror.Mirror, postpone bool) error {
-	// An order that an earlier run got is void.
+// fill copies the rows. It returns once a comparison in this very run has found no difference, and any postponement is over.
+func (r *runner) fill(ctx context.Context) error {
+	s := r.session
+	// Forget an order to cut over that was given to an earlier run.
 	if err := job.Order(ctx, s.Fleet.Main.DB, s.Table, false); err != nil {
 		return err
 	}
-	if err := s.copy(ctx, m); err != nil {
+	if err := r.copy(ctx); err != nil {
 		return err
 	}
-	if err := s.compare(ctx, m); err != nil || !postpone {
+	if err := r.compare(ctx); err != nil || !r.settings.Postpone {
 		return err
 	}
 	if err := s.enter(ctx, job.Postponed); err != nil {
@@ -146,24 +134,26 @@ func (s *Session) fill(ctx context.Context, m *mirror.Mirror, postpone bool) err
 		case err != nil || ordered && !waited:
 			return err
 		case ordered: // days may have passed
-			return s.compare(ctx, m)
+			return r.compare(ctx)
 		}
-		if err := pause.For(ctx, tendEvery); err != nil {
+		if err := pause.For(ctx, checkpointEvery); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *Session) copy(ctx context.Context, m *mirror.Mirror) error {
+func (r *runner) copy(ctx context.Context) error {
+	s := r.session
 	if s.Job.Copied {
 		return nil
 	}
 	s.report(Progress{Step: "copy", Done: s.Job.Rows, Total: max(s.Job.Total, s.Job.Rows+1)})
-	return m.Copy(ctx, s.Job.Through, func(through table.Row, rows int) {
+	return r.mirror.Copy(ctx, s.Job.Through, func(through table.Row, rows int) {
 		s.jobMu.Lock()
 		j := s.Job
 		j.Through, j.Copied, j.Rows = through, through == nil, j.Rows+int64(rows)
-		if j.Total = max(j.Total, j.Rows+1); j.Copied {
+		j.Total = max(j.Total, j.Rows+1)
+		if j.Copied {
 			j.Total = j.Rows
 		}
 		progress := Progress{Step: "copy", Done: j.Rows, Total: j.Total}
@@ -172,15 +162,16 @@ func (s *Session) copy(ctx context.Context, m *mirror.Mirror) error {
 	})
 }
 
-func (s *Session) compare(ctx context.Context, m *mirror.Mirror) error {
+func (r *runner) compare(ctx context.Context) error {
+	s := r.session
 	if err := s.enter(ctx, job.Comparing); err != nil {
 		return err
 	}
 	for round := 1; ; round++ {
-		if _, err := m.CatchUp(ctx); err != nil {
+		if _, err := r.mirror.CatchUp(ctx); err != nil {
 			return err
 		}
-		if unlike, err := s.unlikeTarget(ctx, m.Source()); err != nil {
+		if unlike, err := s.unlikeTarget(ctx, r.mirror.Source()); err != nil {
 			return err
 		} else if unlike != "" {
 			return fmt.Errorf("%s; %w", unlike, binlog.ErrBroken)
@@ -191,7 +182,7 @@ func (s *Session) compare(ctx context.Context, m *mirror.Mirror) error {
 			s.report(Progress{Step: "compare", Done: done, Total: max(s.Job.Total, done+1)})
 		}
 		count(0)
-		verdict, err := m.Compare(ctx, count)
+		verdict, err := r.mirror.Compare(ctx, count)
 		if err != nil {
 			return err
 		}

@@ -1,22 +1,26 @@
-// Package move takes a table from one layout to another: it creates the targets,
-// has them filled and compared, and cuts over.
+// Package move takes a table from one layout to another.
+//
+// The sources are the physical tables that have its rows now, and the targets are the shards of the new
+// layout. A move creates the targets, has package mirror fill and compare them, and then cuts over:
+// it raises a fence (see ddl.Fence), copies the last changes, and flips the catalog to the new layout.
+// The job (see package job) records how far it has come.
+//
+// The invariant is that the sources hold the truth for as long as the job exists. The commit that flips
+// the catalog also removes the job, so the targets of a job have never been live and may be dropped.
 package move
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
-
-// stepTimeout bounds a step that must not be cut short by the caller.
-const stepTimeout = 30 * time.Second
 
 // Progress is one report. Package split documents it.
 type Progress struct {
@@ -33,6 +37,7 @@ type Session struct {
 
 	sources, targets []table.Part
 	holds            map[*server.Server]*server.Hold
+	fence            *ddl.Fence
 
 	jobMu    sync.Mutex // guards Job while rows are copied
 	reportMu sync.Mutex
@@ -66,10 +71,25 @@ func (s *Session) locate(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	move := ddl.Move{Table: s.Table, From: s.Job.From}
+	for _, p := range s.sources {
+		move.Sources = append(move.Sources, ddl.Source{Hold: s.holds[p.Server], Name: p.Name})
+	}
+	report := func(step, note string) { s.report(Progress{Step: step, Note: note}) }
+	s.fence = ddl.NewFence([]ddl.Move{move}, s.main(), s.Fleet.Main.DB, s.checkOwner, report)
 	return nil
 }
 
-// findTargets comes after any lifting of the fence, which so works while a new server is down.
+// checkOwner fails unless the stored job is still this one. Another run can replace it while the lock's connection is down.
+func (s *Session) checkOwner(ctx context.Context) error {
+	stored, err := job.Load(ctx, s.Fleet.Main, s.Table)
+	if err != nil || stored == nil || stored.To.Generation != s.Job.To.Generation {
+		return errors.Join(err, errors.New("another run has taken over"))
+	}
+	return nil
+}
+
+// findTargets is apart from locate so that a fence can be lifted while a target's server is down or not named.
 func (s *Session) findTargets() (err error) {
 	s.targets, err = table.Parts(s.Fleet, s.Table, s.Job.To)
 	return err
@@ -78,10 +98,7 @@ func (s *Session) findTargets() (err error) {
 // hold takes the lock on a server, again if its connection has ended.
 func (s *Session) hold(ctx context.Context, on *server.Server) error {
 	if known := s.holds[on]; known != nil {
-		if known.PingContext(ctx) == nil {
-			return nil
-		}
-		known.Release()
+		return known.Renew(ctx)
 	}
 	taken, err := on.Hold(ctx, s.Table)
 	if err == nil {
@@ -111,14 +128,24 @@ func (s *Session) note(step, format string, args ...any) {
 	s.report(Progress{Step: step, Note: fmt.Sprintf(format, args...)})
 }
 
-// steady returns a context that outlives ctx. A cancelled statement would take its connection's locks with it.
-func steady(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+// keepHolds keeps idle connections from timing out. The main one is busy with checkpoints.
+func (s *Session) keepHolds(ctx context.Context) error {
+	ctx, cancel := ddl.Uninterrupted(ctx)
+	defer cancel()
+	for on, hold := range s.holds {
+		if on == s.Fleet.Main {
+			continue
+		}
+		if err := hold.PingContext(ctx); err != nil {
+			return on.Failed(err)
+		}
+	}
+	return nil
 }
 
 // update changes the job, and stores it over the connection that has the lock.
 func (s *Session) update(ctx context.Context, change func(*job.Job)) error {
-	ctx, cancel := steady(ctx)
+	ctx, cancel := ddl.Uninterrupted(ctx)
 	defer cancel()
 	s.jobMu.Lock()
 	defer s.jobMu.Unlock()
@@ -132,22 +159,9 @@ func (s *Session) enter(ctx context.Context, phase job.Phase) error {
 
 // locked runs body under the migration lock.
 func (s *Session) locked(ctx context.Context, body func() error) error {
-	unlock, err := catalog.Lock(ctx, s.main().Conn)
-	if err != nil {
-		return err
-	}
-	defer unlock() //nolint:errcheck // it fails only if the connection is gone, and the lock with it
-	return body()
+	return ddl.UnderLock(ctx, s.main(), body)
 }
 
 func (s *Session) entry(ctx context.Context) (catalog.Entry, error) {
 	return catalog.Get(ctx, s.Fleet.Main.DB, s.Table)
-}
-
-func lookupParts(main *server.Server, uniques []layout.Unique) []table.Part {
-	parts := make([]table.Part, len(uniques))
-	for i, u := range uniques {
-		parts[i] = table.Part{Server: main, Name: u.Table}
-	}
-	return parts
 }

@@ -4,10 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/split/internal/binlog"
+	"github.com/gormshard/gormshard/shard/split/internal/job"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
+
+// create makes the targets, and notes where the binlogs are before any row is read.
+func (s *Session) create(ctx context.Context) error {
+	s.report(Progress{Step: "create"})
+	err := s.createTargets(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.createLookups(ctx); err != nil {
+		return err
+	}
+	positions := map[string]binlog.Position{}
+	for _, on := range table.Servers(s.sources) {
+		if s.Job.Offline {
+			break
+		}
+		if positions[on.Name], err = binlog.End(ctx, on); err != nil {
+			return err
+		}
+	}
+	return s.update(ctx, func(j *job.Job) { j.Phase, j.Positions = job.Copying, positions })
+}
 
 // createTargets makes each target like the first source, and proves that it is.
 func (s *Session) createTargets(ctx context.Context) error {
@@ -15,16 +43,16 @@ func (s *Session) createTargets(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shape, err := table.Describe(ctx, s.sources[0])
+	t, err := s.sources[0].Describe(ctx)
 	if err != nil {
 		return err
 	}
 	model = model.Logical(s.Job.From, 0)
-	if shape.NumbersRows() && s.Job.To.ID == "" { // the plugin numbers only an ID
+	if t.NumbersRows() && s.Job.To.ID == "" { // the plugin numbers only an ID
 		model = model.NumberingRows()
 	}
 	for shard, p := range s.targets {
-		_, err := p.Server.DB.ExecContext(ctx, model.Create(s.Job.To, shard))
+		err := model.CreateShard(ctx, p.Server.DB, s.Job.To, shard)
 		if fault.Server(err) != nil {
 			return s.refuse(ctx, fmt.Errorf("create %s: %w", p, err))
 		} else if err != nil {
@@ -67,4 +95,50 @@ func (s *Session) unlikeTarget(ctx context.Context, source table.Part) (string, 
 		}
 	}
 	return "", nil
+}
+
+// createLookups may find one that an earlier layout had. Its old entries are overwritten, or harmless.
+func (s *Session) createLookups(ctx context.Context) error {
+	if len(s.Job.NewLookups()) == 0 {
+		return nil
+	}
+	needed, err := ddl.Needed(ctx, s.sources[0].Server.DB, s.sources[0].Name, s.Job.To)
+	if err != nil {
+		return err
+	}
+	for _, d := range needed {
+		if err := job.Forget(ctx, s.main(), table.Part{Server: s.Fleet.Main, Name: d.Table}); err != nil {
+			return err
+		}
+		if err := ddl.BuildLookup(ctx, s.Fleet.Main.DB, d, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copies returns every table that the job makes.
+func (s *Session) copies() []table.Part {
+	return slices.Concat(s.targets, lookupParts(s.Fleet.Main, s.Job.NewLookups()))
+}
+
+func (s *Session) dropCopies(ctx context.Context) error {
+	for _, p := range s.copies() {
+		if err := drop(ctx, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func lookupParts(main *server.Server, uniques []layout.Unique) []table.Part {
+	parts := make([]table.Part, len(uniques))
+	for i, u := range uniques {
+		parts[i] = table.Part{Server: main, Name: u.Table}
+	}
+	return parts
+}
+
+func drop(ctx context.Context, p table.Part) error {
+	return p.Server.Failed(ddl.DropPhysical(ctx, p.Server.DB, p.Name))
 }

@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"database/sql"
-	"slices"
+	"database/sql/driver"
 	"strconv"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -61,28 +63,21 @@ func (s *Server) Record(ctx context.Context, query string, args ...any) (Record,
 
 // Strings runs a query that gives one column.
 func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]string, error) {
-	records, err := s.Records(ctx, query, args...)
-	var values []string
-	for _, record := range records {
-		for _, value := range record {
-			values = append(values, value)
-		}
+	values, err := sqlrows.Strings(ctx, s.DB, query, args...)
+	return values, s.Failed(err)
+}
+
+// Query lets package schema read from the server.
+func (s *Server) Query(ctx context.Context) schema.Query {
+	return func(query string, args ...any) ([][]driver.Value, error) {
+		rows, err := sqlrows.Query(ctx, s.DB)(query, args...)
+		return rows, s.Failed(err)
 	}
-	return values, err
 }
 
 // Tables returns a test for whether a table or view exists now.
 func (s *Server) Tables(ctx context.Context) (exists func(name string) bool, err error) {
-	names, err := s.Strings(ctx, "SHOW TABLES")
-	return func(name string) bool {
-		return slices.ContainsFunc(names, func(known string) bool { return s.SameName(known, name) })
-	}, err
-}
-
-// Drop drops a table if it exists.
-func (s *Server) Drop(ctx context.Context, table string) error {
-	_, err := s.DB.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(table))
-	return s.Failed(err)
+	return schema.ReadNames(s.Query(ctx))
 }
 
 // OldTransactions describes the transactions that have been open for some seconds.

@@ -8,12 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 )
 
 // MaxConnections bounds each pool.
@@ -42,9 +42,8 @@ type Server struct {
 	// package exact, and Dirty is like Rows but also reads what is not committed yet.
 	DB, Rows, Dirty *sql.DB
 
+	Facts     cluster.Facts
 	ID        uint32
-	MariaDB   bool
-	FoldCase  bool  // table names compare without case
 	MaxPacket int64 // in bytes
 
 	plain  *sql.DB
@@ -83,11 +82,10 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if s.Dirty, err = s.pool(binary, "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
 		return err
 	}
-	var version string
-	var lowerCase int
-	err = s.DB.QueryRowContext(ctx, "SELECT VERSION(), @@server_id, @@lower_case_table_names, @@max_allowed_packet").
-		Scan(&version, &s.ID, &lowerCase, &s.MaxPacket)
-	s.MariaDB, s.FoldCase = strings.Contains(version, "MariaDB"), lowerCase != 0
+	if s.Facts, err = cluster.ReadFacts(ctx, s.DB); err != nil {
+		return err
+	}
+	err = s.DB.QueryRowContext(ctx, "SELECT @@server_id, @@max_allowed_packet").Scan(&s.ID, &s.MaxPacket)
 	s.opened.Store(err == nil)
 	return err
 }
@@ -109,9 +107,6 @@ func (s *Server) Plain() *sql.DB { return s.plain }
 
 // Database returns the name of the database.
 func (s *Server) Database() string { return s.Config.DBName }
-
-// SameName reports whether two names mean the same table or database here.
-func (s *Server) SameName(a, b string) bool { return a == b || s.FoldCase && strings.EqualFold(a, b) }
 
 // Failed adds the server's name to an error.
 func (s *Server) Failed(err error) error {

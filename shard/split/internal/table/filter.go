@@ -1,9 +1,10 @@
 package table
 
 import (
-	"slices"
+	"database/sql/driver"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
 
 // BatchSize is how many keys go in one filter. From 1,000, MariaDB turns a list into a subquery.
@@ -15,52 +16,49 @@ type Filter = exact.Expr
 // A Range is the keys above After and up to Through. A nil bound is open.
 type Range struct{ After, Through Row }
 
-// Among matches the rows that have one of the tuples in the columns.
-func Among(columns []*Column, tuples []Row) Filter {
-	parts := make([]Filter, len(tuples))
-	if c := columns[0]; len(columns) == 1 && exact.Listable(c.value(tuples[0][0])) {
-		for i, tuple := range tuples {
-			parts[i] = exact.Write(c.value(tuple[0]))
+// Keys matches the rows with these primary keys.
+func (s *Shape) Keys(keys []Row) Filter {
+	columns, parts := s.quotedKey(), make([]Filter, len(keys))
+	if first := values(s.KeyColumns(), keys[0]); len(first) == 1 && exact.Listable(first[0]) {
+		c := s.Columns[s.Primary[0]]
+		for i, key := range keys {
+			parts[i] = exact.Write(c.value(key[0]))
 		}
-		return exact.Join(",", parts...).Between(c.Quoted()+" IN (", ")")
+		return exact.Join(",", parts...).Between(columns[0]+" IN (", ")")
 	}
-	for i, tuple := range tuples {
-		parts[i] = compare(columns, tuple, exact.Same)
+	for i, key := range keys {
+		parts[i] = exact.Match(columns, values(s.KeyColumns(), key))
 	}
 	return exact.Join(" OR ", parts...)
 }
 
-// Keys matches the rows with these primary keys.
-func (s *Shape) Keys(keys []Row) Filter { return Among(s.KeyColumns(), keys) }
-
 // Within matches the rows in a range of primary keys.
 func (s *Shape) Within(r Range) Filter {
-	columns, parts := s.KeyColumns(), []Filter{{SQL: "TRUE"}}
+	columns, parts := s.quotedKey(), []Filter{{SQL: "TRUE"}}
 	if r.After != nil {
-		parts = append(parts, exact.Join(" OR ", beyond(columns, r.After, exact.Greater)...).Between("(", ")"))
+		parts = append(parts, lookup.Beyond(columns, exact.Greater, values(s.KeyColumns(), r.After)).Between("(", ")"))
 	}
 	if r.Through != nil {
-		cases := append(beyond(columns, r.Through, exact.Less), compare(columns, r.Through, exact.Same))
-		parts = append(parts, exact.Join(" OR ", cases...).Between("(", ")"))
+		last := values(s.KeyColumns(), r.Through)
+		parts = append(parts, exact.Join(" OR ", lookup.Beyond(columns, exact.Less, last), exact.Match(columns, last)).Between("(", ")"))
 	}
 	return exact.Join(" AND ", parts...)
 }
 
-// beyond spells a comparison of tuples out as its cases, since the servers use no index for the short form.
-func beyond(columns []*Column, key Row, operator exact.Operator) (cases []Filter) {
-	for i := range columns {
-		cases = append(cases, compare(columns[:i+1], key, operator))
+func (s *Shape) quotedKey() (names []string) {
+	for _, c := range s.KeyColumns() {
+		names = append(names, c.quoted())
 	}
-	return cases
+	return names
 }
 
-// compare applies an operator to the last of the columns, and needs the others to equal their values.
-func compare(columns []*Column, values Row, last exact.Operator) Filter {
-	parts, operators := make([]Filter, len(columns)), append(slices.Repeat([]exact.Operator{exact.Same}, len(columns)-1), last)
+// values returns a row of the columns in the form that package exact writes and compares.
+func values(columns []*Column, row Row) []driver.Value {
+	converted := make([]driver.Value, len(columns))
 	for i, c := range columns {
-		parts[i] = exact.Compare(c.Quoted(), operators[i], c.value(values[i]))
+		converted[i] = c.value(row[i])
 	}
-	return exact.Join(" AND ", parts...).Between("(", ")")
+	return converted
 }
 
 func arguments(e exact.Expr) []any {

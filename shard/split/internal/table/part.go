@@ -2,12 +2,14 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/members"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
@@ -86,6 +88,63 @@ func (p Part) failed(err error) error {
 	return fmt.Errorf("%s: %w", p, Redact(err))
 }
 
+// Describe returns the table's columns and unique indexes.
+func (p Part) Describe(ctx context.Context) (*schema.Table, error) {
+	tables, err := schema.ReadAll(p.Server.Query(ctx), p.Name)
+	if err != nil {
+		return nil, err
+	}
+	t := tables[p.Name]
+	if t == nil {
+		return nil, fmt.Errorf("%s does not exist", p)
+	}
+	// A server may add a hidden column of its own to the key, which no statement can name.
+	t.Primary = slices.DeleteFunc(t.Primary, func(name string) bool { return t.Column(name) == nil })
+	return t, nil
+}
+
+// Definition returns what SHOW CREATE TABLE prints.
+func (p Part) Definition(ctx context.Context) (ddl.TableDefinition, error) {
+	text, err := schema.ReadDefinition(p.Server.Query(ctx), p.Quoted())
+	if err == nil && text == "" {
+		err = fmt.Errorf("%s is a view, not a table", p)
+	}
+	return ddl.TableDefinition(text), err
+}
+
+// ExactDefinition is like Definition, with the literals corrected that the server misprints.
+func (p Part) ExactDefinition(ctx context.Context) (ddl.TableDefinition, error) {
+	d, err := p.Definition(ctx)
+	if err != nil {
+		return "", err
+	}
+	t, err := p.Describe(ctx)
+	if err != nil {
+		return "", err
+	}
+	d, err = d.Exact(ctx, p.Server.DB, t)
+	switch {
+	case errors.Is(err, ddl.ErrNoLine):
+		return "", fmt.Errorf("%w of %s; rename the column", err, p)
+	case errors.Is(err, members.ErrDenied):
+		return "", fmt.Errorf("%w; %s", err, p.Server.Grant(ctx, "CREATE TEMPORARY TABLES"))
+	}
+	return d, p.failed(err)
+}
+
+// Definitions returns the logical definition of each shard of l.
+func Definitions(ctx context.Context, parts []Part, l *layout.Layout) ([]ddl.TableDefinition, error) {
+	definitions := make([]ddl.TableDefinition, len(parts))
+	for shard, p := range parts {
+		d, err := p.Definition(ctx)
+		if err != nil {
+			return nil, err
+		}
+		definitions[shard] = d.Logical(l, shard)
+	}
+	return definitions, nil
+}
+
 // Size is how much a table holds.
 type Size struct {
 	Rows, Bytes int64
@@ -105,9 +164,6 @@ func (p Part) Size(ctx context.Context, countUpTo int) (Size, error) {
 	return size, p.failed(err)
 }
 
-// nextAutoIncrement finds the option wherever it is among the table's, such as after a TABLESPACE, but not in a name or a string.
-var nextAutoIncrement = regexp.MustCompile("(?m)^(\\)(?:[^'`\n]|" + quotedName + ")*?) AUTO_INCREMENT=(\\d+)")
-
 // Highest returns the highest ID in the parts, and the highest AUTO_INCREMENT among them.
 func Highest(ctx context.Context, parts []Part, id string) (stored, counter uint64, err error) {
 	for _, p := range parts {
@@ -121,10 +177,7 @@ func Highest(ctx context.Context, parts []Part, id string) (stored, counter uint
 		if err != nil {
 			return 0, 0, err
 		}
-		if found := nextAutoIncrement.FindStringSubmatch(string(definition)); found != nil {
-			next, _ := strconv.ParseUint(found[2], 10, 64) // it is digits, from a 64-bit counter
-			counter = max(counter, next)
-		}
+		counter = max(counter, definition.Counter())
 	}
 	return stored, counter, nil
 }

@@ -25,31 +25,22 @@ type Reader struct {
 	Budget, Bytes int
 }
 
-// Read returns the rows that match.
-func (r *Reader) Read(ctx context.Context, p Part, f Filter) ([]Row, error) {
-	return r.query(ctx, p, "", f)
-}
-
-// ByKey is Read for a filter on the primary key.
-func (r *Reader) ByKey(ctx context.Context, p Part, f Filter) ([]Row, error) {
-	return r.query(ctx, p, " FORCE INDEX (PRIMARY)", f)
-}
-
 // Edge returns some rows from the start of the table, or from its end.
 func (r *Reader) Edge(ctx context.Context, p Part, n int, end bool) ([]Row, error) {
-	order := (*Column).Quoted
+	order := (*Column).quoted
 	if end {
-		order = func(c *Column) string { return c.Quoted() + " DESC" }
+		order = func(c *Column) string { return c.quoted() + " DESC" }
 	}
 	return r.ByKey(ctx, p, Filter{SQL: "TRUE ORDER BY " + list(r.Shape.KeyColumns(), order) + " LIMIT " + strconv.Itoa(n)})
 }
 
-func (r *Reader) query(ctx context.Context, p Part, hint string, f Filter) ([]Row, error) {
+// ByKey returns the rows that match a filter on the primary key.
+func (r *Reader) ByKey(ctx context.Context, p Part, f Filter) ([]Row, error) {
 	db := p.Server.Rows
 	if r.Dirty {
 		db = p.Server.Dirty
 	}
-	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).Selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, arguments(f)...)
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, arguments(f)...)
 	if err != nil {
 		return nil, p.failed(err)
 	}
@@ -74,7 +65,8 @@ func (r *Reader) scan(rows *sql.Rows) (found []Row, err error) {
 				return nil, err
 			}
 		}
-		if r.Bytes += row.Size(); r.Budget > 0 && r.Bytes > r.Budget {
+		r.Bytes += row.Size()
+		if r.Budget > 0 && r.Bytes > r.Budget {
 			return nil, ErrTooBig
 		}
 		found = append(found, row)
@@ -96,7 +88,7 @@ func (s *Shape) Settled(ctx context.Context, p Part, keys []Row) (Reading, error
 	seen := map[string]bool{}
 	read := func(keys []Row, how string) error {
 		f, lock := s.Keys(keys), " FOR SHARE "
-		if p.Server.MariaDB {
+		if p.Server.Facts.MariaDB {
 			lock = " LOCK IN SHARE MODE "
 		}
 		f.SQL += lock + how
@@ -112,6 +104,7 @@ func (s *Shape) Settled(ctx context.Context, p Part, keys []Row) (Reading, error
 		return found, err
 	}
 	absent := slices.DeleteFunc(slices.Clone(keys), func(key Row) bool { return seen[key.Identity()] })
+	// SKIP LOCKED does not say whether a row is locked or absent. NOWAIT fails if any is locked, so halve the keys until each is known.
 	for queue := [][]Row{absent}; len(queue) > 0 && len(absent) > 0; queue = queue[1:] {
 		switch keys, err := queue[0], read(queue[0], "NOWAIT"); {
 		case err == nil:

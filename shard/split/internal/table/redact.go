@@ -1,8 +1,6 @@
 package table
 
 import (
-	"fmt"
-	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -28,19 +26,4 @@ func Redact(err error) error {
 		message = "Duplicate entry" + cause.Message[at+1:]
 	}
 	return &mysql.MySQLError{Number: cause.Number, SQLState: cause.SQLState, Message: message}
-}
-
-// Name names a row in an error or a note. A key that is not a number may be
-// somebody's address, so it is given as a condition that finds the row by a checksum.
-func (s *Shape) Name(row Row) string {
-	parts := make([]string, len(s.Primary))
-	for i, c := range s.KeyColumns() {
-		parts[i] = c.Quoted() + " = " + fmt.Sprint(row[s.Primary[i]])
-		if text, isText := row[s.Primary[i]].([]byte); isText {
-			parts[i] = fmt.Sprintf("CRC32(%s) = %d", c.Selected(), crc32.ChecksumIEEE(text))
-		} else if len(parts) == 1 {
-			return s.Key(row).String()
-		}
-	}
-	return "(" + strings.Join(parts, " AND ") + ")"
 }

@@ -1,98 +1,56 @@
-// Package table describes physical tables, and reads and writes their rows without loss.
+// Package table reads and writes the rows of physical tables without loss.
+//
+// A [Part] is one physical table on one server. A [Shape] lists the columns that are read or written
+// together, and a [Row] has a value for each. A [Walk] visits tables in chunks, which are ranges of primary keys.
+//
+// The invariant is that a row which is read from one table and written to another with the same columns
+// is stored with the same bytes. Errors never quote a row's values, which may be personal data.
 package table
 
 import (
-	"context"
 	"fmt"
-	"regexp"
+	"hash/crc32"
 	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
-// A Shape is the columns of a table. A Row has a value for each.
+// A Shape is some columns of a table, always with its primary key. A Row has a value for each.
 type Shape struct {
 	Columns []*Column
 	Primary []int // indexes in Columns
 }
 
-var generated = regexp.MustCompile(`(?i)(virtual|stored|persistent) generated`)
-
-// Describe reads the shape of a table.
-func Describe(ctx context.Context, p Part) (*Shape, error) {
-	const where = " WHERE table_schema = DATABASE() AND table_name = ?"
-	columns, err := p.Server.Records(ctx, "SELECT column_name, data_type, column_type, character_set_name, collation_name, "+
-		"character_octet_length, is_nullable, extra, generation_expression FROM information_schema.columns"+where+" ORDER BY ordinal_position", p.Name)
-	if err != nil {
-		return nil, err
-	}
-	if len(columns) == 0 {
-		return nil, fmt.Errorf("%s does not exist", p)
-	}
-	s, session := &Shape{}, exact.Session{MariaDB: p.Server.MariaDB, Neutral: true}
-	for i, c := range columns {
-		s.Columns = append(s.Columns, &Column{
-			Name: c["column_name"], Position: i, Type: c["data_type"], FullType: c["column_type"],
-			Charset: c["character_set_name"], Collation: c["collation_name"], Bytes: int(c.Int("character_octet_length")),
-			Nullable: c["is_nullable"] == "YES", Generated: generated.MatchString(c["extra"]),
-			AutoIncrement: strings.Contains(c["extra"], "auto_increment"),
-			Virtual:       strings.Contains(c["extra"], "VIRTUAL GENERATED"), Expression: c["generation_expression"],
-			RowNumber: c["column_name"] == "my_row_id" && c["extra"] == "auto_increment INVISIBLE",
-			exact:     session.Column(c["column_type"], c["collation_name"]),
-		})
+// NewShape returns the shape of all the columns of a table that Describe has found on the server.
+func NewShape(t *schema.Table, on *server.Server) *Shape {
+	s, session := &Shape{}, exact.Session{MariaDB: on.Facts.MariaDB, Neutral: true}
+	for i := range t.Columns {
+		c := &Column{Schema: &t.Columns[i], Position: i, exact: t.Columns[i].Carried(session)}
 		// Members can read alike, as '' and an ENUM's error value do. So they travel by number, which may take 64 bits.
-		if column := s.Columns[i]; column.Is("enum", "set") {
-			column.exact = session.Column("bit", "")
+		if c.Schema.Enumerated() {
+			c.exact = session.Column("bit", "")
 		}
+		s.Columns = append(s.Columns, c)
 	}
-	primary, err := p.Server.Strings(ctx, "SELECT column_name FROM information_schema.statistics"+where+
-		" AND index_name = 'PRIMARY' ORDER BY seq_in_index", p.Name)
-	for _, name := range primary {
-		if at := s.Index(name); at >= 0 {
-			s.Primary = append(s.Primary, at)
-		}
+	for _, name := range t.Primary {
+		s.Primary = append(s.Primary, s.Index(name))
 	}
-	return s, err
+	return s
 }
 
 // Index finds a column, or gives -1.
 func (s *Shape) Index(name string) int {
-	return slices.IndexFunc(s.Columns, func(c *Column) bool { return strings.EqualFold(c.Name, name) })
-}
-
-// Column finds a column, or gives nil.
-func (s *Shape) Column(name string) *Column {
-	if at := s.Index(name); at >= 0 {
-		return s.Columns[at]
-	}
-	return nil
-}
-
-// Names lists the columns.
-func (s *Shape) Names() []string {
-	names := make([]string, len(s.Columns))
-	for i, c := range s.Columns {
-		names[i] = c.Name
-	}
-	return names
-}
-
-// ID returns the column that the plugin numbers, or nil.
-func (s *Shape) ID() *Column {
-	for _, at := range s.Primary {
-		if c := s.Columns[at]; c.Bits() > 0 && !c.RowNumber && (len(s.Primary) == 1 || c.AutoIncrement) {
-			return c
-		}
-	}
-	return nil
+	return slices.IndexFunc(s.Columns, func(c *Column) bool { return strings.EqualFold(c.Schema.Name, name) })
 }
 
 // Only returns the shape of the primary key and of the columns that keep accepts.
-func (s *Shape) Only(keep func(*Column) bool) *Shape {
+func (s *Shape) Only(keep func(*schema.Column) bool) *Shape {
 	narrow := &Shape{}
 	for i, c := range s.Columns {
-		if slices.Contains(s.Primary, i) || keep(c) {
+		if slices.Contains(s.Primary, i) || keep(c.Schema) {
 			narrow.Columns = append(narrow.Columns, c)
 		}
 	}
@@ -102,20 +60,18 @@ func (s *Shape) Only(keep func(*Column) bool) *Shape {
 	return narrow
 }
 
-// NumbersRows reports whether the primary key is a RowNumber.
-func (s *Shape) NumbersRows() bool { return len(s.Primary) == 1 && s.KeyColumns()[0].RowNumber }
-
 // With returns the shape with one more column, at the end.
 func (s *Shape) With(c *Column) *Shape {
 	return &Shape{Columns: append(slices.Clip(s.Columns), c), Primary: s.Primary}
 }
 
-// Placed returns a shape in whose rows the value at an index is what a layout places the
-// row by. A slot is computed from a key's UTF-8 text, and a row has the column's own bytes.
+// Placed returns a shape, and the index in its rows of the value that a layout places a row by.
+// A slot is computed from the key's UTF-8 text, while a row has the column's own bytes. So for
+// a key in another character set, the shape has one more column, with that text.
 func (s *Shape) Placed(key string) (placed *Shape, at int) {
 	at = s.Index(key)
-	if c := s.Columns[at]; !slices.Contains([]string{"binary", "ascii", "utf8", "utf8mb3", "utf8mb4"}, c.charset()) {
-		return s.With(Computed(c.exact.Key().Read(c.Quoted()))), len(s.Columns)
+	if c := s.Columns[at]; !slices.Contains([]string{"binary", "ascii", "utf8", "utf8mb3", "utf8mb4"}, c.Schema.Charset()) {
+		return s.With(Expression(c.exact.Key().Read(c.quoted()))), len(s.Columns)
 	}
 	return s, at
 }
@@ -130,6 +86,21 @@ func (s *Shape) KeyColumns() []*Column {
 		columns[i] = s.Columns[at]
 	}
 	return columns
+}
+
+// Name names a row in an error or a note. A key that is not a number may be
+// somebody's address, so it is given as a condition that finds the row by a checksum.
+func (s *Shape) Name(row Row) string {
+	parts := make([]string, len(s.Primary))
+	for i, c := range s.KeyColumns() {
+		parts[i] = c.quoted() + " = " + fmt.Sprint(row[s.Primary[i]])
+		if text, isText := row[s.Primary[i]].([]byte); isText {
+			parts[i] = fmt.Sprintf("CRC32(%s) = %d", c.selected(), crc32.ChecksumIEEE(text))
+		} else if len(parts) == 1 {
+			return s.Key(row).String()
+		}
+	}
+	return "(" + strings.Join(parts, " AND ") + ")"
 }
 
 func list(columns []*Column, each func(*Column) string) string {

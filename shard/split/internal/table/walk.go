@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 const (
@@ -27,7 +29,7 @@ type Walk struct {
 	Wait func(ctx context.Context, rows int) error
 	// Visit reads a chunk with the Reader, and returns how many rows it has.
 	Visit func(context.Context, *Reader, Range) (rows int, err error)
-	// Done is told, in order, of each chunk that ends the visited start of the tables. The last has a nil key.
+	// Done is called for each chunk in order, once it and all before it have been visited. The last has a nil key.
 	Done func(through Row, rows int)
 }
 
@@ -94,10 +96,10 @@ func (w *walker) next(ctx context.Context) (*chunk, error) {
 // narrow lowers the end of a range until no part has more than its share of
 // the rows in it. Only the server knows how the keys are ordered.
 func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
-	keys := &Reader{Shape: w.Shape.Only(func(*Column) bool { return false })}
+	keys := &Reader{Shape: w.Shape.Only(func(*schema.Column) bool { return false })}
 	for _, p := range w.Parts {
 		f := w.Shape.Within(r)
-		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).Quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.Parts), 1)-1)
+		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.Parts), 1)-1)
 		last, err := keys.ByKey(ctx, p, f)
 		if err != nil {
 			return r, err
@@ -109,12 +111,14 @@ func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
 	return r, nil
 }
 
+// visit visits a range that should have about the planned number of rows. If they are too big, it goes through the range in smaller pieces.
 func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes int, err error) {
 	reader := &Reader{Shape: w.Shape}
 	if planned > 1 {
 		reader.Budget = chunkBudget
 	}
-	if rows, err = w.Visit(ctx, reader, r); !errors.Is(err, ErrTooBig) {
+	rows, err = w.Visit(ctx, reader, r)
+	if !errors.Is(err, ErrTooBig) {
 		return rows, reader.Bytes, err
 	}
 	rows, planned = 0, max(planned/8, 1)
@@ -124,7 +128,8 @@ func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes i
 			return 0, 0, err
 		}
 		moreRows, moreBytes, err := w.visit(ctx, piece, planned)
-		if rows, bytes = rows+moreRows, bytes+moreBytes; err != nil || piece.Through.Identity() == r.Through.Identity() {
+		rows, bytes = rows+moreRows, bytes+moreBytes
+		if err != nil || piece.Through.Identity() == r.Through.Identity() {
 			return rows, bytes, err
 		}
 		r.After = piece.Through

@@ -24,7 +24,8 @@ func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) e
 		if err != nil {
 			return s.Failed(err)
 		}
-		if err = body(tx); err == nil {
+		err = body(tx)
+		if err == nil {
 			return s.Failed(Redact(tx.Commit()))
 		}
 		_ = tx.Rollback() // the first error is the cause
@@ -36,17 +37,7 @@ func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) e
 
 // Insert adds rows. The server computes generated columns anew.
 func (s *Shape) Insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) error {
-	return s.insert(ctx, tx, p, rows, "")
-}
-
-// Upsert is like Insert, but replaces a row with the same key. The table must have no second unique key.
-func (s *Shape) Upsert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) error {
-	assign := func(c *Column) string { return c.Quoted() + "=VALUES(" + c.Quoted() + ")" }
-	return s.insert(ctx, tx, p, rows, " ON DUPLICATE KEY UPDATE "+list(s.Columns, assign))
-}
-
-func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, closing string) error {
-	opening := "INSERT INTO " + p.Quoted() + " (" + list(s.written(), (*Column).Quoted) + ") VALUES "
+	opening := "INSERT INTO " + p.Quoted() + " (" + list(s.written(), (*Column).quoted) + ") VALUES "
 	var query strings.Builder
 	var args []any
 	size := 0
@@ -56,7 +47,7 @@ func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, clos
 			separator = opening + "("
 		}
 		for i, c := range s.Columns {
-			if c.Generated {
+			if c.Schema.Generated {
 				continue
 			}
 			value, err := c.exact.Store(row[i])
@@ -70,10 +61,11 @@ func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, clos
 			}
 			separator = ","
 		}
-		if size += row.Size(); n+1 < len(rows) && size+query.Len()+rows[n+1].Size() < statementBytes {
+		size += row.Size()
+		if n+1 < len(rows) && size+query.Len()+rows[n+1].Size() < statementBytes {
 			continue
 		}
-		if _, err := tx.ExecContext(ctx, query.String()+")"+closing, args...); err != nil {
+		if _, err := tx.ExecContext(ctx, query.String()+")", args...); err != nil {
 			return p.failed(err)
 		}
 		query.Reset()
@@ -93,7 +85,7 @@ func (s *Shape) Writable(row Row) error {
 }
 
 func (s *Shape) unwritable(row Row, c *Column, cause error) error {
-	return fmt.Errorf("%s of row %s cannot go to another server: %w; mend the row, or keep the shards on its server", c.Name, s.Name(row), cause)
+	return fmt.Errorf("%s of row %s cannot go to another server: %w; mend the row, or keep the shards on its server", c.Schema.Name, s.Name(row), cause)
 }
 
 // Delete removes the rows with these primary keys.
@@ -110,12 +102,12 @@ func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) erro
 
 // Transfer inserts rows from another table on the same server, without their leaving it.
 func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []Row) error {
-	columns := list(s.written(), (*Column).Quoted)
+	columns := list(s.written(), (*Column).quoted)
 	values := list(s.written(), func(c *Column) string {
-		if c.Is("enum", "set") { // the server would go by their text
-			return c.Selected()
+		if c.Schema.Is("enum", "set") { // the server would go by their text
+			return c.selected()
 		}
-		return c.Quoted()
+		return c.quoted()
 	})
 	for batch := range slices.Chunk(keys, BatchSize) {
 		f := s.Keys(batch)
@@ -128,5 +120,5 @@ func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []
 }
 
 func (s *Shape) written() []*Column {
-	return slices.DeleteFunc(slices.Clone(s.Columns), func(c *Column) bool { return c.Generated })
+	return slices.DeleteFunc(slices.Clone(s.Columns), func(c *Column) bool { return c.Schema.Generated })
 }

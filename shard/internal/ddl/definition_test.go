@@ -1,8 +1,6 @@
-package table
+package ddl
 
 import (
-	"encoding/json"
-	"math"
 	"strings"
 	"testing"
 
@@ -11,7 +9,7 @@ import (
 
 func TestAShardIsMadeLikeItsSource(t *testing.T) {
 	quoted := strings.NewReplacer("~", "`").Replace
-	source := Definition(quoted(`CREATE TABLE ~t_1~ (
+	source := TableDefinition(quoted(`CREATE TABLE ~t_1~ (
   ~a AUTO_INCREMENT~ int NOT NULL AUTO_INCREMENT COMMENT 'no AUTO_INCREMENT',
   ~b~ text DEFAULT ' AUTO_INCREMENT',
   KEY ~fk_t_1_line_1~ (~b~(9)),
@@ -26,16 +24,7 @@ func TestAShardIsMadeLikeItsSource(t *testing.T) {
   CONSTRAINT ~t_chk_1_g2_2~ CHECK (1)
 ) ENGINE=InnoDB COMMENT=' AUTO_INCREMENT=9'`)
 	from, to := &layout.Layout{Table: "t", Shards: 2, Generation: 1}, &layout.Layout{Table: "t", Shards: 4, Generation: 2}
-	if got := source.Logical(from, 1).Create(to, 2); got != want {
+	if got := source.Logical(from, 1).createStatement(to, 2); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
-	}
-}
-
-func TestAKeySurvivesTheCheckpoint(t *testing.T) {
-	key := Row{int64(math.MinInt64), uint64(math.MaxUint64), []byte("12"), []byte{0xff, 0}, []byte{}}
-	stored, err := json.Marshal(key)
-	var loaded Row
-	if err != nil || json.Unmarshal(stored, &loaded) != nil || loaded.Identity() != key.Identity() {
-		t.Errorf("%v was stored as %s and loaded as %v: %v", key, stored, loaded, err)
 	}
 }

@@ -1,0 +1,108 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+)
+
+// A Lookup connects the rows of one Shape with the lookup of a unique index. Package lookup defines the terms.
+type Lookup struct {
+	Index string
+
+	part    Part
+	sql     lookup.SQL
+	layout  *layout.Layout
+	columns []*Column // the index's
+	at      []int     // where those are in a row
+	key     int       // where the shard key is
+}
+
+// Indexed reports whether a column is in one of the indexes.
+func Indexed(uniques []layout.Unique, c *schema.Column) bool {
+	return slices.ContainsFunc(uniques, func(u layout.Unique) bool { return slices.Contains(u.Columns, c.Name) })
+}
+
+// Lookups returns the lookups of some of a layout's indexes, for rows of a shape that are placed by the value at key.
+func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, shape *Shape, key int) (lookups []*Lookup, err error) {
+	for _, u := range uniques {
+		k := &Lookup{Index: u.Index, part: Part{main, u.Table}, sql: lookup.SQL{Unique: u}, layout: l, key: key}
+		for _, name := range u.Columns {
+			at := shape.Index(name)
+			if at < 0 {
+				return nil, fmt.Errorf("the unique index %s has the column %s, which the table lacks; run AutoMigrate", u.Index, name)
+			}
+			k.at, k.columns = append(k.at, at), append(k.columns, shape.Columns[at])
+			carried := shape.Columns[at].exact
+			carried.MariaDB = main.Facts.MariaDB // the rows may come from the other product
+			k.sql.Types = append(k.sql.Types, carried)
+		}
+		lookups = append(lookups, k)
+	}
+	return lookups, nil
+}
+
+// entries returns the entries of some rows, and the rows that have them. A row has
+// none if it has a NULL in the index, or if it has no key and so is in no slot.
+func (k *Lookup) entries(rows []Row) (entries []lookup.Entry, owners []Row) {
+	for _, row := range rows {
+		slot, ok := k.layout.KeySlot(row[k.key])
+		if entry := lookup.NewEntry(values(k.columns, row.Pick(k.at)), slot); ok && entry != nil {
+			entries, owners = append(entries, entry), append(owners, row)
+		}
+	}
+	return entries, owners
+}
+
+// Write points the rows' entries at them. An entry that a row has left behind stays, and is harmless.
+func (k *Lookup) Write(ctx context.Context, rows []Row) error {
+	entries, _ := k.entries(rows)
+	if len(entries) == 0 {
+		return nil
+	}
+	var assignments []string
+	for _, name := range append(lookup.Quoted(k.sql.Columns), sqltext.Quote(lookup.SlotColumn)) {
+		assignments = append(assignments, name+"=VALUES("+name+")")
+	}
+	return Transact(ctx, k.part.Server, func(tx *sql.Tx) error {
+		for batch := range slices.Chunk(entries, lookup.BatchSize) {
+			statement := k.sql.Insert(batch...).Between("", " ON DUPLICATE KEY UPDATE "+strings.Join(assignments, ","))
+			if _, err := tx.ExecContext(ctx, statement.SQL, arguments(statement)...); err != nil {
+				return k.part.failed(err)
+			}
+		}
+		return nil
+	})
+}
+
+// Unserved returns the rows whose entry is missing or names another slot.
+func (k *Lookup) Unserved(ctx context.Context, rows []Row) (unserved []Row, err error) {
+	_, owners := k.entries(rows)
+	// The server counts the entries that it has, since only it knows which values are equal.
+	// Where the count falls short, each half is counted by itself.
+	for queue := slices.Collect(slices.Chunk(owners, lookup.BatchSize)); len(queue) > 0; queue = queue[1:] {
+		batch := queue[0]
+		entries, _ := k.entries(batch)
+		var stored int
+		count := k.sql.Count(entries...)
+		if err := k.part.Server.Rows.QueryRowContext(ctx, count.SQL, arguments(count)...).Scan(&stored); err != nil {
+			return nil, k.part.failed(err)
+		}
+		switch {
+		case stored == len(batch):
+		case stored == 0:
+			unserved = append(unserved, batch...)
+		default:
+			queue = append(queue, batch[:len(batch)/2], batch[len(batch)/2:])
+		}
+	}
+	return unserved, nil
+}

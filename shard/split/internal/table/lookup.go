@@ -42,7 +42,7 @@ func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, sha
 			}
 			k.at, k.columns = append(k.at, at), append(k.columns, shape.Columns[at])
 			carried := shape.Columns[at].exact
-			carried.MariaDB = main.Facts.MariaDB // the rows may come from the other product
+			carried.Session.MariaDB = main.Facts.MariaDB // the rows may come from the other product
 			k.sql.Types = append(k.sql.Types, carried)
 		}
 		lookups = append(lookups, k)

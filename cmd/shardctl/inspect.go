@@ -71,7 +71,8 @@ func (c *cli) verifyCommand() *cobra.Command {
 			progress := c.startProgress()
 			o.Progress = progress.report
 			verdict, err := admin.Verify(ctx, args[0], o)
-			if progress.close(); err != nil {
+			progress.close()
+			if err != nil {
 				return err
 			}
 			if err = c.print(verdict, func() { printVerdict(verdict) }); err == nil && len(verdict.Problems) > 0 {

@@ -22,7 +22,7 @@ const (
 )
 
 func main() {
-	// Further signals are absorbed too: the fence must come down first.
+	// Later signals are caught too, as the process must not exit while a cut-over has the table renamed away.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// With this, a closed pipe is an error rather than sudden death.
 	signal.Ignore(syscall.SIGPIPE)
@@ -42,7 +42,8 @@ func (c *cli) finish(ctx context.Context, err error) int {
 	case !c.started || errors.As(err, new(usageError)):
 		code, message = exitUsage, message+"; see shardctl --help"
 	case ctx.Err() != nil:
-		if code = exitStopped; errors.Is(err, context.Canceled) {
+		code = exitStopped
+		if errors.Is(err, context.Canceled) {
 			message = "stopped; the same command goes on from here"
 		}
 	case errors.Is(err, split.ErrCheckFailed) || errors.Is(err, errProblems):
@@ -50,7 +51,8 @@ func (c *cli) finish(ctx context.Context, err error) int {
 	case errors.Is(err, split.ErrBusy):
 		code = exitBusy
 	}
-	if message = withoutPasswords(message); c.json {
+	message = withoutPasswords(message)
+	if c.json {
 		_ = writeJSON(os.Stderr, map[string]string{"error": message}) // there is nowhere left to report to
 	} else {
 		fmt.Fprintln(os.Stderr, "shardctl:", message)

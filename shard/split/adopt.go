@@ -163,8 +163,7 @@ func (a *adoption) examine(ctx context.Context, subject *check.Subject, plan *Pl
 
 // examinePlain keeps a live table from being replaced by shards that were never filled.
 func (a *adoption) examinePlain(ctx context.Context, name string, inShards int64, f *check.Finding) error {
-	exists, err := a.fleet.Main.Tables(ctx)
-	if err != nil || !exists(name) {
+	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
 		return err
 	}
 	plain, err := a.fleet.Main.Record(ctx, "SELECT COUNT(*) AS n FROM "+sqltext.Quote(name))
@@ -188,8 +187,7 @@ func (a *adoption) adoptedFloor(ctx context.Context, l *layout.Layout, parts []t
 	}
 	floor := int64(min(max(stored, counter, 1), math.MaxInt64))
 	name := "gorm_sharding_" + l.Table + "_id_seq"
-	exists, err := a.fleet.Main.Tables(ctx)
-	if err != nil || !exists(name) {
+	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
 		return floor, err
 	}
 	sequence, err := a.fleet.Main.Record(ctx, "SELECT MAX(id) AS id FROM "+sqltext.Quote(name))

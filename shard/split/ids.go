@@ -95,11 +95,11 @@ func (a *Admin) passRows(ctx context.Context, ids idsource.Source, k known, name
 
 // checkNotNumbered refuses an unsplit table that numbers its rows itself.
 func (a *Admin) checkNotNumbered(ctx context.Context, name string) error {
-	plain, err := table.Existing(ctx, []table.Part{{Server: a.fleet.Main, Name: name}})
-	if err != nil || len(plain) == 0 {
+	plain := table.Part{Server: a.fleet.Main, Name: name}
+	if exists, err := plain.Exists(ctx); err != nil || !exists {
 		return err
 	}
-	t, err := plain[0].Describe(ctx)
+	t, err := plain.Describe(ctx)
 	if err == nil && t.ID() != nil && t.ID().AutoIncrement {
 		err = errors.New("it is not sharded, so its IDs come from AUTO_INCREMENT; insert the row without one")
 	}

@@ -129,8 +129,7 @@ func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard b
 
 // strayPlainTable describes a plain table that has the name of a sharded one, if there is one.
 func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error) {
-	exists, err := a.fleet.Main.Tables(ctx)
-	if err != nil || !exists(name) {
+	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
 		return "", err
 	}
 	return "there is a plain table " + name + ", whose rows the plugin does not see; stop the program without the plugin that made it, move its rows and drop it", nil

@@ -1,5 +1,9 @@
-// Package members reads the members of an ENUM or a SET. The server prints a ? for
-// each character of theirs that three bytes of UTF-8 cannot hold.
+// Package members reads the members of an ENUM or a SET, which are the values that its type lists.
+//
+// The server prints a ? for each character of a member that three bytes of UTF-8 cannot hold. A column
+// made from that text would differ from the original, so such members are stored in a temporary table
+// and read back as bytes. That takes one connection for several statements, which is why this is
+// not part of package schema. The table that has the column is never written.
 package members
 
 import (

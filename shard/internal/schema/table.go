@@ -1,10 +1,12 @@
-// Package schema describes tables: their columns, their unique indexes, and which columns can be a shard key.
+// Package schema describes tables: their columns, their indexes, and which columns can be a shard key.
 //
-// A physical table is one that a server has. A logical table is what the application names:
-// either a physical table that is not sharded, or all the shards of a layout together.
+// A physical table is one that a server has. A logical table is what the application names: either
+// a physical table that is not sharded, or all the shards of a layout together. The shard key is the
+// column that decides a row's shard, and the ID is the integer column that the plugin numbers.
 //
-// No other package asks a server for a table's columns or indexes, so they all agree on what a
-// table is. The caller passes in the function that runs a query, so this package opens no connection.
+// The invariant is that the plugin and shardctl agree on what a table is, because both read its columns
+// and indexes here, and both ask [CanBeKey]. The caller passes in the [Query] that reaches a server,
+// so this package opens no connection, and pure packages can import it.
 package schema
 
 import (

@@ -1,4 +1,7 @@
 // Package audit reads every row of a sharded table, and finds those that the plugin would miss or see twice.
+//
+// A fault is what is wrong with one row, and a [Problem] sums up the faults of one kind. An audit takes
+// no locks and writes nothing, so it can run while the table is in use.
 package audit
 
 import (

@@ -28,19 +28,19 @@ const (
 
 // A Change names a row that was written.
 type Change struct {
-	Source int // in Watch.Parts
-	Key    table.Row
-	// Placer is the value of Watch.Placer in that version of the row, or nil if the event lacks it or the column is computed.
-	Placer any
+	Source int       // in Watch.Parts
+	Key    table.Row // the primary key
+	// ShardKey is the value of Watch.ShardKey in that version of the row, or nil if the event lacks it or the column is computed.
+	ShardKey any
 }
 
 // A Watch says which tables to follow.
 type Watch struct {
-	Parts  []table.Part
-	Shape  *table.Shape
-	Placer *table.Column
-	// Own starts the statements that are the follower's owner's, and harmless.
-	Own string
+	Parts    []table.Part
+	Shape    *table.Shape
+	ShardKey *table.Column
+	// OwnPrefix starts the statements that the caller itself sends. They change no row, and are ignored.
+	OwnPrefix string
 }
 
 // A Follower reads one server's binlog in the background.
@@ -127,7 +127,8 @@ func (f *Follower) read(ctx context.Context, stream *replication.BinlogStreamer)
 			})
 		}
 		f.mu.Lock()
-		if f.err = f.Server.Failed(err); err == nil {
+		f.err = f.Server.Failed(err)
+		if err == nil {
 			f.changes = append(f.changes, changes...)
 			f.advance(event)
 		}

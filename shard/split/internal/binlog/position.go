@@ -1,4 +1,10 @@
 // Package binlog follows a server's binary log and names the rows that change.
+//
+// A [Follower] reads one server's log from a [Position], and gives a [Change] for each row that is written
+// in a watched table. A Change has only keys; the caller reads the row's values from the table.
+//
+// The invariant is that no write to a watched table passes unseen. If the log has one whose rows it does not
+// name, such as a statement or an ALTER TABLE, or if a part of the log is gone, the error is [ErrBroken].
 package binlog
 
 import (

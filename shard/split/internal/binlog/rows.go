@@ -48,7 +48,7 @@ func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.Ev
 		return nil, nil
 	}
 	updates := event.Type() == replication.EnumRowsEventTypeUpdate || kind == replication.PARTIAL_UPDATE_ROWS_EVENT
-	columns := append(f.watch.Shape.KeyColumns(), f.watch.Placer)
+	columns := append(f.watch.Shape.KeyColumns(), f.watch.ShardKey)
 	var before table.Row
 	for i, image := range event.Rows {
 		values := make(table.Row, len(columns))

@@ -10,7 +10,7 @@ import (
 
 // checkStatement refuses a statement that may have changed a watched table, as it comes without rows.
 func (f *Follower) checkStatement(database, statement string) error {
-	if statement == "BEGIN" || f.watch.Own != "" && strings.HasPrefix(statement, f.watch.Own) {
+	if statement == "BEGIN" || f.watch.OwnPrefix != "" && strings.HasPrefix(statement, f.watch.OwnPrefix) {
 		return nil
 	}
 	// The session's mode is not known. Read so, a word in double quotes can only raise a false alarm.

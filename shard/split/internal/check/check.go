@@ -1,4 +1,8 @@
-// Package check looks, before anything is changed, for what would make a split fail or lose data.
+// Package check looks for what would make a split fail or lose data.
+//
+// The [Subject] is the split: its sources, which are the tables that have the rows now, and its targets.
+// Each check gives a [Finding]. A failure stops the split and a warning does not; both say what to do.
+// The checks change no table, so a dry run can make them all.
 package check
 
 import (

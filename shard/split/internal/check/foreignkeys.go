@@ -7,7 +7,8 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
-// foreignKeys refuses both directions: a key follows the fence to the old table, and its cascades are not in the binlog.
+// foreignKeys refuses one from or to a source. A foreign key follows a renamed table,
+// so it would stay with the old one, and the rows that it cascades to are not in the binlog.
 func foreignKeys(ctx context.Context, s *Subject, f *Finding) error {
 	const query = "SELECT constraint_schema, constraint_name, table_name, unique_constraint_schema, referenced_table_name " +
 		"FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() OR unique_constraint_schema = DATABASE()"

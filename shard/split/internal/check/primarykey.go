@@ -6,7 +6,8 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
-// primaryKey needs a key that the binlog and a query spell alike, and that an index orders as it compares.
+// primaryKey needs a key by which a row from the binlog can be found again, and by which the table
+// can be walked in ranges. So the binlog must give the same value as a query, and the index must have all of it.
 func primaryKey(_ context.Context, s *Subject, f *Finding) error {
 	if len(s.Schema.Primary) == 0 {
 		f.fail("there is none, so a row cannot be told from its like; add one with ALTER TABLE")

@@ -12,11 +12,12 @@ import (
 
 const (
 	sampleRows = 50_000
-	// rowsToJudge is the mean of a shard's sample under which chance alone can look like skew.
+	// With fewer than rowsToJudge sampled rows for each shard, chance alone can look like skew.
 	rowsToJudge = 20
 )
 
-// skew shares out a sample of the oldest and newest rows, or all of a small table.
+// skew warns if one target would get far more than its share of the rows. It places a
+// sample of the oldest and the newest rows, or all of a small table, and sets Subject.Shares.
 func skew(ctx context.Context, s *Subject, f *Finding) error {
 	if len(s.Schema.Primary) == 0 {
 		return nil

@@ -1,4 +1,10 @@
 // Package job stores how far a split has come, and which tables splits have left behind.
+//
+// A job is an unfinished split: a row of gormshard_splits. Its checkpoint is the last key that was copied,
+// with a position in each binlog. A retired table is one that is out of use and that cleanup may drop:
+// a row of gormshard_retired.
+//
+// The invariant is that a checkpoint is never ahead of the work, so a run may always resume from it.
 package job
 
 import (
@@ -110,7 +116,8 @@ func (j *Job) decode(stored string) error {
 	if j.To == nil {
 		return errors.New("it has no target")
 	}
-	if j.To.Table = j.Table; j.From == nil {
+	j.To.Table = j.Table
+	if j.From == nil {
 		return j.To.Validate()
 	}
 	j.From.Table = j.Table

@@ -47,7 +47,7 @@ func (m *Mirror) collect() (int, error) {
 			return 0, err
 		}
 		for _, c := range changes {
-			b.merge(&change{source: c.Source, key: c.Key, targets: []int{m.tables.targetOf(c.Placer)}})
+			b.merge(&change{source: c.Source, key: c.Key, targets: []int{m.tables.targetOf(c.ShardKey)}})
 		}
 		positions[follower.Server.Name] = position
 	}

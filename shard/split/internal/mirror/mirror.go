@@ -54,7 +54,7 @@ func New(config Config) (*Mirror, error) {
 
 // Follow starts reading each source server's binlog. Statements that start with own are ignored.
 func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position, own string) error {
-	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, Placer: m.tables.full.Columns[m.tables.key], Own: own}
+	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, ShardKey: m.tables.full.Columns[m.tables.key], OwnPrefix: own}
 	m.backlog.taken = &cursor{positions: maps.Clone(from)}
 	for _, s := range table.Servers(m.tables.sources) {
 		follower, err := binlog.Follow(ctx, s, from[s.Name], watch)

@@ -49,12 +49,12 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []ddl.Def
 }
 
 func (s *Session) retirePlain(ctx context.Context) error {
-	plain, err := table.Existing(ctx, []table.Part{{Server: s.Fleet.Main, Name: s.Table}})
-	if err != nil || len(plain) == 0 {
+	plain := table.Part{Server: s.Fleet.Main, Name: s.Table}
+	if exists, err := plain.Exists(ctx); err != nil || !exists {
 		return err
 	}
 	if err := ddl.Retire(ctx, s.main(), s.Table); err != nil {
 		return err
 	}
-	return job.Retire(ctx, s.main(), s.Table, table.Retired(plain))
+	return job.Retire(ctx, s.main(), s.Table, table.Retired([]table.Part{plain}))
 }

@@ -19,7 +19,7 @@ type Fleet struct {
 	All     []*Server // the main one first
 	Cluster *cluster.Cluster
 
-	room room // shared, as two of the servers may be databases that one account reaches
+	pools poolSet // shared, as two of the servers may be databases that one account reaches
 }
 
 // OpenFleet connects to every server.
@@ -55,11 +55,12 @@ func (f *Fleet) open(ctx context.Context, mainDSN string, others map[string]stri
 }
 
 func (f *Fleet) add(ctx context.Context, name, dsn string) (*Server, error) {
-	s, err := openIn(ctx, &f.room, name, dsn)
+	s, err := openIn(ctx, &f.pools, name, dsn)
 	if err != nil {
 		return nil, err
 	}
-	if f.All = append(f.All, s); s.Database() == "" {
+	f.All = append(f.All, s)
+	if s.Database() == "" {
 		return nil, s.Failed(errors.New("the DSN names no database; add it after the slash"))
 	}
 	return s, nil

@@ -1,5 +1,10 @@
-// Package server opens the servers of a sharded database with sessions in which
-// values are read and written exactly.
+// Package server opens the connections through which shardctl copies rows, and takes a table's lock.
+//
+// A [Server] has pools of its own for one server of the cluster, and a [Fleet] has a Server for each.
+// The table's lock, which a [Hold] has, keeps a second shardctl from working on the same logical table.
+//
+// The invariant is that no option of a DSN and no global setting of a server can change a value on its
+// way: every session sets all that could, and only the options for reaching the server are taken from a DSN.
 package server
 
 import (
@@ -47,17 +52,17 @@ type Server struct {
 	MaxPacket int64 // in bytes
 
 	plain  *sql.DB
-	room   *room
+	pools  *poolSet
 	opened atomic.Bool
 }
 
 // Open connects to a server. Its DSN need not name a database.
 func Open(ctx context.Context, name, dsn string) (*Server, error) {
-	return openIn(ctx, &room{}, name, dsn)
+	return openIn(ctx, &poolSet{}, name, dsn)
 }
 
-func openIn(ctx context.Context, r *room, name, dsn string) (*Server, error) {
-	s := &Server{Name: name, room: r}
+func openIn(ctx context.Context, r *poolSet, name, dsn string) (*Server, error) {
+	s := &Server{Name: name, pools: r}
 	if err := s.open(ctx, dsn); err != nil {
 		return nil, errors.Join(s.Failed(err), s.Close())
 	}
@@ -72,7 +77,7 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.plain = sql.OpenDB(patient{connector, s})
+	s.plain = sql.OpenDB(retryingConnector{connector, s})
 	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
@@ -97,7 +102,7 @@ func (s *Server) pool(setup ...string) (*sql.DB, error) {
 	}
 	db, err := own.DB()
 	if err == nil {
-		s.room.add(db)
+		s.pools.add(db)
 	}
 	return db, err
 }

@@ -55,7 +55,8 @@ func Lookups(main *server.Server, l *layout.Layout, uniques []layout.Unique, sha
 func (k *Lookup) entries(rows []Row) (entries []lookup.Entry, owners []Row) {
 	for _, row := range rows {
 		slot, ok := k.layout.KeySlot(row[k.key])
-		if entry := lookup.NewEntry(values(k.columns, row.Pick(k.at)), slot); ok && entry != nil {
+		entry := lookup.NewEntry(values(k.columns, row.Pick(k.at)), slot)
+		if ok && entry != nil {
 			entries, owners = append(entries, entry), append(owners, row)
 		}
 	}

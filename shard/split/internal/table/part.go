@@ -88,6 +88,12 @@ func (p Part) failed(err error) error {
 	return fmt.Errorf("%s: %w", p, Redact(err))
 }
 
+// Exists reports whether there is a table or a view of the name now.
+func (p Part) Exists(ctx context.Context) (bool, error) {
+	exists, err := p.Server.Tables(ctx)
+	return exists(p.Name), err
+}
+
 // Describe returns the table's columns and unique indexes.
 func (p Part) Describe(ctx context.Context) (*schema.Table, error) {
 	tables, err := schema.ReadAll(p.Server.Query(ctx), p.Name)

@@ -1,4 +1,5 @@
-// Package throttle holds a copy back by rate, by server load and by replica lag.
+// Package throttle holds a copy back by rate, by server load and by replica lag. It delays only
+// the chunks of a walk, never the applying of changes, for which the application may be waiting.
 package throttle
 
 import (

@@ -21,28 +21,28 @@ const (
 	// smallestPool has the lock's connection and one to work with.
 	smallestPool = 2
 
-	roomWait = 30 * time.Second
-	roomPoll = 10 * time.Millisecond
+	connectWait = 30 * time.Second
+	connectPoll = 10 * time.Millisecond
 )
 
 // full are the errors of a server, and of an account, with too many connections.
 var full = []uint16{1040, 1203, 1226}
 
-// A room is pools that may count against one limit on connections. The limit is
-// found by meeting it, because other programs take a changing share of it.
-type room struct {
+// A poolSet is pools that may count against one limit on connections. That limit is learned only
+// when a server refuses a connection, because other programs take a changing share of it.
+type poolSet struct {
 	mu    sync.Mutex
 	pools []*sql.DB
 }
 
-func (r *room) add(db *sql.DB) {
+func (r *poolSet) add(db *sql.DB) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pools = append(r.pools, db)
 }
 
 // closeIdle gives back the connections that are not in use.
-func (r *room) closeIdle() {
+func (r *poolSet) closeIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, db := range r.pools {
@@ -70,9 +70,9 @@ func (s *Server) Connect(ctx context.Context, connect func() error) error {
 		return err
 	}
 	s.shrink()
-	for deadline := time.Now().Add(roomWait); isFull(err) && time.Now().Before(deadline); err = connect() {
-		s.room.closeIdle()
-		if err := pause.For(ctx, roomPoll); err != nil {
+	for deadline := time.Now().Add(connectWait); isFull(err) && time.Now().Before(deadline); err = connect() {
+		s.pools.closeIdle()
+		if err := pause.For(ctx, connectPoll); err != nil {
 			return err
 		}
 	}
@@ -84,13 +84,13 @@ func isFull(err error) bool {
 	return fault.Is(err, full...) || ok && slices.Contains(full, ofBinlog.Code)
 }
 
-// patient is a connector that waits for room.
-type patient struct {
+// retryingConnector connects through Server.Connect.
+type retryingConnector struct {
 	driver.Connector
 	server *Server
 }
 
-func (p patient) Connect(ctx context.Context) (conn driver.Conn, err error) {
+func (p retryingConnector) Connect(ctx context.Context) (conn driver.Conn, err error) {
 	err = p.server.Connect(ctx, func() (err error) {
 		conn, err = p.Connector.Connect(ctx)
 		return err

@@ -9,7 +9,7 @@ import (
 	"github.com/gormshard/gormshard/shard/split"
 )
 
-func (c *cli) cutOverCommand() *cobra.Command {
+func cutOverCommand(c *cli) *cobra.Command {
 	return &cobra.Command{
 		Use: "cutover TABLE", Aliases: []string{"cut-over"}, Short: "Tell a split that runs with --postpone to cut over",
 		Args: takes(1), ValidArgsFunction: c.completeTables,
@@ -22,7 +22,7 @@ func (c *cli) cutOverCommand() *cobra.Command {
 	}
 }
 
-func (c *cli) abortCommand() *cobra.Command {
+func abortCommand(c *cli) *cobra.Command {
 	return &cobra.Command{
 		Use: "abort TABLE", Short: "Undo an unfinished split: put the table back in service and drop the copies",
 		Args: takes(1), ValidArgsFunction: c.completeTables,
@@ -42,7 +42,7 @@ func (c *cli) abortCommand() *cobra.Command {
 	}
 }
 
-func (c *cli) cleanupCommand() *cobra.Command {
+func cleanupCommand(c *cli) *cobra.Command {
 	return &cobra.Command{
 		Use: "cleanup TABLE", Short: "Drop the old tables that finished splits have left",
 		Args: takes(1), ValidArgsFunction: c.completeTables,

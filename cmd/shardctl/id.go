@@ -13,12 +13,12 @@ import (
 	"github.com/gormshard/gormshard/shard/split"
 )
 
-func (c *cli) idCommand() *cobra.Command {
+func idCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "id", Short: "Take IDs for scripts, or decode a Snowflake ID", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(c.nextCommand(), c.decodeCommand())
+	cmd.AddCommand(nextCommand(c), decodeCommand(c))
 	return cmd
 }
 
@@ -27,7 +27,7 @@ func choice(cmd *cobra.Command, value *string, name, help string, choices ...str
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag is new
 }
 
-func (c *cli) nextCommand() *cobra.Command {
+func nextCommand(c *cli) *cobra.Command {
 	var source, key string
 	var n int
 	cmd := &cobra.Command{
@@ -58,7 +58,7 @@ type decoded struct {
 	Sequence   int64     `json:"sequence"`
 }
 
-func (c *cli) decodeCommand() *cobra.Command {
+func decodeCommand(c *cli) *cobra.Command {
 	var name string
 	cmd := &cobra.Command{
 		Use: "decode ID", Short: "Show the time, datacenter, worker and sequence of a Snowflake ID",

@@ -13,7 +13,7 @@ import (
 
 var errProblems = errors.New("found problems")
 
-func (c *cli) statusCommand() *cobra.Command {
+func statusCommand(c *cli) *cobra.Command {
 	return &cobra.Command{
 		Use: "status [TABLE...]", Short: "Show layouts, shards, room for IDs, unfinished splits and in-doubt transactions",
 		ValidArgsFunction: c.completeTables,
@@ -34,7 +34,7 @@ func hasFaultyShard(t split.TableStatus) bool {
 	return t.State == "unreadable" || slices.ContainsFunc(t.Shards, func(s split.Shard) bool { return s.Problem != "" })
 }
 
-func (c *cli) locateCommand() *cobra.Command {
+func locateCommand(c *cli) *cobra.Command {
 	var byID bool
 	cmd := &cobra.Command{
 		Use: "locate TABLE KEY", Short: "Show the server and table that hold a key",
@@ -62,7 +62,7 @@ func (c *cli) locateCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) verifyCommand() *cobra.Command {
+func verifyCommand(c *cli) *cobra.Command {
 	var o split.Options
 	cmd := &cobra.Command{
 		Use: "verify TABLE", Short: "Read every row, for missing shards, misplaced rows, IDs in two shards, wrong lookups and a low counter",

@@ -102,7 +102,8 @@ func (p *progress) count(r split.Progress) {
 	switch {
 	case p.bars != nil:
 		p.bar.SetCurrent(r.Done)
-		if p.bar.SetTotal(r.Total, !p.counting); !p.counting {
+		p.bar.SetTotal(r.Total, !p.counting)
+		if !p.counting {
 			p.bars.Wait()
 			p.bars = nil
 		}

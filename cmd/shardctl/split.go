@@ -32,7 +32,7 @@ func paceFlags(cmd *cobra.Command, o *split.Options) {
 	cmd.Flags().IntVar(&o.RowsPerSecond, "rate", 0, "the most `rows` a second (default no limit)")
 }
 
-func (c *cli) splitCommand() *cobra.Command {
+func splitCommand(c *cli) *cobra.Command {
 	var o split.Options
 	cmd := &cobra.Command{
 		Use:   "split TABLE --shards N",
@@ -42,7 +42,7 @@ func (c *cli) splitCommand() *cobra.Command {
   shardctl split users --shards 32 --server eu=DSN --on main,eu`,
 		Args: takes(1), ValidArgsFunction: c.completeTables,
 		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			return c.carryOut(ctx, admin.Split, args[0], o, "Split")
+			return carryOut(ctx, c, admin.Split, args[0], o, "Split")
 		}),
 	}
 	layoutFlags(cmd, &o)
@@ -56,7 +56,7 @@ func (c *cli) splitCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) adoptCommand() *cobra.Command {
+func adoptCommand(c *cli) *cobra.Command {
 	var o split.Options
 	cmd := &cobra.Command{
 		Use:     "adopt TABLE --shards N",
@@ -64,7 +64,7 @@ func (c *cli) adoptCommand() *cobra.Command {
 		Example: "  shardctl adopt orders --shards 64 --key user_id --gorm-sharding --dry-run",
 		Args:    takes(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			return c.carryOut(ctx, admin.Adopt, args[0], o, "Adopt")
+			return carryOut(ctx, c, admin.Adopt, args[0], o, "Adopt")
 		}),
 	}
 	layoutFlags(cmd, &o)
@@ -75,7 +75,7 @@ func (c *cli) adoptCommand() *cobra.Command {
 type operation func(context.Context, string, split.Options) (*split.Plan, error)
 
 // carryOut shows the plan, asks, and shows progress.
-func (c *cli) carryOut(ctx context.Context, operate operation, table string, o split.Options, verb string) error {
+func carryOut(ctx context.Context, c *cli, operate operation, table string, o split.Options, verb string) error {
 	if o.Shards < 0 || o.Shards > maxShards {
 		return usage("--shards must be from 1 to %d", maxShards)
 	}

@@ -1,4 +1,5 @@
-// Package sqlrows reads the results of bookkeeping queries.
+// Package sqlrows reads the results of bookkeeping queries, which are those about
+// gormshard's own tables and a server's metadata. Every function reads to the end and closes the rows.
 package sqlrows
 
 import (

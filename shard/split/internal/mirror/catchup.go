@@ -130,8 +130,8 @@ func (m *Mirror) match(batch []*change, failures []failure, causes map[*change]e
 			m.backlog.add(again)
 			continue
 		}
-		if c := batch[at]; !slices.Contains(c.targets, f.target) {
-			c.targets = append(c.targets, f.target)
+		if c := batch[at]; !slices.Contains(c.targets, f.difference.target) {
+			c.targets = append(c.targets, f.difference.target)
 		}
 		stays[batch[at]], causes[batch[at]] = true, f.cause
 	}

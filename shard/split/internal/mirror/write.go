@@ -14,8 +14,8 @@ import (
 // A failure is a row that could not be copied. While another row's copy is out
 // of date the two can clash in a unique index, so it is tried again.
 type failure struct {
-	difference
-	cause error
+	difference difference
+	cause      error
 }
 
 // A writeGroup is the differences that one transaction removes.
@@ -157,7 +157,7 @@ func (t *tables) applyBatch(ctx context.Context, batch []*change) (locked []*cha
 func (t *tables) readBack(ctx context.Context, written []difference, failed []failure) (altered []failure, err error) {
 	shape, both, skip := t.full, make(sides, len(t.targets)), map[string]bool{}
 	for _, f := range failed {
-		skip[f.want.Identity()] = true
+		skip[f.difference.want.Identity()] = true
 	}
 	keys := make([][]table.Row, len(both))
 	for _, d := range written {

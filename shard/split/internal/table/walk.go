@@ -35,7 +35,7 @@ type Walk struct {
 
 // A walker hands out the chunks of a Walk.
 type walker struct {
-	*Walk
+	walk     *Walk
 	mu       sync.Mutex
 	after    Row
 	ended    bool
@@ -44,14 +44,14 @@ type walker struct {
 }
 
 type chunk struct {
-	Range
+	keys    Range
 	rows    int
 	visited bool
 }
 
 // Run visits every key above after.
 func (w *Walk) Run(ctx context.Context, after Row) error {
-	state := &walker{Walk: w, after: after, rows: min(firstChunkRows, w.MaxRows)}
+	state := &walker{walk: w, after: after, rows: min(firstChunkRows, w.MaxRows)}
 	group, ctx := errgroup.WithContext(ctx)
 	for range w.Workers {
 		group.Go(func() error { return state.work(ctx) })
@@ -65,12 +65,12 @@ func (w *walker) work(ctx context.Context) error {
 		if c == nil || err != nil {
 			return err
 		}
-		if w.Wait != nil {
-			if err := w.Wait(ctx, c.rows); err != nil {
+		if w.walk.Wait != nil {
+			if err := w.walk.Wait(ctx, c.rows); err != nil {
 				return err
 			}
 		}
-		rows, bytes, err := w.visit(ctx, c.Range, c.rows)
+		rows, bytes, err := w.visit(ctx, c.keys, c.rows)
 		if err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func (w *walker) next(ctx context.Context) (*chunk, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &chunk{Range: r, rows: w.rows}
+	c := &chunk{keys: r, rows: w.rows}
 	w.after, w.ended, w.underway = r.Through, r.Through == nil, append(w.underway, c)
 	return c, nil
 }
@@ -96,10 +96,10 @@ func (w *walker) next(ctx context.Context) (*chunk, error) {
 // narrow lowers the end of a range until no part has more than its share of
 // the rows in it. Only the server knows how the keys are ordered.
 func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
-	keys := &Reader{Shape: w.Shape.Only(func(*schema.Column) bool { return false })}
-	for _, p := range w.Parts {
-		f := w.Shape.Within(r)
-		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.Parts), 1)-1)
+	keys := &Reader{Shape: w.walk.Shape.Only(func(*schema.Column) bool { return false })}
+	for _, p := range w.walk.Parts {
+		f := w.walk.Shape.Within(r)
+		f.SQL += " ORDER BY " + list(w.walk.Shape.KeyColumns(), (*Column).quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.walk.Parts), 1)-1)
 		last, err := keys.ByKey(ctx, p, f)
 		if err != nil {
 			return r, err
@@ -113,11 +113,11 @@ func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
 
 // visit visits a range that should have about the planned number of rows. If they are too big, it goes through the range in smaller pieces.
 func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes int, err error) {
-	reader := &Reader{Shape: w.Shape}
+	reader := &Reader{Shape: w.walk.Shape}
 	if planned > 1 {
 		reader.Budget = chunkBudget
 	}
-	rows, err = w.Visit(ctx, reader, r)
+	rows, err = w.walk.Visit(ctx, reader, r)
 	if !errors.Is(err, ErrTooBig) {
 		return rows, reader.Bytes, err
 	}
@@ -140,10 +140,10 @@ func (w *walker) finish(c *chunk, rows, bytes int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if rows > 0 {
-		w.rows = max(min(2*w.rows, w.MaxRows, chunkBytes/(bytes/rows+1)), 1)
+		w.rows = max(min(2*w.rows, w.walk.MaxRows, chunkBytes/(bytes/rows+1)), 1)
 	}
 	c.rows, c.visited = rows, true
 	for ; len(w.underway) > 0 && w.underway[0].visited; w.underway = w.underway[1:] {
-		w.Done(w.underway[0].Through, w.underway[0].rows)
+		w.walk.Done(w.underway[0].keys.Through, w.underway[0].rows)
 	}
 }

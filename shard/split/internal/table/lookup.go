@@ -98,7 +98,7 @@ func (k *Lookup) Unserved(ctx context.Context, rows []Row) (unserved []Row, err 
 			return nil, k.part.failed(err)
 		}
 		switch {
-		case stored == len(batch):
+		case stored >= len(batch):
 		case stored == 0:
 			unserved = append(unserved, batch...)
 		default:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 const users = "users"
@@ -152,7 +153,7 @@ func (s *suite) cancellation() {
 // largeIDs catches arithmetic in floating point, as in Lua or JavaScript.
 func (s *suite) largeIDs() {
 	source, _ := s.open()
-	if _, spans := ability[idsource.Spanner](source); spans {
+	if _, spans := idhook.Ability[idsource.Spanner](source); spans {
 		s.reserve(source, users, 20) // its IDs are as large as they get
 		return
 	}
@@ -175,7 +176,8 @@ func (s *suite) overflow() {
 	var err error
 	for _, n := range []int{10, 2, 2, 1, 1, 1, 1, 1, 1} {
 		var ids []int64
-		if ids, err = s.try(s.ctx, source, users, n); len(ids) > 0 && slices.Min(ids) <= floor {
+		ids, err = s.try(s.ctx, source, users, n)
+		if len(ids) > 0 && slices.Min(ids) <= floor {
 			s.t.Errorf("the sequence wrapped round to %d", slices.Min(ids))
 		}
 	}

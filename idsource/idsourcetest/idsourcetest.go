@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/internal/idhook"
 )
 
 // callTimeout turns a call that hangs into a failure.
@@ -101,8 +102,8 @@ func (s *suite) try(ctx context.Context, source idsource.Source, name string, n 
 	if err != nil && len(ids) > 0 || err == nil && len(ids) != n {
 		s.t.Errorf("Reserve(%.40q, %d) returned %d IDs and the error %v", name, n, len(ids), err)
 	}
-	spanner, spans := ability[idsource.Spanner](source)
-	withholder, withholds := ability[idsource.Withholder](source)
+	spanner, spans := idhook.Ability[idsource.Spanner](source)
+	withholder, withholds := idhook.Ability[idsource.Withholder](source)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, id := range ids {
@@ -134,13 +135,4 @@ func (s *suite) reserve(source idsource.Source, name string, n int) []int64 {
 		s.t.Fatalf("Reserve(%.40q, %d): %v", name, n, err)
 	}
 	return ids
-}
-
-// ability finds an optional interface as the plugin does, through Unwrap.
-func ability[T any](source idsource.Source) (T, bool) {
-	found, ok := source.(T)
-	if wrapper, wraps := source.(interface{ Unwrap() idsource.Source }); wraps && !ok {
-		return ability[T](wrapper.Unwrap())
-	}
-	return found, ok
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/gormshard/gormshard/internal/pause"
 )
 
-// While Redis Cluster moves a slot, neither node runs a script unless it has all of the script's keys, and an empty
-// list is no key. go-redis gives up after a few redirections, long before a move of any size has ended.
+// While Redis Cluster moves a hash slot, a node runs a script only if it has all of the script's
+// keys. An empty list does not exist as a key, so both nodes may refuse. go-redis gives up after
+// a few redirections, long before the move has ended, so this file goes on retrying.
 const (
 	// maxMoveWait is below refillTimeout, so that a refill reports the move and not its own deadline.
 	maxMoveWait = 8 * time.Second

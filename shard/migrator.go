@@ -1,10 +1,12 @@
 package shard
 
 import (
+	"context"
 	"strings"
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 )
@@ -51,8 +53,28 @@ type migrating struct {
 func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	own := db.WithContext(db.Statement.Context) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
 	m.host.keepScope(db)
-	s := m.host.setup.Load()
-	return migrate.New(own, migrate.Config{Dialector: m.Dialector, Tables: s.tables, Router: s.router, Failure: s.failure})
+	return migrate.New(own, m.host.setup.Load().migratorConfig(m.Dialector))
+}
+
+func (s *setup) migratorConfig(dialector gorm.Dialector) migrate.Config {
+	config := migrate.Config{Dialector: dialector, Tables: s.tables, Failure: s.failure}
+	r := s.router
+	if r == nil {
+		return config
+	}
+	config.Plugin, config.Cluster = r, r.Cluster
+	config.Borrow = func(ctx context.Context, session ddl.Conn) (ddl.Config, func(), error) {
+		loan, err := r.Borrow(ctx, session)
+		if err != nil {
+			return ddl.Config{}, nil, err
+		}
+		env := r.Env()
+		return ddl.Config{
+			Cluster: r.Cluster, Tables: r, Names: s.tables, Logger: r.Logger,
+			Mode: env.Mode, Strict: env.Strict, SameName: env.SameName, Prepare: loan.Ready, Caller: session,
+		}, loan.End, nil
+	}
+	return config
 }
 
 var errPlainMigrator = fault.New(ErrUnsupported, "this session has GORM's own Migrator, which does not see shards, "+

@@ -3,7 +3,6 @@ package ddl
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"slices"
@@ -12,10 +11,12 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -33,12 +34,13 @@ func Fill(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u lay
 	return nil
 }
 
+// A filler copies the entries of one lookup from the shards, a batch at a time.
 type filler struct {
 	ctx     context.Context
 	servers *cluster.Cluster
 	layout  *layout.Layout
 	sql     lookup.SQL
-	key     exact.Type
+	key     exact.Type // of the shard key
 }
 
 func (f *filler) fillFrom(shard int) error {
@@ -52,7 +54,7 @@ func (f *filler) fillFrom(shard int) error {
 	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", lookup.Columns(primary), lookup.BatchSize)
 	var after exact.Expr
 	for {
-		rows, err := f.run(l.Server(shard), after.Between(query, closing), types...)
+		rows, err := f.retry(l.Server(shard), after.Between(query, closing), types...)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -75,60 +77,63 @@ func (f *filler) fillFrom(shard int) error {
 
 // describe returns a shard's primary key, and the types of the index's columns, the shard key and the primary key.
 func (f *filler) describe(shard int) (primary []string, types []exact.Type, err error) {
-	server, table := f.layout.Server(shard), []driver.Value{f.layout.Name(shard)}
-	const ofTable = " WHERE table_schema = DATABASE() AND table_name = ?"
-	parts, errParts := f.run(server, exact.Expr{SQL: "SELECT column_name FROM information_schema.statistics" + ofTable +
-		" AND index_name = 'PRIMARY' ORDER BY seq_in_index", Args: table})
-	columns, errColumns := f.run(server, exact.Expr{SQL: "SELECT column_name, column_type, IFNULL(collation_name, 'binary'), " +
-		"VERSION() LIKE '%MariaDB%' FROM information_schema.columns" + ofTable, Args: table})
-	text := func(value driver.Value) string { return fmt.Sprintf("%s", value) }
-	byName := map[string]exact.Type{}
-	for _, c := range columns {
-		byName[strings.ToLower(text(c[0]))] = exact.Session{MariaDB: c[3] == int64(1)}.Column(text(c[1]), text(c[2]))
+	l := f.layout
+	db, err := f.servers.Server(l.Server(shard)).DB()
+	if err != nil {
+		return nil, nil, err
+	}
+	facts, errFacts := cluster.ReadFacts(f.ctx, db)
+	table, errTable := describe(f.ctx, db, l.Name(shard))
+	typeOf := func(name string) exact.Type { // the query reports a missing column
+		return cmp.Or(table.Column(name), &schema.Column{}).Carried(exact.Session{MariaDB: facts.MariaDB})
 	}
 	for _, name := range f.sql.Columns {
-		types = append(types, byName[strings.ToLower(name)])
+		types = append(types, typeOf(name))
 	}
-	f.sql.Types, f.key = slices.Clone(types), byName[strings.ToLower(f.layout.Key)].Key()
+	f.sql.Types = slices.Clone(types)
+	f.key = typeOf(l.Key).Key()
 	types = append(types, f.key)
-	for _, part := range parts {
-		primary, types = append(primary, text(part[0])), append(types, byName[strings.ToLower(text(part[0]))].Ordered())
+	for _, name := range table.Primary {
+		types = append(types, typeOf(name).Ordered())
 	}
-	return primary, types, cmp.Or(errParts, errColumns)
+	return table.Primary, types, cmp.Or(errFacts, errTable)
 }
 
+// add stores entries. Usually all of them are then there with their own slots, and one count proves it.
 func (f *filler) add(entries []lookup.Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	if _, err := f.run(layout.MainServer, f.sql.Offer(entries...)); err != nil {
+	if _, err := f.retry(layout.MainServer, f.sql.Offer(entries...)); err != nil {
 		return err
 	}
-	counted, err := f.run(layout.MainServer, f.sql.Count(entries...))
+	counted, err := f.retry(layout.MainServer, f.sql.Count(entries...))
 	if err != nil || counted[0][0] == int64(len(entries)) {
 		return err
 	}
 	for _, entry := range entries {
-		if err := f.contest(entry); err != nil {
+		if err := f.resolve(entry); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// contest settles an entry that may be stored with another slot.
-func (f *filler) contest(entry lookup.Entry) error {
+// resolve stores an entry whose values may be stored with another slot already.
+func (f *filler) resolve(entry lookup.Entry) error {
 	for {
-		if _, err := f.run(layout.MainServer, f.sql.Offer(entry)); err != nil {
+		if _, err := f.retry(layout.MainServer, f.sql.Offer(entry)); err != nil {
 			return err
 		}
-		if settled, err := f.tryContest(entry); settled || err != nil && !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+		if resolved, err := f.tryResolve(entry); resolved || err != nil && !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
 			return err
 		}
 	}
 }
 
-func (f *filler) tryContest(entry lookup.Entry) (settled bool, err error) {
+// tryResolve locks the stored entry, and looks for the rows of both. If both exist, they are duplicates.
+// If only the new entry's does, the stored one is an orphan: it is deleted, and the caller must offer the new one again.
+func (f *filler) tryResolve(entry lookup.Entry) (resolved bool, err error) {
 	main, err := f.servers.Main().DB()
 	if err != nil {
 		return false, err
@@ -142,24 +147,24 @@ func (f *filler) tryContest(entry lookup.Entry) (settled bool, err error) {
 	if err != nil || len(stored) == 0 || lookup.Entry(stored[0]).Slot() == entry.Slot() {
 		return len(stored) > 0, err
 	}
-	l, holders := f.layout, map[int]bool{}
+	l, hasRow := f.layout, map[int]bool{}
 	for _, slot := range []int{entry.Slot(), lookup.Entry(stored[0]).Slot()} {
 		shard := l.Shard(slot)
 		sought := lookup.NewEntry(entry.Values(), slot)
-		keys, err := f.run(l.Server(shard), f.sql.SelectRow(l, f.key, sqltext.Quote(l.Name(shard)), sought, " LOCK IN SHARE MODE"), f.key)
+		keys, err := f.retry(l.Server(shard), f.sql.SelectRow(l, f.key, sqltext.Quote(l.Name(shard)), sought, " LOCK IN SHARE MODE"), f.key)
 		if err != nil {
 			return false, err
 		}
-		holders[slot] = sought.HasRow(l, keys)
+		hasRow[slot] = sought.HasRow(l, keys)
 	}
-	switch ours, theirs := holders[entry.Slot()], holders[lookup.Entry(stored[0]).Slot()]; {
+	switch ours, theirs := hasRow[entry.Slot()], hasRow[lookup.Entry(stored[0]).Slot()]; {
 	case ours && theirs:
 		return false, f.duplicate(entry)
 	case ours:
-		if _, err = f.query(tx, f.sql.Delete(stored[0]), nil); err == nil {
-			err = tx.Commit()
+		if _, err := f.query(tx, f.sql.Delete(stored[0]), nil); err != nil {
+			return false, err
 		}
-		return false, err
+		return false, tx.Commit()
 	}
 	return true, nil
 }
@@ -177,8 +182,8 @@ func (f *filler) duplicate(entry lookup.Entry) error {
 	}
 }
 
-// run runs a statement in a transaction of its own, again for as long as it loses to writers.
-func (f *filler) run(server string, statement exact.Expr, types ...exact.Type) ([][]driver.Value, error) {
+// retry runs a statement in a transaction of its own, and again for as long as writers' locks make it fail.
+func (f *filler) retry(server string, statement exact.Expr, types ...exact.Type) ([][]driver.Value, error) {
 	for {
 		db, err := f.servers.Server(server).DB()
 		if err != nil {
@@ -190,29 +195,11 @@ func (f *filler) run(server string, statement exact.Expr, types ...exact.Type) (
 	}
 }
 
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 // query returns a statement's rows, with their first values carried by the types.
-func (f *filler) query(db querier, statement exact.Expr, types []exact.Type) (all [][]driver.Value, _ error) {
-	rows, err := db.QueryContext(f.ctx, statement.SQL, statement.Arguments()...)
-	if err != nil {
-		return nil, err
+func (f *filler) query(db sqlrows.Querier, statement exact.Expr, types []exact.Type) ([][]driver.Value, error) {
+	rows, err := sqlrows.Query(f.ctx, db)(statement.SQL, statement.Arguments()...)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = exact.CarryRow(types, rows[i])
 	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	for err == nil && rows.Next() {
-		row, targets := make([]driver.Value, len(columns)), make([]any, len(columns))
-		for i := range targets {
-			targets[i] = (*any)(&row[i])
-		}
-		if err = rows.Scan(targets...); err == nil {
-			all, err = append(all, row), exact.CarryRow(types, row)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return all, rows.Err()
+	return rows, err
 }

@@ -1,18 +1,16 @@
 package migrate
 
 import (
-	"strings"
-
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // AddColumn implements gorm.Migrator.
 func (m *Migrator) AddColumn(value any, field string) error {
-	return m.alter(m.subjectOf(value).table, step{
+	return m.alter(m.subjectOf(value).table, change{
 		done:  func(shard gorm.Migrator) bool { return shard.HasColumn(value, field) },
 		apply: func(shard gorm.Migrator) error { return shard.AddColumn(value, field) },
 	})
@@ -21,8 +19,8 @@ func (m *Migrator) AddColumn(value any, field string) error {
 // DropColumn implements gorm.Migrator.
 func (m *Migrator) DropColumn(value any, field string) error {
 	s := m.subjectOf(value)
-	return m.alter(s.table, step{
-		check: keepsRouting("drop", s.column(field)),
+	return m.alter(s.table, change{
+		check: ddl.KeepsRouting("drop", s.column(field)),
 		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, field) },
 		apply: func(shard gorm.Migrator) error { return shard.DropColumn(value, field) },
 	})
@@ -31,25 +29,16 @@ func (m *Migrator) DropColumn(value any, field string) error {
 // RenameColumn implements gorm.Migrator.
 func (m *Migrator) RenameColumn(value any, from, to string) error {
 	s := m.subjectOf(value)
-	return m.alter(s.table, step{
-		check: keepsRouting("rename", s.column(from)),
+	return m.alter(s.table, change{
+		check: ddl.KeepsRouting("rename", s.column(from)),
 		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, from) },
 		apply: func(shard gorm.Migrator) error { return shard.RenameColumn(value, from, to) },
 	})
 }
 
-func keepsRouting(verb, column string) func(*run, *layout.Layout) error {
-	return func(_ *run, l *layout.Layout) error {
-		if l != nil && (strings.EqualFold(column, l.Key) || strings.EqualFold(column, l.ID)) {
-			return fault.New(fault.ErrUnsupported, "table %s: cannot %s %s, by which its rows are placed and found", l.Table, verb, column)
-		}
-		return nil
-	}
-}
-
 // AlterColumn implements gorm.Migrator.
 func (m *Migrator) AlterColumn(value any, field string) error {
-	return m.alter(m.subjectOf(value).table, step{apply: func(shard gorm.Migrator) error { return shard.AlterColumn(value, field) }})
+	return m.alter(m.subjectOf(value).table, change{apply: func(shard gorm.Migrator) error { return shard.AlterColumn(value, field) }})
 }
 
 // MigrateColumn implements gorm.Migrator.
@@ -67,24 +56,23 @@ func (m *Migrator) migrateColumn(value any, field *schema.Field, column gorm.Col
 	if !m.configured(s.table) {
 		return migrate(m.Migrator, value, field, column)
 	}
-	return m.alterChecked(s.table, step{
-		check: func(r *run, _ *layout.Layout) error {
-			if !field.Unique && field.UniqueIndex == "" {
-				return nil
+	c := change{apply: func(shard gorm.Migrator) error {
+		// The caller's description is of one shard, and after an interruption they differ.
+		columns, err := shard.ColumnTypes(value)
+		for _, own := range columns {
+			if own.Name() == column.Name() {
+				return migrate(shard, value, field, own)
 			}
-			return r.checkUniqueKeys(s, uniqueKey{field.DBName, []string{field.DBName}})
-		},
-		apply: func(shard gorm.Migrator) error {
-			// The caller's description is of one shard, and after an interruption they differ.
-			columns, err := shard.ColumnTypes(value)
-			for _, own := range columns {
-				if own.Name() == column.Name() {
-					return migrate(shard, value, field, own)
-				}
-			}
-			return err
-		},
-	})
+		}
+		return err
+	}}
+	c.check = func(r *ddl.Runner, _ *layout.Layout) error {
+		if !field.Unique && field.UniqueIndex == "" {
+			return nil
+		}
+		return s.checkIndex(r, indexOf(m, field.DBName, schema.IndexOption{Field: field}))
+	}
+	return m.alter(s.table, c)
 }
 
 // HasColumn implements gorm.Migrator. It is true if every shard has the column.

@@ -4,6 +4,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
@@ -16,19 +17,17 @@ func (m *Migrator) constraint(value any, name string) (schema.ConstraintInterfac
 // CreateConstraint implements gorm.Migrator.
 func (m *Migrator) CreateConstraint(value any, name string) error {
 	constraint, table := m.constraint(value, name)
-	create := step{
+	create := change{
 		done:  func(shard gorm.Migrator) bool { return shard.HasConstraint(value, name) },
 		apply: func(shard gorm.Migrator) error { return shard.CreateConstraint(value, name) },
 	}
 	switch c := constraint.(type) {
 	case *schema.Constraint:
-		create.check = func(r *run, _ *layout.Layout) error { return r.checkForeignKeys(c) }
-		if m.configured(StoredName(c.ReferenceSchema.Table)) {
-			return m.alterChecked(table, create)
-		}
+		create.check = func(r *ddl.Runner, _ *layout.Layout) error { return r.CheckForeignKey(foreignKeyOf(m, c)) }
+		return m.alter(table, create, StoredName(c.ReferenceSchema.Table))
 	case *schema.UniqueConstraint:
-		create.check = func(r *run, _ *layout.Layout) error {
-			return r.checkUniqueKeys(m.subjectOf(value), uniqueKey{c.Name, []string{c.Field.DBName}})
+		create.check = func(r *ddl.Runner, _ *layout.Layout) error {
+			return m.subjectOf(value).checkIndex(r, indexOf(m, c.Name, schema.IndexOption{Field: c.Field}))
 		}
 	}
 	return m.alter(table, create)
@@ -37,7 +36,7 @@ func (m *Migrator) CreateConstraint(value any, name string) error {
 // DropConstraint implements gorm.Migrator.
 func (m *Migrator) DropConstraint(value any, name string) error {
 	_, table := m.constraint(value, name)
-	return m.alter(table, step{
+	return m.alter(table, change{
 		done:  func(shard gorm.Migrator) bool { return !shard.HasConstraint(value, name) },
 		apply: func(shard gorm.Migrator) error { return shard.DropConstraint(value, name) },
 	})

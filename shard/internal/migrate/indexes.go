@@ -3,18 +3,19 @@ package migrate
 import (
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // CreateIndex implements gorm.Migrator.
 func (m *Migrator) CreateIndex(value any, name string) error {
 	s := m.subjectOf(value)
-	return m.alter(s.table, step{
-		check: func(r *run, _ *layout.Layout) error {
-			if s.statement.Schema == nil {
-				return nil
+	return m.alter(s.table, change{
+		check: func(r *ddl.Runner, _ *layout.Layout) error {
+			if index := s.statement.Schema.LookIndex(name); isUnique(index) {
+				return s.checkIndex(r, indexOf(m, index.Name, index.Fields...))
 			}
-			return r.checkUniqueKeys(s, uniqueIndexes(s.statement.Schema.LookIndex(name))...)
+			return nil
 		},
 		done:  func(shard gorm.Migrator) bool { return shard.HasIndex(value, name) },
 		apply: func(shard gorm.Migrator) error { return shard.CreateIndex(value, name) },
@@ -23,7 +24,7 @@ func (m *Migrator) CreateIndex(value any, name string) error {
 
 // DropIndex implements gorm.Migrator.
 func (m *Migrator) DropIndex(value any, name string) error {
-	return m.alter(m.subjectOf(value).table, step{
+	return m.alter(m.subjectOf(value).table, change{
 		done:  func(shard gorm.Migrator) bool { return !shard.HasIndex(value, name) },
 		apply: func(shard gorm.Migrator) error { return shard.DropIndex(value, name) },
 	})
@@ -31,7 +32,7 @@ func (m *Migrator) DropIndex(value any, name string) error {
 
 // RenameIndex implements gorm.Migrator.
 func (m *Migrator) RenameIndex(value any, from, to string) error {
-	return m.alter(m.subjectOf(value).table, step{
+	return m.alter(m.subjectOf(value).table, change{
 		done:  func(shard gorm.Migrator) bool { return !shard.HasIndex(value, from) },
 		apply: func(shard gorm.Migrator) error { return shard.RenameIndex(value, from, to) },
 	})

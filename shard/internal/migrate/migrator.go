@@ -1,25 +1,45 @@
-// Package migrate is GORM's Migrator for a database with sharded tables. It has
-// GORM's own migrator work on each shard in turn, under one lock for all processes.
+// Package migrate implements gorm.Migrator for a database with sharded tables.
+//
+// It is an adapter. GORM's own migrator writes every statement, as if for one table, and
+// package ddl decides on which shards it runs, in what order, and what else must follow.
+// A configured table is one in the plugin's Config, whether or not it is sharded yet. A call that
+// concerns no such table goes to GORM's migrator unchanged, and takes no lock.
 package migrate
 
 import (
+	"context"
+	"database/sql"
+	"errors"
 	"slices"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormshard/gormshard/shard/internal/router"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // Config says what a Migrator works on.
 type Config struct {
 	// Dialector is the one that GORM was opened with.
 	Dialector gorm.Dialector
-	// Tables are the configured tables. Either Router serves them, or Failure says why not.
+	// Tables are the configured tables. Either Plugin serves them, or it is nil and Failure says why.
 	Tables  []string
-	Router  *router.Router
 	Failure error
+	Plugin  Plugin
+	Cluster *cluster.Cluster
+	// Borrow returns the configuration of a migration that works for a session of the plugin, or for its
+	// pool if that is nil. The Migrator adds what depends on GORM, and calls end when it has finished.
+	Borrow func(ctx context.Context, session ddl.Conn) (config ddl.Config, end func(), err error)
+}
+
+// A Plugin is the running plugin, which must hear of each migration.
+type Plugin interface {
+	ddl.Tables
+	ForgetSchemas()
+	Reload(ctx context.Context) error
 }
 
 // Migrator implements gorm.Migrator. The embedded one serves the tables that are not configured.
@@ -46,13 +66,6 @@ func (m *Migrator) BuildIndexOptions(options []schema.IndexOption, statement *go
 	return m.general().BuildIndexOptions(options, statement)
 }
 
-// A subject is a model or a table's name, as a Migrator's methods take it.
-type subject struct {
-	value     any
-	table     string
-	statement *gorm.Statement
-}
-
 // subjectOf gives a value that cannot be parsed no table, which leaves the error to GORM.
 func (m *Migrator) subjectOf(value any) subject {
 	s := subject{value: value, statement: &gorm.Statement{}}
@@ -63,29 +76,113 @@ func (m *Migrator) subjectOf(value any) subject {
 	return s
 }
 
-// column returns the column of a field, or the name as it is.
-func (s subject) column(name string) string {
-	if s.statement.Schema != nil {
-		if field := s.statement.Schema.LookUpField(name); field != nil {
-			return StoredName(field.DBName)
-		}
-	}
-	return StoredName(name)
-}
-
 func (m *Migrator) configured(table string) bool {
-	return slices.Contains(m.config.Tables, table) || m.config.Router != nil && m.config.Router.Configured(table) != nil
+	return slices.Contains(m.config.Tables, table) || m.config.Plugin != nil && m.config.Plugin.Configured(table) != nil
 }
 
-// ordered returns the subjects in the order of their foreign keys, and whether
-// any is configured or refers to one that is.
-func (m *Migrator) ordered(values []any, addRelated bool) (subjects []subject, concerned bool) {
-	for _, value := range m.general().ReorderModels(values, addRelated) {
-		s := m.subjectOf(value)
-		subjects, concerned = append(subjects, s), concerned || m.configured(s.table)
-		for _, key := range m.foreignKeys(s) {
-			concerned = concerned || m.configured(StoredName(key.ReferenceSchema.Table))
+// start calls ddl.Inspect or ddl.Migrate on behalf of the caller's session.
+func (m *Migrator) start(entry func(context.Context, ddl.Config, func(*ddl.Runner) error) error, body func(*ddl.Runner) error) error {
+	if m.config.Plugin == nil {
+		return m.config.Failure
+	}
+	var pinned ddl.Conn
+	switch own := m.db.Statement.ConnPool.(type) {
+	case *gorm.PreparedStmtTX:
+		pinned = own.Tx
+	case *sql.Tx, *sql.Conn:
+		pinned = own
+	}
+	config, end, err := m.config.Borrow(m.db.Statement.Context, pinned)
+	if err != nil {
+		return err
+	}
+	defer end()
+	config.DryRun = m.db.DryRun
+	config.Exec = func(t ddl.Target, statement string) error { return sessionOn(m.db, t).Exec(statement).Error }
+	return entry(m.db.Statement.Context, config, body)
+}
+
+// migrate runs body under the migration lock, and has the plugin see the outcome at once.
+func (m *Migrator) migrate(body func(*ddl.Runner) error) error {
+	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
+		err := body(r)
+		m.config.Plugin.ForgetSchemas()
+		if err != nil {
+			return err
+		}
+		return m.config.Plugin.Reload(m.db.Statement.Context)
+	})
+}
+
+// on returns GORM's migrator for one shard.
+func (m *Migrator) on(t ddl.Target) gorm.Migrator {
+	return m.config.Dialector.Migrator(sessionOn(m.db, t))
+}
+
+// A change is a ddl.Change in terms of GORM's migrator.
+type change struct {
+	check func(*ddl.Runner, *layout.Layout) error
+	done  func(gorm.Migrator) bool
+	apply func(gorm.Migrator) error
+}
+
+func (m *Migrator) adapt(c change) ddl.Change {
+	adapted := ddl.Change{Check: c.check, Apply: func(t ddl.Target) error { return c.apply(m.on(t)) }}
+	if c.done != nil {
+		adapted.Done = func(t ddl.Target) (bool, error) {
+			db := sessionOn(m.db, t)
+			if !c.done(m.config.Dialector.Migrator(db)) {
+				return false, nil
+			}
+			return true, db.ConnPool.(*shardPool).queryErr
 		}
 	}
-	return subjects, concerned
+	return adapted
+}
+
+// alter applies a change to a table. It takes the lock if that or one of the related tables is configured.
+func (m *Migrator) alter(table string, c change, related ...string) error {
+	if !m.configured(table) && !slices.ContainsFunc(related, m.configured) {
+		return c.apply(m.Migrator)
+	}
+	return m.migrate(func(r *ddl.Runner) error { return r.Alter(table, m.adapt(c)) })
+}
+
+// everywhere reports whether every shard passes a test. As in GORM, a failure reads as no.
+func (m *Migrator) everywhere(table string, has func(gorm.Migrator) bool) bool {
+	if !m.configured(table) {
+		return has(m.Migrator)
+	}
+	return m.start(ddl.Inspect, func(r *ddl.Runner) error {
+		l, err := r.Layout(table)
+		if err != nil {
+			return err
+		}
+		return r.EachShard(l, func(t ddl.Target) error {
+			if !has(m.on(t)) {
+				return errors.New("a shard lacks it")
+			}
+			return nil
+		})
+	}) == nil
+}
+
+// describe reads from the last shard, which a migration reaches last. The layout is nil for a plain table.
+func (m *Migrator) describe(s subject, read func(shard gorm.Migrator, l *layout.Layout) error) error {
+	if !m.configured(s.table) {
+		return read(m.Migrator, nil)
+	}
+	return m.start(ddl.Inspect, func(r *ddl.Runner) error {
+		l, err := r.Layout(s.table)
+		if err != nil {
+			return err
+		} else if l == nil {
+			return read(m.Migrator, nil)
+		}
+		last, err := r.Target(l, l.Shards-1)
+		if err != nil {
+			return err
+		}
+		return read(m.on(last), l)
+	})
 }

@@ -1,17 +1,109 @@
 package migrate
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
+
+// AutoMigrate implements gorm.Migrator.
+func (m *Migrator) AutoMigrate(values ...any) error {
+	return m.ensure(values, true)
+}
+
+// CreateTable implements gorm.Migrator.
+func (m *Migrator) CreateTable(values ...any) error { return m.ensure(values, false) }
+
+// ensure is AutoMigrate if auto is true. Otherwise it is CreateTable, for which a table that exists is the server's error.
+func (m *Migrator) ensure(values []any, auto bool) error {
+	subjects, concerned := m.ordered(values, auto)
+	switch err := m.checkNotSharded(subjects); {
+	case err != nil:
+		return err
+	case !concerned && auto:
+		return m.Migrator.AutoMigrate(values...)
+	case !concerned:
+		return m.Migrator.CreateTable(values...)
+	}
+	return m.migrate(func(r *ddl.Runner) error {
+		tables := make([]ddl.Table, len(subjects))
+		for i, s := range subjects {
+			tables[i] = m.tableOf(s, auto)
+		}
+		return r.Ensure(tables...)
+	})
+}
+
+func (m *Migrator) tableOf(s subject, auto bool) ddl.Table {
+	options, _ := m.db.Get("gorm:table_options")
+	table := ddl.Table{Name: s.table, Options: fmt.Sprint(options)}
+	table.Create = func(t ddl.Target) error { return m.on(t).AutoMigrate(s.value) }
+	table.Otherwise = ddl.Change{Apply: table.Create}
+	if !auto {
+		table.Otherwise = m.adapt(change{
+			done:  func(shard gorm.Migrator) bool { return shard.HasTable(s.value) },
+			apply: func(shard gorm.Migrator) error { return shard.CreateTable(s.value) },
+		})
+	}
+	table.AddForeignKey = func(t ddl.Target, name string) error {
+		if !m.db.DryRun && m.on(t).HasConstraint(s.value, name) {
+			return nil
+		}
+		return m.on(t).CreateConstraint(s.value, name)
+	}
+	if model := s.statement.Schema; model != nil {
+		table.HasPrimaryKey = len(model.PrimaryFields) > 0
+		table.Indexes = uniqueIndexesOf(m, model)
+	}
+	for _, constraint := range constraintsOf(m.db, s.statement.Schema) {
+		table.ForeignKeys = append(table.ForeignKeys, foreignKeyOf(m, constraint))
+	}
+	return table
+}
+
+// ordered returns the subjects in the order of their foreign keys, and whether
+// any is configured or refers to one that is.
+func (m *Migrator) ordered(values []any, addRelated bool) (subjects []subject, concerned bool) {
+	for _, value := range m.general().ReorderModels(values, addRelated) {
+		s := m.subjectOf(value)
+		subjects = append(subjects, s)
+		concerned = concerned || m.configured(s.table)
+		for _, key := range constraintsOf(m.db, s.statement.Schema) {
+			concerned = concerned || m.configured(StoredName(key.ReferenceSchema.Table))
+		}
+	}
+	return subjects, concerned
+}
+
+// checkNotSharded keeps a model that the configuration has forgotten from getting a plain table beside its shards.
+func (m *Migrator) checkNotSharded(subjects []subject) error {
+	var tables []string
+	for _, s := range subjects {
+		if !m.configured(s.table) {
+			tables = append(tables, s.table)
+		}
+	}
+	if tables == nil || m.config.Plugin == nil {
+		return nil
+	}
+	db, err := m.config.Cluster.Main().DB()
+	if err != nil {
+		return err
+	}
+	entries, err := catalog.Load(m.db.Statement.Context, db, tables...)
+	for table := range entries {
+		return fmt.Errorf("shard: table %s: it is sharded in this database, but not in this program; add its model to Config.Tables", table)
+	}
+	return err
+}
 
 // DropTable implements gorm.Migrator.
 func (m *Migrator) DropTable(values ...any) error {
@@ -19,59 +111,14 @@ func (m *Migrator) DropTable(values ...any) error {
 	if !concerned {
 		return m.Migrator.DropTable(values...)
 	}
-	return m.change(func(r *run) error {
+	return m.migrate(func(r *ddl.Runner) error {
 		for _, s := range slices.Backward(subjects) {
-			if err := r.drop(s.table); err != nil {
+			if err := r.Drop(s.table); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-func (r *run) drop(table string) error {
-	l, err := r.layoutOf(table)
-	if err != nil {
-		return err
-	} else if l == nil {
-		return r.dropPhysical(layout.MainServer, table)
-	}
-	if err := r.router.Cluster.VerifyServers(r.ctx, l); err != nil {
-		return err
-	}
-	if err := r.store(l, catalog.Dropping); err != nil {
-		return err
-	}
-	for shard := range l.Shards {
-		if err := r.dropPhysical(l.Server(shard), l.Name(shard)); err != nil {
-			return err
-		}
-	}
-	for _, u := range l.Uniques {
-		if err := r.dropPhysical(layout.MainServer, u.Table); err != nil {
-			return err
-		}
-	}
-	if delete(r.entries, l.Table); r.db.DryRun {
-		return nil
-	}
-	if err := catalog.StoreDropped(r.ctx, r.conns[layout.MainServer], l); err != nil {
-		return err
-	}
-	return catalog.Remove(r.ctx, r.conns[layout.MainServer], l.Table)
-}
-
-// dropPhysical ignores foreign keys, as GORM's own DropTable does.
-func (r *run) dropPhysical(server, table string) error {
-	db, err := r.session(server, nil, 0)
-	if err != nil {
-		return err
-	}
-	if err := db.Exec("SET FOREIGN_KEY_CHECKS = 0").Error; err != nil {
-		return err
-	}
-	defer db.Exec("SET FOREIGN_KEY_CHECKS = 1")
-	return db.Exec("DROP TABLE IF EXISTS " + sqltext.Quote(table)).Error
 }
 
 // HasTable implements gorm.Migrator. A sharded table exists once all its shards do.
@@ -80,31 +127,19 @@ func (m *Migrator) HasTable(value any) (has bool) {
 	if !m.configured(table) {
 		return m.Migrator.HasTable(value)
 	}
-	_ = m.look(func(r *run) error { // as in GORM, a failure reads as no
-		switch entry := r.entries[r.router.Configured(table).Wanted.Table]; entry.State {
+	_ = m.start(ddl.Inspect, func(r *ddl.Runner) error { // as in GORM, a failure reads as no
+		switch r.Entry(table).State {
 		case "":
 			has = m.Migrator.HasTable(value)
 		case catalog.Moving, catalog.Dropping, catalog.Unreadable:
 			has = true
 		case catalog.Ready:
-			_, err := r.wholeLayoutOf(table)
+			_, err := r.WholeLayout(table)
 			has = err == nil
 		}
 		return nil
 	})
 	return has
-}
-
-// wholeLayoutOf is like layoutOf, and refuses a table that has lost a shard, from a server or from its entry. A migration would hide the loss.
-func (r *run) wholeLayoutOf(table string) (*layout.Layout, error) {
-	l, err := r.layoutOf(table)
-	if err != nil || l == nil || r.entries[l.Table].State != catalog.Ready {
-		return l, err
-	}
-	if err := r.router.Cluster.RequireShards(r.ctx, l); err != nil {
-		return l, err
-	}
-	return l, r.router.Cluster.RequireListed(r.ctx, l)
 }
 
 // RenameTable implements gorm.Migrator.
@@ -113,9 +148,9 @@ func (m *Migrator) RenameTable(from, to any) error {
 	if !slices.ContainsFunc(tables, m.configured) {
 		return m.Migrator.RenameTable(from, to)
 	}
-	return m.change(func(r *run) error {
+	return m.migrate(func(r *ddl.Runner) error {
 		for _, table := range tables {
-			if l, err := r.layoutOf(table); err != nil {
+			if l, err := r.Layout(table); err != nil {
 				return err
 			} else if l != nil {
 				return fault.New(fault.ErrUnsupported, "rename %s: running programs find its shards and its IDs by that name; "+
@@ -130,13 +165,17 @@ func (m *Migrator) RenameTable(from, to any) error {
 // name, and leaves out its shards and the plugin's bookkeeping.
 func (m *Migrator) GetTables() ([]string, error) {
 	tables, err := m.Migrator.GetTables()
-	if err != nil || m.config.Router == nil {
+	if err != nil || m.config.Plugin == nil {
 		return tables, err
 	}
 	hidden := map[string]bool{catalog.Table: true, catalog.DroppedTable: true, catalog.IdentityTable: true, xa.Table: true}
-	err = m.look(func(r *run) error {
-		for table, entry := range r.entries {
-			if tables = append(tables, table); entry.Layout != nil {
+	err = m.start(ddl.Inspect, func(r *ddl.Runner) error {
+		for _, table := range m.config.Tables {
+			entry := r.Entry(table)
+			if entry.State != "" {
+				tables = append(tables, table)
+			}
+			if entry.Layout != nil {
 				for _, name := range entry.Layout.Names() {
 					hidden[name] = true
 				}

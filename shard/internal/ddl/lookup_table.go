@@ -1,0 +1,156 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/members"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A Definition is a lookup and the statement that creates it.
+type Definition struct {
+	layout.Unique
+	Create string
+	// Unread is why the members of an ENUM or a SET are not known. A lookup that exists can stay, but none can be made.
+	Unread error
+	serves lookup.Index
+}
+
+// Needed returns the lookups for those unique indexes of a physical table that
+// would hold only within each shard of l.
+func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) (needed []Definition, err error) {
+	described, err := describe(ctx, db, table)
+	if err != nil {
+		return nil, err
+	}
+	indexes := lookup.IndexesOf(described)
+	for _, x := range indexes {
+		if !x.NeedsLookup(l) {
+			continue
+		}
+		if err := x.Check(l, lookup.HasIndex(indexes, schema.PrimaryKey)); err != nil {
+			return nil, err
+		}
+		unread := readMembers(ctx, db, described, x)
+		if unread != nil && !errors.Is(unread, members.ErrDenied) {
+			return nil, unread
+		}
+		if err := nameBinaryCollations(ctx, db, described, x); err != nil {
+			return nil, err
+		}
+		u := x.Lookup(l)
+		needed = append(needed, Definition{Unique: u, Create: x.CreateLookup(u.Table), Unread: unread, serves: x})
+	}
+	return needed, nil
+}
+
+// describe returns a physical table, which has no columns if it does not exist.
+func describe(ctx context.Context, db catalog.DB, table string) (*schema.Table, error) {
+	tables, err := schema.ReadAll(sqlrows.Query(ctx, db), table)
+	return cmp.Or(tables[table], &schema.Table{Name: table}), err
+}
+
+// readMembers sets the Members of the parts of x, which is an index of t.
+func readMembers(ctx context.Context, db catalog.DB, t *schema.Table, x lookup.Index) (err error) {
+	for i, p := range x.Parts {
+		x.Parts[i].Members, err = members.Misprinted(ctx, db, members.Column{Table: t.Name, Name: p.Column, Type: p.Type, Charset: t.Column(p.Column).Charset()})
+		if errors.Is(err, members.ErrDenied) {
+			return fmt.Errorf("%w; grant the account CREATE TEMPORARY TABLES", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nameBinaryCollations restores the collation that MariaDB shows for a binary ENUM or SET, and
+// that package schema leaves out. The stored name of a lookup is made from it.
+func nameBinaryCollations(ctx context.Context, db catalog.DB, t *schema.Table, x lookup.Index) error {
+	for i, p := range x.Parts {
+		if p.Collation != "" || !t.Column(p.Column).Enumerated() {
+			continue
+		}
+		facts, err := cluster.ReadFacts(ctx, db)
+		if err != nil {
+			return err
+		}
+		if facts.MariaDB {
+			x.Parts[i].Collation = "binary"
+		}
+	}
+	return nil
+}
+
+// BuildLookup creates the table of a lookup on the main server, or repairs it. A sound table is
+// left alone. Otherwise beforeChange, which may be nil, runs first, and the table needs a Fill afterwards.
+func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChange func() error) error {
+	found, err := d.Condition(ctx, main)
+	if err != nil || found == Built {
+		return err
+	}
+	if d.Unread != nil {
+		return d.Unread
+	}
+	if beforeChange != nil {
+		if err := beforeChange(); err != nil {
+			return err
+		}
+	}
+	// Keep the entries if the server can convert them, as they go on refusing duplicates during the fill.
+	if found == OtherMembers {
+		_, err := main.ExecContext(ctx, d.serves.AlterLookup(d.Table))
+		if fault.Server(err) == nil {
+			return err
+		}
+	}
+	if _, err := main.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)); err != nil {
+		return err
+	}
+	_, err = main.ExecContext(ctx, d.Create)
+	return err
+}
+
+// A Condition says how a lookup's table compares with its Definition.
+type Condition int
+
+// The conditions.
+const (
+	Unusable     Condition = iota // missing, or with other columns, keys or engine
+	OtherMembers                  // of an ENUM or a SET, which the server prints alike
+	Built
+)
+
+// Condition looks at the lookup's table.
+func (d Definition) Condition(ctx context.Context, main catalog.DB) (Condition, error) {
+	table, err := describe(ctx, main, d.Table)
+	keys := lookup.IndexesOf(table)
+	if err != nil || len(keys) != 1 || !keys[0].Like(d.serves) {
+		return Unusable, err
+	}
+	if other, err := catalog.NotInnoDB(ctx, main, d.Table); err != nil || len(other) > 0 {
+		return Unusable, err
+	}
+	if d.Unread != nil {
+		return Built, nil
+	}
+	switch err := readMembers(ctx, main, table, keys[0]); {
+	case errors.Is(err, members.ErrDenied):
+		return Built, nil
+	case err != nil:
+		return Unusable, err
+	case !slices.EqualFunc(keys[0].Parts, d.serves.Parts, func(a, b lookup.Part) bool { return slices.Equal(a.Members, b.Members) }):
+		return OtherMembers, nil
+	}
+	return Built, nil
+}

@@ -1,0 +1,93 @@
+package migrate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/schema"
+
+	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+)
+
+// A subject is a model or a table's name, as a Migrator's methods take it.
+type subject struct {
+	value     any
+	table     string
+	statement *gorm.Statement // its Schema is nil for a name
+}
+
+// column returns the column of a field, or the name as it is.
+func (s subject) column(name string) string {
+	if s.statement.Schema != nil {
+		if field := s.statement.Schema.LookUpField(name); field != nil {
+			return StoredName(field.DBName)
+		}
+	}
+	return StoredName(name)
+}
+
+// checkIndex refuses a unique index of the model that no lookup can serve.
+func (s subject) checkIndex(r *ddl.Runner, x lookup.Index) error {
+	if s.statement.Schema == nil {
+		return nil
+	}
+	return r.CheckIndexes(s.table, len(s.statement.Schema.PrimaryFields) > 0, x)
+}
+
+// uniqueIndexesOf returns all that a model declares. The migrator gives the types of their columns.
+func uniqueIndexesOf(m gorm.Migrator, model *schema.Schema) (unique []lookup.Index) {
+	for _, index := range model.ParseIndexes() {
+		if isUnique(index) {
+			unique = append(unique, indexOf(m, index.Name, index.Fields...))
+		}
+	}
+	for name, constraint := range model.ParseUniqueConstraints() {
+		unique = append(unique, indexOf(m, name, schema.IndexOption{Field: constraint.Field}))
+	}
+	return unique
+}
+
+func isUnique(index *schema.Index) bool {
+	return index != nil && strings.EqualFold(index.Class, "UNIQUE")
+}
+
+func indexOf(m gorm.Migrator, name string, fields ...schema.IndexOption) lookup.Index {
+	x := lookup.Index{Name: StoredName(name), Parts: make([]lookup.Part, len(fields))}
+	for i, field := range fields {
+		if field.Expression == "" {
+			x.Parts[i] = lookup.Part{Column: StoredName(field.DBName), Prefix: field.Length, Type: m.FullDataTypeOf(field.Field).SQL}
+		}
+	}
+	return x
+}
+
+// constraintsOf returns the foreign keys that GORM would create on a model's table.
+func constraintsOf(db *gorm.DB, model *schema.Schema) (keys []*schema.Constraint) {
+	if model == nil || db.DisableForeignKeyConstraintWhenMigrating || db.IgnoreRelationshipsWhenMigrating {
+		return nil
+	}
+	for _, relation := range model.Relationships.Relations {
+		if key := relation.ParseConstraint(); key != nil && key.Schema == model && !relation.Field.IgnoreMigration {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b *schema.Constraint) int { return cmp.Compare(a.Name, b.Name) })
+	return keys
+}
+
+func foreignKeyOf(m gorm.Migrator, c *schema.Constraint) ddl.ForeignKey {
+	key := ddl.ForeignKey{
+		Name: c.Name, Child: StoredName(c.Schema.Table), Parent: StoredName(c.ReferenceSchema.Table),
+		OnUpdate: strings.ToUpper(c.OnUpdate), OnDelete: strings.ToUpper(c.OnDelete),
+		ChildIndexes: uniqueIndexesOf(m, c.Schema),
+		Without:      `tag the association gorm:"constraint:-" or set DisableForeignKeyConstraintWhenMigrating`,
+	}
+	for i, column := range c.ForeignKeys {
+		key.Columns = append(key.Columns, StoredName(column.DBName))
+		key.References = append(key.References, StoredName(c.References[i].DBName))
+	}
+	return key
+}

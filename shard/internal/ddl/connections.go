@@ -34,6 +34,7 @@ type database interface {
 	awaitRefresh() error
 
 	needed(server, table string, l *layout.Layout) ([]Definition, error)
+	compare(l *layout.Layout) ([]Difference, error)
 	build(d Definition, beforeChange func() error) error
 	fill(l *layout.Layout, u layout.Unique) error
 }
@@ -144,6 +145,10 @@ func (c *connections) needed(server, table string, l *layout.Layout) ([]Definiti
 		return nil, err
 	}
 	return Needed(c.ctx, conn, table, l)
+}
+
+func (c *connections) compare(l *layout.Layout) ([]Difference, error) {
+	return Compare(c.ctx, c.config.Cluster, l)
 }
 
 func (c *connections) build(d Definition, beforeChange func() error) error {

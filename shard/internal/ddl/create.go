@@ -200,7 +200,7 @@ func (r *Runner) checkLookups(t Table) error {
 	if l == nil || r.config.DryRun || !r.keepsLookups(l) {
 		return nil
 	}
-	differences, err := Compare(r.ctx, r.config.Cluster, l)
+	differences, err := r.db.compare(l)
 	if len(differences) > 0 {
 		return fmt.Errorf("shard: table %s: %s", l.Table, differences[0].Problem)
 	}

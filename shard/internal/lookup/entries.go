@@ -1,10 +1,13 @@
-// Package lookup keeps the tables that make an index unique over all shards.
+// Package lookup describes the tables that make an index unique over all shards. It writes
+// their definitions and statements, and runs none of them.
 //
 // A lookup has an entry for each row that has no NULL in the index: the index's
 // columns as the primary key, and the slot of the row's key. The columns have
 // the shards' own types, so the server compares them as it would in one table.
-// A row without its entry would be a wrong answer. An entry without its row,
-// which a cascading delete leaves, is only in the way, and whoever meets it removes it.
+// An image is the part of a row from which its entries follow.
+//
+// A row without its entry would be a wrong answer. An entry without its row is an orphan,
+// which a cascading delete can leave. It is only in the way, and whoever meets it removes it.
 package lookup
 
 import (
@@ -107,7 +110,8 @@ func (s SQL) withSlot() []string { return append(slices.Clip(s.Columns), SlotCol
 func (s SQL) Insert(entries ...Entry) exact.Expr {
 	rows, delicate := make([]exact.Expr, len(entries)), false
 	for i, entry := range entries {
-		rows[i], delicate = exact.Tuple(entry), delicate || slices.ContainsFunc(entry, exact.Delicate)
+		rows[i] = exact.Tuple(entry)
+		delicate = delicate || slices.ContainsFunc(entry, exact.Delicate)
 	}
 	insert := exact.Join(",", rows...).Between("INSERT INTO "+s.table()+" ("+Columns(s.withSlot())+") VALUES ", "")
 	if delicate {

@@ -1,0 +1,112 @@
+package lookup
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"testing"
+
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+)
+
+var orders = layout.First(layout.Spec{Table: "orders", Key: "user_id", ID: "id", Shards: 4})
+
+func index(parts ...Part) Index { return Index{Name: "x", Parts: parts} }
+
+func TestNeedsLookup(t *testing.T) {
+	for name, c := range map[string]struct {
+		x    Index
+		want bool
+	}{
+		"another column":      {index(Part{Column: "sku"}), true},
+		"with the key":        {index(Part{Column: "sku"}, Part{Column: "USER_ID"}), false},
+		"with the ID":         {index(Part{Column: "id"}), false},
+		"a prefix of the key": {index(Part{Column: "user_id", Prefix: 2}), true},
+		"an expression":       {index(Part{}), true},
+	} {
+		if got := c.x.NeedsLookup(orders); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+		if c.x.NeedsLookup(&layout.Layout{Shards: 1}) {
+			t.Errorf("%s: it needs a lookup in one shard", name)
+		}
+	}
+}
+
+func TestObstacle(t *testing.T) {
+	sku := Part{Column: "sku", Type: "varchar(9)"}
+	for _, c := range []struct{ got, want string }{
+		{index(sku).Obstacle(true), ""},
+		{index(sku).Obstacle(false), "the table has no primary key"},
+		{Index{Name: "PRIMARY", Parts: []Part{sku}}.Obstacle(true), "it is the primary key and has no integer ID"},
+		{index(sku, Part{}).Obstacle(true), "it has an expression (index a generated column instead)"},
+		{index(sku, Part{Column: "price", Type: "DOUBLE NOT NULL"}).Obstacle(true), "price is a DOUBLE NOT NULL"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+}
+
+func TestLikeIgnoresOnlySpelling(t *testing.T) {
+	for _, c := range []struct {
+		a, b Part
+		want bool
+	}{
+		{Part{Column: "n", Type: "int(11)"}, Part{Column: "N", Type: "int"}, true},
+		{Part{Type: "time /* mariadb-5.3 */"}, Part{Type: "time"}, true},
+		{Part{Collation: "utf8_bin"}, Part{Collation: "utf8mb3_bin"}, true},
+		{Part{Collation: "binary"}, Part{}, true},
+		{Part{Collation: "utf8mb4_bin"}, Part{Collation: "utf8mb4_general_ci"}, false},
+		{Part{Type: "varchar(9)"}, Part{Type: "varchar(10)"}, false},
+		{Part{Prefix: 3}, Part{}, false},
+	} {
+		if got := index(c.a).Like(index(c.b)); got != c.want {
+			t.Errorf("%v and %v: got %t", c.a, c.b, got)
+		}
+	}
+}
+
+func TestARowNumberIsNoPrimaryKey(t *testing.T) {
+	got := IndexesOf(&schema.Table{
+		Columns: []schema.Column{schema.NewColumn("my_row_id", "bigint unsigned", "", "auto_increment INVISIBLE"), schema.NewColumn("sku", "text", "ascii_bin", "")},
+		Primary: []string{"my_row_id"},
+		Indexes: []schema.Index{{Name: "PRIMARY", Parts: []schema.Part{{Column: "my_row_id"}}}, {Name: "x", Parts: []schema.Part{{Column: "sku", Prefix: 5}}}},
+	})
+	if len(got) != 1 || !got[0].Like(index(Part{Column: "sku", Prefix: 5, Type: "text", Collation: "ascii_bin"})) {
+		t.Errorf("got %v", got)
+	}
+}
+
+// Catalogs store the names, so a change to one of these texts is a change of the stored format.
+func TestDefinitionsAndTheirNames(t *testing.T) {
+	const slot = " NOT NULL, gormshard_slot SMALLINT NOT NULL, "
+	for _, c := range []struct {
+		x                Index
+		printed, created string // created is empty if it is the same
+	}{
+		{x: index(Part{Column: "n", Type: "int(11)"}, Part{Column: "sku", Prefix: 5, Type: "text", Collation: "ascii_bin"}),
+			printed: " (`n` int(11) NOT NULL, `sku` text COLLATE ascii_bin" + slot + "PRIMARY KEY (`n`,`sku`(5))) ENGINE=InnoDB"},
+		{x: Index{Name: "x", Hash: true, Parts: []Part{{Column: "a", Type: "blob"}, {Column: "b", Type: "blob"}}},
+			printed: " (`a` blob NOT NULL, `b` blob" + slot + "UNIQUE KEY (`a`,`b`) USING HASH, KEY (`a`)) ENGINE=InnoDB"},
+		{x: index(Part{Column: "e", Type: "enum('?')", Members: []string{"x'FF'"}}),
+			printed: " (`e` enum('?')" + slot + "PRIMARY KEY (`e`)) ENGINE=InnoDB",
+			created: " (`e` enum(x'FF') COLLATE binary" + slot + "PRIMARY KEY (`e`)) ENGINE=InnoDB"},
+	} {
+		u := c.x.Lookup(orders)
+		if want := fmt.Sprintf("gormshard_unique_orders_%08x", crc32.ChecksumIEEE([]byte("x"+c.printed))); u.Table != want {
+			t.Errorf("%s: got the name %s, want %s", c.printed, u.Table, want)
+		}
+		if got := c.x.CreateLookup("t"); got != "CREATE TABLE IF NOT EXISTS `t`"+cmp.Or(c.created, c.printed) {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestAlterLookupHasTheTrueMembers(t *testing.T) {
+	x := index(Part{Column: "e", Type: "set('?')", Collation: "utf8mb4_bin", Members: []string{"x'F09F9880'"}}, Part{Column: "n", Type: "int"})
+	if got := x.AlterLookup("t"); got != "ALTER TABLE `t` MODIFY `e` set(x'F09F9880') COLLATE utf8mb4_bin NOT NULL, MODIFY `n` int NOT NULL" {
+		t.Errorf("got %s", got)
+	}
+}

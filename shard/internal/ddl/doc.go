@@ -3,6 +3,7 @@
 // A migration is the work of one Runner, under a lock that all processes share. A Change
 // is one alteration of a logical table, and a Target is one shard that gets it. A lookup is
 // the table that makes a unique index hold over all shards; see package lookup.
+// A Fence replaces all the shards of a table with others, at the end of a split.
 //
 // DDL has no transactions, so a migration can stop between any two statements. Its steps are
 // ordered so that no process then gets a wrong answer, and so that running the same migration

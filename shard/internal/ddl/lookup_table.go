@@ -15,13 +15,11 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/members"
 	"github.com/gormshard/gormshard/shard/internal/schema"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A Definition is a lookup and the statement that creates it.
+// A Definition is a lookup, with what BuildLookup needs to make its table.
 type Definition struct {
 	layout.Unique
-	Create string
 	// Unread is why the members of an ENUM or a SET are not known. A lookup that exists can stay, but none can be made.
 	Unread error
 	serves lookup.Index
@@ -49,8 +47,7 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 		if err := nameBinaryCollations(ctx, db, described, x); err != nil {
 			return nil, err
 		}
-		u := x.Lookup(l)
-		needed = append(needed, Definition{Unique: u, Create: x.CreateLookup(u.Table), Unread: unread, serves: x})
+		needed = append(needed, Definition{Unique: x.Lookup(l), Unread: unread, serves: x})
 	}
 	return needed, nil
 }
@@ -64,7 +61,11 @@ func describe(ctx context.Context, db catalog.DB, table string) (*schema.Table, 
 // readMembers sets the Members of the parts of x, which is an index of t.
 func readMembers(ctx context.Context, db catalog.DB, t *schema.Table, x lookup.Index) (err error) {
 	for i, p := range x.Parts {
-		x.Parts[i].Members, err = members.Misprinted(ctx, db, members.Column{Table: t.Name, Name: p.Column, Type: p.Type, Charset: t.Column(p.Column).Charset()})
+		column := t.Column(p.Column)
+		if !column.Enumerated() {
+			continue
+		}
+		x.Parts[i].Members, err = members.Misprinted(ctx, db, members.Column{Table: t.Name, Name: p.Column, Type: p.Type, Charset: column.Charset()})
 		if errors.Is(err, members.ErrDenied) {
 			return fmt.Errorf("%w; grant the account CREATE TEMPORARY TABLES", err)
 		} else if err != nil {
@@ -95,8 +96,8 @@ func nameBinaryCollations(ctx context.Context, db catalog.DB, t *schema.Table, x
 // BuildLookup creates the table of a lookup on the main server, or repairs it. A sound table is
 // left alone. Otherwise beforeChange, which may be nil, runs first, and the table needs a Fill afterwards.
 func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChange func() error) error {
-	found, err := d.Condition(ctx, main)
-	if err != nil || found == Built {
+	found, err := d.condition(ctx, main)
+	if err != nil || found == sound {
 		return err
 	}
 	if d.Unread != nil {
@@ -108,49 +109,47 @@ func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChang
 		}
 	}
 	// Keep the entries if the server can convert them, as they go on refusing duplicates during the fill.
-	if found == OtherMembers {
+	if found == otherMembers {
 		_, err := main.ExecContext(ctx, d.serves.AlterLookup(d.Table))
 		if fault.Server(err) == nil {
 			return err
 		}
 	}
-	if _, err := main.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(d.Table)); err != nil {
+	if err := DropPhysical(ctx, main, d.Table); err != nil {
 		return err
 	}
-	_, err = main.ExecContext(ctx, d.Create)
+	_, err = main.ExecContext(ctx, d.serves.CreateLookup(d.Table))
 	return err
 }
 
-// A Condition says how a lookup's table compares with its Definition.
-type Condition int
+// A condition says how a lookup's table compares with its Definition.
+type condition int
 
-// The conditions.
 const (
-	Unusable     Condition = iota // missing, or with other columns, keys or engine
-	OtherMembers                  // of an ENUM or a SET, which the server prints alike
-	Built
+	unusable     condition = iota // missing, or with other columns, keys or engine
+	otherMembers                  // of an ENUM or a SET, which the server prints alike
+	sound
 )
 
-// Condition looks at the lookup's table.
-func (d Definition) Condition(ctx context.Context, main catalog.DB) (Condition, error) {
+func (d Definition) condition(ctx context.Context, main catalog.DB) (condition, error) {
 	table, err := describe(ctx, main, d.Table)
 	keys := lookup.IndexesOf(table)
 	if err != nil || len(keys) != 1 || !keys[0].Like(d.serves) {
-		return Unusable, err
+		return unusable, err
 	}
 	if other, err := catalog.NotInnoDB(ctx, main, d.Table); err != nil || len(other) > 0 {
-		return Unusable, err
+		return unusable, err
 	}
 	if d.Unread != nil {
-		return Built, nil
+		return sound, nil
 	}
 	switch err := readMembers(ctx, main, table, keys[0]); {
 	case errors.Is(err, members.ErrDenied):
-		return Built, nil
+		return sound, nil
 	case err != nil:
-		return Unusable, err
+		return unusable, err
 	case !slices.EqualFunc(keys[0].Parts, d.serves.Parts, func(a, b lookup.Part) bool { return slices.Equal(a.Members, b.Members) }):
-		return OtherMembers, nil
+		return otherMembers, nil
 	}
-	return Built, nil
+	return sound, nil
 }

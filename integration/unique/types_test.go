@@ -193,3 +193,23 @@ func TestMembersThatTheServerMisprints(t *testing.T) {
 		equal(t, "rows", fmt.Sprint(s.stored(t, "SELECT CONCAT_WS(' ', id, e + 0, s + 0) FROM moods_#")), "[1 1 5 2 4 3 2]")
 	})
 }
+
+// Only MariaDB shows the collation of such a column, and the stored name of a lookup is made from what is shown.
+func TestLookupOfABinaryEnum(t *testing.T) {
+	type Flag struct {
+		ID int64
+		E  *string `gorm:"type:enum('a',x'FF') COLLATE binary;uniqueIndex"`
+	}
+	type Grade struct {
+		ID int64
+		E  *string `gorm:"type:enum('a','A') COLLATE binary;uniqueIndex"`
+	}
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		s := site{main: d, odd: d}
+		db := s.open(t, shard.Table{Model: &Flag{}}, shard.Table{Model: &Grade{}})
+		want := map[string]string{"mysql": "07b58924", "mariadb": "a2dbcee1"}[fmt.Sprint(d.Kind)]
+		equal(t, "the lookup's name", s.lookups(t)[0], "gormshard_unique_flags_"+want)
+		check(t, db.Create([]Grade{{1, new("a")}, {2, new("A")}}).Error)
+		equal(t, "a duplicate", outcome(nil, db.Create(&Grade{3, new("a")}).Error), "error 1062")
+	})
+}

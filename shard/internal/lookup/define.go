@@ -60,9 +60,12 @@ func (p Part) printedType() string {
 
 // ExactType returns the column's type and collation as SQL, with its true Members.
 func (p Part) ExactType() string {
-	if p.Members == nil {
+	kind, _, _ := strings.Cut(p.Type, "(")
+	if kind != "enum" && kind != "set" {
 		return p.printedType()
 	}
-	kind, _, _ := strings.Cut(p.Type, "(")
-	return kind + "(" + strings.Join(p.Members, ",") + ") COLLATE " + cmp.Or(p.Collation, "binary")
+	if p.Members != nil {
+		p.Type = kind + "(" + strings.Join(p.Members, ",") + ")"
+	}
+	return p.Type + " COLLATE " + cmp.Or(p.Collation, "binary") // which MySQL does not show
 }

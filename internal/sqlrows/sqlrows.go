@@ -29,29 +29,34 @@ func Each(ctx context.Context, db Querier, query string, args, dest []any, visit
 	return rows.Err()
 }
 
-// Query returns a function that runs a query on db and reads all its rows, which is what package schema asks for.
+// All runs a query, and returns the names of its columns and all its rows.
+func All(ctx context.Context, db Querier, query string, args ...any) (names []string, all [][]driver.Value, err error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer rows.Close()
+	if names, err = rows.Columns(); err != nil {
+		return nil, nil, err
+	}
+	for rows.Next() {
+		row, dest := make([]driver.Value, len(names)), make([]any, len(names))
+		for i := range row {
+			dest[i] = (*any)(&row[i])
+		}
+		if err := rows.Scan(dest...); err != nil {
+			return nil, nil, err
+		}
+		all = append(all, row)
+	}
+	return names, all, rows.Err()
+}
+
+// Query returns All as the function that package schema asks for.
 func Query(ctx context.Context, db Querier) func(query string, args ...any) ([][]driver.Value, error) {
-	return func(query string, args ...any) (all [][]driver.Value, err error) {
-		rows, err := db.QueryContext(ctx, query, args...)
-		if err != nil {
-			return nil, err
-		}
-		defer rows.Close()
-		names, err := rows.Columns()
-		if err != nil {
-			return nil, err
-		}
-		for rows.Next() {
-			row, dest := make([]driver.Value, len(names)), make([]any, len(names))
-			for i := range row {
-				dest[i] = (*any)(&row[i])
-			}
-			if err := rows.Scan(dest...); err != nil {
-				return nil, err
-			}
-			all = append(all, row)
-		}
-		return all, rows.Err()
+	return func(query string, args ...any) ([][]driver.Value, error) {
+		_, rows, err := All(ctx, db, query, args...)
+		return rows, err
 	}
 }
 

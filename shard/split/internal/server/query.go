@@ -2,11 +2,11 @@ package server
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"strconv"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -22,34 +22,18 @@ func (r Record) Int(column string) int64 {
 }
 
 // Records runs a query with a small result.
-func (s *Server) Records(ctx context.Context, query string, args ...any) ([]Record, error) {
-	rows, err := s.DB.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, s.Failed(err)
-	}
-	defer rows.Close()
-	names, err := rows.Columns()
-	if err != nil {
-		return nil, s.Failed(err)
-	}
-	values, into := make([]sql.NullString, len(names)), make([]any, len(names))
-	for i := range values {
-		into[i] = &values[i]
-	}
-	var records []Record
-	for rows.Next() {
-		if err := rows.Scan(into...); err != nil {
-			return nil, s.Failed(err)
-		}
+func (s *Server) Records(ctx context.Context, query string, args ...any) (records []Record, err error) {
+	names, rows, err := sqlrows.All(ctx, s.DB, query, args...)
+	for _, row := range rows {
 		record := Record{}
-		for i, value := range values {
-			if value.Valid {
-				record[strings.ToLower(names[i])] = value.String
+		for i, value := range row {
+			if value != nil {
+				record[strings.ToLower(names[i])] = exact.Printed(value)
 			}
 		}
 		records = append(records, record)
 	}
-	return records, s.Failed(rows.Err())
+	return records, s.Failed(err)
 }
 
 // Record is like Records for one row. It is nil if there is none.
@@ -70,7 +54,7 @@ func (s *Server) Strings(ctx context.Context, query string, args ...any) ([]stri
 // Query lets package schema read from the server.
 func (s *Server) Query(ctx context.Context) schema.Query {
 	return func(query string, args ...any) ([][]driver.Value, error) {
-		rows, err := sqlrows.Query(ctx, s.DB)(query, args...)
+		_, rows, err := sqlrows.All(ctx, s.DB, query, args...)
 		return rows, s.Failed(err)
 	}
 }

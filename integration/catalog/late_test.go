@@ -1,8 +1,23 @@
 package catalog_test
 
 import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/shard"
 )
 
 func TestCreateWaitsForItsIDWhileAnIndexIsAdded(t *testing.T) {
@@ -43,5 +58,117 @@ func TestFillWaitsForAWriteThatHasBeenSent(t *testing.T) {
 		_, err = slow.Exec("INSERT INTO users_0 VALUES (2, 'kiwi')")
 		check(t, errors.Join(err, slow.Commit()))
 		wantNumber(t, <-migrated, 1062)
+	})
+}
+
+// A slowNetwork holds up the first packet that has some text in it, until it is told to go on.
+type slowNetwork struct {
+	text         atomic.Pointer[string]
+	held, resume chan struct{}
+}
+
+type slowConn struct {
+	net.Conn
+	network *slowNetwork
+}
+
+func (c slowConn) Write(packet []byte) (int, error) {
+	if text := c.network.text.Load(); text != nil && bytes.Contains(packet, []byte(*text)) && c.network.text.CompareAndSwap(text, nil) {
+		close(c.network.held)
+		<-c.network.resume
+	}
+	return c.Conn.Write(packet)
+}
+
+// startOverSlowNetwork is a process whose statements have their values in their text, so that each is one packet.
+func (s site) startOverSlowNetwork(t *testing.T) (*gorm.DB, *slowNetwork) {
+	network := &slowNetwork{held: make(chan struct{}), resume: make(chan struct{})}
+	config, err := mysql.ParseDSN(s.main.DSN)
+	check(t, err)
+	config.Net, config.InterpolateParams = "slow"+rand.Text(), true
+	mysql.RegisterDialContext(config.Net, func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return slowConn{conn, network}, err
+	})
+	t.Cleanup(func() { mysql.DeregisterDialContext(config.Net) })
+	slow := *s.main
+	slow.DSN = config.FormatDSN()
+	return site{main: &slow}.start(t, s.table(&User{})), network
+}
+
+func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
+	const insert = "INSERT INTO users (id, email) VALUES (2, ?)"
+	for name, c := range map[string]struct {
+		write  func(db *gorm.DB) error
+		want   func(err error) bool
+		stored string
+	}{
+		"runs again if it is alone in its transaction": {
+			func(db *gorm.DB) error { return db.Create(&User{2, "kiwi"}).Error },
+			func(err error) bool { return err != nil && strings.HasPrefix(err.Error(), "Error 1062") }, "1kiwi",
+		},
+		"ends a transaction that has done more": {
+			func(db *gorm.DB) error {
+				tx := db.Begin()
+				return cmp.Or(tx.Create(&Note{}).Error, tx.Exec(insert, "kiwi").Error, tx.Commit().Error)
+			},
+			func(err error) bool { return errors.Is(err, shard.ErrLayoutChanged) }, "1kiwi",
+		},
+		"ends a transaction that SQL has begun": {
+			func(db *gorm.DB) error {
+				return db.Connection(func(conn *gorm.DB) error {
+					conn = conn.Session(&gorm.Session{})
+					return cmp.Or(conn.Exec("BEGIN").Error, conn.Exec(insert, "kiwi").Error, conn.Exec("COMMIT").Error)
+				})
+			},
+			func(err error) bool { return errors.Is(err, shard.ErrLayoutChanged) }, "1kiwi",
+		},
+		"gets its entry if it has been committed": {
+			func(db *gorm.DB) error { return db.Exec(insert, "lime").Error },
+			func(err error) bool { return err == nil }, "2lime 1kiwi",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onOne(t, func(t *testing.T, s site) {
+				db := s.migrated(t, s.table(&User{}))
+				late, network := s.startOverSlowNetwork(t)
+				check(t, late.Create(&User{1, "kiwi"}).Error)
+				network.text.Store(new("INSERT INTO `users_0`"))
+				written := make(chan error, 1)
+				go func() { written <- c.write(late) }()
+				<-network.held
+
+				err := db.AutoMigrate(&UniqueUser{})
+				close(network.resume)
+				check(t, err)
+				if err := <-written; !c.want(err) {
+					t.Errorf("the write gave %v", err)
+				}
+				equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), c.stored)
+				lookup := list(t, s.main.Direct, "SHOW TABLES LIKE 'gormshard_unique_users%'")[0]
+				entries := list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+lookup)
+				equal(t, "entries", fmt.Sprint(entries), fmt.Sprint(slices.Sorted(strings.FieldsSeq(c.stored))))
+			})
+		})
+	}
+}
+
+func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T) {
+	onTwo(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		check(t, db.Create(&User{2, "kiwi"}).Error)
+		lock, err := s.main.Direct.Conn(t.Context())
+		check(t, err)
+		defer lock.Close()
+		_, err = lock.ExecContext(t.Context(), "LOCK TABLES gormshard_catalog WRITE")
+		check(t, err)
+		defer lock.ExecContext(t.Context(), "UNLOCK TABLES") //nolint:errcheck // the database is dropped next
+
+		time.Sleep(1100 * time.Millisecond) // past the catalog's refresh interval
+		check(t, db.Create(&User{3, "lime"}).Error)
+		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
+		time.Sleep(2 * time.Second) // as a migration waits before it fills the lookup
+		wantMessage(t, db.Create(&User{1, "kiwi"}).Error, "users", "unique index")
+		equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "2kiwi 3lime")
 	})
 }

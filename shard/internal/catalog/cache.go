@@ -21,6 +21,9 @@ import (
 // RefreshInterval is how long a process uses its copy of the catalog before it reads it again.
 const RefreshInterval = time.Second
 
+// NoticeTime is how long a migration gives the running processes to act on a change of the catalog.
+const NoticeTime = 2 * RefreshInterval
+
 // A View is what a process knew of one configured table at one time. It never changes; a reload replaces it.
 type View struct {
 	Name   string
@@ -112,19 +115,22 @@ func (c *Cache) Usable(stored *layout.Layout) error {
 	return cmp.Or(c.Find(stored.Table, false).Config.Check(stored), c.config.Require(stored))
 }
 
-// KeepFresh reads the catalog again if this copy is older than RefreshInterval. While the
-// main server is down the old copy serves, and only one caller at a time waits for the server.
-func (c *Cache) KeepFresh(ctx context.Context) {
+// KeepFresh reads the catalog again if this copy is older than RefreshInterval, and returns the clock's time at which it
+// was read. While the main server is down the old copy serves, and only one caller at a time waits for the server.
+func (c *Cache) KeepFresh(ctx context.Context) time.Duration {
 	expiry := clock.Now() - RefreshInterval
-	if c.loadedAt.Time() > expiry || c.failing.Load() && !c.triedAt.Renew(2*RefreshInterval) {
-		return
+	if c.loadedAt.Time() <= expiry && (!c.failing.Load() || c.triedAt.Renew(2*RefreshInterval)) {
+		bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
+		defer cancel()
+		if err := c.loadSince(bounded, expiry); err != nil && ctx.Err() == nil && !c.failing.Swap(true) {
+			c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
+		}
 	}
-	bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
-	defer cancel()
-	if err := c.loadSince(bounded, expiry); err != nil && ctx.Err() == nil && !c.failing.Swap(true) {
-		c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
-	}
+	return c.loadedAt.Time()
 }
+
+// Failing reports whether the copy has expired and could not be renewed.
+func (c *Cache) Failing() bool { return c.failing.Load() }
 
 // Reload makes the copy at least as new as this call.
 func (c *Cache) Reload(ctx context.Context) error { return c.loadSince(ctx, clock.Now()) }

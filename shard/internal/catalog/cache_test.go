@@ -111,7 +111,7 @@ func TestTheOldCopyServesDuringAnOutage(t *testing.T) {
 	s.err = nil
 	c.triedAt.Set(clock.Now() - time.Hour)
 	c.KeepFresh(t.Context())
-	if c.failing.Load() {
+	if c.Failing() {
 		t.Error("the outage has not ended")
 	}
 }

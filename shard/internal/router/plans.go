@@ -49,6 +49,11 @@ type planned struct {
 	ids    *engine.Sequence
 }
 
+// writesValues reports whether the statement can give a sharded table values that it did not have.
+func (p *planned) writesValues() bool {
+	return p.target != nil && (p.plan.Kind == plan.Insert || p.plan.Updates())
+}
+
 // moved tells whether one of the tables has another layout or state by now, and names one that is in a cut-over.
 func (p *planned) moved() (changed bool, moving string) {
 	for _, table := range p.tables {

@@ -135,6 +135,9 @@ func (r *Router) DB() *sql.DB { return r.db }
 // Env returns the settings of a new session.
 func (r *Router) Env() plan.Env { return r.sessions.Env() }
 
+// ForgetSchemas makes later statements read their tables' columns anew.
+func (r *Router) ForgetSchemas() { r.schemas.forget() }
+
 // Catalog returns the process's copy of the catalog.
 func (r *Router) Catalog() *catalog.Cache { return r.catalog }
 

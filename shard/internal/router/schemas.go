@@ -35,9 +35,6 @@ func newSchemas() schemas {
 	return schemas{known: known}
 }
 
-// ForgetSchemas makes later statements read their tables' columns anew.
-func (r *Router) ForgetSchemas() { r.schemas.forget() }
-
 func (c *schemas) forget() {
 	c.known.Purge()
 	c.version.Add(1)

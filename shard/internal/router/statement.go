@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"slices"
+	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -26,6 +25,8 @@ type statement struct {
 	planned *planned
 	request engine.Request
 	retried bool // after a table was missing
+	// checkedAt is how new the catalog was at the last CheckWrite. It is 0 before the first.
+	checkedAt time.Duration
 
 	// One of these is the outcome.
 	rows        driver.Rows
@@ -123,6 +124,9 @@ func (s *statement) runPlan(ctx context.Context) error {
 		return err
 	}
 	result, err := op.Run(ctx, &s.request)
+	if err == nil && s.planned.writesValues() {
+		err = s.afterWrite(ctx)
+	}
 	if err == nil && s.call.WantsRows {
 		s.rows = result.Rows
 	} else if err == nil {
@@ -137,9 +141,7 @@ func (s *statement) checkHealth(ctx context.Context) error {
 		if table.Layout == nil {
 			continue
 		}
-		p := s.planned.plan
-		writesValues := table == s.planned.target && (p.Kind == plan.Insert || p.Updates())
-		if err := s.router.health.Admit(ctx, table, writesValues); err != nil {
+		if err := s.router.health.Admit(ctx, table, table == s.planned.target && s.planned.writesValues()); err != nil {
 			return err
 		}
 		if table.Superseded() { // the verdict is on the new layout, so it proves nothing of the plan's
@@ -152,25 +154,6 @@ func (s *statement) checkHealth(ctx context.Context) error {
 // Changed implements engine.Schemas.
 func (s *statement) Changed(ctx context.Context) bool {
 	return s.router.schemas.changed(ctx, s.call.Session, s.planned.schemas, 0)
-}
-
-// CheckWrite implements session.Guard. It stops a write to a table that has gained a lookup since it was planned.
-//
-// A migration lists a new lookup, waits until every copy of the catalog has expired, and then waits for the
-// transactions that are using the shards. So a write either sees the lookup here, however long it has
-// waited for its IDs or its locks, or was sent in time for the migration to wait for it.
-func (s *statement) CheckWrite(ctx context.Context) error {
-	if s.planned.target == nil {
-		return nil
-	}
-	s.router.catalog.KeepFresh(ctx)
-	planned, current := s.planned.target.Layout, s.planned.target.Current().Layout
-	if current != planned && current != nil && slices.ContainsFunc(current.Uniques, func(u layout.Unique) bool {
-		return !slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
-	}) {
-		return engine.ErrReplan
-	}
-	return nil
 }
 
 // operationOf names a statement for metrics, which must have few distinct labels.

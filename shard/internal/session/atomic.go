@@ -40,6 +40,9 @@ func (c *Call) Atomic(ctx context.Context, body func() error) (err error) {
 	logged := func() error {
 		c.undo = &undoLog{session: s, ownTx: !inTx, stopsClock: c.plan.UsesClock}
 		err := body()
+		if err == nil {
+			err = c.Guard.CheckWrite(ctx)
+		}
 		c.undo.finish(ctx, err != nil)
 		c.undo = nil
 		return err
@@ -105,4 +108,21 @@ func (c *Call) Restart(ctx context.Context) bool {
 }
 
 // Abandon gives up the caller's transaction because a table has moved during it, and returns the error that says so.
-func (c *Call) Abandon(table string, cause error) error { return c.Session.tx.abandon(table, cause) }
+func (c *Call) Abandon(table string, cause error) error {
+	return c.Session.tx.abandon(movedError(table, cause))
+}
+
+// TakeBack keeps a write that has been answered from being committed, unless it has been already. If that
+// costs the transaction more than this statement, it gives the transaction up and returns the refusal.
+func (c *Call) TakeBack(ctx context.Context, refusal error) (taken bool, err error) {
+	s := c.Session
+	if s.tx == nil {
+		if open, _ := s.inSQLTransaction(ctx); !open { // a connection that cannot answer has no transaction left
+			return false, nil
+		}
+		_ = s.own[0].close() // which rolls back what SQL has begun
+	} else if c.Restart(ctx) {
+		return true, nil
+	}
+	return true, s.tx.abandon(refusal)
+}

@@ -21,7 +21,7 @@ type Tracer interface {
 	Trace(ctx context.Context, statement plan.Statement)
 }
 
-// A Guard can refuse a write at the last moment before it is sent.
+// A Guard can refuse a write at the last moment before it is sent, or before the statement can no longer be undone.
 type Guard interface {
 	CheckWrite(ctx context.Context) error
 }

@@ -100,7 +100,7 @@ func (tx *Transaction) admit(p *plan.Plan, tables []*catalog.View) error {
 	tx.updated = tx.updated || p.Updates()
 	for _, table := range tables {
 		if tx.hasSnapshot && table.Epoch > tx.snapshotEpoch && table.Layout != nil && p.ReadsSnapshot() {
-			return tx.abandon(table.Name, nil)
+			return tx.abandon(movedError(table.Name, nil))
 		}
 	}
 	return tx.checkAlive()
@@ -205,12 +205,16 @@ func (tx *Transaction) endedBy(c *serverConn, err error) bool {
 	return err != nil || row[0] != "0"
 }
 
-// abandon makes a transaction, which may be nil, fail from now on because a cut-over has moved a table during it.
-func (tx *Transaction) abandon(table string, cause error) error {
+func movedError(table string, cause error) error {
 	err := fault.New(fault.ErrLayoutChanged, "table %s was moved to new shards during the transaction; roll it back and run it again, as shard.Transaction does", table)
 	if cause != nil {
-		err = fmt.Errorf("%w (%w)", err, cause)
+		return fmt.Errorf("%w (%w)", err, cause)
 	}
+	return err
+}
+
+// abandon makes a transaction, which may be nil, fail with err from now on, and returns err.
+func (tx *Transaction) abandon(err error) error {
 	if tx != nil {
 		tx.failed, tx.routed = err, true
 	}

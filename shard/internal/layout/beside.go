@@ -10,24 +10,24 @@ type Column struct {
 
 // NamesShard reports whether every value of a column tells the shard of its row.
 func (l *Layout) NamesShard(column string) bool {
-	_, placed := l.PlacementOf(column)
+	_, placed := l.mapping(column)
 	return placed
 }
 
 // Aligned reports whether rows with equal values in a and b are always in shards of the same number,
 // so that a join on the two columns can go shard by shard.
 func Aligned(a, b Column) bool {
-	ours, placed := a.Layout.PlacementOf(a.Name)
-	theirs, alsoPlaced := b.Layout.PlacementOf(b.Name)
+	ours, placed := a.Layout.mapping(a.Name)
+	theirs, alsoPlaced := b.Layout.mapping(b.Name)
 	return placed && alsoPlaced && ours == theirs
 }
 
 // Beside reports whether the rows that one shard of child refers to are all in one shard of parent,
 // so that a server can enforce a foreign key between the two columns. ParentShard says which shard that is.
 func Beside(child, parent Column) bool {
-	ours, placed := child.Layout.PlacementOf(child.Name)
-	theirs, alsoPlaced := parent.Layout.PlacementOf(parent.Name)
-	return parent.Layout.Shards == 1 || placed && alsoPlaced && ours.Within(theirs)
+	ours, placed := child.Layout.mapping(child.Name)
+	theirs, alsoPlaced := parent.Layout.mapping(parent.Name)
+	return parent.Layout.Shards == 1 || placed && alsoPlaced && ours.within(theirs)
 }
 
 // ParentShard returns the shard of l that a shard of a child table refers to, if the child is Beside l.
@@ -36,32 +36,24 @@ func (l *Layout) ParentShard(childShard int) int { return childShard % l.Shards 
 // Subdivides reports whether each shard of l takes all its rows from one shard of an earlier layout of the table.
 func (l *Layout) Subdivides(earlier *Layout) bool { return l.Shards%earlier.Shards == 0 }
 
-// Placement is how a column's value decides its row's shard. Equal values in
-// columns of equal Placement are in shards of the same number.
-type Placement struct {
-	Rule          Rule
-	Text          bool
-	Slots, Shards int
+// A mapping is how a column's value decides its row's shard.
+type mapping struct {
+	rule          Rule
+	text, decimal bool
+	slots, shards int
 }
 
-// PlacementOf returns the Placement of a column that always names its row's shard.
-func (l *Layout) PlacementOf(column string) (Placement, bool) {
-	switch {
-	case strings.EqualFold(column, l.Key) && l.DecimalText:
-		return Placement{l.Rule + "+decimal", true, l.Slots, l.Shards}, true
-	case strings.EqualFold(column, l.Key):
-		return Placement{l.Rule, l.TextKey, l.Slots, l.Shards}, true
-	case strings.EqualFold(column, l.ID) && l.IDsCarrySlot() && l.Floor == 0:
-		return Placement{Modulo, false, l.Slots, l.Shards}, true
+// mapping returns that of a column which always names its row's shard.
+func (l *Layout) mapping(column string) (mapping, bool) {
+	if strings.EqualFold(column, l.Key) {
+		return mapping{l.Rule, l.TextKey || l.DecimalText, l.DecimalText, l.Slots, l.Shards}, true
 	}
-	return Placement{}, false
+	return mapping{Modulo, false, false, l.Slots, l.Shards}, strings.EqualFold(column, l.ID) && l.IDsCarrySlot() && l.Floor == 0
 }
 
-// Within reports whether shard i under p has all its values in shard i%q.Shards under q.
-func (p Placement) Within(q Placement) bool {
-	if q.Shards == 1 {
-		return true
-	}
-	evenly := p.Slots%p.Shards == 0 && q.Slots%q.Shards == 0
-	return p.Rule == q.Rule && p.Text == q.Text && p.Shards%q.Shards == 0 && (p.Slots == q.Slots || evenly)
+// within reports whether shard i under m has all its values in shard i%other.shards under other.
+func (m mapping) within(other mapping) bool {
+	sameRule := m.rule == other.rule && m.text == other.text && m.decimal == other.decimal
+	evenly := m.slots%m.shards == 0 && other.slots%other.shards == 0
+	return sameRule && m.shards%other.shards == 0 && (m.slots == other.slots || evenly)
 }

@@ -64,3 +64,8 @@ func Is(err error, numbers ...uint16) bool {
 	server := Server(err)
 	return server != nil && slices.Contains(numbers, server.Number)
 }
+
+// AsServer returns the error that the server would give for one table, where no single shard can give it.
+func AsServer(number uint16, state, format string, args ...any) error {
+	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: fmt.Sprintf(format, args...)}
+}

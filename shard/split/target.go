@@ -109,7 +109,7 @@ func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Opti
 		if d.Unread != nil {
 			finding.Failures = append(finding.Failures, d.Unread.Error())
 		}
-		d.Ready = true
+		d.Unique.Ready = true
 		uniques = append(uniques, d.Unique)
 	}
 	return needed, uniques, finding

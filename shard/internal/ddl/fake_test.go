@@ -194,13 +194,13 @@ func (f *fake) needed(_, table string, l *layout.Layout) (needed []Definition, _
 }
 
 func (f *fake) build(d Definition, beforeChange func() error) error {
-	if f.lookups[d.Table] {
+	if f.lookups[d.Unique.Table] {
 		return nil
 	}
 	if err := beforeChange(); err != nil {
 		return err
 	}
-	return f.do("build "+d.Table, func() { f.lookups[d.Table] = true })
+	return f.do("build "+d.Unique.Table, func() { f.lookups[d.Unique.Table] = true })
 }
 
 func (f *fake) fill(_ *layout.Layout, u layout.Unique) error { return f.do("fill "+u.Table, nil) }

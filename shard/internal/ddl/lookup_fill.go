@@ -44,13 +44,13 @@ type filler struct {
 }
 
 func (f *filler) fillFrom(shard int) error {
-	l, width := f.layout, len(f.sql.Columns)
+	l, width := f.layout, len(f.sql.Unique.Columns)
 	primary, types, err := f.describe(shard)
 	if err != nil {
 		return err
 	}
 	// A locking read waits for the rows of transactions that began before the lookup was known.
-	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(slices.Concat(f.sql.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
+	query := "SELECT " + exact.ReadAll(types, lookup.Quoted(slices.Concat(f.sql.Unique.Columns, []string{l.Key}, primary))) + " FROM " + sqltext.Quote(l.Name(shard))
 	closing := fmt.Sprintf(" ORDER BY %s LIMIT %d LOCK IN SHARE MODE", lookup.Columns(primary), lookup.BatchSize)
 	var after exact.Expr
 	for {
@@ -87,7 +87,7 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 	typeOf := func(name string) exact.Type { // the query reports a missing column
 		return cmp.Or(table.Column(name), &schema.Column{}).Carried(exact.Session{MariaDB: facts.MariaDB})
 	}
-	for _, name := range f.sql.Columns {
+	for _, name := range f.sql.Unique.Columns {
 		types = append(types, typeOf(name))
 	}
 	f.sql.Types = slices.Clone(types)
@@ -178,7 +178,7 @@ func (f *filler) duplicate(entry lookup.Entry) error {
 	}
 	return &mysql.MySQLError{
 		Number: fault.DuplicateKey, SQLState: [5]byte([]byte("23000")),
-		Message: fmt.Sprintf("Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Index),
+		Message: fmt.Sprintf("Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Unique.Index),
 	}
 }
 

@@ -38,13 +38,13 @@ func (c lifecycle) follow() error {
 		err := c.add(d)
 		if fault.Is(err, fault.DuplicateKey) {
 			return errors.Join(fmt.Errorf("shard: table %s: rows in different shards break the unique index %s: %w; "+
-				"delete or change one of them, and migrate again", l.Table, d.Index, err), c.remove(d.Table))
+				"delete or change one of them, and migrate again", l.Table, d.Unique.Index, err), c.remove(d.Unique.Table))
 		} else if err != nil {
 			return err
 		}
 	}
 	return c.removeEach(func(u layout.Unique) bool {
-		return !slices.ContainsFunc(needed, func(d Definition) bool { return strings.EqualFold(d.Table, u.Table) })
+		return !slices.ContainsFunc(needed, func(d Definition) bool { return strings.EqualFold(d.Unique.Table, u.Table) })
 	})
 }
 
@@ -58,10 +58,10 @@ func (c lifecycle) needed(server, table string) ([]Definition, error) {
 
 // add takes a lookup from any state to ready.
 func (c lifecycle) add(d Definition) error {
-	if err := c.runner.db.build(d, func() error { return c.stopReads(d.Table) }); err != nil {
-		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", c.table, d.Index, err)
+	if err := c.runner.db.build(d, func() error { return c.stopReads(d.Unique.Table) }); err != nil {
+		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", c.table, d.Unique.Index, err)
 	}
-	if c.listed(d.Table).Ready {
+	if c.listed(d.Unique.Table).Ready {
 		return nil
 	}
 	if c.inUse() {
@@ -72,8 +72,8 @@ func (c lifecycle) add(d Definition) error {
 			return err
 		}
 	}
-	d.Ready = true
-	return c.list(d.Table, d.Unique)
+	d.Unique.Ready = true
+	return c.list(d.Unique.Table, d.Unique)
 }
 
 // startWrites returns once every write to the table keeps a lookup.

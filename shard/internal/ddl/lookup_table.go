@@ -19,7 +19,7 @@ import (
 
 // A Definition is a lookup, with what BuildLookup needs to make its table.
 type Definition struct {
-	layout.Unique
+	Unique layout.Unique
 	// Unread is why the members of an ENUM or a SET are not known. A lookup that exists can stay, but none can be made.
 	Unread error
 	serves lookup.Index
@@ -110,15 +110,15 @@ func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChang
 	}
 	// Keep the entries if the server can convert them, as they go on refusing duplicates during the fill.
 	if found == otherMembers {
-		_, err := main.ExecContext(ctx, d.serves.AlterLookup(d.Table))
+		_, err := main.ExecContext(ctx, d.serves.AlterLookup(d.Unique.Table))
 		if fault.Server(err) == nil {
 			return err
 		}
 	}
-	if err := DropPhysical(ctx, main, d.Table); err != nil {
+	if err := DropPhysical(ctx, main, d.Unique.Table); err != nil {
 		return err
 	}
-	_, err = main.ExecContext(ctx, d.serves.CreateLookup(d.Table))
+	_, err = main.ExecContext(ctx, d.serves.CreateLookup(d.Unique.Table))
 	return err
 }
 
@@ -132,12 +132,12 @@ const (
 )
 
 func (d Definition) condition(ctx context.Context, main catalog.DB) (condition, error) {
-	table, err := describe(ctx, main, d.Table)
+	table, err := describe(ctx, main, d.Unique.Table)
 	keys := lookup.IndexesOf(table)
 	if err != nil || len(keys) != 1 || !keys[0].Like(d.serves) {
 		return unusable, err
 	}
-	if other, err := catalog.NotInnoDB(ctx, main, d.Table); err != nil || len(other) > 0 {
+	if other, err := catalog.NotInnoDB(ctx, main, d.Unique.Table); err != nil || len(other) > 0 {
 		return unusable, err
 	}
 	if d.Unread != nil {

@@ -87,8 +87,8 @@ func (t trial) describe(table string) (*columnState, error) {
 	}
 	state := &columnState{cmp.Or(described.Column(t.column), &schema.Column{}), map[string]string{}}
 	for _, d := range needed {
-		if at := slices.IndexFunc(d.Columns, t.isColumn); at >= 0 {
-			state.lookupTypes[d.Index] = d.serves.Parts[at].ExactType()
+		if at := slices.IndexFunc(d.Unique.Columns, t.isColumn); at >= 0 {
+			state.lookupTypes[d.Unique.Index] = d.serves.Parts[at].ExactType()
 		}
 	}
 	return state, nil

@@ -24,7 +24,7 @@ lookups:
 	for _, w := range lookupWriters(in.r, in.table.Uniques) {
 		var entries []lookup.Entry
 		for i := range in.rows.Rows {
-			values, bound := in.rows.Offered(i, w.sql.Columns)
+			values, bound := in.rows.Offered(i, w.sql.Unique.Columns)
 			if !bound {
 				later = append(later, w)
 				continue lookups

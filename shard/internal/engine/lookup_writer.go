@@ -91,7 +91,7 @@ func (w lookupWriter) query(ctx context.Context, e exact.Expr) (entries []lookup
 func (w lookupWriter) insertEntries(ctx context.Context, entries []lookup.Entry) error {
 	for batch := range slices.Chunk(entries, lookup.BatchSize) {
 		if err := w.exec(ctx, w.sql.Insert(batch...)); fault.Is(err, fault.DuplicateKey) {
-			return &Clash{lookup.Duplicate(fault.Server(err), w.r.Plan.Target.Name, w.sql.Index, w.r.Env.Mode.MariaDB), w, entries}
+			return &Clash{lookup.Duplicate(fault.Server(err), w.r.Plan.Target.Name, w.sql.Unique.Index, w.r.Env.Mode.MariaDB), w, entries}
 		} else if err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (w lookupWriter) insertOrLock(ctx context.Context, entry lookup.Entry) (loo
 		held, err := w.lock(ctx, entry)
 		if err == nil && held == nil {
 			err = fault.New(fault.ErrUnsupported, "insert %s: a value clashes on %s with one that is not equal to it, as in an index on a prefix; "+
-				"read the row, then update or create it", w.r.Plan.Target.Name, w.sql.Index)
+				"read the row, then update or create it", w.r.Plan.Target.Name, w.sql.Unique.Index)
 		}
 		if err != nil || held.Slot() == entry.Slot() {
 			return held, err

@@ -74,7 +74,7 @@ func (u *upsert) lockEntries(ctx context.Context) error {
 	u.offered, u.held = make([]lookup.Entry, len(u.writers)), make([]lookup.Entry, len(u.writers))
 	u.guessed, u.converted = false, nil
 	for n, w := range u.writers {
-		if _, bound := u.in.rows.Offered(u.row, w.sql.Columns); !bound {
+		if _, bound := u.in.rows.Offered(u.row, w.sql.Unique.Columns); !bound {
 			u.guessed = true
 			continue
 		}
@@ -95,7 +95,7 @@ func (u *upsert) lockEntry(ctx context.Context, n int) (known bool, err error) {
 		u.offered[n], err = w.entryOf(u.tried)
 	} else {
 		var values []driver.Value
-		if values, known, err = u.in.asStored(ctx, u.row, w.sql.Columns); !known {
+		if values, known, err = u.in.asStored(ctx, u.row, w.sql.Unique.Columns); !known {
 			return false, err
 		}
 		u.offered[n] = lookup.NewEntry(values, u.in.rows.Slot(u.row))
@@ -135,7 +135,7 @@ func (u *upsert) rivals(ctx context.Context, entries []lookup.Entry, lock string
 	}
 	for n, entry := range entries {
 		if entry != nil {
-			conditions = append(conditions, lookup.Match(u.writers[n].sql.Columns, entry))
+			conditions = append(conditions, lookup.Match(u.writers[n].sql.Unique.Columns, entry))
 		}
 	}
 	if conditions == nil {
@@ -147,7 +147,7 @@ func (u *upsert) rivals(ctx context.Context, entries []lookup.Entry, lock string
 // deleteRival deletes the row, in another shard, that has the values of lookup n.
 func (u *upsert) deleteRival(ctx context.Context, n int) error {
 	r, table := u.in.r, u.in.table
-	shard, match := table.Layout.Shard(u.held[n].Slot()), lookup.Match(u.writers[n].sql.Columns, u.held[n])
+	shard, match := table.Layout.Shard(u.held[n].Slot()), lookup.Match(u.writers[n].sql.Unique.Columns, u.held[n])
 	images, err := readImages(ctx, r, table.Uniques, shard, match, forUpdate)
 	if err != nil {
 		return err
@@ -214,7 +214,7 @@ func (u *upsert) ensureEntry(ctx context.Context, w lookupWriter, entry lookup.E
 	}
 	if u.guessed || u.in.rows.Ignores() {
 		return fault.New(fault.ErrUnsupported, "insert %s: the row clashes on %s with one in another shard, by a value that the server worked out; "+
-			"bind the index's values, or read the row and then update it", u.in.table.Name, w.sql.Index)
+			"bind the index's values, or read the row and then update it", u.in.table.Name, w.sql.Unique.Index)
 	}
 	return w.insertEntries(ctx, []lookup.Entry{entry}) // for the server's own error
 }

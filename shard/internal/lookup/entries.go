@@ -95,16 +95,16 @@ func Beyond(columns []string, operator exact.Operator, key []driver.Value) exact
 
 // SQL writes the statements on one lookup.
 type SQL struct {
-	layout.Unique
+	Unique layout.Unique
 	// Prefix is the quoted database with its dot, or empty.
 	Prefix string
 	// Types are those of the index's columns. Select and Exact give rows to carry by them.
 	Types []exact.Type
 }
 
-func (s SQL) table() string { return s.Prefix + sqltext.Quote(s.Table) }
+func (s SQL) table() string { return s.Prefix + sqltext.Quote(s.Unique.Table) }
 
-func (s SQL) withSlot() []string { return append(slices.Clip(s.Columns), SlotColumn) }
+func (s SQL) withSlot() []string { return append(slices.Clip(s.Unique.Columns), SlotColumn) }
 
 // Insert adds entries, and fails on one that is taken.
 func (s SQL) Insert(entries ...Entry) exact.Expr {
@@ -131,12 +131,12 @@ func (s SQL) Delete(entries ...Entry) exact.Expr {
 }
 
 func (s SQL) read() string {
-	return "SELECT " + exact.ReadAll(s.Types, Quoted(s.Columns)) + "," + SlotColumn + " FROM " + s.table() + " WHERE "
+	return "SELECT " + exact.ReadAll(s.Types, Quoted(s.Unique.Columns)) + "," + SlotColumn + " FROM " + s.table() + " WHERE "
 }
 
 // Select gives the stored entries that have the same values, whatever their slots.
 func (s SQL) Select(lock string, entries ...Entry) exact.Expr {
-	return Match(s.Columns, entries...).Between(s.read(), lock)
+	return Match(s.Unique.Columns, entries...).Between(s.read(), lock)
 }
 
 // Exact gives those of the entries that are stored with the same slot.
@@ -152,7 +152,7 @@ func (s SQL) Count(entries ...Entry) exact.Expr {
 // SelectRow gives the shard keys of the rows that have an entry's values. It is a query on
 // the shard of the entry's slot, which from names in SQL. The keys are carried by the type key.
 func (s SQL) SelectRow(l *layout.Layout, key exact.Type, from string, entry Entry, lock string) exact.Expr {
-	return Match(s.Columns, entry).Between("SELECT "+key.Read(sqltext.Quote(l.Key))+" FROM "+from+" WHERE ", lock)
+	return Match(s.Unique.Columns, entry).Between("SELECT "+key.Read(sqltext.Quote(l.Key))+" FROM "+from+" WHERE ", lock)
 }
 
 // Clear removes every entry.

@@ -23,7 +23,7 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []ddl.Def
 		return err
 	}
 	for _, d := range lookups {
-		s.note("lookup", "filling the lookup of %s", d.Index)
+		s.note("lookup", "filling the lookup of %s", d.Unique.Index)
 		err := ddl.BuildLookup(ctx, s.Fleet.Main.DB, d, nil)
 		if err == nil {
 			err = ddl.Fill(ctx, s.Fleet.Cluster, l, d.Unique)
@@ -31,10 +31,10 @@ func (s *Session) Adopt(ctx context.Context, l *layout.Layout, lookups []ddl.Def
 		err = table.Redact(err)
 		if fault.Is(err, fault.DuplicateKey) {
 			err = fmt.Errorf("%w; two shards hold the same (%s): find such rows with GROUP BY over a UNION ALL of the shards and mend them, "+
-				"or use --unique-per-shard", err, strings.Join(d.Columns, ", "))
+				"or use --unique-per-shard", err, strings.Join(d.Unique.Columns, ", "))
 		}
 		if err != nil {
-			return errors.Join(err, drop(ctx, table.Part{Server: s.Fleet.Main, Name: d.Table}))
+			return errors.Join(err, drop(ctx, table.Part{Server: s.Fleet.Main, Name: d.Unique.Table}))
 		}
 	}
 	return s.locked(ctx, func() error {

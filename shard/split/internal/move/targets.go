@@ -107,7 +107,7 @@ func (s *Session) createLookups(ctx context.Context) error {
 		return err
 	}
 	for _, d := range needed {
-		if err := job.Forget(ctx, s.main(), table.Part{Server: s.Fleet.Main, Name: d.Table}); err != nil {
+		if err := job.Forget(ctx, s.main(), table.Part{Server: s.Fleet.Main, Name: d.Unique.Table}); err != nil {
 			return err
 		}
 		if err := ddl.BuildLookup(ctx, s.Fleet.Main.DB, d, nil); err != nil {

@@ -70,7 +70,7 @@ func (k *Lookup) Write(ctx context.Context, rows []Row) error {
 		return nil
 	}
 	var assignments []string
-	for _, name := range append(lookup.Quoted(k.sql.Columns), sqltext.Quote(lookup.SlotColumn)) {
+	for _, name := range append(lookup.Quoted(k.sql.Unique.Columns), sqltext.Quote(lookup.SlotColumn)) {
 		assignments = append(assignments, name+"=VALUES("+name+")")
 	}
 	return Transact(ctx, k.part.Server, func(tx *sql.Tx) error {

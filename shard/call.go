@@ -39,28 +39,28 @@ func callOf(statement *gorm.Statement) *call {
 }
 
 // newCall returns a call that inherits from the one whose hook or association makes it.
-func (h *host) newCall(db *gorm.DB) *call {
+func (in *installation) newCall(db *gorm.DB) *call {
 	c := &call{db: db}
 	if outer, ok := router.CallOf(db.Statement.Context).Tracer.(*call); ok {
 		c.allShards, c.journal = outer.allShards, outer.journal
 	}
-	if h.setup.Load().router.Strict && !c.allShards {
+	if in.setup.Load().router.Config.Strict && !c.allShards {
 		_, c.allShards = db.Statement.Settings.Load(allShardsSetting)
 	}
 	return c
 }
 
 // begin starts the record of a call. It moves a session from before Use to the router's pool.
-func (h *host) begin(db *gorm.DB) *call {
-	h.keepScope(db)
-	s, statement := h.setup.Load(), db.Statement
+func (in *installation) begin(db *gorm.DB) *call {
+	in.keepScope(db)
+	s, statement := in.setup.Load(), db.Statement
 	if s.router == nil {
 		return nil
 	}
-	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Pool) {
+	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Config.Pool) {
 		statement.ConnPool = s.router.DB()
 	}
-	c := h.newCall(db)
+	c := in.newCall(db)
 	statement.Settings.Store(callSetting, c)
 	return c
 }

@@ -35,7 +35,7 @@ type journal struct {
 
 // offerModels asks the router for the IDs of the INSERT that comes next. GORM's
 // own ways to learn them assume one table that counts up.
-func (h *host) offerModels(db *gorm.DB) {
+func (in *installation) offerModels(db *gorm.DB) {
 	statement, c := db.Statement, callOf(db.Statement)
 	if c == nil || db.Error != nil || db.DryRun {
 		return
@@ -46,14 +46,14 @@ func (h *host) offerModels(db *gorm.DB) {
 	if insert, ok := statement.Clauses["INSERT"].Expression.(clause.Insert); ok && insert.Table.Name != "" && insert.Table.Name != clause.CurrentTable {
 		name = insert.Table.Name
 	}
-	table := h.setup.Load().router.Configured(migrate.StoredName(name))
-	if table == nil || table.Wanted.ID == "" {
+	table := in.setup.Load().router.Table(migrate.StoredName(name))
+	if table == nil || table.Config.Wanted.ID == "" {
 		return
 	}
-	created := &engine.Created{Table: table.Wanted.Table, MaxID: math.MaxInt64}
+	created := &engine.Created{Table: table.Name, MaxID: math.MaxInt64}
 	var field *schema.Field
 	if s := statement.Schema; s != nil {
-		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(migrate.StoredName(column), table.Wanted.ID) })
+		at := slices.IndexFunc(s.DBNames, func(column string) bool { return strings.EqualFold(migrate.StoredName(column), table.Config.Wanted.ID) })
 		if at < 0 || highestInteger(s.FieldsByDBName[s.DBNames[at]]) == 0 {
 			return
 		}
@@ -140,7 +140,8 @@ func setIDs(db *gorm.DB) {
 	if result := db.Statement.Result; result != nil && result.Result != nil && created.InsertID != 0 {
 		result.Result = insertResult{result.Result, created.InsertID}
 	}
-	if c.created = nil; len(created.IDs) != len(c.offered) {
+	c.created = nil
+	if len(created.IDs) != len(c.offered) {
 		return // the insert failed, or the table is not split
 	}
 	for i, holder := range c.offered {
@@ -186,8 +187,8 @@ func settleIDs(db *gorm.DB) {
 // batches is the journal of one CreateInBatches call. GORM has no hook around
 // that call, but its batches share a Config of their own, whose plugins can carry it.
 type batches struct {
-	journal
-	of *gorm.Config
+	journal journal
+	of      *gorm.Config
 }
 
 func (*batches) Name() string              { return "gormshard:batches" }

@@ -34,11 +34,11 @@ type Statement struct {
 // As with db.ToSQL, hooks run, and preloads and associations are left out. A
 // Create is shown with the sample IDs 1, 2, 3 and so on; it spends none.
 func Explain(db *gorm.DB, call func(tx *gorm.DB) *gorm.DB) (*Explanation, error) {
-	h := hostOf(db)
-	if h == nil {
+	in := installationOf(db)
+	if in == nil {
 		return nil, errors.New("shard: Explain needs a *gorm.DB that uses the plugin")
 	}
-	s := h.setup.Load()
+	s := in.setup.Load()
 	if s.router == nil {
 		return nil, s.failure
 	}
@@ -49,7 +49,7 @@ func Explain(db *gorm.DB, call func(tx *gorm.DB) *gorm.DB) (*Explanation, error)
 	if built == nil || built.Statement.SQL.Len() == 0 {
 		return nil, errors.New("shard: Explain needs a call that makes a statement, such as Find, Create or Exec")
 	}
-	planned, err := s.router.Explain(h.newCall(built).context(built.Statement.Context), built.Statement.SQL.String(), built.Statement.Vars)
+	planned, err := s.router.Explain(in.newCall(built).context(built.Statement.Context), built.Statement.SQL.String(), built.Statement.Vars)
 	if err != nil {
 		return nil, err
 	}

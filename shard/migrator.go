@@ -14,9 +14,9 @@ import (
 // offerMigrator makes db.Migrator return the plugin's. GORM asks the dialector
 // for it, and that must stay the caller's own, as other libraries test its
 // type. The one thing that runs first is the session's scopes, so db gets one.
-func (h *host) offerMigrator(db *gorm.DB) {
-	h.scope = h.migratorScope
-	h.keepScope(db)
+func (in *installation) offerMigrator(db *gorm.DB) {
+	in.scope = in.migratorScope
+	in.keepScope(db)
 	inheriting := db.Session(&gorm.Session{}) // what gorm.Open returns passes no scopes on
 	inheriting.Config = db.Config
 	*db = *inheriting
@@ -24,21 +24,21 @@ func (h *host) offerMigrator(db *gorm.DB) {
 
 // keepScope adds the scope to db's own statement. GORM drops scopes once they
 // have run, and a statement may be used again, as in db.Connection.
-func (h *host) keepScope(db *gorm.DB) {
-	(&gorm.DB{Config: db.Config, Statement: db.Statement}).Scopes(h.scope)
+func (in *installation) keepScope(db *gorm.DB) {
+	(&gorm.DB{Config: db.Config, Statement: db.Statement}).Scopes(in.scope)
 }
 
 // migratorScope changes nothing, except in a call of db.Migrator.
-func (h *host) migratorScope(db *gorm.DB) *gorm.DB {
+func (in *installation) migratorScope(db *gorm.DB) *gorm.DB {
 	switch runnerOfScope() {
 	case migratorMethod:
 		return db.Scopes(func(db *gorm.DB) *gorm.DB { // after the caller's own scopes
 			session := db.Session(&gorm.Session{})
-			session.Dialector = migrating{db.Dialector, h}
+			session.Dialector = migrating{db.Dialector, in}
 			return session
 		})
 	case conditionMethod: // db is a group of conditions, as in Where(db), and GORM has dropped the scopes of db itself
-		h.keepScope(db)
+		in.keepScope(db)
 	}
 	return db
 }
@@ -46,14 +46,14 @@ func (h *host) migratorScope(db *gorm.DB) *gorm.DB {
 // migrating is a dialector that lives only until GORM has asked it for the Migrator.
 type migrating struct {
 	gorm.Dialector
-	host *host
+	installation *installation
 }
 
 // Migrator implements gorm.Dialector.
 func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	own := db.WithContext(db.Statement.Context) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
-	m.host.keepScope(db)
-	return migrate.New(own, m.host.setup.Load().migratorConfig(m.Dialector))
+	m.installation.keepScope(db)
+	return migrate.New(own, m.installation.setup.Load().migratorConfig(m.Dialector))
 }
 
 func (s *setup) migratorConfig(dialector gorm.Dialector) migrate.Config {
@@ -62,7 +62,7 @@ func (s *setup) migratorConfig(dialector gorm.Dialector) migrate.Config {
 	if r == nil {
 		return config
 	}
-	config.Plugin, config.Cluster = r, r.Cluster
+	config.Plugin, config.Cluster = r, r.Config.Cluster
 	config.Borrow = func(ctx context.Context, session ddl.Conn) (ddl.Config, func(), error) {
 		loan, err := r.Borrow(ctx, session)
 		if err != nil {
@@ -70,7 +70,7 @@ func (s *setup) migratorConfig(dialector gorm.Dialector) migrate.Config {
 		}
 		env := r.Env()
 		return ddl.Config{
-			Cluster: r.Cluster, Tables: r, Names: s.tables, Logger: r.Logger,
+			Cluster: r.Config.Cluster, Tables: r, Names: s.tables, Logger: r.Config.Logger,
 			Mode: env.Mode, Strict: env.Strict, SameName: env.SameName, Prepare: loan.Ready, Caller: session,
 		}, loan.End, nil
 	}
@@ -88,21 +88,20 @@ func createsPlainTable(statement *gorm.Statement) bool {
 // answerPlainMigrator keeps GORM's own migrator from concluding that a sharded table does not exist. Each of its
 // queries on information_schema binds a database, a table and perhaps a name. Those for a yes or a no get
 // the answer of the plugin's Migrator, as they cannot fail. The others are refused.
-func (h *host) answerPlainMigrator(db *gorm.DB) {
-	statement, r := db.Statement, h.setup.Load().router
+func (in *installation) answerPlainMigrator(db *gorm.DB) {
+	statement, r := db.Statement, in.setup.Load().router
 	if r == nil || len(statement.Vars) < 2 {
 		return
 	}
 	table, _ := statement.Vars[1].(string)
-	configured := r.Configured(table)
-	if configured == nil || r.Entry(configured.Wanted.Table).State == "" {
+	if known := r.Table(table); known == nil || known.State == "" {
 		return
 	}
 	method := plainMigratorMethod()
 	if method == "" {
 		return
 	}
-	own := migrating{db.Dialector, h}.Migrator(db.Session(&gorm.Session{NewDB: true}).Scopes())
+	own := migrating{db.Dialector, in}.Migrator(db.Session(&gorm.Session{NewDB: true}).Scopes())
 	name, _ := statement.Vars[len(statement.Vars)-1].(string)
 	var has bool
 	switch method {

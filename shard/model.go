@@ -23,7 +23,7 @@ import (
 
 // A model is a Table with its parsed schema.
 type model struct {
-	Table
+	config Table
 	schema *schema.Schema
 }
 
@@ -51,47 +51,37 @@ func (m model) wrong(field, format string, args ...any) error {
 }
 
 // layout returns the layout that the table gets if it is created now.
-func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (l *layout.Layout, err error) {
-	if m.Shards < 1 || m.Shards > layout.MaxSlots {
-		return nil, m.wrong("Shards", "%d is not from 1 to %d", m.Shards, layout.MaxSlots)
-	}
-	l = &layout.Layout{Table: migrate.StoredName(m.schema.Table), Shards: m.Shards, Slots: layout.SlotsFor(m.Shards), Generation: 1}
-	if l.Rule = map[Rule]layout.Rule{Modulo: layout.Modulo, Hash: layout.CRC32}[m.Rule]; l.Rule == "" {
-		return nil, m.wrong("Rule", "%d is neither shard.Modulo nor shard.Hash", m.Rule)
-	}
-	if strings.Contains(l.Table, ".") {
+func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (*layout.Layout, error) {
+	spec := layout.Spec{Table: migrate.StoredName(m.schema.Table), Shards: m.config.Shards, Hash: m.config.Rule == Hash, PlainIDs: m.config.PlainIDs}
+	switch {
+	case spec.Shards < 1 || spec.Shards > layout.MaxSlots:
+		return nil, m.wrong("Shards", "%d is not from 1 to %d", spec.Shards, layout.MaxSlots)
+	case m.config.Rule > Hash:
+		return nil, m.wrong("Rule", "%d is neither shard.Modulo nor shard.Hash", m.config.Rule)
+	case strings.Contains(spec.Table, "."):
 		return nil, m.wrong("Model", "the table's name has a database in it; name that in the DSN instead")
 	}
-	if utf8.RuneCountInString(l.Name(0)) > layout.MaxNameLength {
-		return nil, m.wrong("Model", "with the suffix %s the table's name is over %d characters", l.Suffix(0), layout.MaxNameLength)
-	}
-	if l.On, err = m.placement(servers); err != nil {
-		return nil, err
+	for _, name := range m.config.On {
+		server := servers.Find(name)
+		if server == nil {
+			return nil, m.wrong("On", "%q is neither %q nor in Config.Servers", name, layout.MainServer)
+		}
+		spec.On = append(spec.On, server.Name)
 	}
 	key, err := m.keyField()
 	if err != nil {
 		return nil, err
 	}
+	spec.Key, spec.TextKey = migrate.StoredName(key.DBName), highestInteger(key) == 0
 	id := m.idField()
-	if l.Key, l.TextKey = migrate.StoredName(key.DBName), highestInteger(key) == 0; id != nil {
-		l.ID, l.PlainIDs = migrate.StoredName(id.DBName), m.PlainIDs && id != key
+	if id != nil {
+		spec.ID = migrate.StoredName(id.DBName)
+	}
+	l := layout.First(spec)
+	if utf8.RuneCountInString(l.Name(0)) > layout.MaxNameLength {
+		return nil, m.wrong("Model", "with the suffix %s the table's name is over %d characters", l.Suffix(0), layout.MaxNameLength)
 	}
 	return l, errors.Join(m.checkKey(key, db.Migrator().FullDataTypeOf(key).SQL), m.checkPrimaryKey(key, id))
-}
-
-func (m model) placement(servers *cluster.Cluster) ([]string, error) {
-	if len(m.On) == 0 {
-		return []string{layout.MainServer}, nil
-	}
-	on := make([]string, len(m.On))
-	for i, name := range m.On {
-		server := servers.Find(name)
-		if server == nil {
-			return nil, m.wrong("On", "%q is neither %q nor in Config.Servers", name, layout.MainServer)
-		}
-		on[i] = server.Name
-	}
-	return on, nil
 }
 
 // idField returns the field that the plugin numbers, or nil.
@@ -104,7 +94,7 @@ func (m model) idField() *schema.Field {
 }
 
 func (m model) keyField() (*schema.Field, error) {
-	name := strings.Trim(m.Key, " \t\r\n`")
+	name := strings.Trim(m.config.Key, " \t\r\n`")
 	if name == "" {
 		if key := m.schema.PrioritizedPrimaryField; key != nil {
 			return key, nil
@@ -119,7 +109,7 @@ func (m model) keyField() (*schema.Field, error) {
 			return key, nil
 		}
 	}
-	return nil, m.wrong("Key", "%q is not among the model's columns: %s", m.Key, strings.Join(m.schema.DBNames, ", "))
+	return nil, m.wrong("Key", "%q is not among the model's columns: %s", m.config.Key, strings.Join(m.schema.DBNames, ", "))
 }
 
 func (m model) checkKey(key *schema.Field, columnType string) error {
@@ -130,7 +120,7 @@ func (m model) checkKey(key *schema.Field, columnType string) error {
 		}
 	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
-	case m.Rule != Hash:
+	case m.config.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
 	case !columns.CanBeKey(columnType, true) && choosesColumnType(key):
 		return m.wrong("Key", "%s is a %s, which makes its column %s whatever its tag says, and a key must compare byte by byte; "+
@@ -153,7 +143,7 @@ func (m model) checkPrimaryKey(key, id *schema.Field) error {
 			return m.wrong("Model", "%s is AUTO_INCREMENT but not the integer primary key, so each shard would count by itself", field.Name)
 		}
 	}
-	if id == nil && len(m.schema.PrimaryFields) > 0 && !key.PrimaryKey && !m.UniquePerShard {
+	if id == nil && len(m.schema.PrimaryFields) > 0 && !key.PrimaryKey && !m.config.UniquePerShard {
 		return m.wrong("Key", "the primary key is not an integer ID and lacks %s, so two shards could hold the same one; "+
 			"add %[1]s to it, or set UniquePerShard", key.Name)
 	}

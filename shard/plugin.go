@@ -49,7 +49,7 @@ func (p *Plugin) Name() string { return tablekey.PluginName }
 func (p *Plugin) Initialize(db *gorm.DB) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	h, err := attach(db)
+	in, err := attach(db)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,8 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 	if err != nil {
 		s.failure = fmt.Errorf("shard: db.Use failed, so its tables cannot be used: %w", err)
 	}
-	if h.setup.Store(s); s.router == nil && p.router != nil && db.Plugins[p.Name()] == gorm.Plugin(p) {
+	in.setup.Store(s)
+	if s.router == nil && p.router != nil && db.Plugins[p.Name()] == gorm.Plugin(p) {
 		return nil // dbresolver opens its pools with copies of the Config, plugins included; those refuse our tables
 	}
 	return err
@@ -133,8 +134,8 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 
 func routedTables(db *gorm.DB, models []model, servers *cluster.Cluster, source idsource.Source) (tables []catalog.Configured, err error) {
 	for _, m := range models {
-		table := catalog.Configured{IDs: m.IDs, UniquePerShard: m.UniquePerShard}
-		if m.OwnIDs {
+		table := catalog.Configured{IDs: m.config.IDs, UniquePerShard: m.config.UniquePerShard}
+		if m.config.OwnIDs {
 			table.IDs = noSource{}
 		} else if table.IDs == nil {
 			table.IDs = source
@@ -170,7 +171,8 @@ func (noSource) AdvancePast(context.Context, string, int64) error { return nil }
 func (p *Plugin) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed = true; p.router == nil {
+	p.closed = true
+	if p.router == nil {
 		return nil
 	}
 	return p.router.DB().Close()

@@ -13,8 +13,8 @@ import (
 
 // A sentStatement is formatted only if a logger wants it.
 type sentStatement struct {
-	plan.Statement
-	db *gorm.DB
+	statement plan.Statement
+	db        *gorm.DB
 }
 
 // GORM's Scan runs under a recorder, and gives the real logger only the last SQL that it saw.
@@ -22,7 +22,8 @@ var recorderType = reflect.TypeOf(logger.Recorder.New())
 
 // Trace implements session.Tracer. It logs at the level that db.Debug() sets.
 func (c *call) Trace(ctx context.Context, statement plan.Statement) {
-	if sent := (sentStatement{statement, c.db}); reflect.TypeOf(c.db.Logger) == recorderType {
+	sent := sentStatement{statement, c.db}
+	if reflect.TypeOf(c.db.Logger) == recorderType {
 		c.sent = append(c.sent, sent)
 	} else {
 		c.db.Logger.Info(ctx, "shard: %s", sent)
@@ -32,22 +33,23 @@ func (c *call) Trace(ctx context.Context, statement plan.Statement) {
 // recordSent adds the physical SQL to the text that a recorder is about to take.
 func (c *call) recordSent() {
 	for _, sent := range c.sent {
-		sent.Statement = sent.Redacted()
-		c.db.Statement.SQL.WriteString("\nshard: " + sent.labelled())
-		c.db.Statement.Vars = append(c.db.Statement.Vars, valuesOf(sent.Statement)...)
+		sql, values := sent.redacted()
+		c.db.Statement.SQL.WriteString("\nshard: " + sql)
+		c.db.Statement.Vars = append(c.db.Statement.Vars, values...)
 	}
 }
 
-func (s sentStatement) labelled() string {
-	if s.Server == "" || s.Server == layout.MainServer {
-		return s.SQL
+// redacted returns the statement as it may be logged, with the name of its server unless that is the main one.
+func (s sentStatement) redacted() (sql string, values []any) {
+	statement := s.statement.Redacted()
+	if statement.Server != "" && statement.Server != layout.MainServer {
+		statement.SQL = "on " + statement.Server + ": " + statement.SQL
 	}
-	return "on " + s.Server + ": " + s.SQL
+	return statement.SQL, valuesOf(statement)
 }
 
 func (s sentStatement) String() string {
-	s.Statement = s.Redacted()
-	sql, values := s.labelled(), valuesOf(s.Statement)
+	sql, values := s.redacted()
 	if filter, ok := s.db.Logger.(gorm.ParamsFilter); ok {
 		sql, values = filter.ParamsFilter(s.db.Statement.Context, sql, values...)
 	}

@@ -5,21 +5,65 @@ import (
 	"database/sql"
 
 	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 )
 
-// watched wraps the callback in which GORM sends a statement. Only there is the
-// SQL whole, with its joins and subqueries, so that a pool that is not routed
-// can be kept from every sharded table.
-func (h *host) watched(send func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		s, statement := h.setup.Load(), db.Statement
-		if refusal := s.refusalOf(statement.ConnPool); refusal != nil {
-			pool := statement.ConnPool
-			defer func() { statement.ConnPool = pool }()
-			statement.ConnPool = watchedPool{pool, s, refusal}
-		}
-		send(db)
+var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
+	"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
+
+// refuseEarly stops a call, before its hooks run, if what is built so far shows that it cannot be routed.
+func (s *setup) refuseEarly(db *gorm.DB) {
+	statement := db.Statement
+	refusal := s.refusalOf(statement.ConnPool)
+	if refusal == nil && createsPlainTable(statement) {
+		refusal = errPlainMigrator
 	}
+	if refusal != nil && s.concerns(statement) {
+		_ = db.AddError(refusal)
+	}
+}
+
+// refusalOf returns why a pool must not be sent statements on the configured tables, or nil.
+func (s *setup) refusalOf(pool gorm.ConnPool) error {
+	if s.router == nil {
+		return s.failure
+	}
+	if unprepared(pool) == gorm.ConnPool(s.router.DB()) {
+		return nil
+	}
+	if owner := ownerOf(pool); owner == nil || owner == s.router.DB() {
+		return nil
+	}
+	return errNotRouted
+}
+
+func unprepared(pool gorm.ConnPool) gorm.ConnPool {
+	for {
+		switch p := pool.(type) {
+		case *gorm.PreparedStmtDB:
+			pool = p.ConnPool
+		case *gorm.PreparedStmtTX:
+			pool = p.Tx
+		default:
+			return pool
+		}
+	}
+}
+
+// ownerOf returns the *sql.DB behind a pool or a transaction, or nil if it cannot be told.
+func ownerOf(pool gorm.ConnPool) *sql.DB {
+	switch p := unprepared(pool).(type) {
+	case *sql.DB:
+		return p
+	case *sql.Tx:
+		return sqlpool.OwnerOf(p)
+	case gorm.GetDBConnector:
+		owner, _ := p.GetDBConn()
+		return owner
+	}
+	return nil
 }
 
 // A watchedPool refuses SQL that names a configured table.

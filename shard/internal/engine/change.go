@@ -3,10 +3,7 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"fmt"
 	"slices"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -170,10 +167,7 @@ func (op truncate) Run(ctx context.Context, r *Request) (Result, error) {
 		return Result{}, err
 	}
 	if referrer != "" {
-		return Result{}, &mysql.MySQLError{
-			Number: fault.TruncateReferenced, SQLState: [5]byte([]byte("42000")),
-			Message: fmt.Sprintf("Cannot truncate a table referenced in a foreign key constraint (`%s`)", referrer),
-		}
+		return Result{}, fault.AsServer(fault.TruncateReferenced, "42000", "Cannot truncate a table referenced in a foreign key constraint (`%s`)", referrer)
 	}
 	result, err := op.deletes.Run(ctx, r)
 	result.Counts.Affected = 0

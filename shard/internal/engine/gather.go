@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormshard/gormshard/internal/exact"
@@ -68,10 +67,7 @@ func (g *gather) fillAndQuery(ctx context.Context, s plan.Statement) (driver.Row
 		}
 		// A server applies the MAX_EXECUTION_TIME hint only to the step that it runs.
 		if limit := g.r.Plan.TimeLimit; limit > 0 && time.Since(began) >= limit {
-			return nil, &mysql.MySQLError{
-				Number: queryTimeout, SQLState: [5]byte([]byte("HY000")),
-				Message: "Query execution was interrupted, maximum statement execution time exceeded",
-			}
+			return nil, fault.AsServer(queryTimeout, "HY000", "Query execution was interrupted, maximum statement execution time exceeded")
 		}
 		if len(tables) > 1 {
 			s.SQL = input.Redirect(s.SQL, plan.Joined(g.made[first:]))

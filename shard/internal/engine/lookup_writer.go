@@ -199,10 +199,14 @@ func (c *Clash) PruneOrphans(ctx context.Context) (pruned bool, err error) {
 		if len(taken) == 0 {
 			continue
 		}
-		for _, entry := range taken {
-			// Look without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
-			if exists, err := w.hasRow(ctx, entry, ""); err != nil || exists {
-				return false, err
+		// Look without a lock first: nearly always the row is there, and its owner may be waiting for the entry.
+		// Then wait for a row whose commit has not reached its server yet. Going on to lock the entry
+		// would deadlock with the other statements that have clashed with it, as each holds a shared lock.
+		for _, lock := range []string{"", forShare} {
+			for _, entry := range taken {
+				if exists, err := w.hasRow(ctx, entry, lock); err != nil || exists {
+					return false, err
+				}
 			}
 		}
 		if err := w.r.Session.Atomic(ctx, func() error { return w.pruneOrphans(ctx, taken) }); err != nil {

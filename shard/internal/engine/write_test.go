@@ -96,7 +96,11 @@ func TestAClashIsPrunedOnlyIfItsRowIsGone(t *testing.T) {
 		want    []string
 	}{
 		"an orphan": {[]answer{entry, entry}, true, []string{
-			"query …`emails`…SHARE MODE…", "query …`users_0`…", "begin", "query …`emails`…FOR UPDATE…", "query …`users_0`…SHARE MODE…", "exec main: DELETE FROM `emails`…[4]", "commit",
+			"query …`emails`…SHARE MODE…", "query …`users_0`…", "query …`users_0`…SHARE MODE…",
+			"begin", "query …`emails`…FOR UPDATE…", "query …`users_0`…SHARE MODE…", "exec main: DELETE FROM `emails`…[4]", "commit",
+		}},
+		"the entry of a row that is being committed": {[]answer{entry, {to: "users_0"}, {to: "users_0", rows: ints(4)}}, false, []string{
+			"query …`emails`…", "query …`users_0`…", "query …`users_0`…SHARE MODE…",
 		}},
 		"a row's entry": {[]answer{entry, {to: "users_0", rows: ints(4)}}, false, []string{"query …`emails`…", "query …`users_0`…"}},
 	} {

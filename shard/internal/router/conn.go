@@ -51,7 +51,7 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 
 // Ping checks the main server and those that hold shards.
 func (c *conn) Ping(ctx context.Context) error {
-	for _, server := range c.router.Cluster.Servers {
+	for _, server := range c.router.Config.Cluster.Servers {
 		if server.Name != layout.MainServer && !c.router.catalog.HasShardsOn(server.Name) {
 			continue
 		}

@@ -74,11 +74,11 @@ func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *pla
 	}
 	if cacheable {
 		if p, ok := cache.Get(key); ok && p.version == version && !slices.ContainsFunc(p.tables, (*catalog.View).Superseded) {
-			r.Telemetry.Looked(ctx, telemetry.Plans, true)
+			r.Config.Telemetry.Looked(ctx, telemetry.Plans, true)
 			return p
 		}
 	}
-	r.Telemetry.Looked(ctx, telemetry.Plans, false)
+	r.Config.Telemetry.Looked(ctx, telemetry.Plans, false)
 	p := &planned{version: version}
 	if p.plan, p.err = plan.Build(key.sql, key.env, planSource{ctx, r, s, key.env, p}); p.err != nil {
 		return p

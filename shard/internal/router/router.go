@@ -43,9 +43,9 @@ type Config struct {
 
 // A Router is a driver.Connector, with the pool that was opened on it.
 type Router struct {
-	Config
-	db    *sql.DB
-	watch *sqltext.Watchlist // of the configured tables' names
+	Config Config
+	db     *sql.DB
+	watch  *sqltext.Watchlist // of the configured tables' names
 
 	catalog   *catalog.Cache
 	sessions  *session.Factory
@@ -69,7 +69,7 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 	r.running, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.db = sql.OpenDB(r)
 	if err := r.start(ctx); err != nil {
-		r.OnClose = nil
+		r.Config.OnClose = nil
 		return nil, errors.Join(err, r.db.Close())
 	}
 	return r, nil
@@ -77,26 +77,26 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 
 func (r *Router) start(ctx context.Context) (err error) {
 	var names []string
-	for _, table := range r.Tables {
+	for _, table := range r.Config.Tables {
 		names = append(names, table.Wanted.Table)
 	}
 	r.watch = sqltext.NewWatchlist(names...)
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
-		Tables: r.Tables, Require: r.Cluster.Require, Logger: r.Logger,
+		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger,
 		Load: func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
-			db, err := r.Cluster.Main().DB()
+			db, err := r.Config.Cluster.Main().DB()
 			if err != nil {
 				return nil, err
 			}
 			return catalog.Load(ctx, db, tables...)
 		},
 		Changed: func(ctx context.Context, table string) {
-			r.Telemetry.Reloaded(ctx, table)
+			r.Config.Telemetry.Reloaded(ctx, table)
 			r.ForgetSchemas()
 		},
 	})
 	r.sessions, err = session.NewFactory(ctx, session.Config{
-		Cluster: r.Cluster, OneServerWrites: r.OneServerWrites, Telemetry: r.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
+		Cluster: r.Config.Cluster, OneServerWrites: r.Config.OneServerWrites, Telemetry: r.Config.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
 	})
 	if err != nil {
 		return err
@@ -104,18 +104,18 @@ func (r *Router) start(ctx context.Context) (err error) {
 	if err := r.catalog.Reload(ctx); err != nil {
 		return err
 	}
-	several := len(r.Cluster.Servers) > 1
+	several := len(r.Config.Cluster.Servers) > 1
 	r.health, err = health.Start(ctx, health.Config{
-		Cluster: r.Cluster, Catalog: r.catalog, Logger: r.Logger, SchemaVersion: r.schemas.version.Load, Spawn: r.spawn,
-	}, several && !r.OneServerWrites)
+		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, SchemaVersion: r.schemas.version.Load, Spawn: r.spawn,
+	}, several && !r.Config.OneServerWrites)
 	if err != nil {
 		return err
 	}
 	r.followLimits()
-	if err := r.Telemetry.Watch(r.levels); err != nil || !several {
+	if err := r.Config.Telemetry.Watch(r.levels); err != nil || !several {
 		return err
 	}
-	r.recovery.Cluster, r.recovery.Logger = r.Cluster, r.Logger
+	r.recovery.Cluster, r.recovery.Logger = r.Config.Cluster, r.Config.Logger
 	r.spawn(r.recovery.Run)
 	return nil
 }
@@ -152,21 +152,15 @@ func (r *Router) Configured(name string) *catalog.Configured {
 	return nil
 }
 
-// Entry is temporary.
-func (r *Router) Entry(name string) *catalog.View { return r.Table(name) }
-
 // Usable is temporary.
 func (r *Router) Usable(l *layout.Layout) error { return r.catalog.Usable(l) }
 
 // Reload is temporary.
 func (r *Router) Reload(ctx context.Context) error { return r.catalog.Reload(ctx) }
 
-// Loan is temporary.
-type Loan = session.Loan
-
 // followLimits copies settings that were made on the caller's own pool, even after Open.
 func (r *Router) followLimits() {
-	limits := sqlpool.LimitsOf(r.Pool)
+	limits := sqlpool.LimitsOf(r.Config.Pool)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	limits.ApplyChanges(r.limits, r.db)
@@ -175,7 +169,7 @@ func (r *Router) followLimits() {
 
 // Connect implements driver.Connector.
 func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
-	if sqlpool.Closed(r.Pool) {
+	if sqlpool.Closed(r.Config.Pool) {
 		return nil, fmt.Errorf("sql: %w", sqlpool.ErrClosed)
 	}
 	r.followLimits()
@@ -190,7 +184,7 @@ func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
 func (r *Router) Driver() driver.Driver { return r.Physical().Driver() }
 
 // Physical implements sqlpool.Wrapper.
-func (r *Router) Physical() driver.Connector { return r.Cluster.Main().Connector }
+func (r *Router) Physical() driver.Connector { return r.Config.Cluster.Main().Connector }
 
 // Close is called by database/sql when the Router's pool is closed.
 func (r *Router) Close() error {
@@ -198,9 +192,9 @@ func (r *Router) Close() error {
 	r.stop()
 	r.mu.Unlock()
 	r.background.Wait()
-	err := r.Telemetry.Close()
-	if r.OnClose != nil {
-		err = errors.Join(err, r.OnClose())
+	err := r.Config.Telemetry.Close()
+	if r.Config.OnClose != nil {
+		err = errors.Join(err, r.Config.OnClose())
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func (r *Router) sequence(table *catalog.View) *engine.Sequence {
 	if cached.epoch == table.Epoch {
 		return cached.ids
 	}
-	ids := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Telemetry)
+	ids := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
 	if table.Epoch > cached.epoch { // otherwise the View is outdated, and so is the plan that asks
 		r.sequences.byTable[table.Name] = cachedSequence{ids, table.Epoch}
 	}

@@ -43,7 +43,7 @@ func (r *Router) run(ctx context.Context, call session.Call) (driver.Rows, drive
 		return call.Pass(ctx)
 	}
 	s := &statement{router: r, call: call, options: CallOf(ctx)}
-	s.call.Guard, s.call.Tracer, s.call.Began = s, s.options.Tracer, r.Telemetry.Now()
+	s.call.Guard, s.call.Tracer, s.call.Began = s, s.options.Tracer, r.Config.Telemetry.Now()
 	err := s.call.Route(ctx, func() error { return s.untilCurrent(ctx) })
 	if route := s.request.Route; route != nil && s.call.Seen != nil {
 		s.call.Seen.Touches(route.Shards())
@@ -82,12 +82,12 @@ func (s *statement) attempt(ctx context.Context) error {
 	s.planned = p
 	s.request = engine.Request{
 		Plan: p.plan, Env: env, SQL: call.SQL, Args: call.Args, WantsRows: call.WantsRows, Explaining: s.explaining,
-		Strict: r.Strict && !s.options.AllShards, IDs: p.ids, Created: s.options.Created, Session: call, Schemas: s, Logger: r.Logger,
+		Strict: r.Config.Strict && !s.options.AllShards, IDs: p.ids, Created: s.options.Created, Session: call, Schemas: s, Logger: r.Config.Logger,
 	}
 	if len(p.tables) > 0 {
 		s.request.Table = p.tables[0].Name
-		if r.Telemetry != nil && call.Seen == nil && !s.explaining {
-			call.Seen = r.Telemetry.Begin(ctx, operationOf(call.SQL), s.request.Table, call.Began)
+		if r.Config.Telemetry != nil && call.Seen == nil && !s.explaining {
+			call.Seen = r.Config.Telemetry.Begin(ctx, operationOf(call.SQL), s.request.Table, call.Began)
 		}
 	}
 	if err := cmp.Or(s.checkHealth(ctx), p.err); err != nil {

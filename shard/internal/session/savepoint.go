@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -32,7 +30,7 @@ func (tx *Transaction) savepoint(ctx context.Context, sql string, class sqltext.
 	case text.Is(0, "SAVEPOINT"):
 		tx.savepoints = append(tx.savepoints, name)
 	case at < 0:
-		return &mysql.MySQLError{Number: fault.NoSuchSavepoint, SQLState: [5]byte([]byte("42000")), Message: "SAVEPOINT " + text.Value(last) + " does not exist"}
+		return fault.AsServer(fault.NoSuchSavepoint, "42000", "SAVEPOINT %s does not exist", text.Value(last))
 	case text.Is(0, "ROLLBACK"):
 		tx.savepoints = tx.savepoints[:at+1]
 	default:

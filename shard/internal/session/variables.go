@@ -51,7 +51,8 @@ func (c *serverConn) readVariables(ctx context.Context, names []string) (setting
 	}
 	fields := make([]string, len(names))
 	for i, name := range names {
-		if fields[i] = "@@session." + sqltext.Quote(name); name == sqltext.Role {
+		fields[i] = "@@session." + sqltext.Quote(name)
+		if name == sqltext.Role {
 			fields[i] = "CURRENT_ROLE()"
 		}
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A host is the plugin's place in one *gorm.DB: its callbacks, and an entry
+// An installation is the plugin's place in one *gorm.DB: its callbacks, and an entry
 // among the plugins. It outlasts a failed Use, so that statements fail rather
 // than reach a table that may be stale.
-type host struct {
+type installation struct {
 	// callbacks tells the *gorm.DB from one that was opened with a copy of its Config.
 	callbacks processor
 	setup     atomic.Pointer[setup]
@@ -25,10 +25,10 @@ type host struct {
 }
 
 // Name implements gorm.Plugin.
-func (*host) Name() string { return tablekey.HostName }
+func (*installation) Name() string { return tablekey.HostName }
 
 // Initialize implements gorm.Plugin. The work is Plugin.Initialize's.
-func (*host) Initialize(*gorm.DB) error { return nil }
+func (*installation) Initialize(*gorm.DB) error { return nil }
 
 // A setup is the outcome of the last Use: a router or a failure.
 type setup struct {
@@ -47,29 +47,29 @@ func newSetup(models []model) *setup {
 	return s
 }
 
-// hostOf returns db's host, or nil before the first Use.
-func hostOf(db *gorm.DB) *host {
-	if h, ok := db.Plugins[tablekey.HostName].(*host); ok && h.callbacks == processor(db.Callback().Raw()) {
-		return h
+// installationOf returns db's installation, or nil before the first Use.
+func installationOf(db *gorm.DB) *installation {
+	if in, ok := db.Plugins[tablekey.HostName].(*installation); ok && in.callbacks == processor(db.Callback().Raw()) {
+		return in
 	}
 	return nil
 }
 
-// attach returns db's host, which it installs at the first Use.
-func attach(db *gorm.DB) (*host, error) {
+// attach returns db's installation, which it installs at the first Use.
+func attach(db *gorm.DB) (*installation, error) {
 	if db.Config == nil || db.Dialector == nil || db.Statement == nil {
 		return nil, errors.New("shard: the *gorm.DB is not open")
 	}
-	if h := hostOf(db); h != nil {
-		return h, nil
+	if in := installationOf(db); in != nil {
+		return in, nil
 	}
-	h := &host{callbacks: db.Callback().Raw()}
-	h.setup.Store(newSetup(nil))
-	if db.Plugins[h.Name()] == nil { // copies of a Config share the map
-		db.Plugins[h.Name()] = h
+	in := &installation{callbacks: db.Callback().Raw()}
+	in.setup.Store(newSetup(nil))
+	if db.Plugins[in.Name()] == nil { // copies of a Config share the map
+		db.Plugins[in.Name()] = in
 	}
-	h.offerMigrator(db)
-	return h, h.register(db)
+	in.offerMigrator(db)
+	return in, in.register(db)
 }
 
 // concerns reports whether a statement, as far as it is built, names a configured table.
@@ -93,10 +93,10 @@ func (s *setup) namedIn(sql string) bool {
 }
 
 // KeyColumn implements tablekey.Keyed.
-func (h *host) KeyColumn(table string) (column string, sharded bool) {
-	if r := h.setup.Load().router; r != nil {
-		if configured := r.Configured(migrate.StoredName(table)); configured != nil {
-			return configured.Wanted.Key, true
+func (in *installation) KeyColumn(table string) (column string, sharded bool) {
+	if r := in.setup.Load().router; r != nil {
+		if known := r.Table(migrate.StoredName(table)); known != nil {
+			return known.Config.Wanted.Key, true
 		}
 	}
 	return "", false

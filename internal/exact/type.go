@@ -96,9 +96,6 @@ func (s Session) Text(charset string) Type {
 	return Type{Session: s, Kind: Text, charset: charset}
 }
 
-// Text is Session.Text in the session of t.
-func (t Type) Text(charset string) Type { return t.Session.Text(charset) }
-
 // Charset names the character set of Text. It is empty for the UUID and INET types.
 func (t Type) Charset() string { return t.charset }
 

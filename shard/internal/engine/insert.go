@@ -35,7 +35,7 @@ func forInsert(ctx context.Context, r *Request) (Op, error) {
 func (op insert) Explain(r *Request, e *Explanation) error {
 	if op.selection != nil {
 		r.Route = op.selection.Route
-		e.reads(op.selection.Steps[0])
+		e.reads(op.selection.Route.Steps[0])
 		return nil
 	}
 	in := newInsertion(r)

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"math"
 	"slices"
 
@@ -106,8 +107,11 @@ func (in *insertion) assign(highest int64) error {
 		if !row.NeedsID {
 			continue
 		}
-		if err := in.rows.Assign(i, numbers[0], highest); err != nil {
-			return err
+		if numbers[0] <= 0 {
+			return fmt.Errorf("shard: insert %s: the ID source gave the number %d; a source must give positive numbers", in.table.Name, numbers[0])
+		}
+		if limit := min(highest, in.table.Column(in.table.Layout.ID).MaxInt()); !in.rows.Number(i, numbers[0], limit) {
+			return exhausted(in.table, numbers[0], limit)
 		}
 		numbers = numbers[1:]
 	}

@@ -18,7 +18,7 @@ func (op viaLookup) Explain(_ *Request, e *Explanation) error {
 
 func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err error) {
 	switch locate := op.route.Locate; {
-	case locate.Locks:
+	case locate.Statement.Locks:
 		err = r.Session.Atomic(ctx, func() (err error) {
 			result, _, err = op.locateAndRun(ctx, r)
 			return err

@@ -187,7 +187,7 @@ func (out *printout) insert(p *plan.Plan, args []driver.NamedValue) error {
 		return err
 	}
 	if selection != nil {
-		out.add("select: ", selection.Steps...)
+		out.add("select: ", selection.Route.Steps...)
 		return nil
 	}
 	batch, err := p.InsertRows(args, nil, true)

@@ -19,7 +19,7 @@ type locator struct {
 
 // A Locate asks a lookup for the slots of the rows that a statement can match.
 type Locate struct {
-	Statement
+	Statement Statement
 	// RowPerEntry is true if the statement reads nothing else, and gives one row at most for each entry found.
 	RowPerEntry bool
 }

@@ -49,7 +49,7 @@ func (route *Route) Shards() int { return route.touched.Len() }
 
 // A Probe looks for a row that makes a statement wrong.
 type Probe struct {
-	Statement
+	Statement Statement
 	// Refusal is the error if it finds one.
 	Refusal error
 }

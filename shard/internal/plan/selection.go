@@ -16,7 +16,7 @@ import (
 // A Selection is the query of an INSERT .. SELECT. Its Route has that query as the caller wrote it. The rows
 // pass through this process, so Query wraps it in one that reads each value without loss.
 type Selection struct {
-	*Route
+	Route *Route
 	// Shape is the query with the types of its columns, and if possible without rows.
 	Shape Statement
 
@@ -38,7 +38,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 	r.rootLock = " LOCK IN SHARE MODE"
 	s := &Selection{Route: r.route, renderer: r}
 	s.Shape = r.query(func() { s.write(query) })
-	s.Steps = []Statement{s.Shape}
+	s.Route.Steps = []Statement{s.Shape}
 	if shape := r.describeQuery(query, s.Shape); shape != nil {
 		s.Shape = *shape
 	}
@@ -115,7 +115,7 @@ func allDiffer(names []string) bool {
 	return len(seen) == len(names)
 }
 
-func isString(t exact.Type) bool { return t == t.Text("binary") }
+func isString(t exact.Type) bool { return t == t.Session.Text("binary") }
 
 // copied returns what to read of a selected column, and as which type. A string is read as binary; each row tells its character set.
 func copied(column, resultType string, target *schema.Column, l *layout.Layout, session exact.Session) (string, exact.Type) {
@@ -154,7 +154,7 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 		for at, source := range s.types {
 			if isString(source) {
 				charset, _ := charsets[0].([]byte)
-				source, charsets = source.Text(string(charset)), charsets[1:]
+				source, charsets = source.Session.Text(string(charset)), charsets[1:]
 				if source.Charset() == s.targets[at].Charset() && source.Kind == s.targets[at].Kind {
 					source = s.targets[at] // with its collation, so that the value can be looked for there
 				}

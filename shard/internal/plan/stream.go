@@ -14,7 +14,7 @@ import (
 
 // A Stream is a query that each server answers for its own shards, to be merged row by row.
 type Stream struct {
-	merge.Order
+	Order merge.Order
 	Parts []Statement
 }
 
@@ -98,7 +98,7 @@ func (s *streamShape) statement(r *renderer) (Statement, bool) {
 	}
 	stream, cut := &Stream{Order: merge.Order{Keys: s.keys, Limit: math.MaxUint64}}, b.cutoff(r.args)
 	if b.limit != nil {
-		stream.Limit, stream.Offset, _ = b.limit.values(r.args)
+		stream.Order.Limit, stream.Order.Offset, _ = b.limit.values(r.args)
 		cut.outer = textPiece(" LIMIT " + strconv.FormatUint(cut.rows, 10))
 	}
 	groups := r.shards.byServer(d)

@@ -1,4 +1,4 @@
-package plan
+package engine
 
 import (
 	"fmt"
@@ -7,19 +7,6 @@ import (
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
-
-// Assign is Number with the errors of an ID source. It keeps the ID within its column too.
-func (b *InsertRows) Assign(i int, n, highest int64) error {
-	table := b.table
-	if n <= 0 {
-		return fmt.Errorf("shard: insert %s: the ID source gave the number %d; a source must give positive numbers", table.Name, n)
-	}
-	highest = min(highest, table.Column(table.Layout.ID).MaxInt())
-	if !b.Number(i, n, highest) {
-		return exhausted(table, n, highest)
-	}
-	return nil
-}
 
 // exhausted returns the error for a number whose ID would be above highest.
 func exhausted(table *schema.Table, n, highest int64) error {

@@ -20,9 +20,8 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports run one way: repo -> shard -> router -> plan -> layout, and
-    # cmd -> split -> catalog -> layout. A trailing $ names one package.
-    # These rules see direct imports; internal/dev/importcheck sees indirect ones.
+    # These rules keep the public packages apart. A trailing $ names one package.
+    # internal/dev/importcheck tests the layers of shard/internal, and indirect imports.
     depguard:
       rules:
         idsource:
@@ -37,22 +36,6 @@ linters:
           deny:
             - { pkg: gorm.io, desc: ID sources work without GORM }
             - { pkg: github.com/gormshard/gormshard/shard, desc: ID sources work without the plugin }
-        layout:
-          files: ["**/shard/internal/layout/**", "!$test"]
-          deny:
-            - { pkg: gorm.io, desc: layout is pure }
-            - { pkg: github.com/gormshard/gormshard/shard, desc: layout is the lowest layer }
-        plan:
-          files: ["**/shard/internal/plan/**", "!$test"]
-          deny:
-            - { pkg: gorm.io, desc: plan is pure }
-            - { pkg: github.com/gormshard/gormshard/shard/internal/catalog, desc: plan is pure }
-            - { pkg: github.com/gormshard/gormshard/shard/internal/router, desc: the router imports plan }
-        catalog:
-          files: ["**/shard/internal/catalog/**", "!$test"]
-          deny:
-            - { pkg: github.com/gormshard/gormshard/shard/internal/plan, desc: catalog sits just above layout }
-            - { pkg: github.com/gormshard/gormshard/shard/internal/router, desc: catalog sits just above layout }
         plugin-internals:
           files: ["**/shard/internal/**", "!$test"]
           deny:

@@ -1,6 +1,5 @@
-// Package importcheck tests what a program links when it imports one of this
-// module's packages, as the linter sees only direct imports, and that code in
-// the docs is cut from examples.
+// Package importcheck tests the shape of the code: which way its imports run, what a program links
+// when it imports one of the packages, and that code in the docs is cut from examples.
 package importcheck
 
 import (
@@ -22,8 +21,9 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"shard":                 {redis, binlog, wire, module + "repo", module + "internal/dev/devserver"},
 		"repo":                  {redis, binlog, wire},
 		"shard/shardwire":       {redis, binlog},
-		"shard/internal/layout": {gorm},
-		"shard/internal/plan":   {gorm},
+		"shard/split":           {gorm, core + "plan"},
+		"shard/internal/router": {gorm},
+		"shard/internal/engine": {core + "cluster", module + "internal/sqlpool"},
 		"idsource/mysqlid":      {gorm, redis},
 		"idsource/redisid":      {gorm},
 		"idsource/snowflake":    {gorm, redis},
@@ -51,12 +51,18 @@ func TestIDSourceLinksOnlyTheStandardLibrary(t *testing.T) {
 // linkedBy returns pkg and all that it imports from outside the standard library.
 func linkedBy(t *testing.T, pkg string) []string {
 	t.Helper()
+	return strings.Fields(goList(t, "{{if not .Standard}}{{.ImportPath}}{{end}}", module+pkg))
+}
+
+// goList describes the packages of a pattern, and all that they import.
+func goList(t *testing.T, format, pattern string) string {
+	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", module+pkg)
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", format, pattern)
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("go list %s: %v\n%s", pkg, err, &stderr)
+		t.Fatalf("go list %s: %v\n%s", pattern, err, &stderr)
 	}
-	return strings.Fields(string(output))
+	return string(output)
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -45,7 +44,7 @@ func (op insert) Explain(r *Request, e *Explanation) error {
 	for i := range in.rows.Rows {
 		in.numbers = append(in.numbers, int64(i+1))
 	}
-	if err := in.assign(math.MaxInt64); err != nil {
+	if err := in.assign(); err != nil {
 		return err
 	}
 	known, later := in.entriesFirst()

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gormshard/gormshard/idsource"
+
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -92,16 +94,21 @@ func (in *insertion) prepare(ctx context.Context) (err error) {
 	if in.numbers, err = ids.take(ctx, needed); err != nil {
 		return err
 	}
-	highest := int64(math.MaxInt64)
+	ids.ceiling.Store(in.highestID())
+	return in.assign()
+}
+
+// highestID returns the highest that both the column and the models' field can hold.
+func (in *insertion) highestID() int64 {
+	highest := in.table.Column(in.table.Layout.ID).MaxInt()
 	if in.created != nil {
-		highest = in.created.MaxID
+		return min(highest, in.created.MaxID)
 	}
-	ids.ceiling.Store(min(highest, in.table.Column(in.table.Layout.ID).MaxInt()))
-	return in.assign(highest)
+	return highest
 }
 
 // assign makes the drawn numbers the IDs of the rows that need one.
-func (in *insertion) assign(highest int64) error {
+func (in *insertion) assign() error {
 	numbers := in.numbers
 	for i, row := range in.rows.Rows {
 		if !row.NeedsID {
@@ -110,8 +117,8 @@ func (in *insertion) assign(highest int64) error {
 		if numbers[0] <= 0 {
 			return fmt.Errorf("shard: insert %s: the ID source gave the number %d; a source must give positive numbers", in.table.Name, numbers[0])
 		}
-		if limit := min(highest, in.table.Column(in.table.Layout.ID).MaxInt()); !in.rows.Number(i, numbers[0], limit) {
-			return exhausted(in.table, numbers[0], limit)
+		if highest := in.highestID(); !in.rows.Number(i, numbers[0], highest) {
+			return exhausted(in.table, numbers[0], highest)
 		}
 		numbers = numbers[1:]
 	}
@@ -182,4 +189,18 @@ func (in *insertion) report() Result {
 		}
 	}
 	return r.written(rowset.Counts{Affected: in.affected, InsertID: last}, returned)
+}
+
+// exhausted returns the error for a number whose ID would be above highest.
+func exhausted(table *schema.Table, n, highest int64) error {
+	l := table.Layout
+	hint, advice := "", "widen the field and the column"
+	if l.IDsCarrySlot() {
+		hint = fmt.Sprintf(" (an ID is its number times %d, plus a slot)", l.Slots)
+	}
+	if highest == math.MaxInt64 {
+		advice = "no ID is wider, so copy the rows into a new table that has Table.PlainIDs"
+	}
+	return fmt.Errorf("shard: insert %s: %w: its number %d%s does not fit %s, which holds 1 to %d; %s",
+		table.Name, idsource.ErrExhausted, n, hint, l.ID, highest, advice)
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"log/slog"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/merge"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -83,4 +86,14 @@ func statementOf(e exact.Expr, server string, reads ...exact.Type) plan.Statemen
 		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
 	}
 	return plan.Statement{SQL: e.SQL, Args: args, Server: server, Reads: reads}
+}
+
+// mergeSorted merges the sorted results of several servers as they arrive.
+func mergeSorted(ctx context.Context, session Session, s *plan.Stream, access plan.Access) (driver.Rows, error) {
+	results, err := session.QueryAll(ctx, slices.SortedFunc(slices.Values(s.Parts), byServer), access)
+	if err != nil {
+		return nil, err
+	}
+	merged := merge.New(s.Order, results)
+	return rowset.Relabel(merged, rowset.ColumnsOf(results[0])[:len(merged.Columns())]), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -103,3 +104,30 @@ func (r *Router) Borrow(ctx context.Context, from Execer) (*session.Loan, error)
 	}
 	return loan, nil
 }
+
+// A stmt is the driver.Stmt of a statement that the caller has prepared.
+type stmt struct {
+	conn     *conn
+	sql      string
+	prepared session.Prepared
+}
+
+func (p *stmt) NumInput() int { return p.prepared.NumInput() }
+
+func (p *stmt) Close() error { return p.prepared.Close() }
+
+func (p *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	_, result, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared})
+	return result, err
+}
+
+func (p *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	rows, _, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared, WantsRows: true})
+	return rows, err
+}
+
+var errNoContext = errors.New("shard: the driver's statements need a context")
+
+func (*stmt) Exec([]driver.Value) (driver.Result, error) { return nil, errNoContext }
+
+func (*stmt) Query([]driver.Value) (driver.Rows, error) { return nil, errNoContext }

@@ -30,21 +30,18 @@ func choice(cmd *cobra.Command, value *string, name, help string, choices ...str
 func nextCommand(c *cli) *cobra.Command {
 	var source, key string
 	var n int
-	cmd := &cobra.Command{
-		Use: "next NAME", Short: "Print new IDs of a table or sequence, one a line",
-		Args: takes(1), ValidArgsFunction: c.completeTables,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			ids, err := admin.NextIDs(ctx, source, args[0], key, n)
-			if err != nil {
-				return err
+	cmd := &cobra.Command{Use: "next NAME", Short: "Print new IDs of a table or sequence, one a line"}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		ids, err := admin.NextIDs(ctx, source, args[0], key, n)
+		if err != nil {
+			return err
+		}
+		return c.print(ids, func() {
+			for _, id := range ids {
+				fmt.Println(id)
 			}
-			return c.print(ids, func() {
-				for _, id := range ids {
-					fmt.Println(id)
-				}
-			})
-		}),
-	}
+		})
+	})
 	choice(cmd, &source, "source", "the application's ID source", "counter", "last-insert-id", "ticket")
 	cmd.Flags().IntVarP(&n, "count", "n", 1, "how many")
 	cmd.Flags().StringVar(&key, "key", "", "the shard key's `value` in the new rows, if the IDs carry their place")

@@ -14,20 +14,19 @@ import (
 var errProblems = errors.New("found problems")
 
 func statusCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use: "status [TABLE...]", Short: "Show layouts, shards, room for IDs, unfinished splits and in-doubt transactions",
-		ValidArgsFunction: c.completeTables,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			status, err := admin.Status(ctx, args...)
-			if err != nil {
-				return err
-			}
-			if err = c.print(status, func() { printStatus(status) }); err == nil && slices.ContainsFunc(status.Tables, hasFaultyShard) {
-				return errProblems
-			}
+	cmd := &cobra.Command{Use: "status [TABLE...]", Short: "Show layouts, shards, room for IDs, unfinished splits and in-doubt transactions"}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		status, err := admin.Status(ctx, args...)
+		if err != nil {
 			return err
-		}),
-	}
+		}
+		if err = c.print(status, func() { printStatus(status) }); err == nil && slices.ContainsFunc(status.Tables, hasFaultyShard) {
+			return errProblems
+		}
+		return err
+	})
+	cmd.Args = cobra.ArbitraryArgs
+	return cmd
 }
 
 func hasFaultyShard(t split.TableStatus) bool {
@@ -36,51 +35,46 @@ func hasFaultyShard(t split.TableStatus) bool {
 
 func locateCommand(c *cli) *cobra.Command {
 	var byID bool
-	cmd := &cobra.Command{
-		Use: "locate TABLE KEY", Short: "Show the server and table that hold a key",
-		Args: takes(2), ValidArgsFunction: c.completeTables,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			locate := admin.Locate
-			if byID {
-				locate = admin.LocateID
+	cmd := &cobra.Command{Use: "locate TABLE KEY", Short: "Show the server and table that hold a key"}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		locate := admin.Locate
+		if byID {
+			locate = admin.LocateID
+		}
+		found, err := locate(ctx, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			return fmt.Errorf("no shard of %s has the ID %s", args[0], args[1])
+		}
+		return c.print(found, func() {
+			for _, shard := range found {
+				fmt.Printf("%s on %s, with %s\n", shard.Table, shard.Server, count(int(shard.Rows), "such row"))
 			}
-			found, err := locate(ctx, args[0], args[1])
-			if err != nil {
-				return err
-			}
-			if len(found) == 0 {
-				return fmt.Errorf("no shard of %s has the ID %s", args[0], args[1])
-			}
-			return c.print(found, func() {
-				for _, shard := range found {
-					fmt.Printf("%s on %s, with %s\n", shard.Table, shard.Server, count(int(shard.Rows), "such row"))
-				}
-			})
-		}),
-	}
+		})
+	})
+	cmd.Args = takes(2)
 	cmd.Flags().BoolVar(&byID, "id", false, "KEY is a row's ID, in a table that is sharded by another column")
 	return cmd
 }
 
 func verifyCommand(c *cli) *cobra.Command {
 	var o split.Options
-	cmd := &cobra.Command{
-		Use: "verify TABLE", Short: "Read every row, for missing shards, misplaced rows, IDs in two shards, wrong lookups and a low counter",
-		Args: takes(1), ValidArgsFunction: c.completeTables,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			progress := c.startProgress()
-			o.Progress = progress.report
-			verdict, err := admin.Verify(ctx, args[0], o)
-			progress.close()
-			if err != nil {
-				return err
-			}
-			if err = c.print(verdict, func() { printVerdict(verdict) }); err == nil && len(verdict.Problems) > 0 {
-				return errProblems
-			}
+	cmd := &cobra.Command{Use: "verify TABLE", Short: "Read every row, for missing shards, misplaced rows, IDs in two shards, wrong lookups and a low counter"}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		progress := c.startProgress()
+		o.Progress = progress.report
+		verdict, err := admin.Verify(ctx, args[0], o)
+		progress.close()
+		if err != nil {
 			return err
-		}),
-	}
+		}
+		if err = c.print(verdict, func() { printVerdict(verdict) }); err == nil && len(verdict.Problems) > 0 {
+			return errProblems
+		}
+		return err
+	})
 	cmd.Flags().BoolVar(&o.UniquePerShard, "unique-per-shard", false, "unique indexes need no lookups, as UniquePerShard")
 	paceFlags(cmd, &o)
 	return cmd

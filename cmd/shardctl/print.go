@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -157,5 +160,30 @@ func printVerdict(verdict *split.Verdict) {
 	fmt.Printf("%s: %s, %s\n", verdict.Table, count(int(verdict.Rows), "row"), count(len(verdict.Problems), "problem"))
 	for _, problem := range verdict.Problems {
 		fmt.Printf("%s, %s:\n  %s\n", problem.Kind, count(int(problem.Count), "time"), strings.Join(problem.Examples, "\n  "))
+	}
+}
+
+// confirm asks, unless --yes was given.
+func (c *cli) confirm(ctx context.Context, question string) error {
+	if c.yes {
+		return nil
+	}
+	if c.json {
+		return usage("--json cannot ask; add --yes to go ahead")
+	}
+	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was changed; answer y, or add --yes")
+		}
+		return nil
 	}
 }

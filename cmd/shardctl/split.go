@@ -40,11 +40,10 @@ func splitCommand(c *cli) *cobra.Command {
 		Example: `  shardctl split users --shards 16 --dry-run
   shardctl split orders --shards 16 --key user_id
   shardctl split users --shards 32 --server eu=DSN --on main,eu`,
-		Args: takes(1), ValidArgsFunction: c.completeTables,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			return carryOut(ctx, c, admin.Split, args[0], o, "Split")
-		}),
 	}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		return carryOut(ctx, c, admin.Split, args[0], o, "Split")
+	})
 	layoutFlags(cmd, &o)
 	flags := cmd.Flags()
 	flags.IntVar(&o.MaxRunning, "max-running", 0, "pause while a server has more `threads` running (default no limit)")
@@ -62,11 +61,11 @@ func adoptCommand(c *cli) *cobra.Command {
 		Use:     "adopt TABLE --shards N",
 		Short:   "Register tables that are split already, by hand or by gorm.io/sharding",
 		Example: "  shardctl adopt orders --shards 64 --key user_id --gorm-sharding --dry-run",
-		Args:    takes(1), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: c.connected(func(ctx context.Context, admin *split.Admin, args []string) error {
-			return carryOut(ctx, c, admin.Adopt, args[0], o, "Adopt")
-		}),
 	}
+	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		return carryOut(ctx, c, admin.Adopt, args[0], o, "Adopt")
+	})
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	layoutFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.GormSharding, "gorm-sharding", false, "a string key that is a number goes by its value, as in gorm.io/sharding")
 	return cmd
@@ -113,4 +112,47 @@ func carryOut(ctx context.Context, c *cli, operate operation, table string, o sp
 			fmt.Printf("%s now has %s.\n", plan.Table, describe(plan.To))
 		}
 	}))
+}
+
+func cutOverCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{Use: "cutover TABLE", Aliases: []string{"cut-over"}, Short: "Tell a split that runs with --postpone to cut over"}
+	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		if err := admin.CutOver(ctx, args[0]); err != nil {
+			return err
+		}
+		return c.print(map[string]bool{"ordered": true}, func() { fmt.Println("The running split will compare the rows and cut over.") })
+	})
+}
+
+func abortCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{Use: "abort TABLE", Short: "Undo an unfinished split: put the table back in service and drop the copies"}
+	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		aborted, err := admin.Abort(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return c.print(map[string]bool{"aborted": aborted}, func() {
+			if aborted {
+				fmt.Printf("The split of %s is undone.\n", args[0])
+			} else {
+				fmt.Printf("No split of %s is unfinished. To go back from a finished one, split it again.\n", args[0])
+			}
+		})
+	})
+}
+
+func cleanupCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{Use: "cleanup TABLE", Short: "Drop the old tables that finished splits have left"}
+	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		dropped, err := admin.Cleanup(ctx, args[0], func(old []split.Shard) error {
+			if !c.json {
+				printShards(old)
+			}
+			return c.confirm(ctx, "Drop these tables for good?")
+		})
+		if err != nil {
+			return err
+		}
+		return c.print(append([]split.Shard{}, dropped...), func() { fmt.Printf("Dropped %s.\n", count(len(dropped), "old table")) })
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
@@ -19,7 +20,7 @@ var (
 	ErrCheckFailed = move.ErrUnfit
 
 	// ErrBusy reports a table that another process is working on.
-	ErrBusy = server.ErrBusy
+	ErrBusy = ddl.ErrBusy
 )
 
 // An Admin works on the tables of one sharded database. It is safe for concurrent use.
@@ -49,7 +50,6 @@ func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *
 			return err
 		}
 		s := &splitting{fleet: a.fleet, name: name, options: &options}
-		defer s.close()
 		err := s.run(ctx)
 		if errors.Is(err, binlog.ErrBroken) {
 			err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", name))
@@ -77,7 +77,7 @@ func (a *Admin) CutOver(ctx context.Context, name string) error {
 		if k.jobs[name] == nil {
 			return errNoSplit
 		}
-		running, err := a.fleet.Main.Held(ctx, name)
+		running, err := a.fleet.Main.Hold(name).Taken(ctx)
 		if err != nil {
 			return err
 		}
@@ -115,21 +115,13 @@ func (a *Admin) Cleanup(ctx context.Context, name string, confirm func([]Shard) 
 			return err
 		}
 		defer session.Close()
-		old, err := session.Old(ctx)
-		if err != nil {
-			return err
-		}
-		existing, err := table.Existing(ctx, old)
-		if err != nil {
-			return err
-		}
-		dropped = measure(ctx, existing)
-		if len(dropped) > 0 && confirm != nil {
-			if err := confirm(dropped); err != nil {
-				return err
+		return session.Cleanup(ctx, func(old []table.Part) error {
+			dropped = measure(ctx, old)
+			if len(dropped) == 0 || confirm == nil {
+				return nil
 			}
-		}
-		return session.Drop(ctx, old)
+			return confirm(dropped)
+		})
 	})
 	if err != nil {
 		return nil, err

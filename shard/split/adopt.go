@@ -137,15 +137,16 @@ func (a *adoption) findShards(ctx context.Context, on []string) (*check.Subject,
 
 // examine adds the checks to the plan, the last of which reads every row.
 func (a *adoption) examine(ctx context.Context, subject *check.Subject, plan *Plan) error {
-	findings, err := check.Adopt(ctx, subject)
+	findings, err := check.Run(ctx, subject, true)
 	plan.add(findings...)
 	if err != nil || plan.failure() != nil {
 		return err
 	}
 	old := *subject.To
 	old.PlainIDs = true // every ID that is there will be under the floor
-	verdict, err := auditRows(ctx, a.fleet.Main, &old, subject.Sources, a.options, false)
-	if err != nil {
+	var verdict Verdict
+	all := &audit{layout: &old, parts: subject.Sources, verdict: &verdict}
+	if err := all.run(ctx, a.fleet.Main, a.options); err != nil {
 		return err
 	}
 	rows := check.Finding{Name: "rows"}
@@ -163,7 +164,7 @@ func (a *adoption) examine(ctx context.Context, subject *check.Subject, plan *Pl
 
 // examinePlain keeps a live table from being replaced by shards that were never filled.
 func (a *adoption) examinePlain(ctx context.Context, name string, inShards int64, f *check.Finding) error {
-	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
+	if exists, err := a.fleet.Main.Has(ctx, name); err != nil || !exists {
 		return err
 	}
 	plain, err := a.fleet.Main.Record(ctx, "SELECT COUNT(*) AS n FROM "+sqltext.Quote(name))
@@ -187,7 +188,7 @@ func (a *adoption) adoptedFloor(ctx context.Context, l *layout.Layout, parts []t
 	}
 	floor := int64(min(max(stored, counter, 1), math.MaxInt64))
 	name := "gorm_sharding_" + l.Table + "_id_seq"
-	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
+	if exists, err := a.fleet.Main.Has(ctx, name); err != nil || !exists {
 		return floor, err
 	}
 	sequence, err := a.fleet.Main.Record(ctx, "SELECT MAX(id) AS id FROM "+sqltext.Quote(name))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/gormshard/gormshard/idsource/mysqlid"
 	"github.com/gormshard/gormshard/internal/password"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -22,7 +24,7 @@ import (
 // application's own. If the name is a sharded table's, the IDs are above its rows;
 // if they carry a slot, key is the shard key of the rows that they are for.
 func (a *Admin) NextIDs(ctx context.Context, source, name, key string, n int) ([]int64, error) {
-	ids, err := openSource(source, a.fleet.Main.Plain())
+	ids, err := openSource(source, a.fleet.Main.Plain)
 	if err != nil {
 		return nil, err
 	}
@@ -95,13 +97,91 @@ func (a *Admin) passRows(ctx context.Context, ids idsource.Source, k known, name
 
 // checkNotNumbered refuses an unsplit table that numbers its rows itself.
 func (a *Admin) checkNotNumbered(ctx context.Context, name string) error {
-	plain := table.Part{Server: a.fleet.Main, Name: name}
-	if exists, err := plain.Exists(ctx); err != nil || !exists {
+	if exists, err := a.fleet.Main.Has(ctx, name); err != nil || !exists {
 		return err
 	}
-	t, err := plain.Describe(ctx)
+	t, err := table.Part{Server: a.fleet.Main, Name: name}.Describe(ctx)
 	if err == nil && t.ID() != nil && t.ID().AutoIncrement {
 		err = errors.New("it is not sharded, so its IDs come from AUTO_INCREMENT; insert the row without one")
 	}
 	return err
+}
+
+// anyShard stands for the shard of an ID that does not tell it.
+const anyShard = -1
+
+// A search is for the rows with a value in a column.
+type search struct {
+	column string
+	value  driver.Value
+	shard  int
+}
+
+// Locate returns the shard of a key, with the number of rows that have the key.
+func (a *Admin) Locate(ctx context.Context, name, key string) ([]Shard, error) {
+	return a.locate(ctx, name, func(l *layout.Layout) (search, error) {
+		slot, err := keySlot(l, key)
+		if !l.TextKey {
+			number, _ := layout.ParseInt(key)
+			return search{l.Key, number.Value(), l.Shard(slot)}, err
+		}
+		return search{l.Key, key, l.Shard(slot)}, err
+	})
+}
+
+// LocateID is like Locate for the ID of a row. If the ID does not tell, it
+// searches every shard, and returns those that have it.
+func (a *Admin) LocateID(ctx context.Context, name, id string) ([]Shard, error) {
+	return a.locate(ctx, name, func(l *layout.Layout) (search, error) {
+		number, ok := layout.ParseInt(id)
+		if l.ID == "" {
+			return search{}, errors.New("it has no integer ID")
+		} else if !ok {
+			return search{}, fmt.Errorf("%s is an integer, and %q is not", l.ID, id)
+		}
+		if slot, tells := l.IDSlot(number); tells {
+			return search{l.ID, number.Value(), l.Shard(slot)}, nil
+		}
+		return search{l.ID, number.Value(), anyShard}, nil
+	})
+}
+
+func keySlot(l *layout.Layout, key string) (int, error) {
+	slot, ok := l.KeySlot(key)
+	if !ok {
+		return 0, fmt.Errorf("its key %s is an integer, and %q is not", l.Key, key)
+	}
+	return slot, nil
+}
+
+func (a *Admin) locate(ctx context.Context, name string, plan func(*layout.Layout) (search, error)) (found []Shard, err error) {
+	err = a.with(ctx, name, func(name string, k known) error {
+		l, err := k.sharded(name)
+		if err != nil {
+			return err
+		}
+		s, err := plan(l)
+		if err != nil {
+			return err
+		}
+		for shard := range l.Shards {
+			if s.shard != anyShard && s.shard != shard {
+				continue
+			}
+			on, err := a.fleet.Find(l.Server(shard))
+			if err != nil {
+				return err
+			}
+			here := Shard{Server: on.Name, Table: l.Name(shard), Exact: true}
+			query := "SELECT COUNT(*) FROM " + sqltext.Quote(here.Table) + " WHERE " + sqltext.Quote(s.column) + " = ?"
+			if err := on.DB.QueryRowContext(ctx, query, s.value).Scan(&here.Rows); err != nil {
+				return on.Failed(err)
+			}
+			if s.shard != anyShard || here.Rows > 0 {
+				found = append(found, here)
+			}
+		}
+		return nil
+	})
+	return found, err
 }

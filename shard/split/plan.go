@@ -1,11 +1,18 @@
 package split
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // A Plan says what Split or Adopt does.
@@ -83,4 +90,104 @@ func (p *Plan) failure() error {
 		return nil
 	}
 	return fmt.Errorf("%w: %s", ErrCheckFailed, strings.Join(failures, "; "))
+}
+
+var errNoShards = errors.New("give the number of shards, with --shards")
+
+// firstLayout returns the layout that the plugin would give a new table like t.
+func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout.Layout, error) {
+	id, key := t.ID(), t.Column(o.Key)
+	switch {
+	case key != nil:
+	case o.Key != "":
+		var names []string
+		for _, c := range t.Columns {
+			names = append(names, c.Name)
+		}
+		return nil, fmt.Errorf("the key %q is not among its columns: %s", o.Key, strings.Join(names, ", "))
+	case id != nil:
+		key = id
+	case len(t.Primary) == 1:
+		key = t.Column(t.Primary[0])
+	case len(t.Primary) == 0:
+		return nil, fmt.Errorf("%w: it has no primary key; add one with ALTER TABLE", ErrCheckFailed)
+	default:
+		return nil, errors.New("its primary key has several columns; choose the shard key with --key")
+	}
+	if key.IsRowNumber() {
+		return nil, errors.New("the server has added the hidden primary key my_row_id, which no model has; choose the shard key with --key")
+	}
+	spec := layout.Spec{Table: name, Key: key.Name, TextKey: key.Bits == 0, Hash: o.Hash, PlainIDs: o.PlainIDs, Shards: o.Shards, On: on}
+	if id != nil {
+		spec.ID = id.Name
+	}
+	return layout.First(spec), nil
+}
+
+// nextLayout returns the layout that follows another.
+func nextLayout(from *layout.Layout, o *Options, on []string) (*layout.Layout, error) {
+	if o.Shards > from.Slots {
+		return nil, fmt.Errorf("it has %d slots, and cannot have more shards than that", from.Slots)
+	}
+	to := *from
+	to.Shards, to.On, to.Generation, to.Naming = o.Shards, on, from.Generation+1, ""
+	if to.Shards == 1 {
+		to.Uniques = nil
+	}
+	if slices.ContainsFunc(from.Uniques, func(u layout.Unique) bool { return !u.Ready }) {
+		return nil, errors.New("a migration has left a unique index unfinished; run AutoMigrate first")
+	}
+	return &to, nil
+}
+
+// checkRule refuses options that ask for another rule than a layout has, which running programs could not follow.
+func checkRule(l *layout.Layout, o *Options) error {
+	switch {
+	case o.Key != "" && !strings.EqualFold(o.Key, l.Key):
+		return fmt.Errorf("its key is %s, and can become %s only from one shard; split it to --shards 1 first", l.Key, o.Key)
+	case o.Hash && l.Rule != layout.CRC32:
+		return errors.New("its keys are not hashed, and the rule cannot change")
+	case o.PlainIDs && l.IDsCarrySlot():
+		return errors.New("its IDs carry their slot, and that cannot change")
+	}
+	return nil
+}
+
+// placement returns the servers that the options name, or else those that a table has.
+func placement(fleet *server.Fleet, o *Options, current *layout.Layout) ([]string, error) {
+	if len(o.On) == 0 && current != nil {
+		return current.On, nil
+	} else if len(o.On) == 0 {
+		return []string{layout.MainServer}, nil
+	}
+	on := make([]string, len(o.On))
+	for i, name := range o.On {
+		s, err := fleet.Find(name)
+		if err != nil {
+			return nil, err
+		}
+		on[i] = s.Name
+	}
+	return on, nil
+}
+
+// lookupsFor finds the lookups that a layout needs for the indexes of a table.
+func lookupsFor(ctx context.Context, model table.Part, l *layout.Layout, o *Options) (needed []ddl.Definition, uniques []layout.Unique, finding check.Finding) {
+	finding.Name = "unique indexes"
+	if o.UniquePerShard {
+		finding.Warnings = []string{"those without the key will hold only within each shard; the code must set Table.UniquePerShard too"}
+		return nil, nil, finding
+	}
+	needed, err := ddl.Needed(ctx, model.Server.DB, model.Name, l)
+	if err != nil {
+		finding.Failures = []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ") + " with --unique-per-shard"}
+	}
+	for _, d := range needed {
+		if d.Unread != nil {
+			finding.Failures = append(finding.Failures, d.Unread.Error())
+		}
+		d.Unique.Ready = true
+		uniques = append(uniques, d.Unique)
+	}
+	return needed, uniques, finding
 }

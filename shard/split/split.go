@@ -24,12 +24,10 @@ type splitting struct {
 	name    string
 	options *Options
 
-	session  *move.Session // nil in a dry run
-	job      *job.Job
-	fenced   bool
-	plan     *Plan
-	replicas []*server.Server
-	subject  check.Subject
+	session *move.Session // nil in a dry run
+	job     *job.Job
+	plan    *Plan
+	subject check.Subject
 }
 
 func (s *splitting) run(ctx context.Context) (err error) {
@@ -37,17 +35,20 @@ func (s *splitting) run(ctx context.Context) (err error) {
 		if s.session, err = move.Begin(ctx, s.fleet, s.name, s.options.report); err != nil {
 			return err
 		}
-	}
-	if s.session != nil && s.session.Job != nil {
-		if s.fenced, err = s.session.Recover(ctx); err != nil {
+		defer s.session.Close()
+		if err := s.session.Recover(ctx); err != nil {
 			return err
+		}
+		if s.session.Fenced { // the table is out of service until this ends
+			s.options.Confirm = nil
 		}
 	}
 	if err := s.prepare(ctx); err != nil || s.plan.Unneeded {
 		return err
 	}
-	if s.fenced { // the table is out of service until this ends
-		s.options.Confirm = nil
+	replicas := s.openReplicas(ctx)
+	for _, replica := range replicas {
+		defer replica.Close()
 	}
 	if approved, err := s.options.approve(s.plan); !approved {
 		return err
@@ -58,13 +59,14 @@ func (s *splitting) run(ctx context.Context) (err error) {
 		}
 	}
 	o := s.options
-	return s.session.Run(ctx, move.Settings{
-		Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
+	runner := &move.Runner{
+		Session: s.session, Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
 		Limits: throttle.Limits{
-			RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: s.replicas,
+			RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: replicas,
 			Servers: table.Servers(slices.Concat(s.subject.Sources, s.subject.Targets)),
 		},
-	}, s.fenced)
+	}
+	return runner.Run(ctx)
 }
 
 // prepare finds or makes the job, and checks it. It changes nothing.
@@ -104,7 +106,6 @@ func (s *splitting) prepare(ctx context.Context) error {
 		findings = append(findings, check.Finding{Name: "fence", Warnings: []string{"a cut-over has begun, so the table is out of service and was not checked; finish the split, or abort it"}})
 	}
 	s.plan.add(findings...)
-	s.openReplicas(ctx)
 	return nil
 }
 
@@ -201,7 +202,7 @@ func (s *splitting) check(ctx context.Context) (err error) {
 	if s.subject.Schema.Column(s.job.To.Key) == nil {
 		return fmt.Errorf("it has lost its key column %s", s.job.To.Key)
 	}
-	findings, err := check.Split(ctx, &s.subject)
+	findings, err := check.Run(ctx, &s.subject, false)
 	s.plan.add(findings...)
 	for shard, rows := range s.subject.Shares {
 		s.plan.Shards = append(s.plan.Shards, Shard{Server: s.job.To.Server(shard), Table: s.job.To.Name(shard), Rows: rows})
@@ -209,12 +210,12 @@ func (s *splitting) check(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *splitting) openReplicas(ctx context.Context) {
+func (s *splitting) openReplicas(ctx context.Context) (replicas []*server.Server) {
 	finding := check.Finding{Name: "replicas"}
 	for i, dsn := range s.options.Replicas {
 		replica, err := server.Open(ctx, fmt.Sprintf("replica %d", i+1), dsn)
 		if err == nil {
-			s.replicas = append(s.replicas, replica)
+			replicas = append(replicas, replica)
 			_, err = throttle.Lag(ctx, replica)
 		}
 		if err != nil {
@@ -224,13 +225,5 @@ func (s *splitting) openReplicas(ctx context.Context) {
 	if len(s.options.Replicas) > 0 {
 		s.plan.add(finding)
 	}
-}
-
-func (s *splitting) close() {
-	for _, replica := range s.replicas {
-		_ = replica.Close() // it was only read
-	}
-	if s.session != nil {
-		s.session.Close()
-	}
+	return replicas
 }

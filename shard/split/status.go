@@ -106,7 +106,7 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 	}
 	if j := k.jobs[name]; j != nil {
 		t.Split = &SplitStatus{To: shown(j.To), Phase: string(j.Phase), Copied: j.Rows, Total: j.Total, Saved: j.Saved}
-		if t.Split.Running, err = a.fleet.Main.Held(ctx, name); err != nil {
+		if t.Split.Running, err = a.fleet.Main.Hold(name).Taken(ctx); err != nil {
 			return t, err
 		}
 	}

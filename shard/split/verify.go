@@ -1,6 +1,7 @@
 package split
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,11 +15,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/split/internal/audit"
-	"github.com/gormshard/gormshard/shard/split/internal/move"
-	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
-	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
 
 // A Verdict is what Verify has found.
@@ -36,53 +33,62 @@ type Problem struct {
 	Examples []string `json:"examples"`
 }
 
+// maxExamples is how many faulty rows of one kind are described.
+const maxExamples = 10
+
+// add notes a problem, unless there is no example of it.
+func (v *Verdict) add(kind string, examples ...string) {
+	if len(examples) > 0 {
+		v.Problems = append(v.Problems, Problem{kind, int64(len(examples)), examples})
+	}
+}
+
+// addRow counts one faulty row.
+func (v *Verdict) addRow(kind, example string) {
+	at := slices.IndexFunc(v.Problems, func(p Problem) bool { return p.Kind == kind })
+	if at < 0 {
+		v.add(kind, example)
+		return
+	}
+	p := &v.Problems[at]
+	p.Count++
+	if len(p.Examples) < maxExamples {
+		p.Examples = append(p.Examples, example)
+	}
+}
+
 // Verify reads every row of a sharded table, while it is in use, and changes nothing.
-func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdict *Verdict, err error) {
-	err = a.with(ctx, name, func(name string, k known) error {
+func (a *Admin) Verify(ctx context.Context, name string, options Options) (*Verdict, error) {
+	verdict := &Verdict{Problems: []Problem{}}
+	err := a.with(ctx, name, func(name string, k known) error {
 		l, err := k.sharded(name)
-		if err == nil {
-			err = options.complete()
-		}
-		if err != nil {
+		if err = cmp.Or(err, options.complete()); err != nil {
 			return err
 		}
 		parts, err := table.Parts(a.fleet, name, l)
 		if err != nil {
 			return err
 		}
-		if missing, err := missingShards(ctx, parts); err != nil || missing.Count > 0 {
-			verdict = &Verdict{Table: name, Problems: []Problem{missing}}
-			return err
-		}
-		if err := a.fleet.Cluster.RequireListed(ctx, l); errors.Is(err, cluster.ErrUnlisted) {
-			verdict = &Verdict{Table: name, Problems: []Problem{{"unlisted shard", 1, []string{strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": ")}}}}
-			return nil
-		} else if err != nil {
+		verdict.Table = name
+		if err := a.verifyShards(ctx, l, parts, verdict); err != nil || len(verdict.Problems) > 0 {
 			return err
 		}
 		sound, unlike, err := a.compareLookups(ctx, l, options.UniquePerShard)
 		if err != nil {
 			return err
 		}
-		if verdict, err = auditRows(ctx, a.fleet.Main, sound, parts, &options, true); err != nil {
+		rows := &audit{layout: sound, parts: parts, verdict: verdict, showKeys: true}
+		if err := rows.run(ctx, a.fleet.Main, &options); err != nil {
 			return err
 		}
-		if unlike.Count > 0 {
-			verdict.Problems = append(verdict.Problems, unlike)
+		verdict.add("unique index", unlike...)
+		engines, errEngines := a.fleet.Cluster.WrongEngines(ctx, l)
+		verdict.add("engine", engines...)
+		stray, errStray := a.strayPlainTable(ctx, name)
+		if stray != "" {
+			verdict.add("plain table", stray)
 		}
-		engines, err := a.fleet.Cluster.WrongEngines(ctx, l)
-		if err != nil {
-			return err
-		} else if engines != nil {
-			verdict.Problems = append(verdict.Problems, Problem{"engine", int64(len(engines)), engines})
-		}
-		stray, err := a.strayPlainTable(ctx, name)
-		if err != nil {
-			return err
-		} else if stray != "" {
-			verdict.Problems = append(verdict.Problems, Problem{"plain table", 1, []string{stray}})
-		}
-		return a.verifyCounter(ctx, l, parts, verdict)
+		return cmp.Or(errEngines, errStray, a.verifyCounter(ctx, l, parts, verdict))
 	})
 	if err != nil {
 		return nil, err
@@ -90,27 +96,35 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 	return verdict, nil
 }
 
-func missingShards(ctx context.Context, parts []table.Part) (Problem, error) {
-	missing := Problem{Kind: "missing shard"}
+// verifyShards finds the shards whose rows cannot be read.
+func (a *Admin) verifyShards(ctx context.Context, l *layout.Layout, parts []table.Part, verdict *Verdict) error {
 	existing, err := table.Existing(ctx, parts)
+	var examples []string
 	for _, p := range parts {
 		if !slices.Contains(existing, p) {
-			missing.Count++
-			missing.Examples = append(missing.Examples, p.String()+" does not exist; restore it from a backup, "+
-				"or the catalog from the same backup as the shards")
+			examples = append(examples, p.String()+" does not exist; restore it from a backup, or the catalog from the same backup as the shards")
 		}
 	}
-	return missing, err
+	verdict.add("missing shard", examples...)
+	if err != nil || len(examples) > 0 {
+		return err
+	}
+	err = a.fleet.Cluster.RequireListed(ctx, l)
+	if errors.Is(err, cluster.ErrUnlisted) {
+		verdict.add("unlisted shard", strings.TrimPrefix(err.Error(), "shard: table "+l.Table+": "))
+		return nil
+	}
+	return err
 }
 
 // compareLookups finds the lookups that differ from the shards' unique indexes, and returns the layout without them.
-func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard bool) (sound *layout.Layout, unlike Problem, err error) {
+func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard bool) (sound *layout.Layout, unlike []string, err error) {
 	differences, err := ddl.Compare(ctx, a.fleet.Cluster, l)
 	if err != nil {
-		return nil, unlike, err
+		return nil, nil, err
 	}
 	migrating, err := catalog.Locked(ctx, a.fleet.Main.DB)
-	sound, unlike = new(*l), Problem{Kind: "unique index"}
+	sound = new(*l)
 	for _, d := range differences {
 		switch {
 		case d.Kind == ddl.Unserved && perShard:
@@ -120,8 +134,7 @@ func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard b
 		case d.Kind == ddl.Unserved:
 			d.Problem += "; if the code has set that, use " + advice.Command("verify", l.Table, "--unique-per-shard")
 		}
-		unlike.Count++
-		unlike.Examples = append(unlike.Examples, d.Problem)
+		unlike = append(unlike, d.Problem)
 		sound.Uniques = slices.DeleteFunc(slices.Clone(sound.Uniques), func(u layout.Unique) bool { return u.Index == d.Index })
 	}
 	return sound, unlike, err
@@ -129,34 +142,10 @@ func (a *Admin) compareLookups(ctx context.Context, l *layout.Layout, perShard b
 
 // strayPlainTable describes a plain table that has the name of a sharded one, if there is one.
 func (a *Admin) strayPlainTable(ctx context.Context, name string) (string, error) {
-	if exists, err := (table.Part{Server: a.fleet.Main, Name: name}).Exists(ctx); err != nil || !exists {
+	if exists, err := a.fleet.Main.Has(ctx, name); err != nil || !exists {
 		return "", err
 	}
 	return "there is a plain table " + name + ", whose rows the plugin does not see; stop the program without the plugin that made it, move its rows and drop it", nil
-}
-
-func auditRows(ctx context.Context, main *server.Server, l *layout.Layout, parts []table.Part, o *Options, showKeys bool) (*Verdict, error) {
-	total, err := estimate(ctx, parts)
-	if err != nil {
-		return nil, err
-	}
-	verdict := &Verdict{Table: l.Table, Problems: []Problem{}}
-	run := &audit.Audit{
-		Main: main, Layout: l, Parts: parts, Workers: o.Workers, ShowKeys: showKeys,
-		Throttle: throttle.New(throttle.Limits{RowsPerSecond: o.RowsPerSecond}, nil),
-	}
-	problems, err := run.Run(ctx, func(rows int) {
-		verdict.Rows += int64(rows)
-		o.report(move.Progress{Step: "verify", Done: verdict.Rows, Total: max(total, verdict.Rows+1)})
-	})
-	if err != nil {
-		return nil, err
-	}
-	o.report(move.Progress{Step: "verify", Done: verdict.Rows, Total: verdict.Rows})
-	for _, problem := range problems {
-		verdict.Problems = append(verdict.Problems, Problem(problem))
-	}
-	return verdict, nil
 }
 
 // verifyCounter knows only the default source's table. It reads that last, as it only grows.
@@ -178,9 +167,8 @@ func (a *Admin) verifyCounter(ctx context.Context, l *layout.Layout, parts []tab
 		if l.IDsCarrySlot() {
 			anyKey = []string{"--key", "0"}
 		}
-		verdict.Problems = append(verdict.Problems, Problem{"counter", 1, []string{fmt.Sprintf(
-			"auto_id is at %s, and a row has the ID %d; if the counter is still this table's source, %s moves it on",
-			counter["id"], stored, advice.Command("id next", l.Table, anyKey...))}})
+		verdict.add("counter", fmt.Sprintf("auto_id is at %s, and a row has the ID %d; if the counter is still this table's source, %s moves it on",
+			counter["id"], stored, advice.Command("id next", l.Table, anyKey...)))
 	}
 	return err
 }

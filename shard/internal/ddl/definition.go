@@ -147,3 +147,8 @@ func Drift(definitions []TableDefinition) []string {
 	}
 	return drift
 }
+
+// CreateStatement makes a shard of l from a logical definition, unless it exists.
+func (d TableDefinition) CreateStatement(l *layout.Layout, shard int) string {
+	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(l.Name(shard)) + " (\n" + string(d.OfShard(l, shard))
+}

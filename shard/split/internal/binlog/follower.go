@@ -39,8 +39,6 @@ type Watch struct {
 	Parts    []table.Part
 	Shape    *table.Shape
 	ShardKey *table.Column
-	// OwnPrefix starts the statements that the caller itself sends. They change no row, and are ignored.
-	OwnPrefix string
 }
 
 // A Follower reads one server's binlog in the background.
@@ -63,7 +61,7 @@ type Follower struct {
 
 // Follow starts reading at a position, and returns once the server has accepted it.
 func Follow(ctx context.Context, s *server.Server, from Position, watch Watch) (*Follower, error) {
-	if err := Available(ctx, s, from); err != nil {
+	if err := checkAvailable(ctx, s, from); err != nil {
 		return nil, err
 	}
 	f := &Follower{Server: s, watch: watch, reached: from, safe: from, done: make(chan struct{})}

@@ -54,8 +54,8 @@ func End(ctx context.Context, s *server.Server) (Position, error) {
 	return Position{s.ID, status["file"], status.Int("position")}, err
 }
 
-// Available refuses a position that the server can no longer serve.
-func Available(ctx context.Context, s *server.Server, p Position) error {
+// checkAvailable refuses a position that the server can no longer serve.
+func checkAvailable(ctx context.Context, s *server.Server, p Position) error {
 	if p.ServerID != s.ID {
 		return s.Failed(fmt.Errorf("its server_id was %d and is %d, so its binlog is another; %w", p.ServerID, s.ID, ErrBroken))
 	}

@@ -8,6 +8,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -70,13 +71,8 @@ var checks = []check{
 	{"skew", skew, false},
 }
 
-// Split runs every check.
-func Split(ctx context.Context, s *Subject) ([]Finding, error) { return run(ctx, s, false) }
-
-// Adopt runs the checks that concern tables which stay in place.
-func Adopt(ctx context.Context, s *Subject) ([]Finding, error) { return run(ctx, s, true) }
-
-func run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, err error) {
+// Run makes every check, or if adopting only those that concern tables which stay in place.
+func Run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, err error) {
 	for _, c := range checks {
 		if adopting && !c.adopted {
 			continue
@@ -97,12 +93,7 @@ func (s *Subject) shape(keep func(*schema.Column) bool) *table.Shape {
 
 // isSource reports whether a table of a server's own database is one of the sources.
 func (s *Subject) isSource(on *server.Server, name string) bool {
-	for _, p := range s.Sources {
-		if p.Server == on && on.Facts.SameName(p.Name, name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Sources, func(p table.Part) bool { return p.Server == on && on.Facts.SameName(p.Name, name) })
 }
 
 // eachRecord runs a query on every source's server.

@@ -10,9 +10,12 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
@@ -25,7 +28,6 @@ import (
 type Config struct {
 	From, To         *layout.Layout // From is nil for a plain table
 	Sources, Targets []table.Part
-	Schema           *schema.Table // of the sources
 	// NewLookups are the indexes whose entries are written and compared too, on the server Main.
 	NewLookups []layout.Unique
 	Main       *server.Server
@@ -47,14 +49,29 @@ type Mirror struct {
 }
 
 // New returns a Mirror that follows no binlog yet.
-func New(config Config) (*Mirror, error) {
-	t, err := newTables(config)
-	return &Mirror{tables: t, workers: config.Workers, throttle: config.Throttle}, err
+func New(ctx context.Context, c Config) (*Mirror, error) {
+	source, err := c.Sources[0].Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &tables{from: c.From, to: c.To, sources: c.Sources, targets: c.Targets, described: table.NewShape(source, c.Sources[0].Server)}
+	indexed := func(column *schema.Column) bool { return table.Indexed(c.To.Uniques, column) }
+	t.values, t.key = t.described.Only(func(column *schema.Column) bool { return !column.Generated || indexed(column) }).Placed(c.To.Key)
+	t.full = t.values.With(t.described.DigestByColumn())
+	t.digests = t.values.With(t.described.Digest())
+	for i, column := range t.values.Columns {
+		if i != t.key && !slices.Contains(t.values.Primary, i) && !indexed(column.Schema) {
+			t.digests.Columns[i] = table.Expression("NULL")
+		}
+		t.hasJSON = t.hasJSON || column.Schema.Is("json")
+	}
+	t.lookups, err = table.Lookups(c.Main, c.To, c.NewLookups, t.values, t.key)
+	return &Mirror{tables: t, workers: c.Workers, throttle: c.Throttle}, err
 }
 
-// Follow starts reading each source server's binlog. Statements that start with own are ignored.
-func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position, own string) error {
-	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, ShardKey: m.tables.full.Columns[m.tables.key], OwnPrefix: own}
+// Follow starts reading each source server's binlog.
+func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position) error {
+	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, ShardKey: m.tables.full.Columns[m.tables.key]}
 	m.backlog.taken = &cursor{positions: maps.Clone(from)}
 	for _, s := range table.Servers(m.tables.sources) {
 		follower, err := binlog.Follow(ctx, s, from[s.Name], watch)
@@ -90,13 +107,6 @@ func (m *Mirror) ReadFrom(sources []table.Part) {
 	m.tables.sources = sources
 }
 
-// Source returns the first source, under the name that it has now.
-func (m *Mirror) Source() table.Part {
-	m.copying.RLock()
-	defer m.copying.RUnlock()
-	return m.tables.sources[0]
-}
-
 // Close stops following.
 func (m *Mirror) Close() {
 	for _, follower := range m.followers {
@@ -104,9 +114,79 @@ func (m *Mirror) Close() {
 	}
 }
 
-func (m *Mirror) walk(shape *table.Shape, visit func(context.Context, *table.Reader, table.Range) (int, error), done func(table.Row, int)) *table.Walk {
-	return &table.Walk{
-		Shape: shape, Parts: m.tables.sources, Workers: m.workers,
-		MaxRows: m.throttle.ChunkRows(), Wait: m.throttle.Wait, Visit: visit, Done: done,
+// tables reads and writes both sides of a Mirror.
+type tables struct {
+	from, to *layout.Layout
+	sources  []table.Part // changes only while Mirror.copying is locked
+	targets  []table.Part
+	lookups  []*table.Lookup
+
+	// Rows are read in three shapes, which have each column at the same index. The
+	// copy reads values, the comparison digests, and the catch-up full, which has both.
+	values, digests, full *table.Shape
+	described             *table.Shape // every column of the table
+	key                   int          // where the shard key is in a row
+	hasJSON               bool         // MySQL's own type
+}
+
+// sourceOf returns the source in which a row belongs.
+func (t *tables) sourceOf(row table.Row) int {
+	if t.from == nil {
+		return 0
 	}
+	slot, ok := t.from.KeySlot(row[t.key])
+	if !ok {
+		return 0 // place refuses such a row in a source, so this is a stray copy, and any source will do to find that it lacks it
+	}
+	return t.from.Shard(slot)
+}
+
+// targetOf returns the target of a shard key, or anyTarget if there is no key.
+func (t *tables) targetOf(key any) int {
+	slot, ok := t.to.KeySlot(key)
+	if !ok {
+		return anyTarget
+	}
+	return t.to.Shard(slot)
+}
+
+// place sorts a source's rows by their targets.
+func (t *tables) place(source int, rows []table.Row, into sides) error {
+	for _, row := range rows {
+		target := t.targetOf(row[t.key])
+		if target == anyTarget {
+			return fmt.Errorf("row %s of %s has NULL in %s, so no shard is its; give it a key, and run the command again",
+				t.values.Name(row), t.sources[source], t.to.Key)
+		}
+		if t.sourceOf(row) != source {
+			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",
+				t.values.Name(row), t.sources[source], t.sources[t.sourceOf(row)], advice.Command("verify", t.to.Table))
+		}
+		into[target].want = append(into[target].want, row)
+	}
+	return nil
+}
+
+// describe names a difference, without the row's contents.
+func (t *tables) describe(d difference) string {
+	key, target := t.values.Name(d.row()), t.targets[d.target]
+	switch {
+	case d.index != "":
+		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
+	case d.have == nil:
+		return fmt.Sprintf("%s lacks row %s", target, key)
+	case d.want == nil:
+		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
+	}
+	column := t.full.Columns[d.want.Differs(d.have)]
+	if digest := len(t.values.Columns); column == t.full.Columns[digest] {
+		want, _ := d.want[digest].([]byte)
+		have, _ := d.have[digest].([]byte)
+		column = t.described.Changed(want, have)
+	}
+	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, column.Schema.Name)
+}
+
+func (t *tables) changeOf(d difference) *change {
+	return &change{source: t.sourceOf(d.row()), key: t.full.Key(d.row()), targets: []int{d.target}}
 }

@@ -30,10 +30,10 @@ const (
 
 // retryFence repeats an attempt to raise the fence, each time under the migration lock, while it fails with
 // ddl.ErrNotNow and there is time. The patience is how long its RENAME may keep writers waiting.
-func (r *runner) retryFence(ctx context.Context, attempt func(ctx context.Context, patience time.Duration) error) error {
-	s := r.session
-	for deadline, patience := time.Now().Add(r.settings.CutOverTimeout), firstPatience; ; {
-		err := s.locked(ctx, func() error { return attempt(ctx, patience) })
+func (r *Runner) retryFence(ctx context.Context, attempt func(ctx context.Context, patience time.Duration) error) error {
+	s := r.Session
+	for deadline, patience := time.Now().Add(r.CutOverTimeout), firstPatience; ; {
+		err := s.main().UnderLock(ctx, func() error { return attempt(ctx, patience) })
 		if !errors.Is(err, ddl.ErrNotNow) {
 			return err
 		}
@@ -46,7 +46,7 @@ func (r *runner) retryFence(ctx context.Context, attempt func(ctx context.Contex
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%w; the table is in service as before, so run the command again later", err)
 		}
-		s.note("cutover", "%v", err)
+		s.note("cutover", err.Error())
 		if err := pause.For(ctx, retryPause); err != nil {
 			return err
 		}
@@ -63,12 +63,9 @@ func oldTransactions(ctx context.Context, sources []table.Part) string {
 }
 
 // cutOver makes one attempt. Whatever happens, it leaves no fence up.
-func (r *runner) cutOver(ctx context.Context, patience time.Duration) error {
-	s := r.session
-	if err := r.narrowLag(ctx); err != nil {
-		return err
-	}
-	if err := s.checkUnchanged(ctx); err != nil {
+func (r *Runner) cutOver(ctx context.Context, patience time.Duration) error {
+	s := r.Session
+	if err := inOrder(ctx, r.narrowLag, s.checkUnchanged); err != nil {
 		return err
 	}
 	err := s.fence.Raise(ctx, patience, func() error {
@@ -79,15 +76,12 @@ func (r *runner) cutOver(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	r.mirror.ReadFrom(table.Retired(s.sources))
-	if err := r.finish(ctx); err != nil {
-		r.mirror.ReadFrom(s.sources)
-		return s.fence.LiftAfter(ctx, err)
-	}
-	return nil
+	defer r.mirror.ReadFrom(s.sources) // for the next attempt
+	return s.fence.LiftAfter(ctx, r.finish(ctx))
 }
 
 // narrowLag catches up until little is left for the time behind the fence.
-func (r *runner) narrowLag(ctx context.Context) error {
+func (r *Runner) narrowLag(ctx context.Context) error {
 	for round := 1; ; round++ {
 		began := time.Now()
 		left, err := r.mirror.CatchUp(ctx)
@@ -103,12 +97,12 @@ func (r *runner) narrowLag(ctx context.Context) error {
 }
 
 // finish runs behind the fence: it copies the last changes, and flips the catalog.
-func (r *runner) finish(ctx context.Context) error {
-	s := r.session
+func (r *Runner) finish(ctx context.Context) error {
+	s := r.Session
 	if err := r.drain(ctx); err != nil {
 		return err
 	}
-	s.report(Progress{Step: "drain"})
+	s.note("drain", "")
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -128,7 +122,7 @@ func (r *runner) finish(ctx context.Context) error {
 	}
 	old := table.Retired(s.sources)
 	if s.Job.From != nil && to.Shards == 1 {
-		old = append(old, lookupParts(s.Fleet.Main, s.Job.From.Uniques)...)
+		old = append(old, table.LookupParts(s.Fleet.Main, s.Job.From.Uniques)...)
 	}
 	return s.fence.Flip(ctx, []*layout.Layout{&to}, func(tx catalog.DB) error {
 		if err := job.Retire(ctx, tx, s.Table, old); err != nil {
@@ -139,7 +133,7 @@ func (r *runner) finish(ctx context.Context) error {
 }
 
 // drain copies the changes that are left once nothing can write to the sources.
-func (r *runner) drain(ctx context.Context) error {
+func (r *Runner) drain(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
 	for {

@@ -12,10 +12,8 @@ package move
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
@@ -34,9 +32,11 @@ type Session struct {
 	Fleet *server.Fleet
 	Table string
 	Job   *job.Job // nil if no split is unfinished
+	// Fenced is true if Recover has left the fence of an offline split up.
+	Fenced bool
 
 	sources, targets []table.Part
-	holds            map[*server.Server]*server.Hold
+	holds            map[*server.Server]*ddl.Hold
 	fence            *ddl.Fence
 
 	jobMu    sync.Mutex // guards Job while rows are copied
@@ -46,8 +46,8 @@ type Session struct {
 
 // Begin takes the table's lock, and loads its job. Progress may be nil.
 func Begin(ctx context.Context, fleet *server.Fleet, name string, progress func(Progress)) (*Session, error) {
-	s := &Session{Fleet: fleet, Table: name, holds: map[*server.Server]*server.Hold{}, progress: progress}
-	err := s.hold(ctx, fleet.Main)
+	s := &Session{Fleet: fleet, Table: name, holds: map[*server.Server]*ddl.Hold{}, progress: progress}
+	err := s.hold(fleet.Main).Take(ctx)
 	if err == nil {
 		s.Job, err = job.Load(ctx, fleet.Main, name)
 	}
@@ -67,16 +67,16 @@ func (s *Session) locate(ctx context.Context) (err error) {
 		return err
 	}
 	for _, on := range append([]*server.Server{s.Fleet.Main}, table.Servers(s.sources)...) {
-		if err := s.hold(ctx, on); err != nil {
+		if err := s.hold(on).Take(ctx); err != nil {
 			return err
 		}
 	}
-	move := ddl.Move{Table: s.Table, From: s.Job.From}
+	move := ddl.Move{Table: s.Table, From: s.Job.From, Sources: map[*ddl.Hold][]string{}}
 	for _, p := range s.sources {
-		move.Sources = append(move.Sources, ddl.Source{Hold: s.holds[p.Server], Name: p.Name})
+		hold := s.hold(p.Server)
+		move.Sources[hold] = append(move.Sources[hold], p.Name)
 	}
-	report := func(step, note string) { s.report(Progress{Step: step, Note: note}) }
-	s.fence = ddl.NewFence([]ddl.Move{move}, s.main(), s.Fleet.Main.DB, s.checkOwner, report)
+	s.fence = &ddl.Fence{Moves: []ddl.Move{move}, Main: s.main(), CheckOwner: s.checkOwner, Report: s.note}
 	return nil
 }
 
@@ -95,19 +95,15 @@ func (s *Session) findTargets() (err error) {
 	return err
 }
 
-// hold takes the lock on a server, again if its connection has ended.
-func (s *Session) hold(ctx context.Context, on *server.Server) error {
-	if known := s.holds[on]; known != nil {
-		return known.Renew(ctx)
+// hold returns the table's lock on a server, and has Close release it.
+func (s *Session) hold(on *server.Server) *ddl.Hold {
+	if s.holds[on] == nil {
+		s.holds[on] = on.Hold(s.Table)
 	}
-	taken, err := on.Hold(ctx, s.Table)
-	if err == nil {
-		s.holds[on] = taken
-	}
-	return err
+	return s.holds[on]
 }
 
-func (s *Session) main() *server.Hold { return s.holds[s.Fleet.Main] }
+func (s *Session) main() *ddl.Hold { return s.holds[s.Fleet.Main] }
 
 // Close frees the table.
 func (s *Session) Close() {
@@ -124,9 +120,7 @@ func (s *Session) report(p Progress) {
 	}
 }
 
-func (s *Session) note(step, format string, args ...any) {
-	s.report(Progress{Step: step, Note: fmt.Sprintf(format, args...)})
-}
+func (s *Session) note(step, note string) { s.report(Progress{Step: step, Note: note}) }
 
 // keepHolds keeps idle connections from timing out. The main one is busy with checkpoints.
 func (s *Session) keepHolds(ctx context.Context) error {
@@ -153,15 +147,17 @@ func (s *Session) update(ctx context.Context, change func(*job.Job)) error {
 	return s.Job.Save(ctx, s.main())
 }
 
-func (s *Session) enter(ctx context.Context, phase job.Phase) error {
-	return s.update(ctx, func(j *job.Job) { j.Phase = phase })
+// enter returns the step that stores a new phase.
+func (s *Session) enter(phase job.Phase) func(context.Context) error {
+	return func(ctx context.Context) error { return s.update(ctx, func(j *job.Job) { j.Phase = phase }) }
 }
 
-// locked runs body under the migration lock.
-func (s *Session) locked(ctx context.Context, body func() error) error {
-	return ddl.UnderLock(ctx, s.main(), body)
-}
-
-func (s *Session) entry(ctx context.Context) (catalog.Entry, error) {
-	return catalog.Get(ctx, s.Fleet.Main.DB, s.Table)
+// inOrder runs steps until one fails.
+func inOrder(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -8,21 +8,19 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
-	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// create makes the targets, and notes where the binlogs are before any row is read.
+// create makes the targets, unless an earlier run has. It notes where the binlogs are before any row is read.
 func (s *Session) create(ctx context.Context) error {
-	s.report(Progress{Step: "create"})
-	err := s.createTargets(ctx)
-	if err != nil {
-		return err
+	if s.Job.Phase != job.Creating {
+		return nil
 	}
-	if err := s.createLookups(ctx); err != nil {
+	s.note("create", "")
+	err := inOrder(ctx, s.createTargets, s.createLookups)
+	if err != nil {
 		return err
 	}
 	positions := map[string]binlog.Position{}
@@ -52,7 +50,7 @@ func (s *Session) createTargets(ctx context.Context) error {
 		model = model.NumberingRows()
 	}
 	for shard, p := range s.targets {
-		err := model.CreateShard(ctx, p.Server.DB, s.Job.To, shard)
+		_, err := p.Server.DB.ExecContext(ctx, model.CreateStatement(s.Job.To, shard))
 		if fault.Server(err) != nil {
 			return s.refuse(ctx, fmt.Errorf("create %s: %w", p, err))
 		} else if err != nil {
@@ -119,7 +117,7 @@ func (s *Session) createLookups(ctx context.Context) error {
 
 // copies returns every table that the job makes.
 func (s *Session) copies() []table.Part {
-	return slices.Concat(s.targets, lookupParts(s.Fleet.Main, s.Job.NewLookups()))
+	return slices.Concat(s.targets, table.LookupParts(s.Fleet.Main, s.Job.NewLookups()))
 }
 
 func (s *Session) dropCopies(ctx context.Context) error {
@@ -129,14 +127,6 @@ func (s *Session) dropCopies(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func lookupParts(main *server.Server, uniques []layout.Unique) []table.Part {
-	parts := make([]table.Part, len(uniques))
-	for i, u := range uniques {
-		parts[i] = table.Part{Server: main, Name: u.Table}
-	}
-	return parts
 }
 
 func drop(ctx context.Context, p table.Part) error {

@@ -59,9 +59,10 @@ func (s *Server) Query(ctx context.Context) schema.Query {
 	}
 }
 
-// Tables returns a test for whether a table or view exists now.
-func (s *Server) Tables(ctx context.Context) (exists func(name string) bool, err error) {
-	return schema.ReadNames(s.Query(ctx))
+// Has reports whether the server has a table or a view of the name now.
+func (s *Server) Has(ctx context.Context, table string) (bool, error) {
+	exists, err := schema.ReadNames(s.Query(ctx))
+	return exists(table), err
 }
 
 // OldTransactions describes the transactions that have been open for some seconds.

@@ -1,7 +1,6 @@
-// Package server opens the connections through which shardctl copies rows, and takes a table's lock.
+// Package server opens the connections through which shardctl copies rows.
 //
 // A [Server] has pools of its own for one server of the cluster, and a [Fleet] has a Server for each.
-// The table's lock, which a [Hold] has, keeps a second shardctl from working on the same logical table.
 //
 // The invariant is that no option of a DSN and no global setting of a server can change a value on its
 // way: every session sets all that could, and only the options for reaching the server are taken from a DSN.
@@ -12,13 +11,17 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // MaxConnections bounds each pool.
@@ -46,23 +49,19 @@ type Server struct {
 	// DB is for definitions and bookkeeping. Rows has neutral sessions, in the sense of
 	// package exact, and Dirty is like Rows but also reads what is not committed yet.
 	DB, Rows, Dirty *sql.DB
+	Plain           *sql.DB // with the server's default settings
 
 	Facts     cluster.Facts
 	ID        uint32
 	MaxPacket int64 // in bytes
 
-	plain  *sql.DB
 	pools  *poolSet
 	opened atomic.Bool
 }
 
-// Open connects to a server. Its DSN need not name a database.
+// Open connects to a server that is no part of the fleet, such as a replica. Its DSN need not name a database.
 func Open(ctx context.Context, name, dsn string) (*Server, error) {
-	return openIn(ctx, &poolSet{}, name, dsn)
-}
-
-func openIn(ctx context.Context, r *poolSet, name, dsn string) (*Server, error) {
-	s := &Server{Name: name, pools: r}
+	s := &Server{Name: name, pools: &poolSet{}}
 	if err := s.open(ctx, dsn); err != nil {
 		return nil, errors.Join(s.Failed(err), s.Close())
 	}
@@ -77,7 +76,7 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.plain = sql.OpenDB(retryingConnector{connector, s})
+	s.Plain = sql.OpenDB(retryingConnector{connector, s})
 	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
@@ -96,7 +95,7 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 }
 
 func (s *Server) pool(setup ...string) (*sql.DB, error) {
-	own, err := sqlpool.NewOwn(s.plain, MaxConnections, slices.Concat(session, setup)...)
+	own, err := sqlpool.NewOwn(s.Plain, MaxConnections, slices.Concat(session, setup)...)
 	if err != nil {
 		return nil, err
 	}
@@ -107,8 +106,10 @@ func (s *Server) pool(setup ...string) (*sql.DB, error) {
 	return db, err
 }
 
-// Plain returns a pool with the server's default settings.
-func (s *Server) Plain() *sql.DB { return s.plain }
+// Hold returns a logical table's lock on this server, not yet taken.
+func (s *Server) Hold(table string) *ddl.Hold {
+	return &ddl.Hold{Pool: s.DB, Server: s.Name, Table: table}
+}
 
 // Database returns the name of the database.
 func (s *Server) Database() string { return s.Config.DBName }
@@ -123,10 +124,90 @@ func (s *Server) Failed(err error) error {
 
 // Close ends the server's connections.
 func (s *Server) Close() (err error) {
-	for _, pool := range []*sql.DB{s.DB, s.Rows, s.Dirty, s.plain} {
+	for _, pool := range []*sql.DB{s.DB, s.Rows, s.Dirty, s.Plain} {
 		if pool != nil {
 			err = errors.Join(err, pool.Close())
 		}
+	}
+	return err
+}
+
+// A Fleet is the main server and any others.
+type Fleet struct {
+	Main    *Server
+	All     []*Server // the main one first
+	Cluster *cluster.Cluster
+
+	pools poolSet // shared, as two of the servers may be databases that one account reaches
+}
+
+// OpenFleet connects to every server.
+func OpenFleet(ctx context.Context, mainDSN string, others map[string]string) (*Fleet, error) {
+	f := &Fleet{}
+	if err := f.open(ctx, mainDSN, others); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func (f *Fleet) open(ctx context.Context, mainDSN string, others map[string]string) (err error) {
+	if f.Main, err = f.add(ctx, layout.MainServer, mainDSN); err != nil {
+		return err
+	}
+	pools := map[string]*sql.DB{}
+	for _, name := range slices.Sorted(maps.Keys(others)) {
+		s, err := f.add(ctx, name, others[name])
+		if err != nil {
+			return err
+		}
+		pools[name] = s.Plain
+	}
+	if f.Cluster, err = cluster.New(f.Main.Plain, pools); err != nil {
+		return err
+	}
+	for _, s := range f.All {
+		if _, err := f.Enrolled(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Fleet) add(ctx context.Context, name, dsn string) (*Server, error) {
+	s := &Server{Name: name, pools: &f.pools}
+	f.All = append(f.All, s)
+	err := s.open(ctx, dsn)
+	if err == nil && s.Database() == "" {
+		err = errors.New("the DSN names no database; add it after the slash")
+	}
+	return s, s.Failed(err)
+}
+
+// Enrolled reports whether a server has an identity, and refuses a wrong one.
+func (f *Fleet) Enrolled(ctx context.Context, s *Server) (bool, error) {
+	identity, err := catalog.LoadIdentity(ctx, s.DB)
+	if err != nil || identity == (catalog.Identity{}) {
+		return false, s.Failed(err)
+	}
+	_, err = f.Cluster.Verify(ctx, f.Cluster.Server(s.Name))
+	return true, err
+}
+
+// Find returns the server of a name as a person typed it.
+func (f *Fleet) Find(name string) (*Server, error) {
+	if found := f.Cluster.Find(name); found != nil {
+		return f.All[found.Index], nil
+	}
+	return nil, fmt.Errorf("server %q is not known; name it with --server %[1]s=DSN", name)
+}
+
+// Close ends every connection.
+func (f *Fleet) Close() (err error) {
+	if f.Cluster != nil {
+		err = f.Cluster.Close()
+	}
+	for _, s := range f.All {
+		err = errors.Join(err, s.Close())
 	}
 	return err
 }

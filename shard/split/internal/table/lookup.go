@@ -69,14 +69,12 @@ func (k *Lookup) Write(ctx context.Context, rows []Row) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	var assignments []string
-	for _, name := range append(lookup.Quoted(k.sql.Unique.Columns), sqltext.Quote(lookup.SlotColumn)) {
-		assignments = append(assignments, name+"=VALUES("+name+")")
-	}
+	names := append(lookup.Quoted(k.sql.Unique.Columns), sqltext.Quote(lookup.SlotColumn))
+	assignments := each(names, func(name string) string { return name + "=VALUES(" + name + ")" })
 	return Transact(ctx, k.part.Server, func(tx *sql.Tx) error {
 		for batch := range slices.Chunk(entries, lookup.BatchSize) {
 			statement := k.sql.Insert(batch...).Between("", " ON DUPLICATE KEY UPDATE "+strings.Join(assignments, ","))
-			if _, err := tx.ExecContext(ctx, statement.SQL, arguments(statement)...); err != nil {
+			if _, err := tx.ExecContext(ctx, statement.SQL, statement.Arguments()...); err != nil {
 				return k.part.failed(err)
 			}
 		}
@@ -94,7 +92,7 @@ func (k *Lookup) Unserved(ctx context.Context, rows []Row) (unserved []Row, err 
 		entries, _ := k.entries(batch)
 		var stored int
 		count := k.sql.Count(entries...)
-		if err := k.part.Server.Rows.QueryRowContext(ctx, count.SQL, arguments(count)...).Scan(&stored); err != nil {
+		if err := k.part.Server.Rows.QueryRowContext(ctx, count.SQL, count.Arguments()...).Scan(&stored); err != nil {
 			return nil, k.part.failed(err)
 		}
 		switch {

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/members"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -49,7 +53,7 @@ func Servers(parts []Part) (servers []*server.Server) {
 // Existing returns the parts that exist now.
 func Existing(ctx context.Context, parts []Part) (existing []Part, err error) {
 	for _, s := range Servers(parts) {
-		exists, err := s.Tables(ctx)
+		exists, err := schema.ReadNames(s.Query(ctx))
 		if err != nil {
 			return nil, err
 		}
@@ -64,11 +68,7 @@ func Existing(ctx context.Context, parts []Part) (existing []Part, err error) {
 
 // Retired returns the parts under the names that they have behind the fence.
 func Retired(parts []Part) []Part {
-	retired := make([]Part, len(parts))
-	for i, p := range parts {
-		retired[i] = Part{p.Server, layout.Retired(p.Name)}
-	}
-	return retired
+	return each(parts, func(p Part) Part { return Part{p.Server, layout.Retired(p.Name)} })
 }
 
 func (p Part) String() string {
@@ -86,12 +86,6 @@ func (p Part) failed(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", p, Redact(err))
-}
-
-// Exists reports whether there is a table or a view of the name now.
-func (p Part) Exists(ctx context.Context) (bool, error) {
-	exists, err := p.Server.Tables(ctx)
-	return exists(p.Name), err
 }
 
 // Describe returns the table's columns and unique indexes.
@@ -186,4 +180,28 @@ func Highest(ctx context.Context, parts []Part, id string) (stored, counter uint
 		counter = max(counter, definition.Counter())
 	}
 	return stored, counter, nil
+}
+
+// namesOnly lists the server's errors whose text has names and numbers, and never a value.
+var namesOnly = []uint16{
+	1020, 1021, 1030, 1040, 1044, 1045, 1048, 1049, 1053, 1054, 1114, 1118, 1142, 1143, 1146, 1153, 1176, 1197, 1203, 1205, 1206, 1213,
+	1226, 1227, 1264, 1265, 1290, 1301, 1317, 1406, 1412, 1665, 1792, 1836, 1927, 3572, 3819, 4025, 4031,
+}
+
+// Redact takes the values out of a server's error about rows. It keeps the number.
+func Redact(err error) error {
+	cause := fault.Server(err)
+	if cause == nil || slices.Contains(namesOnly, cause.Number) {
+		return err
+	}
+	message := "the server's message is left out, as it may quote a row"
+	if at := strings.LastIndex(cause.Message, "' for key '"); cause.Number == fault.DuplicateKey && at >= 0 {
+		message = "Duplicate entry" + cause.Message[at+1:]
+	}
+	return &mysql.MySQLError{Number: cause.Number, SQLState: cause.SQLState, Message: message}
+}
+
+// LookupParts returns the tables of some lookups.
+func LookupParts(main *server.Server, uniques []layout.Unique) []Part {
+	return each(uniques, func(u layout.Unique) Part { return Part{main, u.Table} })
 }

@@ -3,13 +3,59 @@ package table
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
+
+// BatchSize is how many keys go in one filter. From 1,000, MariaDB turns a list into a subquery.
+const BatchSize = 500
+
+// A Filter is a condition with its values.
+type Filter = exact.Expr
+
+// A Range is the keys above After and up to Through. A nil bound is open.
+type Range struct{ After, Through Row }
+
+// Keys matches the rows with these primary keys.
+func (s *Shape) Keys(keys []Row) Filter {
+	primary := s.KeyColumns()
+	columns := each(primary, (*Column).quoted)
+	if first := values(primary, keys[0]); len(first) == 1 && exact.Listable(first[0]) {
+		parts := each(keys, func(key Row) Filter { return exact.Write(primary[0].value(key[0])) })
+		return exact.Join(",", parts...).Between(columns[0]+" IN (", ")")
+	}
+	parts := each(keys, func(key Row) Filter { return exact.Match(columns, values(primary, key)) })
+	return exact.Join(" OR ", parts...)
+}
+
+// Within matches the rows in a range of primary keys.
+func (s *Shape) Within(r Range) Filter {
+	columns, parts := each(s.KeyColumns(), (*Column).quoted), []Filter{{SQL: "TRUE"}}
+	if r.After != nil {
+		parts = append(parts, lookup.Beyond(columns, exact.Greater, values(s.KeyColumns(), r.After)).Between("(", ")"))
+	}
+	if r.Through != nil {
+		last := values(s.KeyColumns(), r.Through)
+		parts = append(parts, exact.Join(" OR ", lookup.Beyond(columns, exact.Less, last), exact.Match(columns, last)).Between("(", ")"))
+	}
+	return exact.Join(" AND ", parts...)
+}
+
+// values returns a row of the columns in the form that package exact writes and compares.
+func values(columns []*Column, row Row) []driver.Value {
+	converted := make([]driver.Value, len(columns))
+	for i, c := range columns {
+		converted[i] = c.value(row[i])
+	}
+	return converted
+}
 
 // ErrTooBig reports a read that has spent its budget.
 var ErrTooBig = errors.New("too many bytes for one chunk")
@@ -40,7 +86,7 @@ func (r *Reader) ByKey(ctx context.Context, p Part, f Filter) ([]Row, error) {
 	if r.Dirty {
 		db = p.Server.Dirty
 	}
-	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, arguments(f)...)
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Arguments()...)
 	if err != nil {
 		return nil, p.failed(err)
 	}

@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -25,11 +26,7 @@ func Unsigned(n uint64) any {
 
 // Pick returns some of the values.
 func (r Row) Pick(indexes []int) Row {
-	picked := make(Row, len(indexes))
-	for i, at := range indexes {
-		picked[i] = r[at]
-	}
-	return picked
+	return each(indexes, func(at int) any { return r[at] })
 }
 
 // Differs returns the first column in which two rows differ by a byte, or -1.
@@ -96,16 +93,14 @@ func (r *Row) UnmarshalJSON(data []byte) error {
 	var values []json.RawMessage
 	err := json.Unmarshal(data, &values)
 	*r = nil
-	for i := 0; i < len(values) && err == nil; i++ {
-		if signed, err := strconv.ParseInt(string(values[i]), 10, 64); err == nil {
+	for _, value := range values {
+		if signed, failure := strconv.ParseInt(string(value), 10, 64); failure == nil {
 			*r = append(*r, signed)
-		} else if unsigned, err := strconv.ParseUint(string(values[i]), 10, 64); err == nil {
+		} else if unsigned, failure := strconv.ParseUint(string(value), 10, 64); failure == nil {
 			*r = append(*r, unsigned)
 		} else {
 			var text []byte
-			if err := json.Unmarshal(values[i], &text); err != nil {
-				return err
-			}
+			err = cmp.Or(err, json.Unmarshal(value, &text))
 			*r = append(*r, text)
 		}
 	}

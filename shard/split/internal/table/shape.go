@@ -8,6 +8,7 @@
 package table
 
 import (
+	"database/sql/driver"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -35,9 +36,7 @@ func NewShape(t *schema.Table, on *server.Server) *Shape {
 		}
 		s.Columns = append(s.Columns, c)
 	}
-	for _, name := range t.Primary {
-		s.Primary = append(s.Primary, s.Index(name))
-	}
+	s.Primary = each(t.Primary, s.Index)
 	return s
 }
 
@@ -54,9 +53,7 @@ func (s *Shape) Only(keep func(*schema.Column) bool) *Shape {
 			narrow.Columns = append(narrow.Columns, c)
 		}
 	}
-	for _, at := range s.Primary {
-		narrow.Primary = append(narrow.Primary, slices.Index(narrow.Columns, s.Columns[at]))
-	}
+	narrow.Primary = each(s.KeyColumns(), func(c *Column) int { return slices.Index(narrow.Columns, c) })
 	return narrow
 }
 
@@ -81,11 +78,7 @@ func (s *Shape) Key(row Row) Row { return row.Pick(s.Primary) }
 
 // KeyColumns returns the columns of the primary key.
 func (s *Shape) KeyColumns() []*Column {
-	columns := make([]*Column, len(s.Primary))
-	for i, at := range s.Primary {
-		columns[i] = s.Columns[at]
-	}
-	return columns
+	return each(s.Primary, func(at int) *Column { return s.Columns[at] })
 }
 
 // Name names a row in an error or a note. A key that is not a number may be
@@ -103,10 +96,62 @@ func (s *Shape) Name(row Row) string {
 	return "(" + strings.Join(parts, " AND ") + ")"
 }
 
-func list(columns []*Column, each func(*Column) string) string {
-	parts := make([]string, len(columns))
-	for i, c := range columns {
-		parts[i] = each(c)
+// each returns what convert makes of each item.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
 	}
-	return strings.Join(parts, ",")
+	return converted
+}
+
+func list(columns []*Column, spell func(*Column) string) string {
+	return strings.Join(each(columns, spell), ",")
+}
+
+// A Column says how one value of a Row is read and written.
+type Column struct {
+	Schema   *schema.Column
+	Position int // in the table, from 0; -1 for an Expression
+
+	exact      exact.Type
+	expression string // set if it is no column of the table
+}
+
+// Expression returns a column that is only read, as bytes, from an expression.
+func Expression(sql string) *Column {
+	anyProduct := exact.Session{Neutral: true}
+	return &Column{Schema: &schema.Column{Generated: true, Virtual: true}, Position: -1, exact: anyProduct.Text("binary"), expression: sql}
+}
+
+func (c *Column) quoted() string { return c.Schema.Quoted() }
+
+// selected returns the expression that reads the column without loss.
+func (c *Column) selected() string {
+	if c.expression != "" {
+		return c.expression
+	}
+	return c.exact.Read(c.quoted())
+}
+
+// keep turns what the driver gave for selected into a value of a Row. Bytes are
+// parsed only if they are written, which most of those that are read never are.
+func (c *Column) keep(read any) (any, error) {
+	if _, ok := read.([]byte); ok {
+		return read, nil
+	}
+	value, err := c.exact.Carry(read)
+	if v, ok := value.(exact.Value); ok {
+		return []byte(v.Data), err
+	}
+	return value, err
+}
+
+// value turns a value of a Row back into the one that package exact writes and
+// compares. It does not serve for a JSON document, which must be parsed first.
+func (c *Column) value(read any) driver.Value {
+	if data, ok := read.([]byte); ok {
+		return exact.Value{Type: c.exact, Data: string(data)}
+	}
+	return read
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
 
 const (
@@ -19,23 +20,17 @@ const (
 )
 
 // A Walk visits tables in chunks. A chunk is one range of primary keys in all
-// of them at once, so rows with the same key always meet.
+// of them at once, so rows with the same key always meet. A Walk is run once.
 type Walk struct {
-	Shape   *Shape
-	Parts   []Part
-	Workers int
-	MaxRows int // in a chunk
-	// Wait, if set, is called before a chunk of about that many rows.
-	Wait func(ctx context.Context, rows int) error
+	Shape    *Shape
+	Parts    []Part
+	Workers  int
+	Throttle *throttle.Throttle
 	// Visit reads a chunk with the Reader, and returns how many rows it has.
 	Visit func(context.Context, *Reader, Range) (rows int, err error)
 	// Done is called for each chunk in order, once it and all before it have been visited. The last has a nil key.
 	Done func(through Row, rows int)
-}
 
-// A walker hands out the chunks of a Walk.
-type walker struct {
-	walk     *Walk
 	mu       sync.Mutex
 	after    Row
 	ended    bool
@@ -51,24 +46,22 @@ type chunk struct {
 
 // Run visits every key above after.
 func (w *Walk) Run(ctx context.Context, after Row) error {
-	state := &walker{walk: w, after: after, rows: min(firstChunkRows, w.MaxRows)}
+	w.after, w.rows = after, min(firstChunkRows, w.Throttle.ChunkRows())
 	group, ctx := errgroup.WithContext(ctx)
 	for range w.Workers {
-		group.Go(func() error { return state.work(ctx) })
+		group.Go(func() error { return w.work(ctx) })
 	}
 	return group.Wait()
 }
 
-func (w *walker) work(ctx context.Context) error {
+func (w *Walk) work(ctx context.Context) error {
 	for {
 		c, err := w.next(ctx)
 		if c == nil || err != nil {
 			return err
 		}
-		if w.walk.Wait != nil {
-			if err := w.walk.Wait(ctx, c.rows); err != nil {
-				return err
-			}
+		if err := w.Throttle.Wait(ctx, c.rows); err != nil {
+			return err
 		}
 		rows, bytes, err := w.visit(ctx, c.keys, c.rows)
 		if err != nil {
@@ -78,7 +71,7 @@ func (w *walker) work(ctx context.Context) error {
 	}
 }
 
-func (w *walker) next(ctx context.Context) (*chunk, error) {
+func (w *Walk) next(ctx context.Context) (*chunk, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ended {
@@ -95,11 +88,11 @@ func (w *walker) next(ctx context.Context) (*chunk, error) {
 
 // narrow lowers the end of a range until no part has more than its share of
 // the rows in it. Only the server knows how the keys are ordered.
-func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
-	keys := &Reader{Shape: w.walk.Shape.Only(func(*schema.Column) bool { return false })}
-	for _, p := range w.walk.Parts {
-		f := w.walk.Shape.Within(r)
-		f.SQL += " ORDER BY " + list(w.walk.Shape.KeyColumns(), (*Column).quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.walk.Parts), 1)-1)
+func (w *Walk) narrow(ctx context.Context, r Range, rows int) (Range, error) {
+	keys := &Reader{Shape: w.Shape.Only(func(*schema.Column) bool { return false })}
+	for _, p := range w.Parts {
+		f := w.Shape.Within(r)
+		f.SQL += " ORDER BY " + list(w.Shape.KeyColumns(), (*Column).quoted) + " LIMIT 1 OFFSET " + strconv.Itoa(max(rows/len(w.Parts), 1)-1)
 		last, err := keys.ByKey(ctx, p, f)
 		if err != nil {
 			return r, err
@@ -112,12 +105,12 @@ func (w *walker) narrow(ctx context.Context, r Range, rows int) (Range, error) {
 }
 
 // visit visits a range that should have about the planned number of rows. If they are too big, it goes through the range in smaller pieces.
-func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes int, err error) {
-	reader := &Reader{Shape: w.walk.Shape}
+func (w *Walk) visit(ctx context.Context, r Range, planned int) (rows, bytes int, err error) {
+	reader := &Reader{Shape: w.Shape}
 	if planned > 1 {
 		reader.Budget = chunkBudget
 	}
-	rows, err = w.walk.Visit(ctx, reader, r)
+	rows, err = w.Visit(ctx, reader, r)
 	if !errors.Is(err, ErrTooBig) {
 		return rows, reader.Bytes, err
 	}
@@ -136,14 +129,14 @@ func (w *walker) visit(ctx context.Context, r Range, planned int) (rows, bytes i
 	}
 }
 
-func (w *walker) finish(c *chunk, rows, bytes int) {
+func (w *Walk) finish(c *chunk, rows, bytes int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if rows > 0 {
-		w.rows = max(min(2*w.rows, w.walk.MaxRows, chunkBytes/(bytes/rows+1)), 1)
+		w.rows = max(min(2*w.rows, w.Throttle.ChunkRows(), chunkBytes/(bytes/rows+1)), 1)
 	}
 	c.rows, c.visited = rows, true
 	for ; len(w.underway) > 0 && w.underway[0].visited; w.underway = w.underway[1:] {
-		w.walk.Done(w.underway[0].keys.Through, w.underway[0].rows)
+		w.Done(w.underway[0].keys.Through, w.underway[0].rows)
 	}
 }

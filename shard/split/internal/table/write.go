@@ -90,11 +90,16 @@ func (s *Shape) unwritable(row Row, c *Column, cause error) error {
 
 // Delete removes the rows with these primary keys.
 func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) error {
+	// Only this form takes a hint. A scan would wait for the rows of other workers.
+	return p.failed(s.execByKeys(ctx, tx, "DELETE "+p.Quoted(), p, keys))
+}
+
+// execByKeys runs a statement that takes a FROM clause on the rows with these primary keys.
+func (s *Shape) execByKeys(ctx context.Context, tx *sql.Tx, statement string, from Part, keys []Row) error {
 	for batch := range slices.Chunk(keys, BatchSize) {
-		// Only this form takes a hint. A scan would wait for the rows of other workers.
 		f := s.Keys(batch)
-		if _, err := tx.ExecContext(ctx, "DELETE "+p.Quoted()+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, arguments(f)...); err != nil {
-			return p.failed(err)
+		if _, err := tx.ExecContext(ctx, statement+" FROM "+from.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Arguments()...); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -109,14 +114,7 @@ func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []
 		}
 		return c.quoted()
 	})
-	for batch := range slices.Chunk(keys, BatchSize) {
-		f := s.Keys(batch)
-		query := "INSERT INTO " + to.Quoted() + " (" + columns + ") SELECT " + values + " FROM " + from.Quoted() + " FORCE INDEX (PRIMARY) WHERE " + f.SQL
-		if _, err := tx.ExecContext(ctx, query, arguments(f)...); err != nil {
-			return to.failed(err)
-		}
-	}
-	return nil
+	return to.failed(s.execByKeys(ctx, tx, "INSERT INTO "+to.Quoted()+" ("+columns+") SELECT "+values, from, keys))
 }
 
 func (s *Shape) written() []*Column {

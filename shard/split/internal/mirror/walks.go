@@ -8,6 +8,26 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
+// Copy copies the rows above a key. It tells done, in order, how far it has come.
+func (m *Mirror) Copy(ctx context.Context, after table.Row, done func(through table.Row, rows int)) error {
+	walk := table.Walk{Shape: m.tables.values, Parts: m.tables.sources, Workers: m.workers, Throttle: m.throttle, Visit: m.copyChunk, Done: done}
+	return walk.Run(ctx, after)
+}
+
+func (m *Mirror) copyChunk(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {
+	m.copying.RLock()
+	defer m.copying.RUnlock()
+	both, rows, err := m.tables.readRange(ctx, reader, r)
+	if err != nil {
+		return 0, err
+	}
+	failures, err := m.tables.write(ctx, both, m.tables.groups(both.differences(m.tables.full), 1))
+	for _, f := range failures {
+		m.backlog.add(m.tables.changeOf(f.difference))
+	}
+	return rows, err
+}
+
 // A Verdict is what a comparison found that no change in the binlog explains.
 type Verdict struct {
 	Differences int
@@ -15,8 +35,8 @@ type Verdict struct {
 }
 
 // Compare has the servers digest every row on both sides, and reads every lookup entry that a row needs.
-// The rows that differ are copied again. It tells done how many it has read.
-func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verdict, err error) {
+// The rows that differ are copied again. It tells done how far it has come.
+func (m *Mirror) Compare(ctx context.Context, done func(through table.Row, rows int)) (verdict Verdict, err error) {
 	var mu sync.Mutex
 	visit := func(ctx context.Context, reader *table.Reader, r table.Range) (int, error) {
 		// A commit that was logged before the split began may be invisible still, as
@@ -41,7 +61,8 @@ func (m *Mirror) Compare(ctx context.Context, done func(rows int)) (verdict Verd
 		}
 		return rows, err
 	}
-	err = m.walk(m.tables.digests, visit, func(_ table.Row, rows int) { done(rows) }).Run(ctx, nil)
+	walk := table.Walk{Shape: m.tables.digests, Parts: m.tables.sources, Workers: m.workers, Throttle: m.throttle, Visit: visit, Done: done}
+	err = walk.Run(ctx, nil)
 	return verdict, err
 }
 

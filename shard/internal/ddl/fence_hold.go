@@ -1,0 +1,174 @@
+package ddl
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// ErrBusy reports a table that another process is working on.
+var ErrBusy = errors.New("another shardctl is working on it")
+
+const (
+	holdName = "CONCAT('gormshard-split:', LEFT(SHA2(CONCAT(DATABASE(), '/', ?), 256), 40))"
+	// holdWait, in seconds, outlasts the last statement of a process that was killed.
+	holdWait         = 4
+	putBackAttempts  = 5
+	queryInterrupted = 1317
+)
+
+// A Hold is a connection that has a logical table's lock on one server, and with it the sole right to move the table.
+//
+// A statement can go on after its process has been killed, but only while its connection lives,
+// and so while it has the lock. So whatever must not overlap with the next run is sent over a Hold.
+type Hold struct {
+	*sql.Conn // nil before Take
+	Pool      *sql.DB
+	Server    string
+	Table     string
+
+	id int64 // of the connection
+}
+
+// Take takes the lock, again if its connection has ended.
+func (h *Hold) Take(ctx context.Context) error {
+	if h.Conn != nil && h.PingContext(ctx) == nil {
+		return nil
+	}
+	h.Release()
+	conn, err := h.Pool.Conn(ctx)
+	if err != nil {
+		return h.failed(err)
+	}
+	h.Conn = conn
+	var taken sql.NullBool
+	var holder sql.NullInt64
+	err = conn.QueryRowContext(ctx, "SELECT GET_LOCK("+holdName+", ?), IS_USED_LOCK("+holdName+"), CONNECTION_ID()", h.Table, holdWait, h.Table).
+		Scan(&taken, &holder, &h.id)
+	if err == nil && !taken.Bool {
+		err = fmt.Errorf("%w, over connection %d; wait for it, or stop it first", ErrBusy, holder.Int64)
+	}
+	if err == nil {
+		_, err = conn.ExecContext(ctx, "SET lock_wait_timeout = ?", holdWait-1)
+	}
+	if err != nil {
+		h.Release()
+	}
+	return h.failed(err)
+}
+
+// Release frees every lock that the connection has. It closes the connection, which Close would give back to its pool.
+func (h *Hold) Release() {
+	if h.Conn != nil {
+		_ = h.Raw(func(any) error { return driver.ErrBadConn })
+	}
+}
+
+// Taken reports whether any process has the lock.
+func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
+	err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Table).Scan(&taken)
+	return taken, h.failed(err)
+}
+
+// UnderLock runs body while the Hold, which is the main server's, has the migration lock too. Calls may nest.
+func (h *Hold) UnderLock(ctx context.Context, body func() error) error {
+	unlock, err := catalog.Lock(ctx, h.Conn)
+	if err != nil {
+		return err
+	}
+	defer unlock() //nolint:errcheck // it fails only if the connection is gone, and the lock with it
+	return body()
+}
+
+// Rename gives tables their retired names, or their own names back. It is one statement, so they go and come back together.
+func (h *Hold) Rename(ctx context.Context, names []string, back bool) error {
+	pairs := make([]string, len(names))
+	for i, name := range names {
+		from, to := name, layout.Retired(name)
+		if back {
+			from, to = to, from
+		}
+		pairs[i] = sqltext.Quote(from) + " TO " + sqltext.Quote(to)
+	}
+	_, err := h.ExecContext(ctx, FencePrefix+strings.Join(pairs, ", "))
+	return err
+}
+
+// renameAway kills its statement if that is waiting for a lock once patience
+// is over. The server's own timeout cannot be less than a second.
+func (h *Hold) renameAway(ctx context.Context, names []string, patience time.Duration) error {
+	done := make(chan error)
+	go func() { done <- h.Rename(ctx, names, false) }()
+	for wait := patience; ; wait = patience / 10 {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(wait):
+		}
+		// If either statement fails, the server's timeout ends the wait.
+		var state string
+		_ = h.Pool.QueryRowContext(ctx, "SELECT state FROM information_schema.processlist WHERE id = ?", h.id).Scan(&state)
+		if strings.HasPrefix(state, "Waiting for") && strings.HasSuffix(state, "lock") {
+			_, _ = h.Pool.ExecContext(ctx, "KILL QUERY ?", h.id)
+		}
+	}
+}
+
+// away returns those of the tables that are renamed away. It goes by which exist, since a RENAME can run after its client has died.
+func (h *Hold) away(ctx context.Context, names []string) (away []string, err error) {
+	exists, err := schema.ReadNames(sqlrows.Query(ctx, h.Pool))
+	if err != nil {
+		return nil, h.failed(err)
+	}
+	for _, name := range names {
+		switch retired := layout.Retired(name); {
+		case !exists(retired):
+		case exists(name):
+			if h.Server != layout.MainServer {
+				retired += " on " + h.Server
+			}
+			return nil, fmt.Errorf("the rows are in %s, and something has made a new %s; move that away, and run the command again", retired, name)
+		default:
+			away = append(away, name)
+		}
+	}
+	return away, nil
+}
+
+func (h *Hold) putBack(ctx context.Context, names []string) error {
+	for attempt := 1; ; attempt++ {
+		if err := h.Take(ctx); err != nil {
+			return err
+		}
+		away, err := h.away(ctx, names)
+		if err != nil || len(away) == 0 {
+			return err
+		}
+		err = h.Rename(ctx, away, true)
+		if attempt == putBackAttempts || !lostLockWait(err) {
+			return h.failed(err)
+		}
+	}
+}
+
+func (h *Hold) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("server %s: %w", h.Server, err)
+}
+
+func lostLockWait(err error) bool {
+	return fault.Is(err, queryInterrupted, fault.LockWaitTimeout, fault.Deadlock)
+}

@@ -53,28 +53,21 @@ type migrating struct {
 func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	own := db.WithContext(db.Statement.Context) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
 	m.installation.keepScope(db)
-	return migrate.New(own, m.installation.setup.Load().migratorConfig(m.Dialector))
+	s := m.installation.setup.Load()
+	config := migrate.Config{Dialector: m.Dialector, Tables: s.tables, Failure: s.failure}
+	if s.router != nil {
+		config.Plugin = s.ddlConfig
+	}
+	return migrate.New(own, config)
 }
 
-func (s *setup) migratorConfig(dialector gorm.Dialector) migrate.Config {
-	config := migrate.Config{Dialector: dialector, Tables: s.tables, Failure: s.failure}
-	r := s.router
-	if r == nil {
-		return config
+func (s *setup) ddlConfig() ddl.Config {
+	r, env := s.router, s.router.Env()
+	return ddl.Config{
+		Cluster: r.Config.Cluster, Catalog: r.Catalog(), Logger: r.Config.Logger, Changed: r.ForgetSchemas,
+		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
+		Borrow: func(ctx context.Context, caller ddl.Conn) (ddl.Loan, error) { return r.Borrow(ctx, caller) },
 	}
-	config.Plugin, config.Cluster = r, r.Config.Cluster
-	config.Borrow = func(ctx context.Context, session ddl.Conn) (ddl.Config, func(), error) {
-		loan, err := r.Borrow(ctx, session)
-		if err != nil {
-			return ddl.Config{}, nil, err
-		}
-		env := r.Env()
-		return ddl.Config{
-			Cluster: r.Config.Cluster, Tables: r, Names: s.tables, Logger: r.Config.Logger,
-			Mode: env.Mode, Strict: env.Strict, SameName: env.SameName, Prepare: loan.Ready, Caller: session,
-		}, loan.End, nil
-	}
-	return config
 }
 
 var errPlainMigrator = fault.New(ErrUnsupported, "this session has GORM's own Migrator, which does not see shards, "+

@@ -4,6 +4,11 @@ import (
 	"errors"
 	"fmt"
 
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -13,8 +18,7 @@ import (
 
 // A Change is one alteration of a table's schema.
 type Change struct {
-	// Check, if set, may refuse it before any shard is touched. The layout is nil for a plain table.
-	Check func(r *Runner, l *layout.Layout) error
+	Effects Effects
 	// Done reports that a shard has the change already. It is nil for one that can be repeated.
 	Done  func(Target) (bool, error)
 	Apply func(Target) error
@@ -23,23 +27,13 @@ type Change struct {
 // Alter applies a change to each shard of a table, or to the plain table, and has the lookups follow.
 func (r *Runner) Alter(table string, c Change) error {
 	l, err := r.WholeLayout(table)
-	if err == nil && c.Check != nil {
-		err = c.Check(r, l)
-	}
 	if err != nil {
 		return err
 	}
-	return r.applyWithLookups(l, c)
-}
-
-// Target returns one shard of l, or the plain tables if l is nil.
-func (r *Runner) Target(l *layout.Layout, shard int) (Target, error) {
-	server := layout.MainServer
-	if l != nil {
-		server = l.Server(shard)
+	if err := r.check(table, c.Effects); err != nil {
+		return err
 	}
-	conn, err := r.db.conn(server)
-	return Target{Conn: conn, Layout: l, Shard: shard, runner: r}, err
+	return r.applyWithLookups(l, c)
 }
 
 // EachShard visits the shards in order, or the plain table if l is nil.
@@ -91,7 +85,7 @@ func (r *Runner) applyWithLookups(l *layout.Layout, c Change) error {
 	if l == nil || r.config.DryRun {
 		return r.apply(l, c)
 	}
-	onFirst, onLast, err := r.outerIndexes(l)
+	before, err := r.spread(l)
 	if err != nil {
 		return err
 	}
@@ -102,54 +96,96 @@ func (r *Runner) applyWithLookups(l *layout.Layout, c Change) error {
 	if !fault.Is(err, fault.DuplicateKey) && !errors.Is(err, fault.ErrUnsupported) {
 		return err
 	}
-	if errUndo := r.dropNewIndexes(l, onFirst, onLast); errUndo != nil {
+	if errUndo := r.dropNewIndexes(l, before); errUndo != nil {
 		return errors.Join(err, errUndo)
 	}
 	return err
 }
 
-// outerIndexes returns the unique indexes of the first shard and of the last.
-func (r *Runner) outerIndexes(l *layout.Layout) (onFirst, onLast []lookup.Index, err error) {
-	onFirst, err = r.uniqueIndexes(l, 0)
-	if err == nil {
-		onLast, err = r.uniqueIndexes(l, l.Shards-1)
+// spread has each unique index of the first shard, and says whether it has reached the last.
+func (r *Runner) spread(l *layout.Layout) (map[string]bool, error) {
+	onFirst, errFirst := r.uniqueIndexes(l, 0)
+	onLast, errLast := r.uniqueIndexes(l, l.Shards-1)
+	reached := map[string]bool{}
+	for _, x := range onFirst {
+		reached[x.Name] = lookup.HasIndex(onLast, x.Name)
 	}
-	return onFirst, onLast, err
+	return reached, cmp.Or(errFirst, errLast)
 }
 
 func (r *Runner) uniqueIndexes(l *layout.Layout, shard int) ([]lookup.Index, error) {
-	table, err := r.db.describe(l.Server(shard), l.Name(shard))
+	t, err := r.Target(l, shard)
 	if err != nil {
 		return nil, err
 	}
-	return lookup.IndexesOf(table), nil
+	table, err := describe(r.ctx, t.own, l.Name(shard))
+	return lookup.IndexesOf(table), err
 }
 
-// dropNewIndexes drops the unique indexes that have reached the first or the last shard since, and their lookups.
-// One that is new only on the last was begun by an interrupted attempt.
-func (r *Runner) dropNewIndexes(l *layout.Layout, wereOnFirst, wereOnLast []lookup.Index) error {
-	onFirst, onLast, err := r.outerIndexes(l)
+// dropNewIndexes drops the unique indexes whose spread has changed, and their lookups.
+// One that is new only on the last shard was begun by an interrupted attempt.
+func (r *Runner) dropNewIndexes(l *layout.Layout, before map[string]bool) error {
+	now, err := r.spread(l)
 	if err != nil {
 		return err
 	}
-	for _, x := range onFirst {
-		old := lookup.HasIndex(wereOnFirst, x.Name) && lookup.HasIndex(wereOnLast, x.Name) == lookup.HasIndex(onLast, x.Name)
-		if old || x.Name == schema.PrimaryKey {
+	for _, index := range slices.Sorted(maps.Keys(now)) {
+		reached, existed := before[index]
+		if existed && reached == now[index] || index == schema.PrimaryKey {
 			continue
 		}
 		err := r.EachShard(l, func(t Target) error {
 			indexes, err := r.uniqueIndexes(l, t.Shard)
-			if !lookup.HasIndex(indexes, x.Name) {
+			if err != nil || !lookup.HasIndex(indexes, index) {
 				return err
 			}
-			return r.config.Exec(t, "DROP INDEX "+sqltext.Quote(x.Name)+" ON "+sqltext.Quote(l.Table))
+			return r.config.Exec(t, "DROP INDEX "+sqltext.Quote(index)+" ON "+sqltext.Quote(l.Table))
 		})
 		if err == nil {
-			err = lifecycle{r, l.Table}.removeEach(func(u layout.Unique) bool { return u.Index == x.Name })
+			err = lifecycle{r, l.Table}.removeEach(func(u layout.Unique) bool { return u.Index == index })
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Drop drops a table, with its shards and lookups if it has any. The catalog says
+// so first, so that no process uses the shards that an interruption leaves.
+func (r *Runner) Drop(table string) error {
+	l, err := r.Layout(table)
+	if err != nil {
+		return err
+	} else if l == nil {
+		return r.onMain().dropPhysical(table)
+	}
+	if err := r.config.Cluster.VerifyServers(r.ctx, l); err != nil {
+		return err
+	}
+	if err := r.store(l, catalog.Dropping); err != nil {
+		return err
+	}
+	for shard := range l.Shards {
+		t, err := r.Target(l, shard)
+		if err != nil {
+			return err
+		}
+		if err := t.dropPhysical(l.Name(shard)); err != nil {
+			return err
+		}
+	}
+	for _, u := range l.Uniques {
+		if err := r.onMain().dropPhysical(u.Table); err != nil {
+			return err
+		}
+	}
+	delete(r.entries, l.Table)
+	if r.config.DryRun {
+		return nil
+	}
+	if err := catalog.StoreDropped(r.ctx, r.main, l); err != nil {
+		return err
+	}
+	return catalog.Remove(r.ctx, r.main, l.Table)
 }

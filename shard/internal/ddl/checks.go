@@ -11,14 +11,42 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
-// KeepsRouting returns the Check of a Change that drops or renames a column, as the verb says.
-func KeepsRouting(verb, column string) func(*Runner, *layout.Layout) error {
-	return func(_ *Runner, l *layout.Layout) error {
-		if l != nil && l.Places(column) {
+// Effects are the parts of a Change that may be refused before any shard is touched.
+type Effects struct {
+	Dropped, Renamed string         // a column, or empty
+	Indexes          []lookup.Index // the unique ones that it adds, without the primary key
+	ForeignKeys      []ForeignKey   // that it adds
+	// HasPrimaryKey is true if the table is known to get or have one. Otherwise the last shard is asked,
+	// as a change may describe only a part of the table.
+	HasPrimaryKey bool
+}
+
+// check refuses a change of the columns that place rows, and an index or a foreign key that could not hold over all shards.
+func (r *Runner) check(table string, e Effects) error {
+	for _, key := range e.ForeignKeys {
+		if err := r.checkForeignKey(key); err != nil {
+			return err
+		}
+	}
+	l, err := r.Layout(table)
+	if err != nil || l == nil {
+		return err
+	}
+	for verb, column := range map[string]string{"drop": e.Dropped, "rename": e.Renamed} {
+		if l.Places(column) {
 			return fault.New(fault.ErrUnsupported, "table %s: cannot %s %s, by which its rows are placed and found", l.Table, verb, column)
 		}
-		return nil
 	}
+	for _, x := range r.needingLookups(l, e.Indexes) {
+		var stored []lookup.Index
+		if !e.HasPrimaryKey {
+			stored, err = r.uniqueIndexes(l, l.Shards-1)
+		}
+		if err := cmp.Or(err, x.Check(l, e.HasPrimaryKey || lookup.HasIndex(stored, schema.PrimaryKey))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // needingLookups returns those of some indexes that get a lookup under l, which may be nil.
@@ -27,25 +55,6 @@ func (r *Runner) needingLookups(l *layout.Layout, indexes []lookup.Index) []look
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(indexes), func(x lookup.Index) bool { return !x.NeedsLookup(l) })
-}
-
-// CheckIndexes refuses a unique index that needs a lookup and can have none. Unless the caller
-// declares a primary key, the last shard is asked for one, as a change may describe only a part of the table.
-func (r *Runner) CheckIndexes(table string, declaresPrimaryKey bool, indexes ...lookup.Index) error {
-	l, err := r.Layout(table)
-	if err != nil {
-		return err
-	}
-	for _, x := range r.needingLookups(l, indexes) {
-		var stored []lookup.Index
-		if !declaresPrimaryKey {
-			stored, err = r.uniqueIndexes(l, l.Shards-1)
-		}
-		if err := cmp.Or(err, x.Check(l, declaresPrimaryKey || lookup.HasIndex(stored, schema.PrimaryKey))); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // A ForeignKey is a constraint on the table Child, whose Columns refer to the References of Parent.
@@ -59,8 +68,8 @@ type ForeignKey struct {
 	Without string
 }
 
-// CheckForeignKey refuses a foreign key that the server could not enforce shard by shard.
-func (r *Runner) CheckForeignKey(key ForeignKey) error {
+// checkForeignKey refuses a foreign key that the server could not enforce shard by shard.
+func (r *Runner) checkForeignKey(key ForeignKey) error {
 	child, errChild := r.Layout(key.Child)
 	parent, errParent := r.Layout(key.Parent)
 	if err := cmp.Or(errChild, errParent); err != nil {
@@ -104,7 +113,7 @@ func (key ForeignKey) cascadeProblem(withLookups []lookup.Index, parent *layout.
 			continue
 		}
 		for _, x := range withLookups {
-			if slices.ContainsFunc(x.Parts, func(p lookup.Part) bool { return p.Column == column && p.Prefix == 0 }) {
+			if slices.ContainsFunc(x.Parts, func(p schema.Part) bool { return p.Column == column && p.Prefix == 0 }) {
 				return "ON UPDATE CASCADE would change " + column + " without the lookup of the unique index " + x.Name
 			}
 		}

@@ -8,25 +8,23 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A Table is a table that should exist. If it is configured and exists in no form yet, it is created as shards.
 type Table struct {
-	Name          string
-	HasPrimaryKey bool
-	Indexes       []lookup.Index // the unique ones, without the primary key
-	ForeignKeys   []ForeignKey
-	Options       string // in SQL, such as "AUTO_INCREMENT=1000"
-
+	Name    string
+	Options string // in SQL, such as "AUTO_INCREMENT=1000"
+	// Change is for a plain table, or for shards that are in use. Its Effects describe the whole table.
+	Change Change
 	// Create makes or completes one shard of a new sharded table, without the foreign keys. It must be repeatable.
 	Create func(Target) error
-	// Otherwise is applied to a plain table, or to shards that are in use.
-	Otherwise Change
-	// AddForeignKey adds one of ForeignKeys, unless the target has it.
+	// AddForeignKey adds one of the foreign keys, unless the target has it.
 	AddForeignKey func(t Target, name string) error
 }
 
@@ -45,7 +43,7 @@ func (r *Runner) Ensure(tables ...Table) error {
 
 // decideLayout gives a configured table that exists in no form yet the layout in the code. It does not store that.
 func (r *Runner) decideLayout(t Table) error {
-	configured := r.config.Tables.Configured(t.Name)
+	configured := r.config.Configured(t.Name)
 	if configured == nil {
 		return nil
 	}
@@ -56,14 +54,13 @@ func (r *Runner) decideLayout(t Table) error {
 	if _, err := r.WholeLayout(t.Name); err != nil {
 		return err
 	}
-	existing, err := r.db.strings(layout.MainServer, "SHOW TABLES")
+	exists, err := schema.ReadNames(sqlrows.Query(r.ctx, r.main))
 	if err != nil {
 		return err
 	}
-	plain := slices.ContainsFunc(existing, func(name string) bool { return r.config.SameName(name, t.Name) })
-	switch sharded := state != ""; {
+	switch plain, sharded := exists(t.Name), state != ""; {
 	case plain && sharded:
-		return r.checkEmpty(layout.MainServer, t.Name, "shard: table %s: it is sharded, yet a plain table of that name holds rows, which queries do not see; "+
+		return r.checkEmpty(r.main, t.Name, "shard: table %s: it is sharded, yet a plain table of that name holds rows, which queries do not see; "+
 			"stop whatever writes there without the plugin, move the rows and drop it")
 	case plain:
 		r.config.Logger.InfoContext(r.ctx, "shard: the table stays unsplit, as its plain table exists; shardctl split shards it", "table", t.Name)
@@ -71,7 +68,7 @@ func (r *Runner) decideLayout(t Table) error {
 	case sharded:
 		return nil
 	}
-	l, err := r.newLayout(configured.Wanted, t.Indexes)
+	l, err := r.newLayout(configured.Wanted, t.Change.Effects.Indexes)
 	if err == nil && !r.config.DryRun {
 		err = r.config.Cluster.Enroll(r.ctx, l)
 	}
@@ -87,7 +84,7 @@ func (r *Runner) decideLayout(t Table) error {
 // the same names only if such a process would write correctly. Otherwise they are the
 // next generation, so that it meets a missing table and reads the catalog again.
 func (r *Runner) newLayout(wanted *layout.Layout, indexes []lookup.Index) (*layout.Layout, error) {
-	dropped, err := r.db.dropped(wanted.Table)
+	dropped, err := catalog.LoadDropped(r.ctx, r.main, wanted.Table)
 	if err != nil || dropped == nil {
 		return wanted, err
 	}
@@ -111,7 +108,11 @@ func (r *Runner) newLayout(wanted *layout.Layout, indexes []lookup.Index) (*layo
 func (r *Runner) checkNoStrays(l *layout.Layout) error {
 	shardLike := regexp.MustCompile("^" + regexp.QuoteMeta(l.Table) + `_(?:g\d+_)?(\d{1,4})$`)
 	for _, server := range slices.Compact(append([]string{layout.MainServer}, l.Servers()...)) {
-		existing, err := r.db.strings(server, "SHOW TABLES")
+		conn, err := r.own.to(r.ctx, server)
+		if err != nil {
+			return err
+		}
+		existing, err := sqlrows.Strings(r.ctx, conn, "SHOW TABLES")
 		if err != nil {
 			return err
 		}
@@ -123,7 +124,7 @@ func (r *Runner) checkNoStrays(l *layout.Layout) error {
 			if number, _ := strconv.Atoi(parts[1]); number >= layout.MaxSlots {
 				continue
 			}
-			err := r.checkEmpty(server, name, "shard: table %s holds rows and is named like a shard, but the catalog does not know it; "+
+			err := r.checkEmpty(conn, name, "shard: table %s holds rows and is named like a shard, but the catalog does not know it; "+
 				"register the shards with shardctl adopt, or rename it")
 			if err != nil {
 				return err
@@ -133,27 +134,20 @@ func (r *Runner) checkNoStrays(l *layout.Layout) error {
 	return nil
 }
 
-func (r *Runner) checkEmpty(server, table, refusal string) error {
-	rows, err := r.db.strings(server, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 1")
+func (r *Runner) checkEmpty(conn Conn, table, refusal string) error {
+	rows, err := sqlrows.Strings(r.ctx, conn, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 1")
 	if err == nil && len(rows) > 0 {
 		return fmt.Errorf(refusal, table)
 	}
 	return err
 }
 
-func (r *Runner) checkTable(t Table) error {
-	for _, key := range t.ForeignKeys {
-		if err := r.CheckForeignKey(key); err != nil {
-			return err
-		}
-	}
-	return r.CheckIndexes(t.Name, t.HasPrimaryKey, t.Indexes...)
-}
+func (r *Runner) checkTable(t Table) error { return r.check(t.Name, t.Change.Effects) }
 
 func (r *Runner) applyTable(t Table) error {
 	entry := r.Entry(t.Name)
 	if entry.State != catalog.Creating {
-		return r.applyWithLookups(entry.Layout, t.Otherwise)
+		return r.applyWithLookups(entry.Layout, t.Change)
 	}
 	if err := r.store(entry.Layout, catalog.Creating); err != nil {
 		return err
@@ -164,7 +158,7 @@ func (r *Runner) applyTable(t Table) error {
 // finishTable adds the foreign keys, and opens a new table for use.
 func (r *Runner) finishTable(t Table) error {
 	entry := r.Entry(t.Name)
-	for _, key := range t.ForeignKeys {
+	for _, key := range t.Change.Effects.ForeignKeys {
 		if err := r.EachShard(entry.Layout, func(shard Target) error { return t.AddForeignKey(shard, key.Name) }); err != nil {
 			return err
 		}
@@ -190,7 +184,7 @@ func (r *Runner) startSequence(l *layout.Layout, options string) error {
 	if err != nil || first < 2 {
 		return err
 	}
-	return r.config.Tables.Configured(l.Table).IDs.AdvancePast(r.ctx, l.Table, l.Number(first-1))
+	return r.config.Configured(l.Table).IDs.AdvancePast(r.ctx, l.Table, l.Number(first-1))
 }
 
 // checkLookups keeps a migration from succeeding on a table that the next process to
@@ -200,7 +194,7 @@ func (r *Runner) checkLookups(t Table) error {
 	if l == nil || r.config.DryRun || !r.keepsLookups(l) {
 		return nil
 	}
-	differences, err := r.db.compare(l)
+	differences, err := Compare(r.ctx, r.config.Cluster, l)
 	if len(differences) > 0 {
 		return fmt.Errorf("shard: table %s: %s", l.Table, differences[0].Problem)
 	}

@@ -1,11 +1,9 @@
 package ddl
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -13,11 +11,13 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"testing/synctest"
+	"time"
+
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
@@ -28,23 +28,24 @@ var (
 
 // A fake is a database with one configured table, users. It records each step that changes something.
 type fake struct {
-	Conn       // nil: a test that needs a query fails
-	configured catalog.Configured
+	t              *testing.T
+	configured     catalog.Configured
+	strict, dryRun bool
 
-	entry   catalog.Entry
-	last    *layout.Layout           // the dropped layout
-	tables  map[string]*schema.Table // the shards
-	lookups map[string]bool          // the tables that are built
+	entry  catalog.Entry
+	last   *layout.Layout           // the dropped layout
+	tables map[string]*schema.Table // the shards and the lookups
 
-	steps []string
+	steps    []string
+	lastStep time.Time
 	// fail may make a step fail before it has an effect.
 	fail func(step string) error
 }
 
 // newFake returns a table that is in use, with two shards and no lookup.
-func newFake() *fake {
+func newFake(t *testing.T) *fake {
 	l := layout.First(layout.Spec{Table: "users", Key: "id", ID: "id", Shards: 2})
-	f := &fake{configured: catalog.Configured{Wanted: l}, tables: map[string]*schema.Table{}, lookups: map[string]bool{}}
+	f := &fake{t: t, configured: catalog.Configured{Wanted: l}, strict: true, tables: map[string]*schema.Table{}}
 	f.entry = catalog.Entry{Table: "users", State: catalog.Ready, Layout: l}
 	for _, name := range l.Names() {
 		f.tables[name] = usersTable("varchar(40)")
@@ -55,25 +56,58 @@ func newFake() *fake {
 func usersTable(emailType string, indexes ...schema.Index) *schema.Table {
 	return &schema.Table{
 		Columns: []schema.Column{schema.NewColumn("id", "bigint", "", ""), schema.NewColumn("email", emailType, "", "")},
-		Primary: []string{"id"},
 		Indexes: append(indexes, schema.Index{Name: schema.PrimaryKey, Parts: []schema.Part{{Column: "id"}}}),
 	}
 }
 
 var byEmail = schema.Index{Name: "by_email", Parts: []schema.Part{{Column: "email"}}}
 
-// runner starts a migration, as a new process would, and forgets the steps so far.
-func (f *fake) runner() *Runner {
-	f.steps = nil
-	config := Config{
-		Cluster: &cluster.Cluster{Servers: []*cluster.Server{{Name: layout.MainServer}}},
-		Tables:  f, Logger: slog.New(slog.DiscardHandler), Strict: true, SameName: strings.EqualFold, Exec: f.exec,
-	}
-	return &Runner{ctx: context.Background(), config: config, db: f, entries: map[string]catalog.Entry{"users": f.entry}, tried: map[[2]string]bool{}}
+// migrate runs a migration as a new process would, on a clock of its own. It forgets the steps so far.
+func (f *fake) migrate(body func(*Runner) error) (err error) {
+	synctest.Test(f.t, func(t *testing.T) {
+		f.steps, f.lastStep = nil, time.Now()
+		pool := sql.OpenDB(fakeServer{fake: f})
+		defer pool.Close()
+		servers, errNew := cluster.New(pool, nil)
+		check(t, errNew)
+		defer servers.Close()
+		logger := slog.New(slog.DiscardHandler)
+		cache := catalog.NewCache(catalog.CacheConfig{
+			Tables: []catalog.Configured{f.configured}, Require: servers.Require, Logger: logger,
+			Load: func(context.Context, ...string) (map[string]catalog.Entry, error) { return nil, nil },
+		})
+		err = Migrate(t.Context(), Config{
+			Cluster: servers, Catalog: cache, Logger: logger, Changed: func() {}, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun,
+			Borrow: func(context.Context, Conn) (Loan, error) { return fakeLoan{}, nil },
+		}, body)
+	})
+	return err
 }
 
+func (f *fake) alter(c Change) error {
+	return f.migrate(func(r *Runner) error { return r.Alter("users", c) })
+}
+
+func (f *fake) ensure(tables ...Table) error {
+	return f.migrate(func(r *Runner) error { return r.Ensure(tables...) })
+}
+
+func (f *fake) drop() error {
+	return f.migrate(func(r *Runner) error { return r.Drop("users") })
+}
+
+type fakeLoan struct{}
+
+func (fakeLoan) Ready(context.Context, *cluster.Server, *sql.Conn) error { return nil }
+func (fakeLoan) End()                                                    {}
+
 // do records a step, with every lookup's name spelled as "lookup", and has its effect unless it fails.
+// A wait that is long enough for other processes to read the catalog is a step too.
 func (f *fake) do(step string, effect func()) error {
+	if time.Since(f.lastStep) >= catalog.NoticeTime {
+		f.steps = append(f.steps, "await refresh")
+	}
+	f.lastStep = time.Now()
 	step = strings.ReplaceAll(step, "`", "")
 	if before, _, found := strings.Cut(step, layout.LookupPrefix+"users"); found {
 		step = before + "lookup"
@@ -142,68 +176,10 @@ func (f *fake) exec(t Target, statement string) error {
 		if strings.HasPrefix(statement, "DROP INDEX") {
 			f.tables[name] = usersTable("varchar(40)")
 		} else if strings.HasPrefix(statement, "DROP TABLE") {
-			delete(f.lookups, name)
 			delete(f.tables, name)
 		}
 	})
 }
-
-func (f *fake) Configured(table string) *catalog.Configured {
-	if table == "users" {
-		return &f.configured
-	}
-	return nil
-}
-
-func (f *fake) Usable(*layout.Layout) error { return nil }
-
-func (f *fake) ExecContext(_ context.Context, statement string, _ ...any) (sql.Result, error) {
-	return nil, f.do(statement, nil)
-}
-
-func (f *fake) conn(string) (Conn, error)                    { return f, nil }
-func (f *fake) strings(_, _ string) ([]string, error)        { return nil, nil }
-func (f *fake) requireWhole(*layout.Layout) error            { return nil }
-func (f *fake) dropped(string) (*layout.Layout, error)       { return f.last, nil }
-func (f *fake) compare(*layout.Layout) ([]Difference, error) { return nil, nil }
-func (f *fake) awaitRefresh() error                          { return f.do("await refresh", nil) }
-
-func (f *fake) describe(_, table string) (*schema.Table, error) {
-	return cmp.Or(f.tables[table], &schema.Table{}), nil
-}
-
-func (f *fake) store(entry catalog.Entry) error {
-	step := "store " + string(entry.State)
-	for _, u := range entry.Layout.Uniques {
-		step += fmt.Sprintf(", %s %s", u.Index, map[bool]string{false: "listed", true: "ready"}[u.Ready])
-	}
-	return f.do(step, func() { f.entry = entry })
-}
-
-func (f *fake) forget(l *layout.Layout) error {
-	return f.do("forget", func() { f.entry, f.last = catalog.Entry{}, l })
-}
-
-func (f *fake) needed(_, table string, l *layout.Layout) (needed []Definition, _ error) {
-	for _, x := range lookup.IndexesOf(f.tables[table]) {
-		if x.NeedsLookup(l) {
-			needed = append(needed, Definition{Unique: x.Lookup(l), serves: x})
-		}
-	}
-	return needed, nil
-}
-
-func (f *fake) build(d Definition, beforeChange func() error) error {
-	if f.lookups[d.Unique.Table] {
-		return nil
-	}
-	if err := beforeChange(); err != nil {
-		return err
-	}
-	return f.do("build "+d.Unique.Table, func() { f.lookups[d.Unique.Table] = true })
-}
-
-func (f *fake) fill(_ *layout.Layout, u layout.Unique) error { return f.do("fill "+u.Table, nil) }
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -221,7 +197,7 @@ func wantError(t *testing.T, err, kind error, words string) {
 
 // withLookup returns a table whose index byEmail has a lookup that is ready.
 func withLookup(t *testing.T) *fake {
-	f := newFake()
-	check(t, f.runner().Alter("users", f.addIndex()))
+	f := newFake(t)
+	check(t, f.alter(f.addIndex()))
 	return f
 }

@@ -6,10 +6,11 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 func TestDifferences(t *testing.T) {
-	primary := lookup.Index{Name: "PRIMARY", Parts: []lookup.Part{{Column: "id"}}}
+	primary := lookup.Index{Name: "PRIMARY", Parts: []schema.Part{{Column: "id"}}}
 	with, without := []lookup.Index{primary, emailIndex}, []lookup.Index{primary}
 	key := []lookup.Index{{Name: "PRIMARY", Parts: emailIndex.Parts}}
 	listed := func(ready bool) []layout.Unique {

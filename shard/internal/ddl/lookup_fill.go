@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -176,10 +174,7 @@ func (f *filler) duplicate(entry lookup.Entry) error {
 	for i, value := range values {
 		shown[i] = fmt.Sprint(value)
 	}
-	return &mysql.MySQLError{
-		Number: fault.DuplicateKey, SQLState: [5]byte([]byte("23000")),
-		Message: fmt.Sprintf("Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Unique.Index),
-	}
+	return fault.AsServer(fault.DuplicateKey, "23000", "Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Unique.Index)
 }
 
 // retry runs a statement in a transaction of its own, and again for as long as writers' locks make it fail.

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"context"
+
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -27,10 +30,22 @@ func (c lifecycle) layout() *layout.Layout { return c.runner.entries[c.table].La
 // inUse is false while the table is being created. It then has no rows, and no process to wait for.
 func (c lifecycle) inUse() bool { return c.runner.entries[c.table].State != catalog.Creating }
 
+// awaitRefresh waits until every process has read the catalog as it is now.
+func (c lifecycle) awaitRefresh() error {
+	if pause.For(c.runner.ctx, catalog.NoticeTime) != nil {
+		return context.Cause(c.runner.ctx)
+	}
+	return nil
+}
+
 // follow adds and removes lookups until they match the indexes of the last shard.
 func (c lifecycle) follow() error {
 	l := c.layout()
-	needed, err := c.needed(l.Server(l.Shards-1), l.Name(l.Shards-1))
+	last, err := c.runner.Target(l, l.Shards-1)
+	if err != nil {
+		return err
+	}
+	needed, err := last.needed(l.Name(last.Shard))
 	if err != nil {
 		return err
 	}
@@ -48,17 +63,9 @@ func (c lifecycle) follow() error {
 	})
 }
 
-// needed returns the lookups that the table would need if its shards were like a physical table.
-func (c lifecycle) needed(server, table string) ([]Definition, error) {
-	if !c.runner.keepsLookups(c.layout()) {
-		return nil, nil
-	}
-	return c.runner.db.needed(server, table, c.layout())
-}
-
 // add takes a lookup from any state to ready.
 func (c lifecycle) add(d Definition) error {
-	if err := c.runner.db.build(d, func() error { return c.stopReads(d.Unique.Table) }); err != nil {
+	if err := BuildLookup(c.runner.ctx, c.runner.main, d, func() error { return c.stopReads(d.Unique.Table) }); err != nil {
 		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", c.table, d.Unique.Index, err)
 	}
 	if c.listed(d.Unique.Table).Ready {
@@ -68,7 +75,7 @@ func (c lifecycle) add(d Definition) error {
 		if err := c.startWrites(d.Unique); err != nil {
 			return err
 		}
-		if err := c.runner.db.fill(c.layout(), d.Unique); err != nil {
+		if err := Fill(c.runner.ctx, c.runner.config.Cluster, c.layout(), d.Unique); err != nil {
 			return err
 		}
 	}
@@ -81,14 +88,18 @@ func (c lifecycle) startWrites(u layout.Unique) error {
 	if err := c.list(u.Table, u); err != nil {
 		return err
 	}
-	if err := c.runner.db.awaitRefresh(); err != nil {
+	if err := c.awaitRefresh(); err != nil {
 		return err
 	}
 	// A transaction may be in the middle of a statement that does not know the lookup, and could store a row where
 	// the fill has already been. On InnoDB, ENABLE KEYS does nothing but wait for the transactions that use a table.
 	l := c.layout()
 	for shard := range l.Shards {
-		if err := c.runner.exec(l.Server(shard), "ALTER TABLE "+sqltext.Quote(l.Name(shard))+" ENABLE KEYS"); err != nil {
+		t, err := c.runner.Target(l, shard)
+		if err == nil {
+			err = t.exec("ALTER TABLE " + sqltext.Quote(l.Name(shard)) + " ENABLE KEYS")
+		}
+		if err != nil {
 			return fmt.Errorf("shard: table %s: wait for the writers of %s: %w", l.Table, l.Name(shard), err)
 		}
 	}
@@ -105,7 +116,7 @@ func (c lifecycle) stopReads(name string) error {
 	if err := c.list(name, u); err != nil || !c.inUse() {
 		return err
 	}
-	return c.runner.db.awaitRefresh()
+	return c.awaitRefresh()
 }
 
 // remove stops the reads of a lookup before the writes, and drops its table.
@@ -116,7 +127,7 @@ func (c lifecycle) remove(name string) error {
 	if err := c.list(name); err != nil {
 		return err
 	}
-	return c.runner.dropPhysical(layout.MainServer, name)
+	return c.runner.onMain().dropPhysical(name)
 }
 
 func (c lifecycle) removeEach(unwanted func(layout.Unique) bool) error {

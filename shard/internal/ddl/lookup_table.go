@@ -9,7 +9,6 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -44,9 +43,6 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 		if unread != nil && !errors.Is(unread, members.ErrDenied) {
 			return nil, unread
 		}
-		if err := nameBinaryCollations(ctx, db, described, x); err != nil {
-			return nil, err
-		}
 		needed = append(needed, Definition{Unique: x.Lookup(l), Unread: unread, serves: x})
 	}
 	return needed, nil
@@ -75,29 +71,11 @@ func readMembers(ctx context.Context, db catalog.DB, t *schema.Table, x lookup.I
 	return nil
 }
 
-// nameBinaryCollations restores the collation that MariaDB shows for a binary ENUM or SET, and
-// that package schema leaves out. The stored name of a lookup is made from it.
-func nameBinaryCollations(ctx context.Context, db catalog.DB, t *schema.Table, x lookup.Index) error {
-	for i, p := range x.Parts {
-		if p.Collation != "" || !t.Column(p.Column).Enumerated() {
-			continue
-		}
-		facts, err := cluster.ReadFacts(ctx, db)
-		if err != nil {
-			return err
-		}
-		if facts.MariaDB {
-			x.Parts[i].Collation = "binary"
-		}
-	}
-	return nil
-}
-
 // BuildLookup creates the table of a lookup on the main server, or repairs it. A sound table is
 // left alone. Otherwise beforeChange, which may be nil, runs first, and the table needs a Fill afterwards.
 func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChange func() error) error {
-	found, err := d.condition(ctx, main)
-	if err != nil || found == sound {
+	sound, otherMembers, err := d.inspect(ctx, main)
+	if err != nil || sound {
 		return err
 	}
 	if d.Unread != nil {
@@ -109,7 +87,7 @@ func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChang
 		}
 	}
 	// Keep the entries if the server can convert them, as they go on refusing duplicates during the fill.
-	if found == otherMembers {
+	if otherMembers {
 		_, err := main.ExecContext(ctx, d.serves.AlterLookup(d.Unique.Table))
 		if fault.Server(err) == nil {
 			return err
@@ -122,34 +100,23 @@ func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChang
 	return err
 }
 
-// A condition says how a lookup's table compares with its Definition.
-type condition int
-
-const (
-	unusable     condition = iota // missing, or with other columns, keys or engine
-	otherMembers                  // of an ENUM or a SET, which the server prints alike
-	sound
-)
-
-func (d Definition) condition(ctx context.Context, main catalog.DB) (condition, error) {
+// inspect compares the lookup's table with d. It is not sound if it is missing or has other columns, keys or engine,
+// or if it has only otherMembers in an ENUM or a SET, which the server prints alike. Members that cannot be read pass.
+func (d Definition) inspect(ctx context.Context, main catalog.DB) (sound, otherMembers bool, err error) {
 	table, err := describe(ctx, main, d.Unique.Table)
 	keys := lookup.IndexesOf(table)
 	if err != nil || len(keys) != 1 || !keys[0].Like(d.serves) {
-		return unusable, err
+		return false, false, err
 	}
 	if other, err := catalog.NotInnoDB(ctx, main, d.Unique.Table); err != nil || len(other) > 0 {
-		return unusable, err
+		return false, false, err
 	}
-	if d.Unread != nil {
-		return sound, nil
+	if d.Unread == nil {
+		err = readMembers(ctx, main, table, keys[0])
 	}
-	switch err := readMembers(ctx, main, table, keys[0]); {
-	case errors.Is(err, members.ErrDenied):
-		return sound, nil
-	case err != nil:
-		return unusable, err
-	case !slices.EqualFunc(keys[0].Parts, d.serves.Parts, func(a, b lookup.Part) bool { return slices.Equal(a.Members, b.Members) }):
-		return otherMembers, nil
+	if d.Unread != nil || errors.Is(err, members.ErrDenied) {
+		return true, false, nil
 	}
-	return sound, nil
+	sound = slices.EqualFunc(keys[0].Parts, d.serves.Parts, func(a, b schema.Part) bool { return slices.Equal(a.Members, b.Members) })
+	return sound, !sound, err
 }

@@ -5,33 +5,28 @@ import (
 	"database/sql"
 	"log/slog"
 
+	"cmp"
+
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// Tables is what a program knows of the tables that may be sharded.
-type Tables interface {
-	// Configured returns nil for a table that the program does not shard.
-	Configured(table string) *catalog.Configured
-	// Usable refuses a stored layout that the program cannot route by.
-	Usable(stored *layout.Layout) error
-}
-
 // Config says what a Runner works on, and for whom.
 type Config struct {
 	Cluster *cluster.Cluster
-	Tables  Tables
-	Names   []string // of the configured tables
+	// Catalog has the configured tables. A Runner reads their entries afresh, and has it see the outcome of a migration.
+	Catalog *catalog.Cache
 	Logger  *slog.Logger
+	// Changed is called after a migration, even one that has failed.
+	Changed func()
 
-	// Mode, Strict and SameName say how the servers read statements, take values that do not fit, and compare names of tables.
-	Mode     sqltext.Mode
-	Strict   bool
-	SameName func(a, b string) bool
-	// Prepare gives each new connection the caller's settings.
-	Prepare func(context.Context, *cluster.Server, *sql.Conn) error
+	// Mode, Strict and FoldCase say how the servers read statements, take values that do not fit, and compare names of tables.
+	Mode             sqltext.Mode
+	Strict, FoldCase bool
+	// Borrow returns a Loan from the Caller.
+	Borrow func(context.Context, Conn) (Loan, error)
 	// Caller is the transaction or connection that asked for the migration, or nil. The statements for the
 	// main server run on it, since another connection would wait for ever for the tables that it has used.
 	Caller Conn
@@ -43,11 +38,20 @@ type Config struct {
 	DryRun bool
 }
 
+// Configured returns nil for a table that the program does not shard.
+func (c Config) Configured(table string) *catalog.Configured {
+	if view := c.Catalog.Find(table, c.FoldCase); view != nil {
+		return view.Config
+	}
+	return nil
+}
+
 // A Runner is one migration, or one look at the schemas. It is not safe for concurrent use.
 type Runner struct {
 	ctx     context.Context
 	config  Config
-	db      database
+	own     connections
+	main    *sql.Conn                // its own, which holds the lock
 	entries map[string]catalog.Entry // of the configured tables
 	tried   map[[2]string]bool       // the table and the column of each trial
 }
@@ -57,35 +61,49 @@ func Inspect(ctx context.Context, config Config, body func(*Runner) error) error
 	return start(ctx, config, false, body)
 }
 
-// Migrate runs body under the migration lock.
+// Migrate runs body under the migration lock, and has this process see the outcome at once.
 func Migrate(ctx context.Context, config Config, body func(*Runner) error) error {
-	return start(ctx, config, true, body)
+	return start(ctx, config, true, func(r *Runner) error {
+		err := body(r)
+		config.Changed()
+		if err != nil {
+			return err
+		}
+		return config.Catalog.Reload(ctx)
+	})
 }
 
 func start(ctx context.Context, config Config, lock bool, body func(*Runner) error) error {
-	db := &connections{ctx: ctx, config: config, conns: map[string]*sql.Conn{}}
-	defer db.close()
-	main, err := db.own(layout.MainServer)
+	loan, err := config.Borrow(ctx, config.Caller)
 	if err != nil {
 		return err
 	}
+	r := &Runner{ctx: ctx, config: config, tried: map[[2]string]bool{}}
+	r.own = connections{cluster: config.Cluster, loan: loan, conns: map[string]*sql.Conn{}}
+	defer r.own.close()
+	if r.main, err = r.own.to(ctx, layout.MainServer); err != nil {
+		return err
+	}
 	if lock {
-		unlock, err := catalog.Lock(ctx, main)
+		unlock, err := catalog.Lock(ctx, r.main)
 		if err != nil {
 			return err
 		}
 		defer unlock() //nolint:errcheck // closing the connection frees the lock too, only later
 	}
-	entries, err := catalog.Load(ctx, main, config.Names...)
-	if err != nil {
+	var names []string
+	for _, view := range config.Catalog.Views() {
+		names = append(names, view.Name)
+	}
+	if r.entries, err = catalog.Load(ctx, r.main, names...); err != nil {
 		return err
 	}
-	return body(&Runner{ctx: ctx, config: config, db: db, entries: entries, tried: map[[2]string]bool{}})
+	return body(r)
 }
 
 // Entry returns the catalog's entry of a table, which is zero if it has none or is not configured.
 func (r *Runner) Entry(table string) catalog.Entry {
-	if configured := r.config.Tables.Configured(table); configured != nil {
+	if configured := r.config.Configured(table); configured != nil {
 		return r.entries[configured.Wanted.Table]
 	}
 	return catalog.Entry{}
@@ -100,7 +118,7 @@ func (r *Runner) Layout(table string) (*layout.Layout, error) {
 	if entry.Layout == nil {
 		return nil, entry.Err
 	}
-	return entry.Layout, r.config.Tables.Usable(entry.Layout)
+	return entry.Layout, r.config.Catalog.Usable(entry.Layout)
 }
 
 // WholeLayout is like Layout, and refuses a table that has lost a shard, from a server
@@ -110,7 +128,10 @@ func (r *Runner) WholeLayout(table string) (*layout.Layout, error) {
 	if err != nil || r.Entry(table).State != catalog.Ready {
 		return l, err
 	}
-	return l, r.db.requireWhole(l)
+	if err := r.config.Cluster.RequireShards(r.ctx, l); err != nil {
+		return nil, err
+	}
+	return l, r.config.Cluster.RequireListed(r.ctx, l)
 }
 
 func (r *Runner) store(l *layout.Layout, state catalog.State) error {
@@ -118,19 +139,27 @@ func (r *Runner) store(l *layout.Layout, state catalog.State) error {
 	if r.config.DryRun {
 		return nil
 	}
-	return r.db.store(r.entries[l.Table])
+	return catalog.Store(r.ctx, r.main, r.entries[l.Table])
 }
 
 // keepsLookups is false for a table whose unique indexes need hold only within each shard.
 func (r *Runner) keepsLookups(l *layout.Layout) bool {
-	return !r.config.Tables.Configured(l.Table).UniquePerShard
+	return !r.config.Configured(l.Table).UniquePerShard
 }
 
-// exec runs a statement on physical tables.
-func (r *Runner) exec(server, statement string) error {
-	conn, err := r.db.conn(server)
-	if err == nil {
-		_, err = conn.ExecContext(r.ctx, statement)
+// Target returns one shard of l, or the plain tables if l is nil.
+func (r *Runner) Target(l *layout.Layout, shard int) (Target, error) {
+	t := r.onMain()
+	t.Layout, t.Shard = l, shard
+	if l == nil || l.Server(shard) == layout.MainServer {
+		return t, nil
 	}
-	return err
+	conn, err := r.own.to(r.ctx, l.Server(shard))
+	t.Conn, t.own = conn, conn
+	return t, err
+}
+
+// onMain returns the Target for the plain tables and the lookups.
+func (r *Runner) onMain() Target {
+	return Target{Conn: cmp.Or[Conn](r.config.Caller, r.main), runner: r, own: r.main}
 }

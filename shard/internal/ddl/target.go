@@ -3,6 +3,8 @@ package ddl
 import (
 	"strings"
 
+	"database/sql"
+
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -16,6 +18,31 @@ type Target struct {
 	Layout *layout.Layout // nil for a plain table, which may still refer to a sharded one
 	Shard  int
 	runner *Runner
+	own    *sql.Conn // the Runner's connection to the same server, which reads the schemas
+}
+
+// exec runs a statement on physical tables.
+func (t Target) exec(statement string) error {
+	_, err := t.Conn.ExecContext(t.runner.ctx, statement)
+	return err
+}
+
+// dropPhysical drops a table on the same server, even if a foreign key refers to it.
+func (t Target) dropPhysical(table string) error {
+	exec := t.runner.config.Exec
+	if err := exec(t, "SET FOREIGN_KEY_CHECKS = 0"); err != nil {
+		return err
+	}
+	defer exec(t, "SET FOREIGN_KEY_CHECKS = 1") //nolint:errcheck // it fails only with the connection, which takes the setting along
+	return exec(t, "DROP TABLE IF EXISTS "+sqltext.Quote(table))
+}
+
+// needed returns the lookups that the table would need if its shards were like a physical table on the same server.
+func (t Target) needed(table string) ([]Definition, error) {
+	if !t.runner.keepsLookups(t.Layout) {
+		return nil, nil
+	}
+	return Needed(t.runner.ctx, t.own, table, t.Layout)
 }
 
 // Physical returns the table that a logical name means here: this shard, or the one that its foreign keys refer to.
@@ -65,6 +92,6 @@ func (t Target) Translate(statement string) (string, error) {
 		return "", fault.New(fault.ErrUnsupported, "table %s: cannot make %s a %s, as rows are placed and found by it; "+
 			"an integer must stay one, and a string must compare byte by byte", l.Table, name, strings.TrimSpace(definition))
 	}
-	err := trial{runner: t.runner, layout: l, shard: t.Shard, column: name, definition: definition}.runOnce()
+	err := trial{target: t, column: name, definition: definition}.runOnce()
 	return t.Rename(text), err
 }

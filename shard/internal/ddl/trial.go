@@ -23,22 +23,20 @@ const trialTable = layout.LookupPrefix + "trial"
 // type or collation can make two values equal. One table would then refuse the change
 // and stay as it was, while shards would each accept it, and rounding cannot be undone.
 type trial struct {
-	runner             *Runner
-	layout             *layout.Layout
-	shard              int
+	target             Target // the first shard to get it
 	column, definition string
 }
 
 // runOnce runs the trial the first time that a migration modifies a column which has a lookup.
 func (t trial) runOnce() error {
-	r, l := t.runner, t.layout
+	r, l := t.target.runner, t.target.Layout
 	key := [2]string{l.Table, t.column}
 	covering := slices.DeleteFunc(slices.Clone(l.Uniques), func(u layout.Unique) bool { return !slices.ContainsFunc(u.Columns, t.isColumn) })
 	if r.entries[l.Table].State != catalog.Ready || r.tried[key] || len(covering) == 0 {
 		return nil
 	}
 	r.tried[key] = true
-	before, err := t.describe(l.Name(t.shard))
+	before, err := t.describe(l.Name(t.target.Shard))
 	if err != nil {
 		return err
 	}
@@ -76,29 +74,21 @@ type columnState struct {
 }
 
 func (t trial) describe(table string) (*columnState, error) {
-	server := t.layout.Server(t.shard)
-	needed, err := lifecycle{t.runner, t.layout.Table}.needed(server, table)
-	if err != nil {
-		return nil, err
-	}
-	described, err := t.runner.db.describe(server, table)
-	if err != nil {
-		return nil, err
-	}
+	needed, errNeeded := t.target.needed(table)
+	described, errDescribed := describe(t.target.runner.ctx, t.target.own, table)
 	state := &columnState{cmp.Or(described.Column(t.column), &schema.Column{}), map[string]string{}}
 	for _, d := range needed {
 		if at := slices.IndexFunc(d.Unique.Columns, t.isColumn); at >= 0 {
-			state.lookupTypes[d.Unique.Index] = d.serves.Parts[at].ExactType()
+			state.lookupTypes[d.Unique.Index] = lookup.ExactType(d.serves.Parts[at])
 		}
 	}
-	return state, nil
+	return state, cmp.Or(errNeeded, errDescribed)
 }
 
 // describeModified modifies an empty copy of the shard. It returns nil if the server refuses that, as it will for the shard.
 func (t trial) describeModified() (state *columnState, err error) {
-	server := t.layout.Server(t.shard)
-	err = t.withCopy(server, t.layout.Name(t.shard), func() error {
-		err := t.modify(server, t.definition)
+	err = withCopy(t.target, t.target.Layout.Name(t.target.Shard), func() error {
+		err := t.modify(t.target, t.definition)
 		if fault.Server(err) != nil {
 			return nil
 		}
@@ -116,40 +106,41 @@ const keyTooLong, blobInKey = 1071, 1170
 // convert has the server convert every value of an index in one table. That is filled
 // from the rows, since the lookup itself may have entries whose rows are gone.
 func (t trial) convert(u layout.Unique, columnType string) error {
-	return t.withCopy(layout.MainServer, u.Table, func() error {
+	r, l := t.target.runner, t.target.Layout
+	return withCopy(r.onMain(), u.Table, func() error {
 		u.Table = trialTable
-		if err := t.runner.db.fill(t.layout, u); err != nil {
+		if err := Fill(r.ctx, r.config.Cluster, l, u); err != nil {
 			return err
 		}
-		err := t.modify(layout.MainServer, columnType+" NOT NULL")
+		err := t.modify(r.onMain(), columnType+" NOT NULL")
 		if fault.Is(err, keyTooLong, blobInKey) {
 			return nil
 		}
 		if fault.Is(err, fault.DuplicateKey) {
-			return lookup.Duplicate(fault.Server(err), t.layout.Table, u.Index, t.runner.config.Mode.MariaDB)
+			return lookup.Duplicate(fault.Server(err), l.Table, u.Index, r.config.Mode.MariaDB)
 		}
 		return err
 	})
 }
 
 // withCopy runs body while the trial table is an empty copy of another.
-func (t trial) withCopy(server, table string, body func() error) error {
+func withCopy(on Target, table string, body func() error) error {
 	drop := "DROP TABLE IF EXISTS " + trialTable
-	if err := t.runner.exec(server, drop); err != nil {
+	if err := on.exec(drop); err != nil {
 		return err
 	}
-	if err := t.runner.exec(server, "CREATE TABLE "+trialTable+" LIKE "+sqltext.Quote(table)); err != nil {
+	if err := on.exec("CREATE TABLE " + trialTable + " LIKE " + sqltext.Quote(table)); err != nil {
 		return err
 	}
 	err := body()
-	if errDrop := t.runner.exec(server, drop); errDrop != nil {
+	if errDrop := on.exec(drop); errDrop != nil {
 		return errors.Join(err, errDrop)
 	}
 	return err
 }
 
-func (t trial) modify(server, definition string) error {
-	return t.runner.exec(server, "ALTER TABLE "+trialTable+" MODIFY COLUMN "+sqltext.Quote(t.column)+" "+definition)
+func (t trial) modify(on Target, definition string) error {
+	return on.exec("ALTER TABLE " + trialTable + " MODIFY COLUMN " + sqltext.Quote(t.column) + " " + definition)
 }
 
 var varyingType = regexp.MustCompile(`^(var\w+)\((\d+)\)(.*)$`)

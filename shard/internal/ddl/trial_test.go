@@ -12,10 +12,10 @@ func (f *fake) modify(column, definition string) Change {
 }
 
 func TestTheKeyKeepsAKindOfTypeThatRoutes(t *testing.T) {
-	f := newFake()
-	wantError(t, f.runner().Alter("users", f.modify("id", "varchar(20)")), fault.ErrUnsupported, "cannot make id a varchar(20)")
+	f := newFake(t)
+	wantError(t, f.alter(f.modify("id", "varchar(20)")), fault.ErrUnsupported, "cannot make id a varchar(20)")
 	f.want(t)
-	check(t, f.runner().Alter("users", f.modify("id", "int AUTO_INCREMENT")))
+	check(t, f.alter(f.modify("id", "int AUTO_INCREMENT")))
 	f.want(t, "ALTER TABLE users_0 MODIFY COLUMN id int", "ALTER TABLE users_1 MODIFY COLUMN id int")
 }
 
@@ -23,7 +23,7 @@ func TestATypeThatMakesValuesEqualReachesNoShard(t *testing.T) {
 	f := withLookup(t)
 	f.tables[trialTable] = usersTable("varchar(4)", byEmail)
 	f.failAt("ALTER TABLE "+trialTable+" MODIFY COLUMN email varchar(4) NOT NULL", errDuplicate)
-	err := f.runner().Alter("users", f.modify("email", "varchar(4)"))
+	err := f.alter(f.modify("email", "varchar(4)"))
 	if got := fault.Server(err); got == nil || got.Message != "Duplicate entry 'a' for key 'users.by_email'" {
 		t.Errorf("got the error %v", err)
 	}
@@ -37,9 +37,8 @@ func TestNewValuesUnderTheSameTypeAreFilledAgain(t *testing.T) {
 		f := withLookup(t)
 		f.tables[trialTable] = usersTable("varchar(40)", byEmail)
 		f.tables[trialTable].Columns[1].NotNull = true
-		r := f.runner()
-		r.config.Strict = strict
-		check(t, r.Alter("users", f.modify("email", "varchar(40) NOT NULL")))
+		f.strict = strict
+		check(t, f.alter(f.modify("email", "varchar(40) NOT NULL")))
 		stopped := slices.Index(f.steps, "await refresh")
 		modified := slices.Index(f.steps, "ALTER TABLE users_0 MODIFY COLUMN email varchar(40) NOT NULL")
 		refilled := stopped >= 0 && stopped < modified && slices.Contains(f.steps[modified:], "fill lookup")

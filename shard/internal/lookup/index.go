@@ -5,43 +5,25 @@ import (
 	"slices"
 	"strings"
 
+	"cmp"
+	"fmt"
+
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // An Index is a unique index, of a stored table or of one that is about to be made.
-type Index struct {
-	Name  string
-	Hash  bool // it is MariaDB's index on long values, which the server cannot search by
-	Parts []Part
-}
-
-// A Part is one column of an Index.
-type Part struct {
-	Column          string // empty for an expression
-	Prefix          int    // how much of the value is indexed, or 0 for all of it
-	Type, Collation string
-	// Members has those of an ENUM or a SET as literals, if Type shows them wrongly.
-	Members []string
-}
+type Index schema.Index
 
 // IndexesOf returns the unique indexes of a physical table. It leaves out a primary key
 // that is a row number, since each shard counts that by itself.
 func IndexesOf(t *schema.Table) (indexes []Index) {
-	for _, stored := range t.Indexes {
-		if stored.Name == schema.PrimaryKey && t.NumbersRows() {
-			continue
+	for _, x := range t.Indexes {
+		if x.Name != schema.PrimaryKey || !t.NumbersRows() {
+			indexes = append(indexes, Index(x))
 		}
-		x := Index{Name: stored.Name, Hash: stored.Method == "HASH"}
-		for _, p := range stored.Parts {
-			part := Part{Column: p.Column, Prefix: p.Prefix}
-			if c := t.Column(p.Column); c != nil {
-				part.Type, part.Collation = c.Type, c.Collation
-			}
-			x.Parts = append(x.Parts, part)
-		}
-		indexes = append(indexes, x)
 	}
 	return indexes
 }
@@ -54,7 +36,7 @@ func HasIndex(indexes []Index, name string) bool {
 // NeedsLookup reports whether the index would hold only within each shard of l. One that
 // has the whole key or ID holds by itself, because rows that clash are in the same shard.
 func (x Index) NeedsLookup(l *layout.Layout) bool {
-	return l.Shards > 1 && !slices.ContainsFunc(x.Parts, func(p Part) bool { return p.Prefix == 0 && l.Places(p.Column) })
+	return l.Shards > 1 && !slices.ContainsFunc(x.Parts, func(p schema.Part) bool { return p.Prefix == 0 && l.Places(p.Column) })
 }
 
 // inexact matches the types whose values, once read, do not surely equal themselves.
@@ -90,8 +72,8 @@ func (x Index) Check(l *layout.Layout, tableHasPrimaryKey bool) error {
 
 // Like reports whether two indexes find the same values equal and can hold the same values. Their names do not matter.
 func (x Index) Like(other Index) bool {
-	return slices.EqualFunc(x.Parts, other.Parts, func(a, b Part) bool {
-		return strings.EqualFold(a.Column, b.Column) && a.Prefix == b.Prefix && a.domain() == b.domain()
+	return slices.EqualFunc(x.Parts, other.Parts, func(a, b schema.Part) bool {
+		return strings.EqualFold(a.Column, b.Column) && a.Prefix == b.Prefix && domain(a) == domain(b)
 	})
 }
 
@@ -102,6 +84,67 @@ var (
 )
 
 // domain describes the values of a column, without what different servers spell differently.
-func (p Part) domain() string {
+func domain(p schema.Part) string {
 	return storageNote.ReplaceAllString(displayWidth.ReplaceAllString(p.Type, "$1"), "") + " " + oneSpelling.Replace(p.Collation)
+}
+
+// Lookup returns the catalog's record of the lookup for an index that has no Obstacle.
+func (x Index) Lookup(l *layout.Layout) layout.Unique {
+	// Catalogs store the table's name, so the text that it is made from must never change.
+	u := layout.Unique{Index: x.Name, Table: l.LookupName(x.Name + x.tableBody(printedType))}
+	for _, p := range x.Parts {
+		u.Columns = append(u.Columns, p.Column)
+	}
+	return u
+}
+
+// CreateLookup is the statement that makes the table of the index's lookup.
+func (x Index) CreateLookup(table string) string {
+	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(table) + x.tableBody(ExactType)
+}
+
+// AlterLookup is the statement that gives that table the true Members of each column.
+func (x Index) AlterLookup(table string) string {
+	return "ALTER TABLE " + sqltext.Quote(table) + " MODIFY " + strings.Join(x.columns(ExactType), ", MODIFY ")
+}
+
+func (x Index) columns(typeOf func(schema.Part) string) (definitions []string) {
+	for _, p := range x.Parts {
+		definitions = append(definitions, sqltext.Quote(p.Column)+" "+typeOf(p)+" NOT NULL")
+	}
+	return definitions
+}
+
+func (x Index) tableBody(typeOf func(schema.Part) string) string {
+	key := make([]string, len(x.Parts))
+	for i, p := range x.Parts {
+		key[i] = sqltext.Quote(p.Column)
+		if p.Prefix > 0 {
+			key[i] += fmt.Sprintf("(%d)", p.Prefix)
+		}
+	}
+	keys := "PRIMARY KEY (" + strings.Join(key, ",") + ")"
+	if x.Method == "HASH" { // MariaDB's index on long values, which it cannot search by
+		keys = "UNIQUE KEY (" + strings.Join(key, ",") + ") USING HASH, KEY (" + key[0] + ")"
+	}
+	return " (" + strings.Join(x.columns(typeOf), ", ") + ", " + SlotColumn + " SMALLINT NOT NULL, " + keys + ") ENGINE=InnoDB"
+}
+
+func printedType(p schema.Part) string {
+	if p.Collation != "" {
+		return p.Type + " COLLATE " + p.Collation
+	}
+	return p.Type
+}
+
+// ExactType returns a column's type and collation as SQL, with its true Members.
+func ExactType(p schema.Part) string {
+	kind, _, _ := strings.Cut(p.Type, "(")
+	if kind != "enum" && kind != "set" {
+		return printedType(p)
+	}
+	if p.Members != nil {
+		p.Type = kind + "(" + strings.Join(p.Members, ",") + ")"
+	}
+	return p.Type + " COLLATE " + cmp.Or(p.Collation, "binary") // which MySQL does not show
 }

@@ -20,9 +20,9 @@ func (m *Migrator) AddColumn(value any, field string) error {
 func (m *Migrator) DropColumn(value any, field string) error {
 	s := m.subjectOf(value)
 	return m.alter(s.table, change{
-		check: ddl.KeepsRouting("drop", s.column(field)),
-		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, field) },
-		apply: func(shard gorm.Migrator) error { return shard.DropColumn(value, field) },
+		effects: ddl.Effects{Dropped: s.column(field)},
+		done:    func(shard gorm.Migrator) bool { return !shard.HasColumn(value, field) },
+		apply:   func(shard gorm.Migrator) error { return shard.DropColumn(value, field) },
 	})
 }
 
@@ -30,9 +30,9 @@ func (m *Migrator) DropColumn(value any, field string) error {
 func (m *Migrator) RenameColumn(value any, from, to string) error {
 	s := m.subjectOf(value)
 	return m.alter(s.table, change{
-		check: ddl.KeepsRouting("rename", s.column(from)),
-		done:  func(shard gorm.Migrator) bool { return !shard.HasColumn(value, from) },
-		apply: func(shard gorm.Migrator) error { return shard.RenameColumn(value, from, to) },
+		effects: ddl.Effects{Renamed: s.column(from)},
+		done:    func(shard gorm.Migrator) bool { return !shard.HasColumn(value, from) },
+		apply:   func(shard gorm.Migrator) error { return shard.RenameColumn(value, from, to) },
 	})
 }
 
@@ -66,11 +66,8 @@ func (m *Migrator) migrateColumn(value any, field *schema.Field, column gorm.Col
 		}
 		return err
 	}}
-	c.check = func(r *ddl.Runner, _ *layout.Layout) error {
-		if !field.Unique && field.UniqueIndex == "" {
-			return nil
-		}
-		return s.checkIndex(r, indexOf(m, field.DBName, schema.IndexOption{Field: field}))
+	if field.Unique || field.UniqueIndex != "" {
+		c.effects = s.adding(indexOf(m, field.DBName, schema.IndexOption{Field: field}))
 	}
 	return m.alter(s.table, c)
 }

@@ -3,6 +3,8 @@ package migrate
 import (
 	"gorm.io/gorm"
 
+	"gorm.io/gorm/schema"
+
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
@@ -10,16 +12,14 @@ import (
 // CreateIndex implements gorm.Migrator.
 func (m *Migrator) CreateIndex(value any, name string) error {
 	s := m.subjectOf(value)
-	return m.alter(s.table, change{
-		check: func(r *ddl.Runner, _ *layout.Layout) error {
-			if index := s.statement.Schema.LookIndex(name); isUnique(index) {
-				return s.checkIndex(r, indexOf(m, index.Name, index.Fields...))
-			}
-			return nil
-		},
+	create := change{
 		done:  func(shard gorm.Migrator) bool { return shard.HasIndex(value, name) },
 		apply: func(shard gorm.Migrator) error { return shard.CreateIndex(value, name) },
-	})
+	}
+	if index := s.statement.Schema.LookIndex(name); isUnique(index) {
+		create.effects = s.adding(indexOf(m, index.Name, index.Fields...))
+	}
+	return m.alter(s.table, create)
 }
 
 // DropIndex implements gorm.Migrator.
@@ -64,3 +64,40 @@ func (i logicalIndex) Table() string { return i.layout.Table }
 
 // Name drops the suffix from an index that the server has named after a foreign key.
 func (i logicalIndex) Name() string { return i.layout.Logical(i.Index.Name()) }
+
+// constraint finds a constraint and its table, which for a has-many is the other model's.
+func (m *Migrator) constraint(value any, name string) (schema.ConstraintInterface, string) {
+	constraint, table := m.general().GuessConstraintInterfaceAndTable(m.subjectOf(value).statement, name)
+	return constraint, StoredName(table)
+}
+
+// CreateConstraint implements gorm.Migrator.
+func (m *Migrator) CreateConstraint(value any, name string) error {
+	constraint, table := m.constraint(value, name)
+	create := change{
+		done:  func(shard gorm.Migrator) bool { return shard.HasConstraint(value, name) },
+		apply: func(shard gorm.Migrator) error { return shard.CreateConstraint(value, name) },
+	}
+	switch c := constraint.(type) {
+	case *schema.Constraint:
+		create.effects.ForeignKeys = []ddl.ForeignKey{foreignKeyOf(m, c)}
+	case *schema.UniqueConstraint:
+		create.effects = m.subjectOf(value).adding(indexOf(m, c.Name, schema.IndexOption{Field: c.Field}))
+	}
+	return m.alter(table, create)
+}
+
+// DropConstraint implements gorm.Migrator.
+func (m *Migrator) DropConstraint(value any, name string) error {
+	_, table := m.constraint(value, name)
+	return m.alter(table, change{
+		done:  func(shard gorm.Migrator) bool { return !shard.HasConstraint(value, name) },
+		apply: func(shard gorm.Migrator) error { return shard.DropConstraint(value, name) },
+	})
+}
+
+// HasConstraint implements gorm.Migrator. It is true if every shard has the constraint.
+func (m *Migrator) HasConstraint(value any, name string) bool {
+	_, table := m.constraint(value, name)
+	return m.everywhere(table, func(shard gorm.Migrator) bool { return shard.HasConstraint(value, name) })
+}

@@ -16,7 +16,6 @@ import (
 	"gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
-	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
@@ -25,21 +24,11 @@ import (
 type Config struct {
 	// Dialector is the one that GORM was opened with.
 	Dialector gorm.Dialector
-	// Tables are the configured tables. Either Plugin serves them, or it is nil and Failure says why.
+	// Tables are the configured tables. Either Plugin describes the running plugin
+	// that serves them, or it is nil and Failure says why.
 	Tables  []string
+	Plugin  func() ddl.Config
 	Failure error
-	Plugin  Plugin
-	Cluster *cluster.Cluster
-	// Borrow returns the configuration of a migration that works for a session of the plugin, or for its
-	// pool if that is nil. The Migrator adds what depends on GORM, and calls end when it has finished.
-	Borrow func(ctx context.Context, session ddl.Conn) (config ddl.Config, end func(), err error)
-}
-
-// A Plugin is the running plugin, which must hear of each migration.
-type Plugin interface {
-	ddl.Tables
-	ForgetSchemas()
-	Reload(ctx context.Context) error
 }
 
 // Migrator implements gorm.Migrator. The embedded one serves the tables that are not configured.
@@ -77,7 +66,7 @@ func (m *Migrator) subjectOf(value any) subject {
 }
 
 func (m *Migrator) configured(table string) bool {
-	return slices.Contains(m.config.Tables, table) || m.config.Plugin != nil && m.config.Plugin.Configured(table) != nil
+	return slices.Contains(m.config.Tables, table) || m.config.Plugin != nil && m.config.Plugin().Configured(table) != nil
 }
 
 // start calls ddl.Inspect or ddl.Migrate on behalf of the caller's session.
@@ -85,33 +74,16 @@ func (m *Migrator) start(entry func(context.Context, ddl.Config, func(*ddl.Runne
 	if m.config.Plugin == nil {
 		return m.config.Failure
 	}
-	var pinned ddl.Conn
+	config := m.config.Plugin()
 	switch own := m.db.Statement.ConnPool.(type) {
 	case *gorm.PreparedStmtTX:
-		pinned = own.Tx
+		config.Caller = own.Tx
 	case *sql.Tx, *sql.Conn:
-		pinned = own
+		config.Caller = own
 	}
-	config, end, err := m.config.Borrow(m.db.Statement.Context, pinned)
-	if err != nil {
-		return err
-	}
-	defer end()
 	config.DryRun = m.db.DryRun
 	config.Exec = func(t ddl.Target, statement string) error { return sessionOn(m.db, t).Exec(statement).Error }
 	return entry(m.db.Statement.Context, config, body)
-}
-
-// migrate runs body under the migration lock, and has the plugin see the outcome at once.
-func (m *Migrator) migrate(body func(*ddl.Runner) error) error {
-	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
-		err := body(r)
-		m.config.Plugin.ForgetSchemas()
-		if err != nil {
-			return err
-		}
-		return m.config.Plugin.Reload(m.db.Statement.Context)
-	})
 }
 
 // on returns GORM's migrator for one shard.
@@ -121,13 +93,13 @@ func (m *Migrator) on(t ddl.Target) gorm.Migrator {
 
 // A change is a ddl.Change in terms of GORM's migrator.
 type change struct {
-	check func(*ddl.Runner, *layout.Layout) error
-	done  func(gorm.Migrator) bool
-	apply func(gorm.Migrator) error
+	effects ddl.Effects
+	done    func(gorm.Migrator) bool
+	apply   func(gorm.Migrator) error
 }
 
 func (m *Migrator) adapt(c change) ddl.Change {
-	adapted := ddl.Change{Check: c.check, Apply: func(t ddl.Target) error { return c.apply(m.on(t)) }}
+	adapted := ddl.Change{Effects: c.effects, Apply: func(t ddl.Target) error { return c.apply(m.on(t)) }}
 	if c.done != nil {
 		adapted.Done = func(t ddl.Target) (bool, error) {
 			db := sessionOn(m.db, t)
@@ -140,12 +112,12 @@ func (m *Migrator) adapt(c change) ddl.Change {
 	return adapted
 }
 
-// alter applies a change to a table. It takes the lock if that or one of the related tables is configured.
-func (m *Migrator) alter(table string, c change, related ...string) error {
-	if !m.configured(table) && !slices.ContainsFunc(related, m.configured) {
+// alter applies a change to a table. It takes the lock if that is configured, or gets a foreign key to one that is.
+func (m *Migrator) alter(table string, c change) error {
+	if !m.configured(table) && !slices.ContainsFunc(c.effects.ForeignKeys, func(key ddl.ForeignKey) bool { return m.configured(key.Parent) }) {
 		return c.apply(m.Migrator)
 	}
-	return m.migrate(func(r *ddl.Runner) error { return r.Alter(table, m.adapt(c)) })
+	return m.start(ddl.Migrate, func(r *ddl.Runner) error { return r.Alter(table, m.adapt(c)) })
 }
 
 // everywhere reports whether every shard passes a test. As in GORM, a failure reads as no.

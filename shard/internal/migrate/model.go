@@ -5,11 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	stored "github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A subject is a model or a table's name, as a Migrator's methods take it.
@@ -29,12 +32,12 @@ func (s subject) column(name string) string {
 	return StoredName(name)
 }
 
-// checkIndex refuses a unique index of the model that no lookup can serve.
-func (s subject) checkIndex(r *ddl.Runner, x lookup.Index) error {
+// adding returns the effects of a change that adds some of the model's unique indexes.
+func (s subject) adding(indexes ...lookup.Index) ddl.Effects {
 	if s.statement.Schema == nil {
-		return nil
+		return ddl.Effects{}
 	}
-	return r.CheckIndexes(s.table, len(s.statement.Schema.PrimaryFields) > 0, x)
+	return ddl.Effects{Indexes: indexes, HasPrimaryKey: len(s.statement.Schema.PrimaryFields) > 0}
 }
 
 // uniqueIndexesOf returns all that a model declares. The migrator gives the types of their columns.
@@ -55,10 +58,10 @@ func isUnique(index *schema.Index) bool {
 }
 
 func indexOf(m gorm.Migrator, name string, fields ...schema.IndexOption) lookup.Index {
-	x := lookup.Index{Name: StoredName(name), Parts: make([]lookup.Part, len(fields))}
+	x := lookup.Index{Name: StoredName(name), Parts: make([]stored.Part, len(fields))}
 	for i, field := range fields {
 		if field.Expression == "" {
-			x.Parts[i] = lookup.Part{Column: StoredName(field.DBName), Prefix: field.Length, Type: m.FullDataTypeOf(field.Field).SQL}
+			x.Parts[i] = stored.Part{Column: StoredName(field.DBName), Prefix: field.Length, Type: m.FullDataTypeOf(field.Field).SQL}
 		}
 	}
 	return x
@@ -90,4 +93,19 @@ func foreignKeyOf(m gorm.Migrator, c *schema.Constraint) ddl.ForeignKey {
 		key.References = append(key.References, StoredName(c.References[i].DBName))
 	}
 	return key
+}
+
+// StoredName returns the name that the server has for a table or a column as a model spells
+// it. They differ where GORM takes backticks for quotes, or a doubled one for an escape.
+func StoredName(spelled string) string {
+	if !strings.Contains(spelled, "`") {
+		return spelled
+	}
+	var quoted strings.Builder
+	mysql.Dialector{}.QuoteTo(&quoted, spelled)
+	text, err := sqltext.Scan(quoted.String(), sqltext.Mode{})
+	if err != nil || text.Len() != 1 {
+		return spelled
+	}
+	return text.Value(0)
 }

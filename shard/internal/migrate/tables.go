@@ -33,7 +33,7 @@ func (m *Migrator) ensure(values []any, auto bool) error {
 	case !concerned:
 		return m.Migrator.CreateTable(values...)
 	}
-	return m.migrate(func(r *ddl.Runner) error {
+	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
 		tables := make([]ddl.Table, len(subjects))
 		for i, s := range subjects {
 			tables[i] = m.tableOf(s, auto)
@@ -46,9 +46,9 @@ func (m *Migrator) tableOf(s subject, auto bool) ddl.Table {
 	options, _ := m.db.Get("gorm:table_options")
 	table := ddl.Table{Name: s.table, Options: fmt.Sprint(options)}
 	table.Create = func(t ddl.Target) error { return m.on(t).AutoMigrate(s.value) }
-	table.Otherwise = ddl.Change{Apply: table.Create}
+	table.Change = ddl.Change{Apply: table.Create}
 	if !auto {
-		table.Otherwise = m.adapt(change{
+		table.Change = m.adapt(change{
 			done:  func(shard gorm.Migrator) bool { return shard.HasTable(s.value) },
 			apply: func(shard gorm.Migrator) error { return shard.CreateTable(s.value) },
 		})
@@ -60,11 +60,10 @@ func (m *Migrator) tableOf(s subject, auto bool) ddl.Table {
 		return m.on(t).CreateConstraint(s.value, name)
 	}
 	if model := s.statement.Schema; model != nil {
-		table.HasPrimaryKey = len(model.PrimaryFields) > 0
-		table.Indexes = uniqueIndexesOf(m, model)
+		table.Change.Effects = s.adding(uniqueIndexesOf(m, model)...)
 	}
 	for _, constraint := range constraintsOf(m.db, s.statement.Schema) {
-		table.ForeignKeys = append(table.ForeignKeys, foreignKeyOf(m, constraint))
+		table.Change.Effects.ForeignKeys = append(table.Change.Effects.ForeignKeys, foreignKeyOf(m, constraint))
 	}
 	return table
 }
@@ -94,7 +93,7 @@ func (m *Migrator) checkNotSharded(subjects []subject) error {
 	if tables == nil || m.config.Plugin == nil {
 		return nil
 	}
-	db, err := m.config.Cluster.Main().DB()
+	db, err := m.config.Plugin().Cluster.Main().DB()
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func (m *Migrator) DropTable(values ...any) error {
 	if !concerned {
 		return m.Migrator.DropTable(values...)
 	}
-	return m.migrate(func(r *ddl.Runner) error {
+	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
 		for _, s := range slices.Backward(subjects) {
 			if err := r.Drop(s.table); err != nil {
 				return err
@@ -148,7 +147,7 @@ func (m *Migrator) RenameTable(from, to any) error {
 	if !slices.ContainsFunc(tables, m.configured) {
 		return m.Migrator.RenameTable(from, to)
 	}
-	return m.migrate(func(r *ddl.Runner) error {
+	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
 		for _, table := range tables {
 			if l, err := r.Layout(table); err != nil {
 				return err

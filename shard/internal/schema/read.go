@@ -7,7 +7,11 @@ import (
 	"strings"
 	"unicode"
 
+	"errors"
+	"fmt"
+
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A Query runs SQL on one server and returns all its rows.
@@ -16,21 +20,20 @@ type Query func(sql string, args ...any) ([][]driver.Value, error)
 // Read describes one table or view, which may be in any database or be temporary. It opens the table
 // as a statement would. So it waits while the table is renamed, and fails with the server's own error.
 func Read(query Query, name, quoted string) (*Table, error) {
-	t := &Table{Name: name}
 	columns, err := ReadColumns(query, quoted)
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range columns {
+	for i, c := range columns {
 		if strings.ContainsFunc(c.Type, func(c rune) bool { return c == '?' || c > unicode.MaxASCII }) {
 			charset, err := query("SELECT IFNULL(@@character_set_results, 'binary')")
 			if err != nil {
 				return nil, err
 			}
-			c.ShownIn = exact.Printed(charset[0][0])
+			columns[i].ShownIn = exact.Printed(charset[0][0])
 		}
-		t.Columns = append(t.Columns, c)
 	}
+	t := &Table{Name: name, Columns: columns}
 	indexes, err := ReadIndexes(query, quoted)
 	t.setIndexes(indexes)
 	return t, err
@@ -128,12 +131,15 @@ func addPart(indexes []Index, of Index, part Part) []Index {
 	return indexes
 }
 
-// setIndexes keeps the unique ones, and notes the columns of the primary key.
+// setIndexes keeps the unique ones, gives their parts the columns' types, and notes the columns of the primary key.
 func (t *Table) setIndexes(all []Index) {
 	t.Indexes = slices.DeleteFunc(all, func(x Index) bool { return !x.Unique })
 	for _, x := range t.Indexes {
-		if x.Name == PrimaryKey {
-			for _, part := range x.Parts {
+		for i, part := range x.Parts {
+			if c := t.Column(part.Column); c != nil {
+				x.Parts[i].Type, x.Parts[i].Collation = c.Type, c.printedCollation
+			}
+			if x.Name == PrimaryKey {
 				t.Primary = append(t.Primary, part.Column)
 			}
 		}
@@ -153,4 +159,42 @@ func ReadNames(query Query) (exists func(table string) bool, err error) {
 		names[stored(exact.Printed(row[0]))] = true
 	}
 	return func(table string) bool { return names[stored(table)] }, err
+}
+
+// ReadDefinition returns the text of SHOW CREATE TABLE, or "" for a view.
+func ReadDefinition(query Query, quoted string) (string, error) {
+	rows, err := query("SHOW CREATE TABLE " + quoted)
+	if err != nil || len(rows) == 0 || len(rows[0]) != 2 { // a view's row also has a character set and a collation
+		return "", err
+	}
+	return exact.Printed(rows[0][1]), nil
+}
+
+// ReadDefault returns the constant default of a string or floating-point column, as a literal that loses nothing.
+func ReadDefault(query Query, table string, c *Column) (string, error) {
+	read, literal := "HEX(DEFAULT(%s))", "_"+c.Charset()+" x'%s'"
+	if c.Is("float", "double") {
+		read, literal = "CONCAT(DEFAULT(%s) * 1e0)", "'%s'"
+	}
+	// DEFAULT needs a row, and the table may have none. This derived table has one, and the column's default.
+	rows, err := query("SELECT " + fmt.Sprintf(read, c.Quoted()) + " FROM (SELECT " + c.Quoted() + " FROM (SELECT 1) AS gormshard_row LEFT JOIN " +
+		sqltext.Quote(table) + " ON FALSE LIMIT 1) AS gormshard_default")
+	if err == nil && (len(rows) == 0 || rows[0][0] == nil) {
+		err = errors.New("the server gave none")
+	}
+	if err != nil {
+		return "", fmt.Errorf("read the default of %s: %w", c.Name, err)
+	}
+	return fmt.Sprintf(literal, exact.Printed(rows[0][0])), nil
+}
+
+// Referrer returns the name of a foreign key by which another table refers to one, or nothing if there is
+// none or if the session does not check foreign keys. The database counts only if qualified is true.
+func Referrer(query Query, qualified bool, database, table string) (string, error) {
+	rows, err := query("SELECT constraint_name FROM information_schema.referential_constraints WHERE unique_constraint_schema = IF(?, ?, DATABASE()) "+
+		"AND referenced_table_name = ? AND table_name <> referenced_table_name AND @@foreign_key_checks LIMIT 1", qualified, database, table)
+	if len(rows) == 0 {
+		return "", err
+	}
+	return exact.Printed(rows[0][0]), err
 }

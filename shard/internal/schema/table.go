@@ -55,6 +55,11 @@ type Part struct {
 	Column     string // empty for an expression
 	Prefix     int    // how much of the value is indexed, or 0 for all of it
 	Expression string // set only by Read and ReadIndexes
+
+	// Type and Collation are the column's, as the server prints them. ReadIndexes does not set them.
+	Type, Collation string
+	// Members is for the caller to set. It has those of an ENUM or a SET as literals, if Type shows them wrongly.
+	Members []string
 }
 
 // Sharded returns the logical table of a layout, given its first and its last shard. A migration

@@ -32,7 +32,7 @@ func (c *Column) Stored(session exact.Session, value driver.Value) (stored drive
 	if parts := castable.FindStringSubmatch(c.Type); parts != nil {
 		return value, strings.Replace(parts[1], "timestamp", "datetime", 1) + parts[2], true
 	}
-	var text string
+	text := textOf(value)
 	switch v := value.(type) {
 	case bool:
 		return c.Stored(session, map[bool]int64{true: 1}[v])
@@ -42,10 +42,6 @@ func (c *Column) Stored(session exact.Session, value driver.Value) (stored drive
 		text = strconv.FormatInt(v, 10)
 	case uint64:
 		text = strconv.FormatUint(v, 10)
-	case []byte:
-		text = string(v)
-	case string:
-		text = v
 	}
 	number, isNumber := layout.ParseInt(value)
 	switch {
@@ -68,10 +64,7 @@ func (c *Column) Stored(session exact.Session, value driver.Value) (stored drive
 // the server would cut it to fit, leaving the row in the wrong shard.
 func (c *Column) Holds(value driver.Value) bool {
 	if c.Bits == 0 {
-		text, _ := value.(string)
-		if raw, ok := value.([]byte); ok {
-			text = string(raw)
-		}
+		text := textOf(value)
 		if c.Collation == "" {
 			return len(text) <= c.Length
 		}
@@ -87,15 +80,11 @@ func (c *Column) Holds(value driver.Value) bool {
 // TakesUnchanged reports whether a text column gets the characters that a value has in UTF-8, from
 // which a key's slot is computed. The server reads the value in the connection's character set.
 func (c *Column) TakesUnchanged(clientCharset string, value driver.Value) bool {
-	text, _ := value.(string)
-	if raw, ok := value.([]byte); ok {
-		text = string(raw)
-	}
 	own, _, _ := strings.Cut(c.Collation, "_")
 	if own == "" || own == "utf8mb4" && clientCharset == "binary" {
 		return true
 	}
-	return !strings.ContainsFunc(text, func(character rune) bool {
+	return !strings.ContainsFunc(textOf(value), func(character rune) bool {
 		const highestIn3Bytes = 0xFFFF
 		switch {
 		case character < utf8.RuneSelf:
@@ -108,4 +97,13 @@ func (c *Column) TakesUnchanged(clientCharset string, value driver.Value) bool {
 		_, inLatin1 := charmap.Windows1252.EncodeRune(character)
 		return own == "ascii" || own == "latin1" && !inLatin1
 	})
+}
+
+// textOf returns a string or bytes as a string, and nothing for any other value.
+func textOf(value driver.Value) string {
+	if raw, isBytes := value.([]byte); isBytes {
+		return string(raw)
+	}
+	text, _ := value.(string)
+	return text
 }

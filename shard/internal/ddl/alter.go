@@ -1,10 +1,9 @@
 package ddl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-
-	"cmp"
 	"maps"
 	"slices"
 

@@ -1,6 +1,8 @@
 package ddl
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"strings"
@@ -101,6 +103,26 @@ func TestUniquePerShardNeedsNoLookup(t *testing.T) {
 	f.configured.UniquePerShard = true
 	check(t, f.alter(f.addIndex()))
 	f.want(t, "add index to users_0", "add index to users_1")
+}
+
+// A transaction records its statements.
+type transaction struct {
+	Conn
+	statements []string
+}
+
+func (tx *transaction) ExecContext(_ context.Context, statement string, _ ...any) (sql.Result, error) {
+	tx.statements = append(tx.statements, statement)
+	return nil, nil
+}
+
+func TestTheCallersTransactionGetsTheStatementsOnShardsAndNoneOnTheCatalog(t *testing.T) {
+	f, tx := newFake(t), &transaction{}
+	f.caller = tx
+	check(t, f.alter(f.addIndex()))
+	if want := []string{"ALTER TABLE `users_0` ENABLE KEYS", "ALTER TABLE `users_1` ENABLE KEYS"}; !slices.Equal(tx.statements, want) {
+		t.Errorf("the transaction got %q", tx.statements)
+	}
 }
 
 func TestADryRunShowsOneShard(t *testing.T) {

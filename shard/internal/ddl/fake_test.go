@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-sql-driver/mysql"
-
 	"testing/synctest"
 	"time"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -31,6 +30,7 @@ type fake struct {
 	t              *testing.T
 	configured     catalog.Configured
 	strict, dryRun bool
+	caller         Conn
 
 	entry  catalog.Entry
 	last   *layout.Layout           // the dropped layout
@@ -77,7 +77,7 @@ func (f *fake) migrate(body func(*Runner) error) (err error) {
 			Load: func(context.Context, ...string) (map[string]catalog.Entry, error) { return nil, nil },
 		})
 		err = Migrate(t.Context(), Config{
-			Cluster: servers, Catalog: cache, Logger: logger, Changed: func() {}, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun,
+			Cluster: servers, Catalog: cache, Logger: logger, Changed: func() {}, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun, Caller: f.caller,
 			Borrow: func(context.Context, Conn) (Loan, error) { return fakeLoan{}, nil },
 		}, body)
 	})

@@ -139,11 +139,11 @@ func modelTags(x lookup.Index) string {
 }
 
 func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, shards []int) (physicalTables, error) {
-	var asked []string
+	tables := physicalTables{indexes: map[string][]lookup.Index{}}
 	onServer := map[string][]string{}
 	for shard := range l.Shards {
 		if shards == nil || slices.Contains(shards, shard) {
-			asked = append(asked, l.Name(shard))
+			tables.shards = append(tables.shards, l.Name(shard))
 			onServer[l.Server(shard)] = append(onServer[l.Server(shard)], l.Name(shard))
 		}
 	}
@@ -152,7 +152,6 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 		lookups = append(lookups, u.Table)
 		onServer[layout.MainServer] = append(onServer[layout.MainServer], u.Table)
 	}
-	tables := physicalTables{indexes: map[string][]lookup.Index{}}
 	for name, names := range onServer {
 		server := servers.Server(name)
 		db, err := server.DB()
@@ -170,10 +169,9 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 			tables.indexes[table] = lookup.IndexesOf(t)
 		}
 	}
-	for _, name := range asked {
-		if _, exists := tables.indexes[name]; exists {
-			tables.shards = append(tables.shards, name)
-		}
-	}
+	tables.shards = slices.DeleteFunc(tables.shards, func(name string) bool {
+		_, exists := tables.indexes[name]
+		return !exists
+	})
 	return tables, nil
 }

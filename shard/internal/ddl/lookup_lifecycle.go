@@ -1,12 +1,11 @@
 package ddl
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"context"
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"

@@ -1,11 +1,10 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"log/slog"
-
-	"cmp"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"

@@ -1,9 +1,8 @@
 package ddl
 
 import (
-	"strings"
-
 	"database/sql"
+	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"

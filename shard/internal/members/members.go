@@ -9,10 +9,12 @@ package members
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -51,8 +53,8 @@ func Misprinted(ctx context.Context, db catalog.DB, c Column) (literals []string
 	}
 	right := true
 	for i, member := range stored {
-		right = right && member.text.Valid && member.text.String == text.Value(printed[i].From)
-		literals = append(literals, "x'"+member.hex+"'")
+		right = right && member[1] != nil && exact.Printed(member[1]) == text.Value(printed[i].From)
+		literals = append(literals, "x'"+exact.Printed(member[0])+"'")
 	}
 	if right {
 		return nil, nil
@@ -60,13 +62,9 @@ func Misprinted(ctx context.Context, db catalog.DB, c Column) (literals []string
 	return literals, nil
 }
 
-type member struct {
-	hex  string
-	text sql.NullString // NULL if UTF-8 cannot spell it
-}
-
-// store stores each member by its number, in a column like c, and reads them back.
-func store(ctx context.Context, db catalog.DB, c Column, values string) (stored []member, err error) {
+// store stores each member by its number, in a column like c, and reads them back. A row
+// has a member's bytes in hexadecimal, and then its text, which is NULL if UTF-8 cannot spell it.
+func store(ctx context.Context, db catalog.DB, c Column, values string) ([][]driver.Value, error) {
 	if pool, ok := db.(*sql.DB); ok {
 		conn, err := pool.Conn(ctx)
 		if err != nil {
@@ -87,9 +85,6 @@ func store(ctx context.Context, db catalog.DB, c Column, values string) (stored 
 		}
 	}
 	const text = "CONVERT(m USING utf8mb4)"
-	var m member
 	// The LIMIT overrides a session's sql_select_limit. No ENUM has more members.
-	err = sqlrows.Each(ctx, db, "SELECT HEX(m), IF(HEX(CONVERT("+text+" USING "+c.Charset+")) = HEX(m), "+text+", NULL) FROM gormshard_members ORDER BY n LIMIT 65535",
-		nil, []any{&m.hex, &m.text}, func() { stored = append(stored, m) })
-	return stored, err
+	return sqlrows.Query(ctx, db)("SELECT HEX(m), IF(HEX(CONVERT(" + text + " USING " + c.Charset + ")) = HEX(m), " + text + ", NULL) FROM gormshard_members ORDER BY n LIMIT 65535")
 }

@@ -140,21 +140,26 @@ func (m *Migrator) everywhere(table string, has func(gorm.Migrator) bool) bool {
 }
 
 // describe reads from the last shard, which a migration reaches last. The layout is nil for a plain table.
-func (m *Migrator) describe(s subject, read func(shard gorm.Migrator, l *layout.Layout) error) error {
-	if !m.configured(s.table) {
-		return read(m.Migrator, nil)
+func describe[T any](m *Migrator, value any, read func(gorm.Migrator, any) (T, error)) (result T, l *layout.Layout, err error) {
+	table := m.subjectOf(value).table
+	if !m.configured(table) {
+		result, err = read(m.Migrator, value)
+		return result, nil, err
 	}
-	return m.start(ddl.Inspect, func(r *ddl.Runner) error {
-		l, err := r.Layout(s.table)
-		if err != nil {
-			return err
-		} else if l == nil {
-			return read(m.Migrator, nil)
-		}
-		last, err := r.Target(l, l.Shards-1)
-		if err != nil {
+	err = m.start(ddl.Inspect, func(r *ddl.Runner) (err error) {
+		if l, err = r.Layout(table); err != nil {
 			return err
 		}
-		return read(m.on(last), l)
+		from := m.Migrator
+		if l != nil {
+			last, err := r.Target(l, l.Shards-1)
+			if err != nil {
+				return err
+			}
+			from = m.on(last)
+		}
+		result, err = read(from, value)
+		return err
 	})
+	return result, l, err
 }

@@ -15,9 +15,7 @@ import (
 )
 
 // AutoMigrate implements gorm.Migrator.
-func (m *Migrator) AutoMigrate(values ...any) error {
-	return m.ensure(values, true)
-}
+func (m *Migrator) AutoMigrate(values ...any) error { return m.ensure(values, true) }
 
 // CreateTable implements gorm.Migrator.
 func (m *Migrator) CreateTable(values ...any) error { return m.ensure(values, false) }
@@ -46,7 +44,7 @@ func (m *Migrator) tableOf(s subject, auto bool) ddl.Table {
 	options, _ := m.db.Get("gorm:table_options")
 	table := ddl.Table{Name: s.table, Options: fmt.Sprint(options)}
 	table.Create = func(t ddl.Target) error { return m.on(t).AutoMigrate(s.value) }
-	table.Change = ddl.Change{Apply: table.Create}
+	table.Change.Apply = table.Create
 	if !auto {
 		table.Change = m.adapt(change{
 			done:  func(shard gorm.Migrator) bool { return shard.HasTable(s.value) },
@@ -188,15 +186,12 @@ func (m *Migrator) GetTables() ([]string, error) {
 }
 
 // TableType implements gorm.Migrator.
-func (m *Migrator) TableType(value any) (described gorm.TableType, err error) {
-	s := m.subjectOf(value)
-	err = m.describe(s, func(shard gorm.Migrator, l *layout.Layout) (err error) {
-		if described, err = shard.TableType(value); err == nil && l != nil {
-			described = logicalTable{described, l.Table}
-		}
-		return err
-	})
-	return described, err
+func (m *Migrator) TableType(value any) (gorm.TableType, error) {
+	described, l, err := describe(m, value, gorm.Migrator.TableType)
+	if err != nil || l == nil {
+		return described, err
+	}
+	return logicalTable{described, l.Table}, nil
 }
 
 type logicalTable struct {

@@ -2,13 +2,12 @@ package schema
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"fmt"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"

@@ -2,13 +2,12 @@ package schema
 
 import (
 	"database/sql/driver"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"errors"
-	"fmt"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 	"gorm.io/driver/mysql"
@@ -33,13 +31,9 @@ type User struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn) })
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "quickstart:", err)
-		os.Exit(1)
-	}
+	devserver.Main("quickstart", func(ctx context.Context) error {
+		return devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn) })
+	})
 }
 
 func run(ctx context.Context, dsn string) (err error) {

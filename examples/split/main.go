@@ -9,9 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,13 +37,9 @@ type User struct {
 func main() {
 	rows := flag.Int("rows", 50_000, "rows in the table at the start")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn, max(*rows, 1)) })
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "split:", err)
-		os.Exit(1)
-	}
+	devserver.Main("split", func(ctx context.Context) error {
+		return devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn, max(*rows, 1)) })
+	})
 }
 
 func run(ctx context.Context, dsn string, rows int) error {

@@ -7,8 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 )
+
+// Main is the main function of a program that uses servers. A signal ends the context,
+// so that run can clean up. If run fails, the program says why and exits with status 1.
+func Main(name string, run func(context.Context) error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, name+":", err)
+		os.Exit(1)
+	}
+}
 
 // WithDatabase calls use with the DSN of a new database on MySQL or MariaDB,
 // which it installs and starts if it must. Afterwards it drops the database.
@@ -22,16 +37,11 @@ func WithDatabase(ctx context.Context, log io.Writer, use func(dsn string) error
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
-	return server.WithDatabase(ctx, func(name string) error { return use(server.DSN(name)) })
-}
-
-// WithDatabase calls use with the name of a new database, and drops it afterwards.
-func (s *Server) WithDatabase(ctx context.Context, use func(name string) error) error {
-	name, err := s.CreateDatabase(ctx)
+	name, err := server.CreateDatabase(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(name), s.DropDatabase(context.WithoutCancel(ctx), name))
+	return errors.Join(use(server.DSN(name)), server.DropDatabase(context.WithoutCancel(ctx), name))
 }
 
 // CreateDatabase makes an empty database whose name starts with "gormshard_"

@@ -23,7 +23,7 @@ var images = map[Kind]string{MySQL: "mysql:8.4", MariaDB: "mariadb:10.11", Redis
 // the same files and with the same flags as a native one.
 type dockerLauncher struct{ kind Kind }
 
-func installWithDocker(ctx context.Context, kind Kind, log io.Writer) error {
+func installWithDocker(ctx context.Context, kind Kind, _ []string, log io.Writer) error {
 	if docker(ctx, "info") != nil {
 		return errors.ErrUnsupported
 	}
@@ -38,10 +38,6 @@ func installWithDocker(ctx context.Context, kind Kind, log io.Writer) error {
 	return os.WriteFile(client, []byte(script), 0o755)
 }
 
-func hasImage(ctx context.Context, kind Kind) bool {
-	return docker(ctx, "image", "inspect", images[kind]) == nil
-}
-
 func (l dockerLauncher) initCommand(root string) ([]string, error) {
 	program := map[Kind]string{MySQL: "mysqld", MariaDB: "mariadb-install-db"}[l.kind]
 	// Clients of a published port do not come from the container's localhost, so root needs any host.
@@ -51,11 +47,10 @@ func (l dockerLauncher) initCommand(root string) ([]string, error) {
 }
 
 func (l dockerLauncher) serveCommand(root string, port int) []string {
-	program := map[Kind]string{MySQL: "mysqld", MariaDB: "mariadbd", Redis: "redis-server"}[l.kind]
 	argv := slices.Concat(
 		l.runCommand(root),
 		[]string{"--name", l.container(root), "--publish", loopbackAddr(port) + ":" + strconv.Itoa(port)},
-		[]string{"--entrypoint", program, images[l.kind]},
+		[]string{"--entrypoint", serverNames[l.kind][0], images[l.kind]},
 		serveFlags(l.kind, root, "0.0.0.0", port),
 	)
 	if l.kind == Redis {

@@ -8,15 +8,28 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// An installer gets the kind's programs from one package manager. It returns errors.ErrUnsupported
-// if this machine lacks that manager, or the manager has no package for the kind.
-type installer func(ctx context.Context, kind Kind, log io.Writer) error
+// An installer is a package manager, with the packages that hold each kind's programs.
+type installer struct {
+	program  string
+	packages map[Kind]string // separated by spaces
+	// install returns errors.ErrUnsupported if the manager is there but cannot be used.
+	install func(ctx context.Context, kind Kind, packages []string, log io.Writer) error
+}
 
 var installers = []installer{
-	installWithDocker, installWithApt, installWithDnf, installWithBrew, installWithMicromamba,
+	{"docker", images, installWithDocker},
+	// These packages hold programs and start no service. Debian has no MySQL, and Ubuntu's conflicts with MariaDB.
+	{"apt-get", map[Kind]string{MariaDB: "mariadb-server-core mariadb-client-core", Redis: "redis-tools"}, installWithApt},
+	// MySQL conflicts with MariaDB.
+	{"dnf", map[Kind]string{MariaDB: "mariadb-server", Redis: "redis"}, installWith(asRoot("dnf", "install", "--assumeyes")...)},
+	// Formulas that name a version can be installed together.
+	{"brew", map[Kind]string{MySQL: "mysql@8.4", MariaDB: "mariadb@11.4", Redis: "redis"}, installWith("brew", "install")},
+	// conda-forge has no MariaDB server.
+	{"micromamba", map[Kind]string{MySQL: "mysql-server=8.4 mysql-client=8.4", Redis: "redis-server"}, installWithMicromamba},
 }
 
 // Install makes the kind Available, if it is not, through Docker, the system's
@@ -27,8 +40,11 @@ func Install(ctx context.Context, kind Kind, log io.Writer) error {
 	}
 	logf(log, "%s is not on this machine; looking for a way to get it.", kind.Product())
 	var failures []error
-	for _, install := range installers {
-		err := install(ctx, kind, log)
+	for _, i := range installers {
+		if _, err := exec.LookPath(i.program); err != nil || i.packages[kind] == "" {
+			continue
+		}
+		err := i.install(ctx, kind, strings.Fields(i.packages[kind]), log)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -51,39 +67,23 @@ func Install(ctx context.Context, kind Kind, log io.Writer) error {
 
 // installAnySQL returns a kind of SQL server that is Available: one that the
 // environment names, else one on this machine, else one that it installs.
-func installAnySQL(ctx context.Context, log io.Writer) (Kind, error) {
+func installAnySQL(ctx context.Context, log io.Writer) (_ Kind, failures error) {
 	kinds := []Kind{MySQL, MariaDB}
-	for _, kind := range kinds {
-		if isNamed(kind) {
-			return kind, nil
-		}
-	}
-	for _, kind := range kinds {
-		if Available(ctx, kind) {
-			return kind, nil
-		}
-	}
-	var failures []error
-	for _, kind := range kinds {
+	available := func(kind Kind) bool { return Available(ctx, kind) }
+	installed := func(kind Kind) bool {
 		err := Install(ctx, kind, log)
-		if err == nil {
-			return kind, nil
-		}
-		failures = append(failures, err)
+		failures = errors.Join(failures, err)
+		return err == nil
 	}
-	return "", errors.Join(failures...)
+	for _, usable := range []func(Kind) bool{isNamed, available, installed} {
+		if i := slices.IndexFunc(kinds, usable); i >= 0 {
+			return kinds[i], nil
+		}
+	}
+	return "", failures
 }
 
-// installWithApt picks packages that hold programs and start no service.
-// MySQL is left out: Debian has none, and Ubuntu's conflicts with MariaDB.
-func installWithApt(ctx context.Context, kind Kind, log io.Writer) error {
-	packages := map[Kind][]string{
-		MariaDB: {"mariadb-server-core", "mariadb-client-core"},
-		Redis:   {"redis-tools"},
-	}[kind]
-	if packages == nil || !onPath("apt-get") {
-		return errors.ErrUnsupported
-	}
+func installWithApt(ctx context.Context, kind Kind, packages []string, log io.Writer) error {
 	// One dead repository fails the update, though the install may not need it.
 	updateErr := run(ctx, log, asRoot("apt-get", "update")...)
 	install := asRoot("env", "DEBIAN_FRONTEND=noninteractive",
@@ -102,33 +102,14 @@ func installWithApt(ctx context.Context, kind Kind, log io.Writer) error {
 	return os.Symlink("/usr/bin/redis-check-rdb", link)
 }
 
-// installWithDnf leaves MySQL out, as it conflicts with MariaDB.
-func installWithDnf(ctx context.Context, kind Kind, log io.Writer) error {
-	name := map[Kind]string{MariaDB: "mariadb-server", Redis: "redis"}[kind]
-	if name == "" || !onPath("dnf") {
-		return errors.ErrUnsupported
+// installWith is for a manager that needs only one command, followed by the packages.
+func installWith(command ...string) func(context.Context, Kind, []string, io.Writer) error {
+	return func(ctx context.Context, _ Kind, packages []string, log io.Writer) error {
+		return run(ctx, log, slices.Concat(command, packages)...)
 	}
-	return run(ctx, log, asRoot("dnf", "install", "--assumeyes", name)...)
 }
 
-// installWithBrew names versions, since those formulas can be installed together.
-func installWithBrew(ctx context.Context, kind Kind, log io.Writer) error {
-	formula := map[Kind]string{MySQL: "mysql@8.4", MariaDB: "mariadb@11.4", Redis: "redis"}[kind]
-	if formula == "" || !onPath("brew") {
-		return errors.ErrUnsupported
-	}
-	return run(ctx, log, "brew", "install", formula)
-}
-
-// installWithMicromamba uses conda-forge, which has no MariaDB server.
-func installWithMicromamba(ctx context.Context, kind Kind, log io.Writer) error {
-	packages := map[Kind][]string{
-		MySQL: {"mysql-server=8.4", "mysql-client=8.4"},
-		Redis: {"redis-server"},
-	}[kind]
-	if packages == nil || !onPath("micromamba") {
-		return errors.ErrUnsupported
-	}
+func installWithMicromamba(ctx context.Context, kind Kind, packages []string, log io.Writer) error {
 	prefix, err := cachePath(string(kind))
 	if err != nil {
 		return err
@@ -161,9 +142,4 @@ func asRoot(argv ...string) []string {
 		return argv
 	}
 	return append([]string{"sudo"}, argv...)
-}
-
-func onPath(name string) bool {
-	_, err := exec.LookPath(name)
-	return err == nil
 }

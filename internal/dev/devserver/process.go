@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,18 +75,13 @@ func (p *process) awaitSuccess(ctx context.Context) error {
 	case <-ctx.Done():
 		return p.failure(ctx.Err())
 	case <-p.exited:
-	}
-	if p.exitErr != nil {
 		return p.failure(p.exitErr)
 	}
-	return nil
 }
 
 // awaitReady waits until the server says that it takes connections. A probe
 // of the port could be answered by someone else's server.
 func (p *process) awaitReady(ctx context.Context) error {
-	poll := time.NewTicker(20 * time.Millisecond)
-	defer poll.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -95,7 +91,7 @@ func (p *process) awaitReady(ctx context.Context) error {
 				return p.failure(errPortTaken)
 			}
 			return p.failure(fmt.Errorf("it ended at start-up (%s)", p.cmd.ProcessState))
-		case <-poll.C:
+		case <-time.After(20 * time.Millisecond):
 			if p.logged("ready for connections") || p.logged("Ready to accept connections") {
 				return nil
 			}
@@ -114,11 +110,11 @@ func (p *process) failure(cause error) error {
 	return withOutput(cause, log)
 }
 
-// withOutput adds the end of a program's output to its error.
+// withOutput adds the end of a program's output to its error, if it has one.
 func withOutput(err error, output []byte) error {
 	const tailBytes = 2000
 	tail := bytes.TrimSpace(output[max(0, len(output)-tailBytes):])
-	if len(tail) == 0 {
+	if err == nil || len(tail) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w; its output ends:\n%s", err, tail)
@@ -132,4 +128,56 @@ func (p *process) awaitStop() error {
 		}
 	}
 	return errors.New("it did not stop, or was stopped already")
+}
+
+// watchdogScript remembers the last process group it was told, and cleans up
+// when its input ends.
+const watchdogScript = `
+trap '' HUP INT TERM
+group=
+while read -r line; do group=$line; done
+if [ -n "$group" ]; then kill -s KILL -- "-$group"; fi
+if [ -n "$2" ]; then docker rm --force "$2"; fi
+rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
+`
+
+// A watchdog is a shell that ends a server and removes its files once this
+// process is gone, however it went: the kernel closes the pipe between them.
+// Unlike Pdeathsig or a signal handler, that covers SIGKILL, panics and macOS
+// at once, and leaves the program's own signal handling alone.
+type watchdog struct {
+	cmd  *exec.Cmd
+	pipe io.WriteCloser
+}
+
+func startWatchdog(root, container string) (*watchdog, error) {
+	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "gormshard-watchdog", root, container)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	return &watchdog{cmd: cmd, pipe: pipe}, nil
+}
+
+// watch names the process group to end.
+func (w *watchdog) watch(group int) error {
+	_, err := fmt.Fprintln(w.pipe, group)
+	return err
+}
+
+// forget withdraws the group, whose number may be given to another process.
+func (w *watchdog) forget() {
+	_, _ = fmt.Fprintln(w.pipe) // a watchdog that cannot be told is gone, and kills nothing
+}
+
+// cleanUp has the watchdog do its work now, and waits for it.
+func (w *watchdog) cleanUp() error {
+	if err := w.pipe.Close(); err != nil {
+		return err
+	}
+	return w.cmd.Wait()
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -25,21 +26,16 @@ func Program(ctx context.Context, name string) (string, error) {
 	return "", fmt.Errorf("devserver: %s is %w; `make servers` installs it", name, ErrNotInstalled)
 }
 
+// serverNames are the names that each kind's server may have, the usual one first.
+var serverNames = map[Kind][]string{MySQL: {"mysqld"}, MariaDB: {"mariadbd"}, Redis: {"redis-server", "valkey-server"}}
+
 // serverProgram returns the path of the kind's server. File names do not tell
 // the kinds apart: MariaDB also installs itself as mysqld.
 func serverProgram(ctx context.Context, kind Kind) (string, error) {
-	var paths []string
-	switch kind {
-	case MySQL:
-		paths = candidates("mysqld")
-	case MariaDB:
-		paths = candidates("mariadbd")
-	case Redis:
-		paths = append(candidates("redis-server"), candidates("valkey-server")...)
-	default:
+	if serverNames[kind] == nil {
 		return "", fmt.Errorf("devserver: unknown kind of server %q", kind)
 	}
-	for _, path := range paths {
+	for _, path := range candidates(serverNames[kind]...) {
 		version, err := exec.CommandContext(ctx, path, "--version").Output()
 		if ctx.Err() != nil {
 			return "", ctx.Err()
@@ -69,27 +65,19 @@ func isSupported(kind Kind, version string) bool {
 	return kind == MySQL && major >= 8
 }
 
-// candidates returns every executable of that name, the preferred one first.
-func candidates(name string) []string {
-	var dirs []string
-	for _, kind := range []Kind{MySQL, Redis} {
-		if conda, err := cachePath(string(kind), "bin"); err == nil {
-			dirs = append(dirs, conda)
-		}
+// candidates returns every executable of those names, the preferred one first.
+func candidates(names ...string) (paths []string) {
+	cached := func(elements ...string) string {
+		dir, _ := cachePath(elements...) // empty without a cache, and so skipped below
+		return dir
 	}
-	dirs = append(dirs, filepath.SplitList(os.Getenv("PATH"))...)
-	dirs = append(dirs, systemDirs...)
-	if shims, err := cachePath("bin"); err == nil {
-		dirs = append(dirs, shims)
-	}
-
-	var paths []string
-	for _, dir := range dirs {
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			paths = append(paths, path)
+	conda := []string{cached(string(MySQL), "bin"), cached(string(Redis), "bin")}
+	dirs := slices.Concat(conda, filepath.SplitList(os.Getenv("PATH")), systemDirs, []string{cached("bin")})
+	for _, name := range names {
+		for _, dir := range dirs {
+			if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+				paths = append(paths, path)
+			}
 		}
 	}
 	return paths

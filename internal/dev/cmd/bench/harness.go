@@ -8,11 +8,12 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
 // An operation is what gets counted or timed. Goroutines call it concurrently.
@@ -27,12 +28,13 @@ type contender struct {
 
 // A harness holds the settings and the servers of one run.
 type harness struct {
-	rounds  int
-	turn    time.Duration
-	rows    int64
-	work    *regexp.Regexp
-	servers servers
-	out     io.Writer
+	rounds int
+	turn   time.Duration
+	rows   int64
+	work   *regexp.Regexp
+	out    io.Writer
+
+	sql, redis *devserver.Server // those that the environment names, or else throwaway ones
 }
 
 // interleave returns what measure found, by contender and then by round.
@@ -106,14 +108,13 @@ func countCalls(ctx context.Context, op operation, goroutines int, length time.D
 	return float64(total.Load()), err
 }
 
-// timeCalls returns how many microseconds each call took, in ascending order, while
+// timeCalls returns how many microseconds each call took, while
 // every goroutine makes a burst of calls each millisecond.
 func timeCalls(ctx context.Context, op operation, goroutines, burst int, length time.Duration) (series, error) {
-	var mu sync.Mutex
-	var all series
+	byGoroutine := make([]series, goroutines)
 	end := time.Now().Add(length)
 	group, ctx := errgroup.WithContext(ctx)
-	for range goroutines {
+	for i := range goroutines {
 		group.Go(func() error {
 			ticks := time.NewTicker(time.Millisecond)
 			defer ticks.Stop()
@@ -127,15 +128,12 @@ func timeCalls(ctx context.Context, op operation, goroutines, burst int, length 
 					own = append(own, float64(time.Since(began))/float64(time.Microsecond))
 				}
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			all = append(all, own...)
+			byGoroutine[i] = own
 			return nil
 		})
 	}
 	err := group.Wait()
-	slices.Sort(all)
-	return all, err
+	return slices.Concat(byGoroutine...), err
 }
 
 func allocations() float64 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -27,16 +28,13 @@ type closableSource interface {
 type openSource func() (closableSource, error)
 
 // benchSources takes one ID a call from every source.
-func benchSources(ctx context.Context, h *harness) error {
-	return h.servers.withDatabase(ctx, func(d database) (err error) {
+func benchSources(ctx context.Context, h *harness) {
+	h.withDatabase(ctx, func(d *database) {
 		db, prefix := d.DB, d.name
-		client := redis.NewClient(&redis.Options{Addr: h.servers.redis.Addr()})
+		client := redis.NewClient(&redis.Options{Addr: h.redis.Addr()})
 		defer client.Close()
-		defer func() { err = errors.Join(err, deleteKeys(context.WithoutCancel(ctx), client, prefix)) }()
-		durable, err := mysqlid.NewCounter(db, &mysqlid.CounterOptions{Table: "behind_redis"})
-		if err != nil {
-			return err
-		}
+		defer deleteKeys(context.WithoutCancel(ctx), client, prefix)
+		durable := must(mysqlid.NewCounter(db, &mysqlid.CounterOptions{Table: "behind_redis"}))
 		defer durable.Close()
 
 		lastInsertID := func() (closableSource, error) { return mysqlid.NewLastInsertID(db, nil) }
@@ -61,15 +59,9 @@ func benchSources(ctx context.Context, h *harness) error {
 			buffered("Redis queue, buffered", redisQueue, nil),
 		}
 		for _, goroutines := range idGoroutines {
-			rates, err := h.rates(ctx, goroutines, contenders...)
-			if err != nil {
-				return err
-			}
-			if err := h.printRates(fmt.Sprintf("ids: one ID a call, goroutines: %d", goroutines), rates, rates[0]); err != nil {
-				return err
-			}
+			rates := must(h.rates(ctx, goroutines, contenders...))
+			h.printRates(fmt.Sprintf("ids: one ID a call, goroutines: %d", goroutines), rates, rates[0])
 		}
-		return nil
 	})
 }
 
@@ -104,10 +96,54 @@ func buffered(name string, open openSource, options *idsource.BufferOptions) con
 	}}
 }
 
-func deleteKeys(ctx context.Context, client *redis.Client, prefix string) error {
-	keys, err := client.Keys(ctx, prefix+":*").Result()
-	if err != nil || len(keys) == 0 {
-		return err
+func deleteKeys(ctx context.Context, client *redis.Client, prefix string) {
+	if keys := must(client.Keys(ctx, prefix+":*").Result()); len(keys) > 0 {
+		check(client.Del(ctx, keys...).Err())
 	}
-	return client.Del(ctx, keys...).Err()
+}
+
+const (
+	// steadyBurst calls a millisecond, over all goroutines, are the steady load.
+	steadyBurst = 96
+	// A block lasts about two seconds, so each measured turn has a fetch in it.
+	steadyWarmUp = time.Second
+	steadyTurn   = 2500 * time.Millisecond
+)
+
+// benchBuffer sets Buffer.Next against no blocks at all and against fixed ones.
+func benchBuffer(ctx context.Context, h *harness) {
+	h.withDatabase(ctx, func(db *database) {
+		counter := bare("a transaction per ID", openCounter(db.DB))
+		fixed := buffered("fixed blocks of 1,000", openCounter(db.DB), &idsource.BufferOptions{MinBlock: 1000, MaxBlock: 1000})
+		buffer := buffered("Buffer.Next", openCounter(db.DB), nil)
+		for _, goroutines := range idGoroutines {
+			rates := must(h.rates(ctx, goroutines, counter, fixed, buffer))
+			h.printRates(fmt.Sprintf("buffer: over Counter, goroutines: %d", goroutines), rates, rates[0], rates[1])
+			benchSteadyLoad(ctx, h, goroutines, counter, buffer)
+		}
+	})
+}
+
+func benchSteadyLoad(ctx context.Context, h *harness, goroutines int, counter, buffer contender) {
+	turns, err := interleave(ctx, h.rounds, []contender{counter, buffer}, func(c contender, op operation) (series, error) {
+		callers, burst, warmUp, length := goroutines, steadyBurst/goroutines, steadyWarmUp, steadyTurn
+		if c.name == counter.name { // alone, so that no wait for the row's lock lengthens its round trip
+			callers, warmUp, length = 1, h.turn/2, h.turn
+		}
+		if _, err := timeCalls(ctx, op, callers, burst, warmUp); err != nil {
+			return nil, err
+		}
+		return timeCalls(ctx, op, callers, burst, length)
+	})
+	check(err)
+	roundTrip := seriesOf(turns[0], series.median)
+	tail := seriesOf(turns[1], func(calls series) float64 { return calls.quantile(0.999) })
+	worst := seriesOf(turns[1], func(calls series) float64 { return calls.quantile(1) })
+	load := seriesOf(turns[1], func(calls series) float64 { return float64(len(calls)) / steadyTurn.Seconds() })
+	h.printTable(fmt.Sprintf("buffer: a steady %s IDs/s, goroutines: %d", threeDigits(load.median()), goroutines), [][]string{
+		{"", "microseconds", "x round trip"},
+		{"Counter round trip, median", roundTrip.String(), "1"},
+		{"Buffer.Next, p99.9", tail.String(), tail.over(roundTrip).String()},
+		{"Buffer.Next, slowest", worst.String(), worst.over(roundTrip).String()},
+	})
 }

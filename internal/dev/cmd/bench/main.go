@@ -7,13 +7,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"fmt"
+	"log"
 	"maps"
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -21,7 +21,7 @@ import (
 	"github.com/gormshard/gormshard/internal/dev/devserver"
 )
 
-var suites = map[string]func(context.Context, *harness) error{
+var suites = map[string]func(context.Context, *harness){
 	"ids":    benchSources,
 	"buffer": benchBuffer,
 	"plugin": benchPlugin,
@@ -31,6 +31,11 @@ var suites = map[string]func(context.Context, *harness) error{
 }
 
 func main() {
+	status := 1
+	defer func() { os.Exit(status) }() // also after check has failed
+	log.SetFlags(0)
+	log.SetPrefix("bench: ")
+
 	h := &harness{out: os.Stdout, work: regexp.MustCompile("")}
 	flag.IntVar(&h.rounds, "rounds", 15, "turns that each contender gets")
 	flag.DurationVar(&h.turn, "turn", 200*time.Millisecond, "measured time of one turn")
@@ -43,38 +48,55 @@ func main() {
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, h, devserver.Kind(*kind), flag.Args())
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	defer stop()
+	run(ctx, h, devserver.Kind(*kind), flag.Args())
+	status = 0
 }
 
-func run(ctx context.Context, h *harness, kind devserver.Kind, names []string) (err error) {
+func run(ctx context.Context, h *harness, kind devserver.Kind, names []string) {
 	known := slices.Sorted(maps.Keys(suites))
 	for _, name := range names {
 		if suites[name] == nil {
-			return fmt.Errorf("there is no suite %q; choose from %v, after any flags", name, known)
+			log.Fatalf("there is no suite %q; choose from %v, after any flags", name, known)
 		}
 	}
 	if len(names) == 0 {
 		names = known
 	}
-	if h.rounds < 1 || h.turn <= 0 {
-		return errors.New("-rounds and -turn must be positive")
+	switch {
+	case h.rounds < 1 || h.turn <= 0:
+		log.Fatal("-rounds and -turn must be positive")
+	case kind == "" && devserver.Available(ctx, devserver.MySQL):
+		kind = devserver.MySQL
+	case kind == "":
+		kind = devserver.MariaDB
+	case kind != devserver.MySQL && kind != devserver.MariaDB:
+		log.Fatalf("-server is %q; use mysql or mariadb", kind)
 	}
-	if h.servers, err = startServers(ctx, kind); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, h.servers.stop()) }()
-	if err := h.printSetting(ctx); err != nil {
-		return err
-	}
+	h.sql = must(devserver.Obtain(ctx, kind, nil))
+	defer checkCall(h.sql.Stop)
+	h.redis = must(devserver.Obtain(ctx, devserver.Redis, nil))
+	defer checkCall(h.redis.Stop)
+
+	h.printSetting(ctx)
 	for _, name := range names {
-		if err := suites[name](ctx, h); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
+		log.SetPrefix("bench: " + name + ": ")
+		suites[name](ctx, h)
 	}
-	return nil
+}
+
+// check ends the run on an error, as testing's Fatal ends a test: the deferred calls still drop
+// the databases and stop the servers. Only the main goroutine may call it.
+func check(err error) {
+	if err != nil {
+		log.Print(err)
+		runtime.Goexit()
+	}
+}
+
+func checkCall(call func() error) { check(call()) }
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
 }

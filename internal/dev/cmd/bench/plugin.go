@@ -49,7 +49,7 @@ func alwaysOpen(name string, op operation) contender {
 }
 
 // compare prints one line for each goal, in the form that the chart is drawn from.
-func (h *harness) compare(ctx context.Context, title string, comparisons ...comparison) error {
+func (h *harness) compare(ctx context.Context, shards int, comparisons ...comparison) {
 	rows := [][]string{{"work", "goroutines", "against", "ratio (range)", "goal", "calls/s", "allocations", "theirs"}}
 	for _, c := range comparisons {
 		for _, goroutines := range pluginGoroutines {
@@ -58,7 +58,7 @@ func (h *harness) compare(ctx context.Context, title string, comparisons ...comp
 			}
 			rates, err := h.rates(ctx, goroutines, c.contenders...)
 			if err != nil {
-				return fmt.Errorf("%s: %w", c.work, err)
+				check(fmt.Errorf("%s: %w", c.work, err))
 			}
 			for _, g := range c.goals {
 				ours, theirs, wanted := rates[0], rates[slices.IndexFunc(rates, func(r rate) bool { return r.name == g.against })], "-"
@@ -70,31 +70,20 @@ func (h *harness) compare(ctx context.Context, title string, comparisons ...comp
 			}
 		}
 	}
-	return h.printTable(title, rows)
+	h.printTable(fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", shards, h.rows), rows)
 }
 
-func benchPlugin(ctx context.Context, h *harness) error {
-	return h.withFixture(ctx, h.rows, func(f *fixture) (err error) {
-		if err := f.makeBoth(ctx, &person{}, "people", benchShards); err != nil {
-			return err
-		}
-		if f.prepared, err = f.open(true); err != nil {
-			return err
-		}
-		counter, err := mysqlid.NewCounter(f.db.DB, nil)
-		if err != nil {
-			return err
-		}
+func benchPlugin(ctx context.Context, h *harness) {
+	h.withDatabase(ctx, func(db *database) {
+		f := newFixture(ctx, db, h.rows, &person{}, "people", benchShards)
+		f.makeWhole(ctx, &person{})
+		f.prepared = db.openGORM(true)
+		counter := must(mysqlid.NewCounter(db.DB, nil))
 		defer counter.Close()
-		if err := counter.AdvancePast(ctx, "people", f.rows); err != nil {
-			return err
-		}
-		if err := f.db.exec(ctx, "CREATE TABLE next_id (id BIGINT NOT NULL)", "INSERT INTO next_id VALUES (0)"); err != nil {
-			return err
-		}
+		check(counter.AdvancePast(ctx, "people", f.rows))
+		db.exec(ctx, "CREATE TABLE next_id (id BIGINT NOT NULL)", "INSERT INTO next_id VALUES (0)")
 		// The reads come first, while all tables have the same rows.
-		return h.compare(ctx, fmt.Sprintf("Throughput of the plugin, on %d shards with %d rows", benchShards, f.rows),
-			f.first(), f.top(), f.count(), f.groupBy(), f.plainModel(), f.create(counter), f.createBatch(counter))
+		h.compare(ctx, benchShards, f.first(), f.top(), f.count(), f.groupBy(), f.plainModel(), f.create(counter), f.createBatch(counter))
 	})
 }
 

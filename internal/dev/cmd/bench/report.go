@@ -3,25 +3,62 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 )
 
-func (h *harness) printSetting(ctx context.Context) error {
-	return h.servers.withDatabase(ctx, func(db database) error {
+// A series is one figure from each round, or from each call.
+type series []float64
+
+func seriesOf[T any](items []T, figure func(T) float64) series {
+	s := make(series, len(items))
+	for i, item := range items {
+		s[i] = figure(item)
+	}
+	return s
+}
+
+// over divides round by round.
+func (s series) over(base series) series {
+	ratios := make(series, len(s))
+	for i := range s {
+		ratios[i] = s[i] / base[i]
+	}
+	return ratios
+}
+
+// quantile returns the lowest figure that a share q of the series does not exceed.
+func (s series) quantile(q float64) float64 {
+	return slices.Sorted(slices.Values(s))[max(int(math.Ceil(q*float64(len(s))))-1, 0)]
+}
+
+func (s series) median() float64 { return s.quantile(0.5) }
+
+// String gives the median and the range.
+func (s series) String() string {
+	return fmt.Sprintf("%s (%s-%s)", threeDigits(s.median()), threeDigits(slices.Min(s)), threeDigits(slices.Max(s)))
+}
+
+func threeDigits(x float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'e', 2, 64), 64) // always parses
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+func (h *harness) printSetting(ctx context.Context) {
+	h.withDatabase(ctx, func(db *database) {
 		var version string
-		if err := db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
-			return err
-		}
-		_, err := fmt.Fprintf(h.out, "%s %s, %s, %s/%s, %d cores. Medians of %d interleaved rounds, with their range.\n",
-			h.servers.sql.Kind.Product(), version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), h.rounds)
-		return err
+		check(db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version))
+		must(fmt.Fprintf(h.out, "%s %s, %s, %s/%s, %d cores. Medians of %d interleaved rounds, with their range.\n",
+			h.sql.Kind.Product(), version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), h.rounds))
 	})
 }
 
 // printRates gives each rate as a multiple of each baseline.
-func (h *harness) printRates(title string, rates []rate, baselines ...rate) error {
+func (h *harness) printRates(title string, rates []rate, baselines ...rate) {
 	rows := [][]string{{"", "calls/s", "allocations/call"}}
 	for _, baseline := range baselines {
 		rows[0] = append(rows[0], "x "+baseline.name)
@@ -33,17 +70,14 @@ func (h *harness) printRates(title string, rates []rate, baselines ...rate) erro
 		}
 		rows = append(rows, row)
 	}
-	return h.printTable(title, rows)
+	h.printTable(title, rows)
 }
 
-func (h *harness) printTable(title string, rows [][]string) error {
+func (h *harness) printTable(title string, rows [][]string) {
 	table := tabwriter.NewWriter(h.out, 0, 0, 3, ' ', 0)
-	text := "\n" + title + "\n"
+	must(fmt.Fprintf(table, "\n%s\n", title))
 	for _, row := range rows {
-		text += strings.Join(row, "\t") + "\n"
+		must(fmt.Fprintln(table, strings.Join(row, "\t")))
 	}
-	if _, err := table.Write([]byte(text)); err != nil {
-		return err
-	}
-	return table.Flush()
+	check(table.Flush())
 }

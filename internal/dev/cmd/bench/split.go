@@ -34,97 +34,69 @@ type Member struct {
 	Balance int64
 }
 
-// A splitRound is what one round has measured on one table.
+// A splitRound is one round on one table, and what it has measured.
 type splitRound struct {
+	db   *database
+	rows int64
+
 	insertSelect, copied, compared float64 // seconds
 	heap                           float64 // MiB
 	fenced, atCutOver, otherwise   float64 // milliseconds
 }
 
-func benchSplit(ctx context.Context, h *harness) error {
+func benchSplit(ctx context.Context, h *harness) {
 	rows := [][]string{{"rows", "INSERT..SELECT, s", "copy, x", "comparison, x", "live heap, MiB", "intent to flip, ms", "longest write, ms", "the same before, ms"}}
 	for _, size := range []int64{max(h.rows/10, 1), h.rows} {
-		var rounds []splitRound
-		err := h.servers.withDatabase(ctx, func(db database) error {
-			b := &splitBench{db: db, rows: size}
-			err := b.fill(ctx)
-			for round := 0; round < h.rounds && err == nil; round++ {
-				err = b.round(ctx, round%2 == 0)
-				rounds = append(rounds, b.latest)
+		columns := make([]series, len(rows[0])-1)
+		h.withDatabase(ctx, func(db *database) {
+			fillMembers(ctx, db, size)
+			for round := range h.rounds {
+				r := &splitRound{db: db, rows: size}
+				turns := []func(context.Context){r.baseline, r.split}
+				for step := range turns {
+					turns[(round+step)%len(turns)](ctx) // nobody always goes first
+				}
+				for i, figure := range []float64{r.insertSelect, r.copied / r.insertSelect, r.compared / r.insertSelect, r.heap, r.fenced, r.atCutOver, r.otherwise} {
+					columns[i] = append(columns[i], figure)
+				}
 			}
-			return err
 		})
-		if err != nil {
-			return err
-		}
 		row := []string{fmt.Sprint(size)}
-		for _, figure := range []func(splitRound) float64{
-			func(r splitRound) float64 { return r.insertSelect },
-			func(r splitRound) float64 { return r.copied / r.insertSelect },
-			func(r splitRound) float64 { return r.compared / r.insertSelect },
-			func(r splitRound) float64 { return r.heap },
-			func(r splitRound) float64 { return r.fenced },
-			func(r splitRound) float64 { return r.atCutOver },
-			func(r splitRound) float64 { return r.otherwise },
-		} {
-			row = append(row, seriesOf(rounds, figure).String())
+		for _, column := range columns {
+			row = append(row, column.String())
 		}
 		rows = append(rows, row)
 	}
-	return h.printTable(fmt.Sprintf("One table to %d shards; %d writers join for the cut-over", splitShards, splitWriters), rows)
+	h.printTable(fmt.Sprintf("One table to %d shards; %d writers join for the cut-over", splitShards, splitWriters), rows)
 }
 
-type splitBench struct {
-	db     database
-	rows   int64
-	latest splitRound
-}
-
-func (b *splitBench) fill(ctx context.Context) error {
-	err := b.db.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
+func fillMembers(ctx context.Context, db *database, rows int64) {
+	db.exec(ctx, "CREATE TABLE members (id BIGINT AUTO_INCREMENT PRIMARY KEY, name VARCHAR(64) NOT NULL, balance BIGINT NOT NULL, "+
 		"bio VARCHAR(255), joined DATETIME(3), KEY (joined))", "INSERT INTO members VALUES (1, 'first', 0, NULL, NOW(3))")
-	for have := int64(1); have < b.rows && err == nil; have *= 2 {
-		err = b.db.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, LEFT(SHA2(id + %[1]d, 256), 32), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, b.rows-have))
+	for have := int64(1); have < rows; have *= 2 {
+		db.exec(ctx, fmt.Sprintf("INSERT INTO members SELECT id + %d, LEFT(SHA2(id + %[1]d, 256), 32), id, SHA2(id, 256), NOW(3) FROM members WHERE id <= %d", have, rows-have))
 	}
-	return err
 }
 
-// round times both contenders, and then undoes the split.
-func (b *splitBench) round(ctx context.Context, baselineFirst bool) error {
-	turns := []func(context.Context) error{b.baseline, b.split}
-	if !baselineFirst {
-		slices.Reverse(turns)
-	}
-	if err := turns[0](ctx); err != nil {
-		return err
-	}
-	return turns[1](ctx)
-}
-
-func (b *splitBench) baseline(ctx context.Context) error {
-	if err := b.db.exec(ctx, "CREATE TABLE baseline LIKE members"); err != nil {
-		return err
-	}
+func (r *splitRound) baseline(ctx context.Context) {
+	r.db.exec(ctx, "CREATE TABLE baseline LIKE members")
 	began := time.Now()
-	err := b.db.exec(ctx, "INSERT INTO baseline SELECT * FROM members")
-	b.latest.insertSelect = time.Since(began).Seconds()
-	return errors.Join(err, b.db.exec(ctx, "DROP TABLE baseline"))
+	r.db.exec(ctx, "INSERT INTO baseline SELECT * FROM members")
+	r.insertSelect = time.Since(began).Seconds()
+	r.db.exec(ctx, "DROP TABLE baseline")
 }
 
 // split copies a quiet table, as the baseline does, and postpones the cut-over until writers are at work.
-func (b *splitBench) split(ctx context.Context) error {
-	admin, err := split.Open(ctx, b.db.dsn, nil)
-	if err != nil {
-		return err
-	}
+// Then it undoes the split.
+func (r *splitRound) split(ctx context.Context) {
+	admin := must(split.Open(ctx, r.db.dsn, nil))
 	defer admin.Close()
 	steps, postponed, flipped := map[string]time.Time{}, make(chan struct{}), make(chan struct{})
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	b.latest.heap = 0
 	progress := func(p split.Progress) {
 		metrics.Read(heap)
 		if steps["postponed"].IsZero() && p.Done > 0 {
-			b.latest.heap = max(b.latest.heap, float64(heap[0].Value.Uint64())/(1<<20))
+			r.heap = max(r.heap, float64(heap[0].Value.Uint64())/(1<<20))
 		}
 		if !steps[p.Step].IsZero() {
 			return
@@ -144,25 +116,23 @@ func (b *splitBench) split(ctx context.Context) error {
 	group.Go(func() error {
 		select {
 		case <-postponed:
-			return b.write(inner, &writes, func() error { return admin.CutOver(inner, "members") }, flipped)
+			return r.write(inner, &writes, func() error { return admin.CutOver(inner, "members") }, flipped)
 		case <-inner.Done():
 			return nil
 		}
 	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	b.latest.copied, b.latest.compared = steps["compare"].Sub(steps["copy"]).Seconds(), steps["postponed"].Sub(steps["compare"]).Seconds()
-	b.latest.fenced = float64(steps["flip"].Sub(steps["intent"])) / float64(time.Millisecond)
+	check(group.Wait())
+	r.copied, r.compared = steps["compare"].Sub(steps["copy"]).Seconds(), steps["postponed"].Sub(steps["compare"]).Seconds()
+	r.fenced = float64(steps["flip"].Sub(steps["intent"])) / float64(time.Millisecond)
 	all, end := slices.Concat(writes[:]...), steps["flip"].Add(settling)
-	b.latest.atCutOver = longest(all, steps["cutover"], time.Now())
-	b.latest.otherwise = longest(all, steps["cutover"].Add(-end.Sub(steps["cutover"])), steps["cutover"])
+	r.atCutOver = longest(all, steps["cutover"], time.Now())
+	r.otherwise = longest(all, steps["cutover"].Add(-end.Sub(steps["cutover"])), steps["cutover"])
 
 	undo := []string{"RENAME TABLE members_retired TO members", "DELETE FROM gormshard_catalog"}
 	for i := range splitShards {
 		undo = append(undo, fmt.Sprintf("DROP TABLE members_%02d", i))
 	}
-	return b.db.exec(ctx, append(undo, "DROP TABLE IF EXISTS auto_id")...)
+	r.db.exec(ctx, append(undo, "DROP TABLE IF EXISTS auto_id")...)
 }
 
 type timedWrite struct{ began, ended time.Time }
@@ -178,8 +148,8 @@ func longest(writes []timedWrite, from, to time.Time) (ms float64) {
 }
 
 // write starts the writers, calls cutOver, and stops them a while after flipped is closed.
-func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWrite, cutOver func() error, flipped <-chan struct{}) error {
-	db, err := gorm.Open(mysql.Open(b.db.dsn), &gorm.Config{Logger: logger.Discard})
+func (r *splitRound) write(ctx context.Context, writes *[splitWriters][]timedWrite, cutOver func() error, flipped <-chan struct{}) error {
+	db, err := gorm.Open(mysql.Open(r.db.dsn), &gorm.Config{Logger: logger.Discard})
 	if err != nil {
 		return err
 	}
@@ -196,7 +166,7 @@ func (b *splitBench) write(ctx context.Context, writes *[splitWriters][]timedWri
 	for i := range writes {
 		group.Go(func() (err error) {
 			for db := db.WithContext(ctx); !done.Load() && err == nil; time.Sleep(10 * time.Millisecond) {
-				began, old := time.Now(), &Member{ID: 1 + rand.Int64N(b.rows)}
+				began, old := time.Now(), &Member{ID: 1 + rand.Int64N(r.rows)}
 				switch rand.IntN(4) {
 				case 0:
 					err = db.Create(&Member{Name: "new"}).Error

@@ -148,7 +148,7 @@ func (c *Counter) repair(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	floor, err := resumePoint(ctx, &c.seen, name)
+	floor, err := resumePoint(ctx, &c.seen, name, 0)
 	if err != nil {
 		return err
 	}

@@ -164,11 +164,9 @@ func (l *LastInsertID) repair(ctx context.Context, table string, floor, n int64)
 		return err
 	}
 	if !stored.Valid || stored.V < seen {
-		resume, err := resumePoint(ctx, &l.seen, table)
-		if err != nil {
+		if floor, err = resumePoint(ctx, &l.seen, table, floor); err != nil {
 			return err
 		}
-		floor = max(floor, resume)
 	}
 	if max(floor, stored.V) > limit-n {
 		return exhausted(table, limit)

@@ -32,14 +32,14 @@ func repairing(work, repair func() error) error {
 	}
 }
 
-// resumePoint returns the number above which a lost sequence goes on. No
-// connection may be held meanwhile: finding the highest ID reads every shard.
-func resumePoint(ctx context.Context, seen *marks.Highest, key string) (int64, error) {
+// resumePoint returns the number, floor or higher, above which a lost sequence goes on.
+// No connection may be held meanwhile: finding the highest ID reads every shard.
+func resumePoint(ctx context.Context, seen *marks.Highest, key string, floor int64) (int64, error) {
 	highest, err := idhook.HighestInUse(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("find the highest ID in use: %w", err)
 	}
-	return max(highest, seen.Of(key)), nil
+	return max(floor, highest, seen.Of(key)), nil
 }
 
 func exhausted(table string, limit int64) error {

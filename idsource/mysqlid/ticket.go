@@ -37,7 +37,7 @@ type TicketOptions struct {
 // column is AUTO_INCREMENT, and issues their numbers. It deletes the older rows
 // as it goes, those of other clients too.
 type Ticket struct {
-	servers   *balancer
+	servers   balancer
 	tables    tableNames
 	floors    marks.Highest // by table, the number that new IDs must exceed, even on a server that was down when it rose
 	floorRead sync.Map      // the tables for which readFloor has succeeded
@@ -51,14 +51,15 @@ func NewTicket(db *sql.DB, options *TicketOptions) (*Ticket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mysqlid: new ticket source: %w", err)
 	}
-	t := &Ticket{servers: &balancer{}, tables: tables}
+	t := &Ticket{tables: tables}
 	for i, db := range slices.Concat([]*sql.DB{db}, options.Peers) {
 		server, err := mysqldb.New(db, options.Logger)
 		if err != nil {
 			return nil, fmt.Errorf("mysqlid: new ticket source: server %d: %w", i+1, err)
 		}
-		t.servers.add(server)
+		t.servers.all = append(t.servers.all, &ticketServer{server: server, index: i, offsets: &t.servers.offsets})
 	}
+	t.servers.offsets.byServer = make([]autoIncrement, len(t.servers.all))
 	return t, nil
 }
 
@@ -104,12 +105,11 @@ func (t *Ticket) AdvancePast(ctx context.Context, name string, id int64) error {
 }
 
 // Close ends the Ticket's connections. Each *sql.DB stays open.
-func (t *Ticket) Close() error {
-	var errs []error
+func (t *Ticket) Close() (err error) {
 	for _, s := range t.servers.all {
-		errs = append(errs, s.server.Close())
+		err = errors.Join(err, s.server.Close())
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 func (t *Ticket) tableOf(name string) string { return cmp.Or(t.tables[name], "create_id") }

@@ -46,12 +46,7 @@ type ticketTable struct {
 // take returns n ascending tickets above floor.
 func (s *ticketServer) take(ctx context.Context, name string, floor int64, n int) (ids []int64, err error) {
 	var wentBack bool
-	err = repairing(func() error {
-		table, err := s.checked(name)
-		if err != nil {
-			return err
-		}
-		seen := s.seen.Of(name)
+	err = s.withTable(name, func(table *ticketTable, seen int64) (err error) {
 		if ids, err = s.insert(ctx, table, n); err != nil {
 			return err
 		}
@@ -72,12 +67,7 @@ func (s *ticketServer) take(ctx context.Context, name string, floor int64, n int
 
 // raise makes later tickets exceed id, and returns the highest one so far.
 func (s *ticketServer) raise(ctx context.Context, name string, id int64) (highest int64, err error) {
-	err = repairing(func() error {
-		table, err := s.checked(name)
-		if err != nil {
-			return err
-		}
-		seen := s.seen.Of(name)
+	err = s.withTable(name, func(table *ticketTable, seen int64) (err error) {
 		if highest, err = s.highest(ctx, table); err != nil {
 			return err
 		}
@@ -100,12 +90,15 @@ func (s *ticketServer) raise(ctx context.Context, name string, id int64) (highes
 	return highest, nil
 }
 
-func (s *ticketServer) checked(name string) (*ticketTable, error) {
-	value, _ := s.tables.Load(name)
-	if table, ok := value.(*ticketTable); ok {
-		return table, nil
-	}
-	return nil, errLost
+// withTable is repairing for work that needs the checked table, and the highest ticket seen before it began.
+func (s *ticketServer) withTable(name string, work func(table *ticketTable, seen int64) error, repair func() error) error {
+	return repairing(func() error {
+		table, checked := s.tables.Load(name)
+		if !checked {
+			return errLost
+		}
+		return work(table.(*ticketTable), s.seen.Of(name))
+	}, repair)
 }
 
 func (s *ticketServer) insert(ctx context.Context, table *ticketTable, n int) (ids []int64, err error) {
@@ -200,11 +193,9 @@ func (s *ticketServer) repair(ctx context.Context, name string, floor int64, wen
 		return err
 	}
 	if wentBack || highest == 0 || highest < seen {
-		resume, err := resumePoint(ctx, &s.seen, name)
-		if err != nil {
+		if floor, err = resumePoint(ctx, &s.seen, name, floor); err != nil {
 			return err
 		}
-		floor = max(floor, resume)
 	}
 	if highest < floor {
 		if err := s.insertID(ctx, table, floor); err != nil {

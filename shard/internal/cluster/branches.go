@@ -24,11 +24,7 @@ func (c *Cluster) InDoubt(ctx context.Context, server *Server) ([]xa.XID, error)
 	if err != nil {
 		return nil, err
 	}
-	db, err := server.DB()
-	if err != nil {
-		return nil, err
-	}
-	prepared, err := xa.Prepared(ctx, db, tag)
+	prepared, err := xa.Prepared(ctx, server, tag)
 	return prepared, server.Failed(err)
 }
 

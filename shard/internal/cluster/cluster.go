@@ -35,30 +35,23 @@ type Cluster struct {
 // New does no I/O. The pools stay their owner's; only their connectors are used.
 func New(main *sql.DB, others map[string]*sql.DB) (*Cluster, error) {
 	c := &Cluster{}
-	if err := c.add(layout.MainServer, main); err != nil {
-		return nil, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(others)) {
+	for i, name := range append([]string{layout.MainServer}, slices.Sorted(maps.Keys(others))...) {
+		pool := others[name]
 		switch {
+		case i == 0:
+			pool = main
 		case strings.EqualFold(name, layout.MainServer):
 			return nil, fmt.Errorf("the name %q is kept for the server that holds the catalog", name)
 		case name == "" || name != strings.TrimSpace(name) || utf8.RuneCountInString(name) > layout.MaxNameLength:
 			return nil, fmt.Errorf("the name %.80q must have 1 to %d characters, and no space at either end", name, layout.MaxNameLength)
 		}
-		if err := c.add(name, others[name]); err != nil {
-			return nil, err
+		server, err := newServer(name, i, pool)
+		if err != nil {
+			return nil, fmt.Errorf("server %s: %w", name, err)
 		}
+		c.Servers = append(c.Servers, server)
 	}
 	return c, nil
-}
-
-func (c *Cluster) add(name string, pool *sql.DB) error {
-	server, err := newServer(name, len(c.Servers), pool)
-	if err != nil {
-		return fmt.Errorf("server %s: %w", name, err)
-	}
-	c.Servers = append(c.Servers, server)
-	return nil
 }
 
 // Main returns the server that holds the catalog and the tables that are not sharded.

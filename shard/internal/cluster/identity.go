@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/xa"
@@ -24,9 +25,14 @@ func (c *Cluster) Verify(ctx context.Context, server *Server) (xa.Tag, error) {
 	if tag := server.tag.Load(); tag != nil {
 		return *tag, nil
 	}
-	identity, database, err := server.identity(ctx)
+	var database string
+	identity, err := catalog.LoadIdentity(ctx, server)
+	if err == nil {
+		// As bytes, so that programs with different character sets derive the same tag.
+		err = sqlrows.Each(ctx, server, "SELECT CAST(DATABASE() AS BINARY)", nil, []any{&database}, func() {})
+	}
 	if err != nil {
-		return "", err
+		return "", server.Failed(err)
 	}
 	want := catalog.Identity{Cluster: identity.Cluster, Name: server.Name}
 	if server != c.Main() {
@@ -71,13 +77,10 @@ func (c *Cluster) Enroll(ctx context.Context, l *layout.Layout) error {
 	identity := catalog.Identity{Cluster: rand.Text()[:26]}
 	for _, name := range append([]string{layout.MainServer}, l.Servers()...) {
 		server := c.Server(name)
-		db, err := server.DB()
-		if err != nil {
-			return err
-		}
-		if _, err = db.ExecContext(ctx, xa.CreateTable); err == nil {
+		_, err := server.ExecContext(ctx, xa.CreateTable)
+		if err == nil {
 			identity.Name = name
-			identity, err = catalog.ClaimIdentity(ctx, db, identity)
+			identity, err = catalog.ClaimIdentity(ctx, server, identity)
 		}
 		if err != nil {
 			return server.Failed(err)
@@ -101,11 +104,7 @@ func (c *Cluster) pairing(ctx context.Context, server *Server) (stored, now cata
 	if now.Own, err = server.databaseName(ctx); err != nil {
 		return stored, now, err
 	}
-	db, err := server.DB()
-	if err != nil {
-		return stored, now, err
-	}
-	stored, err = catalog.LoadPairing(ctx, db)
+	stored, err = catalog.LoadPairing(ctx, server)
 	if err != nil || (stored.Main == now.Main) == (stored.Own == now.Own) {
 		return stored, now, server.Failed(err)
 	}
@@ -125,11 +124,7 @@ func (c *Cluster) Pair(ctx context.Context, server *Server) error {
 	if err != nil || stored == now {
 		return err
 	}
-	db, err := server.DB()
-	if err != nil {
-		return err
-	}
-	return server.Failed(catalog.StorePairing(ctx, db, *server.cluster.Load(), now))
+	return server.Failed(catalog.StorePairing(ctx, server, *server.cluster.Load(), now))
 }
 
 // databaseName asks once, so that a further server can be verified while the main one is down.
@@ -137,25 +132,9 @@ func (s *Server) databaseName(ctx context.Context) (string, error) {
 	if name := s.database.Load(); name != nil {
 		return *name, nil
 	}
-	db, err := s.DB()
-	if err != nil {
-		return "", err
-	}
-	name, err := catalog.DatabaseName(ctx, db)
+	name, err := catalog.DatabaseName(ctx, s)
 	if err == nil {
 		s.database.Store(&name)
 	}
 	return name, s.Failed(err)
-}
-
-func (s *Server) identity(ctx context.Context) (identity catalog.Identity, database string, err error) {
-	db, err := s.DB()
-	if err != nil {
-		return identity, "", err
-	}
-	if identity, err = catalog.LoadIdentity(ctx, db); err == nil {
-		// As bytes, so that programs with different character sets derive the same tag.
-		err = db.QueryRowContext(ctx, "SELECT CAST(DATABASE() AS BINARY)").Scan(&database)
-	}
-	return identity, database, s.Failed(err)
 }

@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
@@ -48,6 +50,24 @@ func (s *Server) DB() (*sql.DB, error) {
 	return db, s.Failed(err)
 }
 
+// QueryContext runs a query on the pool of DB. The caller names the server in the error: see Failed.
+func (s *Server) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	db, err := s.own.DB()
+	if err != nil {
+		return nil, err
+	}
+	return db.QueryContext(ctx, query, args...)
+}
+
+// ExecContext is like QueryContext for a statement that gives no rows.
+func (s *Server) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	db, err := s.own.DB()
+	if err != nil {
+		return nil, err
+	}
+	return db.ExecContext(ctx, query, args...)
+}
+
 // Dirty is like DB, but its queries also see rows that are not committed yet.
 func (s *Server) Dirty() (*sql.DB, error) {
 	db, err := s.dirty.DB()
@@ -56,13 +76,10 @@ func (s *Server) Dirty() (*sql.DB, error) {
 
 // End kills a session that this process has hung up on, if the server still has it.
 func (s *Server) End(ctx context.Context, session xa.Session) error {
-	db, err := s.DB()
-	if err != nil {
-		return err
-	}
 	var id sql.NullInt64
-	if err = db.QueryRowContext(ctx, "SELECT IS_USED_LOCK(?)", session.Lock()).Scan(&id); err == nil && id.Valid {
-		_, err = db.ExecContext(ctx, "KILL "+strconv.FormatInt(id.Int64, 10))
+	err := sqlrows.Each(ctx, s, "SELECT IS_USED_LOCK(?)", []any{session.Lock()}, []any{&id}, func() {})
+	if err == nil && id.Valid {
+		_, err = s.ExecContext(ctx, "KILL "+strconv.FormatInt(id.Int64, 10))
 	}
 	return s.Failed(err)
 }
@@ -74,3 +91,65 @@ func (s *Server) Failed(err error) error {
 	}
 	return fmt.Errorf("shard: server %s: %w", s.Name, err)
 }
+
+var errNotPrimary = errors.New("it is read-only, so in-doubt transactions wait until its address leads to the primary")
+
+// onPrimary runs work on a connection whose server is writable both before and after.
+//
+// A demoted primary answers as of the failover: it lacks the later branches and decisions,
+// and an administrator's account may still write there. Taking its word would
+// prune a decision that is needed, or roll back half of a commit.
+func (s *Server) onPrimary(ctx context.Context, work func(*sql.Conn) error) error {
+	conn, err := s.primaryConn(ctx)
+	if errors.Is(err, errNotPrimary) {
+		s.own.Renew()
+		conn, err = s.primaryConn(ctx)
+	}
+	if err != nil {
+		return s.Failed(err)
+	}
+	defer conn.Close()
+	if err = work(conn); err == nil {
+		err = requireWritable(ctx, conn)
+	}
+	return s.Failed(err)
+}
+
+func (s *Server) primaryConn(ctx context.Context) (*sql.Conn, error) {
+	db, err := s.own.DB()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := requireWritable(ctx, conn); err != nil {
+		_ = conn.Close() // fails only if the error has closed it
+		return nil, err
+	}
+	return conn, nil
+}
+
+func requireWritable(ctx context.Context, conn *sql.Conn) error {
+	var writable bool
+	if err := conn.QueryRowContext(ctx, sqlpool.IsWritable).Scan(&writable); err != nil || writable {
+		return err
+	}
+	return errNotPrimary
+}
+
+// Facts are what cannot change while a server runs.
+type Facts struct {
+	MariaDB  bool
+	FoldCase bool // the names of tables and databases compare without regard to letter case
+}
+
+// ReadFacts asks a server for its Facts.
+func ReadFacts(ctx context.Context, db sqlrows.Querier) (f Facts, err error) {
+	err = sqlrows.Each(ctx, db, "SELECT VERSION() LIKE '%MariaDB%', @@lower_case_table_names <> 0", nil, []any{&f.MariaDB, &f.FoldCase}, func() {})
+	return f, err
+}
+
+// SameName reports whether two names mean the same table or database on the server.
+func (f Facts) SameName(a, b string) bool { return a == b || f.FoldCase && strings.EqualFold(a, b) }

@@ -61,10 +61,7 @@ func (p *prefetcher) fill(ctx context.Context, ids []int64) error {
 		}
 		awaited := p.inFlight
 		err := p.await(ctx, awaited)
-		if p.buffer.closed.Load() {
-			return ErrClosed
-		}
-		if err != nil && (awaited != earlier || ctx.Err() != nil) {
+		if err != nil && !p.buffer.closed.Load() && (awaited != earlier || ctx.Err() != nil) {
 			if advances == p.advances { // otherwise AdvancePast may have ruled these IDs out
 				p.putBack(ids[:filled])
 			}

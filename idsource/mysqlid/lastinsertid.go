@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"maps"
 	"regexp"
 	"sync"
 
@@ -37,7 +38,7 @@ type LastInsertIDOptions struct {
 // It holds no lock between statements. The IDs of one call are consecutive.
 type LastInsertID struct {
 	server *mysqldb.Server
-	tables tableNames
+	tables map[string]string // of the names that do not use the default one
 	starts startValues
 	limits sync.Map      // table name to the highest int64 that it holds; set once the table has been checked
 	seen   marks.Highest // by table
@@ -47,13 +48,12 @@ type LastInsertID struct {
 // options may be nil.
 func NewLastInsertID(db *sql.DB, options *LastInsertIDOptions) (*LastInsertID, error) {
 	options = cmp.Or(options, &LastInsertIDOptions{})
-	tables, errTables := newTableNames(options.Tables)
 	starts, errStart := newStartValues(options.Start)
 	server, errServer := mysqldb.New(db, options.Logger)
-	if err := cmp.Or(errServer, errTables, errStart); err != nil {
+	if err := cmp.Or(errServer, checkTableNames(options.Tables), errStart); err != nil {
 		return nil, fmt.Errorf("mysqlid: new LastInsertID: %w", err)
 	}
-	return &LastInsertID{server: server, tables: tables, starts: starts}, nil
+	return &LastInsertID{server: server, tables: maps.Clone(options.Tables), starts: starts}, nil
 }
 
 // Reserve returns the next n IDs of name.
@@ -101,13 +101,13 @@ func (l *LastInsertID) tableOf(name string) string {
 // add adds n to the counter and returns the result. That comes from the UPDATE's own reply,
 // because a later SELECT LAST_INSERT_ID() may run on another connection of the pool.
 func (l *LastInsertID) add(ctx context.Context, table string, floor, n int64) (int64, error) {
-	limit, checked := l.limitOf(table)
+	limit, checked := l.limits.Load(table)
 	if !checked {
 		return 0, errLost
 	}
 	// Placeholders would cost a round trip to prepare the statement.
 	result, err := l.server.Exec(ctx, fmt.Sprintf("UPDATE %s SET id = LAST_INSERT_ID(id + %d) WHERE id BETWEEN %d AND %d",
-		mysqldb.Quote(table), n, max(floor, l.seen.Of(table)), limit-n))
+		mysqldb.Quote(table), n, max(floor, l.seen.Of(table)), limit.(int64)-n))
 	if err != nil {
 		return 0, err
 	}
@@ -127,7 +127,7 @@ func (l *LastInsertID) add(ctx context.Context, table string, floor, n int64) (i
 }
 
 func (l *LastInsertID) raise(ctx context.Context, table string, id int64) error {
-	if limit, checked := l.limitOf(table); !checked || id > limit {
+	if limit, checked := l.limits.Load(table); !checked || id > limit.(int64) {
 		return errLost
 	}
 	seen := l.seen.Of(table)
@@ -208,10 +208,4 @@ func (l *LastInsertID) read(ctx context.Context, table string) (stored sql.Null[
 		err = fmt.Errorf("table %s has several rows; if it is a sequence, keep only the one with the highest id", table)
 	}
 	return stored, err
-}
-
-func (l *LastInsertID) limitOf(table string) (limit int64, checked bool) {
-	value, _ := l.limits.Load(table)
-	limit, checked = value.(int64)
-	return limit, checked
 }

@@ -61,14 +61,11 @@ func newStartValues(starts map[string]int64) (startValues, error) {
 // before returns the number that precedes the first ID of name.
 func (s startValues) before(name string) int64 { return max(s[name], 1) - 1 }
 
-// tableNames are the tables of the names that do not use the default one.
-type tableNames map[string]string
-
-func newTableNames(tables map[string]string) (tableNames, error) {
+func checkTableNames(tables map[string]string) error {
 	for _, table := range tables {
 		if err := mysqldb.CheckTableName(table); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return maps.Clone(tables), nil
+	return nil
 }

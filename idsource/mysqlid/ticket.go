@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -38,20 +39,19 @@ type TicketOptions struct {
 // as it goes, those of other clients too.
 type Ticket struct {
 	servers   balancer
-	tables    tableNames
-	floors    marks.Highest // by table, the number that new IDs must exceed, even on a server that was down when it rose
-	floorRead sync.Map      // the tables for which readFloor has succeeded
+	tables    map[string]string // of the names that do not use the default one
+	floors    marks.Highest     // by table, the number that new IDs must exceed, even on a server that was down when it rose
+	floorRead sync.Map          // the tables for which readFloor has succeeded
 }
 
 // NewTicket returns a Ticket in db's database. It does no I/O, and options may
 // be nil.
 func NewTicket(db *sql.DB, options *TicketOptions) (*Ticket, error) {
 	options = cmp.Or(options, &TicketOptions{})
-	tables, err := newTableNames(options.Tables)
-	if err != nil {
+	if err := checkTableNames(options.Tables); err != nil {
 		return nil, fmt.Errorf("mysqlid: new ticket source: %w", err)
 	}
-	t := &Ticket{tables: tables}
+	t := &Ticket{tables: maps.Clone(options.Tables)}
 	for i, db := range slices.Concat([]*sql.DB{db}, options.Peers) {
 		server, err := mysqldb.New(db, options.Logger)
 		if err != nil {

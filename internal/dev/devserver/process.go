@@ -175,9 +175,4 @@ func (w *watchdog) forget() {
 }
 
 // cleanUp has the watchdog do its work now, and waits for it.
-func (w *watchdog) cleanUp() error {
-	if err := w.pipe.Close(); err != nil {
-		return err
-	}
-	return w.cmd.Wait()
-}
+func (w *watchdog) cleanUp() error { return errors.Join(w.pipe.Close(), w.cmd.Wait()) }

@@ -23,7 +23,7 @@ type operation func(context.Context) error
 // runs into another's.
 type contender struct {
 	name string
-	open func(context.Context) (op operation, done func() error, err error)
+	open func(context.Context) (op operation, done func() error)
 }
 
 // A harness holds the settings and the servers of one run.
@@ -43,10 +43,7 @@ func interleave[T any](ctx context.Context, rounds int, contenders []contender, 
 	for round := range rounds {
 		for step := range contenders {
 			i := (round + step) % len(contenders) // nobody always goes first
-			op, done, err := contenders[i].open(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("open %s: %w", contenders[i].name, err)
-			}
+			op, done := contenders[i].open(ctx)
 			runtime.GC()
 			result, err := measure(contenders[i], op)
 			if err := errors.Join(err, done()); err != nil {

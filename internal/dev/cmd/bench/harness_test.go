@@ -26,9 +26,9 @@ func TestQuantile(t *testing.T) {
 func TestContendersTakeTurnsOneAtATime(t *testing.T) {
 	var events strings.Builder
 	named := func(name string) contender {
-		return contender{name, func(context.Context) (operation, func() error, error) {
+		return contender{name, func(context.Context) (operation, func() error) {
 			events.WriteString(name)
-			return nil, func() error { return events.WriteByte('.') }, nil
+			return nil, func() error { return events.WriteByte('.') }
 		}}
 	}
 	results, err := interleave(t.Context(), 2, []contender{named("a"), named("b"), named("c")},
@@ -41,8 +41,8 @@ func TestContendersTakeTurnsOneAtATime(t *testing.T) {
 func TestFailingOperationGivesNoFigures(t *testing.T) {
 	broken := errors.New("broken")
 	h := &harness{rounds: 1, turn: time.Minute}
-	rates, err := h.rates(t.Context(), 2, contender{"a", func(context.Context) (operation, func() error, error) {
-		return func(context.Context) error { return broken }, func() error { return nil }, nil
+	rates, err := h.rates(t.Context(), 2, contender{"a", func(context.Context) (operation, func() error) {
+		return func(context.Context) error { return broken }, func() error { return nil }
 	}})
 	if !errors.Is(err, broken) || len(rates) != 0 {
 		t.Errorf("got %v and the error %v", rates, err)

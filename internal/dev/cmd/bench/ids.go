@@ -70,29 +70,23 @@ func openCounter(db *sql.DB) openSource {
 }
 
 func bare(name string, open openSource) contender {
-	return contender{name, func(context.Context) (operation, func() error, error) {
-		source, err := open()
-		if err != nil {
-			return nil, nil, err
-		}
+	return contender{name, func(context.Context) (operation, func() error) {
+		source := must(open())
 		return func(ctx context.Context) error {
 			_, err := source.Reserve(ctx, sequence, 1)
 			return err
-		}, source.Close, nil
+		}, source.Close
 	}}
 }
 
 func buffered(name string, open openSource, options *idsource.BufferOptions) contender {
-	return contender{name, func(context.Context) (operation, func() error, error) {
-		source, err := open()
-		if err != nil {
-			return nil, nil, err
-		}
+	return contender{name, func(context.Context) (operation, func() error) {
+		source := must(open())
 		buffer := idsource.NewBuffer(source, options)
 		return func(ctx context.Context) error {
 			_, err := buffer.Next(ctx, sequence)
 			return err
-		}, func() error { return errors.Join(buffer.Close(), source.Close()) }, nil
+		}, func() error { return errors.Join(buffer.Close(), source.Close()) }
 	}}
 }
 

@@ -45,7 +45,7 @@ const (
 )
 
 func alwaysOpen(name string, op operation) contender {
-	return contender{name, func(context.Context) (operation, func() error, error) { return op, func() error { return nil }, nil }}
+	return contender{name, func(context.Context) (operation, func() error) { return op, func() error { return nil } }}
 }
 
 // compare prints one line for each goal, in the form that the chart is drawn from.
@@ -176,15 +176,12 @@ func newPeople(n int) []person {
 // withFreeIDs takes a turn's IDs beforehand, from the plugin's own counter, so that all contenders append to the same tables.
 func withFreeIDs(name string, counter *mysqlid.Counter, create func(next func(n int) int64) error) contender {
 	const enough = 1 << 20
-	return contender{name, func(ctx context.Context) (operation, func() error, error) {
-		ids, err := counter.Reserve(ctx, "people", enough)
-		if err != nil {
-			return nil, nil, err
-		}
+	return contender{name, func(ctx context.Context) (operation, func() error) {
+		ids := must(counter.Reserve(ctx, "people", enough))
 		var next atomic.Int64
 		next.Store(ids[0])
 		op := func(context.Context) error { return create(func(n int) int64 { return next.Add(int64(n)) - int64(n) }) }
-		return op, func() error { return nil }, nil
+		return op, func() error { return nil }
 	}}
 }
 

@@ -52,10 +52,10 @@ func alwaysOpen(name string, op operation) contender {
 func (h *harness) compare(ctx context.Context, shards int, comparisons ...comparison) {
 	rows := [][]string{{"work", "goroutines", "against", "ratio (range)", "goal", "calls/s", "allocations", "theirs"}}
 	for _, c := range comparisons {
+		if !h.work.MatchString(c.work) {
+			continue
+		}
 		for _, goroutines := range pluginGoroutines {
-			if !h.work.MatchString(c.work) {
-				continue
-			}
 			rates, err := h.rates(ctx, goroutines, c.contenders...)
 			if err != nil {
 				check(fmt.Errorf("%s: %w", c.work, err))

@@ -17,6 +17,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/shard"
+	"github.com/gormshard/gormshard/shard/shardwire"
 	"github.com/gormshard/gormshard/shard/split"
 )
 
@@ -149,15 +150,12 @@ func longest(writes []timedWrite, from, to time.Time) (ms float64) {
 
 // write starts the writers, calls cutOver, and stops them a while after flipped is closed.
 func (r *splitRound) write(ctx context.Context, writes *[splitWriters][]timedWrite, cutOver func() error, flipped <-chan struct{}) error {
-	db, err := gorm.Open(mysql.Open(r.db.dsn), &gorm.Config{Logger: logger.Discard})
+	plugin := shard.New(shard.Config{Tables: []shard.Table{{Model: &Member{}, Shards: splitShards}}, Logger: slog.New(slog.DiscardHandler)})
+	db, closeDB, err := shardwire.NewDB(mysql.Open(r.db.dsn), &gorm.Config{Logger: logger.Discard}, plugin)
 	if err != nil {
 		return err
 	}
-	plugin := shard.New(shard.Config{Tables: []shard.Table{{Model: &Member{}, Shards: splitShards}}, Logger: slog.New(slog.DiscardHandler)})
-	if err := db.Use(plugin); err != nil {
-		return err
-	}
-	defer plugin.Close()
+	defer closeDB()
 	if pool, err := db.DB(); err == nil {
 		pool.SetMaxIdleConns(splitWriters)
 	}

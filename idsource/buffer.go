@@ -153,7 +153,8 @@ func (b *Buffer) prefetcher(ctx context.Context, name string) (*prefetcher, erro
 	}
 	prefetchers := maps.Clone(*b.prefetchers.Load())
 	if prefetchers[name] == nil {
-		prefetchers[name] = newPrefetcher(b, name)
+		prefetchers[name] = &prefetcher{buffer: b, name: name}
+		prefetchers[name].current.Store(newBlock(nil))
 		b.prefetchers.Store(&prefetchers)
 	}
 	return prefetchers[name], nil

@@ -34,12 +34,6 @@ type fetch struct {
 	err    error // set before done is closed
 }
 
-func newPrefetcher(buffer *Buffer, name string) *prefetcher {
-	p := &prefetcher{buffer: buffer, name: name}
-	p.current.Store(newBlock(nil))
-	return p
-}
-
 // fill fills ids, waiting for fetches as needed.
 func (p *prefetcher) fill(ctx context.Context, ids []int64) error {
 	p.mu.Lock()

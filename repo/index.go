@@ -116,7 +116,10 @@ func (t table) chooseScan(wanted []term, fixed []string, idColumn string) (scan,
 		if !slices.Equal(free[:len(wanted)], wanted) {
 			continue
 		}
-		s := scan{index: name, order: t.typed(free), fixed: len(stored) - len(free)}
+		s := scan{index: name, fixed: len(stored) - len(free)}
+		for _, term := range free {
+			s.order = append(s.order, sortKey{term, t.columns[term.name]})
+		}
 		if name != primaryIndex {
 			s.outside = t.columnOutside(t.storedOrder(index))
 		}
@@ -179,14 +182,6 @@ func (t table) columnOutside(terms []term) (found string) {
 		}
 	}
 	return found
-}
-
-func (t table) typed(terms []term) order {
-	o := make(order, len(terms))
-	for i, term := range terms {
-		o[i] = sortKey{term, t.columns[term.name]}
-	}
-	return o
 }
 
 // fixedColumns returns the columns that filter holds to one value each.

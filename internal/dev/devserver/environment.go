@@ -73,13 +73,8 @@ func BothRequired() bool {
 }
 
 // Environ returns the NAME=value setting under which Obtain, in another
-// process, gives this server. It may hold a password.
-func (s *Server) Environ() string {
-	if s.Kind == Redis {
-		return s.Kind.Variable() + "=" + s.addr
-	}
-	return s.Kind.Variable() + "=" + s.DSN("")
-}
+// process, gives this server: its DSN, or for Redis its address. It may hold a password.
+func (s *Server) Environ() string { return s.Kind.Variable() + "=" + cmp.Or(s.DSN(""), s.addr) }
 
 func isNamed(kind Kind) bool { return strings.TrimSpace(os.Getenv(kind.Variable())) != "" }
 

@@ -50,13 +50,13 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 	switch s := statement.(type) {
 	case *ast.SelectStmt, *ast.SetOprStmt:
 		p.isQuery = true
-		a.rootQuery(s)
+		_, p.root = a.query(s, nil)
 	case *ast.InsertStmt:
 		analyzeInsert(a, s)
 	case *ast.UpdateStmt:
-		newChangeAnalyzer(a, s.With).update(s)
+		analyzeUpdate(a, s)
 	case *ast.DeleteStmt:
-		newChangeAnalyzer(a, s.With).delete(s)
+		analyzeDelete(a, s)
 	case *ast.SetStmt, *ast.DoStmt:
 		a.walk(s, &scope{block: &block{}}, inOther)
 	default:

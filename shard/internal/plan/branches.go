@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -40,6 +39,17 @@ func (r *renderer) lock(b *block) string {
 		return r.rootLock
 	}
 	return ""
+}
+
+// rootBranches returns the query that is a pushdown of the root block, after the CTEs in with.
+func (r *renderer) rootBranches(with span, s *pushdown, cut cutoff, lock string) Statement {
+	statement := r.query(func() {
+		r.emit(with)
+		r.out.write(" ")
+		r.branches(r.plan.root, s, cut, lock)
+	})
+	statement.Reads = s.reads
+	return statement
 }
 
 // branches writes b in its two levels.
@@ -148,13 +158,9 @@ func (r *renderer) branch(b *block, s *pushdown, rows uint64, lock string) {
 	if r.shards.picked != nil && b == r.plan.root {
 		where.andPicked(b.sources[0])
 	}
-	if len(s.innerGroups) > 0 {
-		r.out.write(" GROUP BY ", strings.Join(s.innerGroups, ","))
-	}
-	if rows > 0 && len(s.innerOrder) > 0 {
-		r.out.write(" ORDER BY ", strings.Join(s.innerOrder, ","))
-	}
+	r.pieces(" GROUP BY ", s.innerGroups...)
 	if rows > 0 {
+		r.pieces(" ORDER BY ", s.innerOrder...)
 		r.out.write(" LIMIT ", strconv.FormatUint(rows, 10))
 	}
 	r.out.write(lock)

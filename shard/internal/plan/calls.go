@@ -10,8 +10,16 @@ import (
 // Some functions do not depend on their arguments alone. On one table such a call is evaluated by one statement, in one
 // order of rows. On shards its text is repeated in every branch or statement, which can change its values.
 
-// changingFunctions give another value at each call.
-var changingFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "random_bytes", "nextval"}
+var (
+	// changingFunctions give another value at each call.
+	changingFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "random_bytes", "nextval"}
+	// volatileFunctions are those, and the ones whose call has an effect.
+	volatileFunctions = slices.Concat(changingFunctions, []string{"sleep", "get_lock", "release_lock", "setval", "last_insert_id"})
+	clockFunctions    = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
+		"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
+	// The parser takes these for functions of one row, but their values depend on other rows.
+	disguisedFunctions = []string{"st_collect", "rownum"}
+)
 
 // Why a statement must stay within one shard of each table.
 const (
@@ -37,9 +45,17 @@ type calls struct {
 	lastIDReads, lastIDSets int
 }
 
-// enterCall counts a call.
+// enterCall notes what a call means for its block, and counts it.
 func (w *walker) enterCall(n *ast.FuncCallExpr) {
 	name := n.FnName.L
+	w.plan.UsesClock = w.plan.UsesClock || slices.Contains(clockFunctions, name)
+	if slices.Contains(volatileFunctions, name) {
+		w.found.volatile = true
+		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })
+	}
+	if slices.Contains(disguisedFunctions, name) {
+		w.found.inseparable, w.scope.block.opaque, w.scope.block.assigns = true, true, true
+	}
 	if slices.Contains(changingFunctions, name) {
 		w.calls.changing++
 		if name != "rand" {

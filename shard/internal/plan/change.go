@@ -7,7 +7,6 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A change is an UPDATE or a DELETE.
@@ -36,68 +35,58 @@ type change struct {
 
 var modifiers = []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"}
 
-// A changeAnalyzer reads an UPDATE or a DELETE.
-type changeAnalyzer struct {
-	queries *analyzer
-	plan    *Plan
-	text    *sqltext.Text
-	errs    *firstError
-	syntax  *syntax
-	names   *resolver
-	change  *change
-	inside  *scope // of the change's block
-}
-
-func newChangeAnalyzer(a *analyzer, with *ast.WithClause) *changeAnalyzer {
+// newChange starts the analysis of an UPDATE or a DELETE. It also returns the scope of the change's block.
+func newChange(a *analyzer, with *ast.WithClause) (*change, *scope) {
 	p, text := a.plan, a.text
 	c := &change{block: &block{hint: p.setVars.hint}} // the hint is for its Pick
 	c.verb.From = text.FindWord(text.All(), "UPDATE", "DELETE")
 	c.verb.To = text.Find(span{From: c.verb.From + 1, To: a.syntax.end}, func(i int) bool { return !text.Is(i, modifiers...) })
 	c.with.To = c.verb.From
 	p.Kind, p.change, p.root = Change, c, c.block
-	return &changeAnalyzer{a, p, text, a.errs, a.syntax, a.names, c, &scope{parent: a.with(with, nil), block: c.block}}
+	return c, &scope{parent: a.with(with, nil), block: c.block}
 }
 
-func (a *changeAnalyzer) update(s *ast.UpdateStmt) {
-	c := a.change
+func analyzeUpdate(a *analyzer, s *ast.UpdateStmt) {
+	c, inside := newChange(a, s.With)
 	set := a.text.FindWord(span{From: c.verb.To, To: a.syntax.end}, "SET")
-	a.queries.from(s.TableRefs, span{From: c.verb.To, To: set}, a.inside)
+	a.from(s.TableRefs, span{From: c.verb.To, To: set}, inside)
 	cut := a.syntax.cutClauses(set+1, true, true)
 	c.sets = cut.fields
-	before := a.queries.calls
-	for _, assignment := range s.List {
-		a.assignment(assignment)
+	before := a.calls
+	columns := make([]*column, len(s.List)) // nil for an unknown one
+	for i, assignment := range s.List {
+		columns[i], _ = a.names.find(inside, assignment.Column)
+		c.assign(a, columns[i], assignment, a.walk(assignment.Expr, inside, inOther))
 	}
-	c.setsOnce = a.queries.calls.once > before.once
-	c.setsInTurn = a.queries.calls.stored > before.stored || a.queries.calls.drawn > before.drawn
-	a.rowsToChange(s.Where, s.Order, s.Limit, cut)
+	c.setsOnce = a.calls.once > before.once
+	c.setsInTurn = a.calls.stored > before.stored || a.calls.drawn > before.drawn
+	c.chooseRows(a, inside, s.Where, s.Order, s.Limit, cut)
 	if a.errs.err == nil {
-		a.checkReadsOfAssigned(s.List)
+		c.checkReadsOfAssigned(a, s.List, columns)
 	}
 }
 
-func (a *changeAnalyzer) assignment(n *ast.Assignment) {
-	held := a.queries.walk(n.Expr, a.inside, inOther)
-	set, _ := a.names.find(a.inside, n.Column)
-	a.change.setsFromOthers = a.change.setsFromOthers || set == nil || held.subquery || held.inseparable ||
+// assign notes an assignment to the column set, whose expression has that content.
+func (c *change) assign(a *analyzer, set *column, n *ast.Assignment, held content) {
+	c.setsFromOthers = c.setsFromOthers || set == nil || held.subquery || held.inseparable ||
 		slices.ContainsFunc(held.sources, func(s *source) bool { return s != set.source })
 	if set == nil {
 		// The server will name the unknown column, unless it was added just now.
-		if sources := a.inside.block.sources; len(sources) == 1 {
-			a.change.addTarget(sources[0])
-		} else if !a.inside.block.rightUsing {
+		if sources := c.block.sources; len(sources) == 1 {
+			c.addTarget(sources[0])
+		} else if !c.block.rightUsing {
 			a.errs.add(unknownColumn(nameOf(n.Column.Name)))
 		} else {
 			a.errs.refuse("cannot tell which table has the column %s", nameOf(n.Column.Name))
 		}
 		return
 	}
-	a.change.addTarget(set.source)
+	c.addTarget(set.source)
 	if !set.source.sharded() || a.names.columnOf(n.Expr) == set {
 		return
 	}
 	value, ok := a.syntax.operandOf(n.Expr)
-	a.change.assigned = append(a.change.assigned, assigned{set, value, ok && value.exact()})
+	c.assigned = append(c.assigned, assigned{set, value, ok && value.exact()})
 	if !set.source.table.Layout.Places(set.name) {
 		return
 	}
@@ -105,8 +94,11 @@ func (a *changeAnalyzer) assignment(n *ast.Assignment) {
 		a.plan.Target = set.source.table
 		a.errs.add(a.plan.refusal(fault.ErrKeyChange, "setting %s to an expression could move rows to another shard; delete and create them instead", set.name))
 	}
-	a.change.moves = append(a.change.moves, move{column: set, value: value})
+	c.moves = append(c.moves, move{column: set, value: value})
 }
+
+// target returns the first source that is written.
+func (c *change) target() *source { return c.targets[0] }
 
 func (c *change) addTarget(s *source) {
 	switch {
@@ -118,14 +110,14 @@ func (c *change) addTarget(s *source) {
 	}
 }
 
-func (a *changeAnalyzer) delete(s *ast.DeleteStmt) {
-	c := a.change
+func analyzeDelete(a *analyzer, s *ast.DeleteStmt) {
+	c, inside := newChange(a, s.With)
 	keyword := "FROM"
 	if s.IsMultiTable && !s.BeforeFrom {
 		keyword = "USING"
 	}
 	cut := a.syntax.cutClauses(a.text.FindWord(span{From: c.verb.To, To: a.syntax.end}, keyword)+1, true, true)
-	a.queries.from(s.TableRefs, cut.fields, a.inside)
+	a.from(s.TableRefs, cut.fields, inside)
 	sources := c.block.sources
 	if !a.syntax.expect(len(sources) > 0) {
 		return
@@ -138,30 +130,29 @@ func (a *changeAnalyzer) delete(s *ast.DeleteStmt) {
 	}
 	for i := 0; s.IsMultiTable && i < len(s.Tables.Tables); i++ {
 		name := nameOf(s.Tables.Tables[i].Name)
-		if at := slices.IndexFunc(sources, func(s *source) bool { return a.plan.env.SameName(s.alias, name) }); at >= 0 {
-			c.addTarget(sources[at])
+		if target := first(sources, func(s *source) bool { return a.plan.env.SameName(s.alias, name) }); target != nil {
+			c.addTarget(target)
 		} else {
 			a.errs.refuse("%s is not among the joined tables", name)
 		}
 	}
-	a.rowsToChange(s.Where, s.Order, s.Limit, cut)
+	c.chooseRows(a, inside, s.Where, s.Order, s.Limit, cut)
 	if sources[0].unaliased && sources[0].sharded() {
 		a.names.renameQualifiers(sources[0], cut.fields.To, a.syntax.end)
 	}
 }
 
-func (a *changeAnalyzer) rowsToChange(where ast.ExprNode, order *ast.OrderByClause, limit *ast.Limit, cut clauses) {
-	c := a.change
+func (c *change) chooseRows(a *analyzer, inside *scope, where ast.ExprNode, order *ast.OrderByClause, limit *ast.Limit, cut clauses) {
 	if !a.syntax.expect(cut.end == a.syntax.end && (where == nil) == cut.where.Empty() && len(c.targets) > 0) {
 		return
 	}
-	a.queries.where(where, cut.where, a.inside)
-	a.queries.closingClauses(order, limit, cut, a.inside)
+	a.where(where, cut.where, inside)
+	a.closingClauses(order, limit, cut, inside)
 	c.head = span{From: 0, To: cut.fields.To}
 	c.order = span{From: cut.where.To, To: cut.order.To}
 	c.tail = span{From: a.syntax.end, To: a.text.Len()}
-	a.queries.register(c.block, 0)
-	if target := c.targets[0]; target.sharded() && a.errs.err == nil {
+	a.register(c.block, 0)
+	if target := c.target(); target.sharded() && a.errs.err == nil {
 		a.plan.Target, c.pick = target.table, imagePushdown(a.plan, c.block, target, nil)
 	}
 }

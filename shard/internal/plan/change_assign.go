@@ -7,8 +7,99 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
+
+// A move is an assignment that could put a row in the wrong shard, as one to a key or an ID can.
+// Unless the WHERE proves it harmless, a Probe looks for a row that it would move.
+type move struct {
+	column *column
+	value  operand
+	// unchanged is true if the assignment, to any column, must give each row the value that it has.
+	unchanged bool
+}
+
+// stays reports whether the WHERE proves that a move leaves every row in place.
+// A key may change within its slot; an ID may not change at all.
+func (m move) stays(values matcher) bool {
+	s, value := m.column.source, m.value.value(values.args)
+	l := s.table.Layout
+	if m.unchanged {
+		return false
+	}
+	if strings.EqualFold(m.column.name, l.ID) {
+		id, ok := layout.ParseInt(value)
+		return ok && s.filter.pins(!l.KeyedByID(), id, values.args)
+	}
+	values.bySlot = true
+	slot, ok := values.slot(value, false)
+	slots := values.eval(s.filter)
+	only, single := slots.Only()
+	return ok && m.column.def.Holds(value) && (single && only == slot || !slots.All && slots.Len() == 0)
+}
+
+// writeStays writes the condition under which a move leaves a row in place.
+func (m move) writeStays(out *writer, values matcher) {
+	l, name, value := m.column.source.table.Layout, m.column.qualified(), m.value.value(values.args)
+	if m.unchanged {
+		out.write(name, " <=> ")
+		out.bind(value)
+		if m.column.def.Bits == 0 { // a collation finds different strings equal
+			out.write(" AND CAST(", name, " AS BINARY) <=> CAST(")
+			out.bind(value)
+			out.write(" AS BINARY)")
+		}
+		return
+	}
+	out.write(name, " IS NULL") // a row that an outer join made up
+	if strings.EqualFold(m.column.name, l.ID) {
+		if id, ok := layout.ParseInt(value); ok {
+			out.write(" OR ", name, " = ")
+			out.bind(id.Value())
+		}
+	} else if _, ok := values.slot(value, false); ok && m.column.def.Holds(value) {
+		left, right := l.SameSlot(name, value)
+		out.write(" OR ", left, " = ")
+		out.bind(right)
+	}
+}
+
+// guardMoves ends a WHERE by keeping out a row that came to match after the probes, as it can at READ COMMITTED.
+func (c *change) guardMoves(where whereClause) {
+	for _, m := range c.moves {
+		if values := where.r.matcher(m.column.source); !m.stays(values) {
+			where.and(func() { m.writeStays(&where.r.out, values) })
+		}
+	}
+}
+
+// addProbes adds the probes for the shard at hand.
+func (c *change) addProbes(r *renderer) {
+	for _, m := range c.moves {
+		values := r.matcher(m.column.source)
+		if m.stays(values) {
+			continue
+		}
+		probe := r.statement(func() {
+			r.emit(c.with)
+			r.out.write(" SELECT ", r.plan.setVars.hint, m.column.qualified(), " FROM ")
+			r.emit(c.block.from)
+			where := newWhere(r, c.block.where)
+			where.and(func() {
+				r.out.write("NOT (")
+				m.writeStays(&r.out, values)
+				r.out.write(")")
+			})
+			r.out.write(" LIMIT 1 FOR UPDATE")
+		})
+		refusal := r.plan.moveRefusal(m.column.source.table, m.column.name, "in SET")
+		if m.unchanged {
+			refusal = r.plan.unsupported(oldOrNew)
+		}
+		r.route.Probes = append(r.route.Probes, Probe{probe, refusal})
+	}
+}
 
 // An UPDATE of one table makes its assignments from left to right, so a later one reads the new value of an earlier one.
 // An UPDATE that the server runs as a join may read the old value instead, and shards change the server's plan.
@@ -17,25 +108,19 @@ const oldOrNew = "SET reads a column that it has just changed, and beside a join
 
 // checkReadsOfAssigned makes sure that the answer does not depend on the server's plan. Either the order is certain, or
 // old and new are the same, as they are when GORM assigns the foreign key of a loaded association.
-func (a *changeAnalyzer) checkReadsOfAssigned(list []*ast.Assignment) {
-	c := a.change
+func (c *change) checkReadsOfAssigned(a *analyzer, list []*ast.Assignment, columns []*column) {
 	// With one mention of a sharded table, the server's plan is as good as the one for a plain table.
-	certain := len(a.plan.sources) == 1 || a.assignsInOrder()
-	for _, read := range a.readsOfAssigned(list) {
+	certain := len(a.plan.sources) == 1 || c.assignsInOrder(a)
+	for _, read := range c.readsOfAssigned(a, list, columns) {
 		// A subquery can sit beside a row by its key only as long as the key stays.
 		places := len(a.plan.sources) > 1 && read.source.sharded() && read.source.table.Layout.Places(read.name)
 		if certain && !places {
-			a.forgetJoinsTo(read)
+			c.forgetJoinsTo(read, a.blocks)
 			continue
 		}
-		assignments := 0
-		for _, n := range list {
-			if set, _ := a.names.find(a.inside, n.Column); set == read {
-				assignments++
-			}
-		}
+		setTwice := slices.Contains(columns[slices.Index(columns, read)+1:], read)
 		set := c.assignedTo(read.source, read.name)
-		if set == nil || !set.known || assignments > 1 {
+		if set == nil || !set.known || setTwice {
 			a.errs.refuse(oldOrNew)
 			return
 		}
@@ -44,19 +129,19 @@ func (a *changeAnalyzer) checkReadsOfAssigned(list []*ast.Assignment) {
 }
 
 // readsOfAssigned returns the columns that an assignment uses after an earlier one has set them, in the order of the SET.
-func (a *changeAnalyzer) readsOfAssigned(list []*ast.Assignment) []*column {
-	written, setUpTo := a.text.List(a.change.sets), map[*column]int{}
+func (c *change) readsOfAssigned(a *analyzer, list []*ast.Assignment, columns []*column) []*column {
+	written, setUpTo := a.text.List(c.sets), map[*column]int{}
 	if !a.syntax.expect(len(written) == len(list)) {
 		return nil
 	}
 	for i, n := range slices.Backward(list) { // the first of two that set a column counts
-		if set, _ := a.names.find(a.inside, n.Column); set != a.names.columnOf(n.Expr) {
-			setUpTo[set] = written[i].To
+		if columns[i] != a.names.columnOf(n.Expr) {
+			setUpTo[columns[i]] = written[i].To
 		}
 	}
 	found := map[*column]bool{}
 	for reference, read := range a.names.resolved {
-		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: a.change.sets.To}).Has(a.syntax.start(reference)) {
+		if from, isSet := setUpTo[read]; isSet && (span{From: from, To: c.sets.To}).Has(a.syntax.start(reference)) {
 			found[read] = true
 		}
 	}
@@ -65,8 +150,7 @@ func (a *changeAnalyzer) readsOfAssigned(list []*ast.Assignment) []*column {
 
 // assignsInOrder reports whether the server runs the UPDATE as one of a single table. It may make a join of a subquery
 // outside the SET, and MariaDB does so of any that reads the table which is written.
-func (a *changeAnalyzer) assignsInOrder() bool {
-	c := a.change
+func (c *change) assignsInOrder(a *analyzer) bool {
 	if len(c.block.sources) != 1 || !c.with.Empty() || a.text.Mentions(span{From: c.sets.To, To: a.syntax.end}, "SELECT") {
 		return false
 	}
@@ -78,10 +162,10 @@ func (a *changeAnalyzer) assignsInOrder() bool {
 
 // forgetJoinsTo keeps the WHERE, which speaks of a column's old value, from choosing the shards of a subquery that reads
 // the new one.
-func (a *changeAnalyzer) forgetJoinsTo(c *column) {
-	for _, b := range a.queries.blocks {
+func (c *change) forgetJoinsTo(set *column, blocks []*block) {
+	for _, b := range blocks {
 		for _, s := range b.sources {
-			s.joins = slices.DeleteFunc(s.joins, func(j join) bool { return j.other == c && a.change.sets.Has(b.span.From) })
+			s.joins = slices.DeleteFunc(s.joins, func(j join) bool { return j.other == set && c.sets.Has(b.span.From) })
 		}
 	}
 }

@@ -119,9 +119,7 @@ func (s *source) neighbours() []*source {
 	found := []*source{s}
 	for i := 0; i < len(found); i++ {
 		for _, t := range found[i].beside {
-			if !slices.Contains(found, t) {
-				found = append(found, t)
-			}
+			found = including(found, t)
 		}
 	}
 	return found
@@ -132,8 +130,8 @@ func (c *column) equalColumns() []*column {
 	equal := []*column{c}
 	for i := 0; i < len(equal) && c.def.Bits > 0; i++ {
 		for _, j := range equal[i].source.joins {
-			if j.own == equal[i] && j.other.source.table != nil && j.other.def.Bits > 0 && !slices.Contains(equal, j.other) {
-				equal = append(equal, j.other)
+			if j.own == equal[i] && j.other.source.table != nil && j.other.def.Bits > 0 {
+				equal = including(equal, j.other)
 			}
 		}
 	}

@@ -98,15 +98,15 @@ func (r *renderer) noteTable(t *schema.Table, shard int) {
 	if !r.shards.describing {
 		r.route.touched.Add(shard)
 	}
-	if r.explaining && !slices.Contains(r.route.Tables, t.Layout.Name(shard)) {
-		r.route.Tables = append(r.route.Tables, t.Layout.Name(shard))
+	if r.explaining {
+		r.route.Tables = including(r.route.Tables, t.Layout.Name(shard))
 	}
 }
 
 // noteScan records that the statement reads every row of a source.
 func (r *renderer) noteScan(s *source) {
-	if r.explaining && !slices.Contains(r.route.Scans, s.table.Name) {
-		r.route.Scans = append(r.route.Scans, s.table.Name)
+	if r.explaining {
+		r.route.Scans = including(r.route.Scans, s.table.Name)
 	}
 }
 
@@ -116,14 +116,14 @@ func (r *renderer) list(list *valueList) bool {
 	if len(shards) > 1 {
 		return false
 	}
-	if r.lists[list] == nil {
+	if _, known := r.lists[list]; !known {
 		mark(&r.lists, list, r.matcher(list.source).cut(list))
 	}
 	cut := r.lists[list]
-	if cut.mixed {
+	if cut == nil {
 		return false
 	}
-	kept := slices.Concat(cut.byShard[shards[0]], cut.anywhere)
+	kept := slices.Concat(cut[shards[0]], cut[anyShard])
 	if len(kept) == 0 {
 		kept = []int{0} // a list cannot be empty, and this item matches nothing here
 	}

@@ -47,12 +47,11 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 			return &enumUse{column: c, ordering: true}
 		}
 	case *ast.CaseExpr:
-		for _, when := range parent.WhenClauses {
-			others = append(others, when.Expr)
-		}
+		others = mapped(parent.WhenClauses, func(when *ast.WhenClause) ast.ExprNode { return when.Expr })
 	case *ast.IsNullExpr, *ast.PatternLikeOrIlikeExpr, *ast.PatternRegexpExpr, *ast.SetCollationExpr:
 	case *ast.AggregateFuncExpr:
-		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.F)) || ordersByPosition(parent)
+		byPosition := parent.Order != nil && slices.ContainsFunc(parent.Order.Items, func(by *ast.ByItem) bool { return is[*ast.PositionExpr](by.Expr) })
+		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.F)) || byPosition
 	case *ast.WindowFuncExpr:
 		numeric = !slices.Contains(textAggregates, strings.ToLower(parent.Name))
 	case *ast.FuncCallExpr:
@@ -110,13 +109,6 @@ func isExtreme(call *ast.AggregateFuncExpr) bool {
 	return strings.EqualFold(call.F, "min") || strings.EqualFold(call.F, "max")
 }
 
-func ordersByPosition(call *ast.AggregateFuncExpr) bool {
-	return call.Order != nil && slices.ContainsFunc(call.Order.Items, func(by *ast.ByItem) bool {
-		_, isPosition := by.Expr.(*ast.PositionExpr)
-		return isPosition
-	})
-}
-
 // extremeMember returns the ENUM or SET column of which expr is the MIN or MAX, if there is one.
 func (r *resolver) extremeMember(expr ast.ExprNode) *column {
 	if call, ok := unparenthesized(expr).(*ast.AggregateFuncExpr); ok && isExtreme(call) {
@@ -141,10 +133,8 @@ func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
 	}
 	for _, c := range columns {
 		if c.def.Enumerated() {
-			use := enumUse{column: c}
 			value, isValue := w.syntax.operandOf(other)
-			use.compared, use.numeric = []operand{value}, !isValue
-			w.plan.enumUses = append(w.plan.enumUses, use)
+			w.plan.enumUses = append(w.plan.enumUses, enumUse{column: c, compared: []operand{value}, numeric: !isValue})
 		}
 	}
 }
@@ -196,11 +186,8 @@ func (use enumUse) check(args []driver.NamedValue, route *Route, errs *firstErro
 		}
 	}
 	numeric := use.numeric || slices.ContainsFunc(use.compared, func(o operand) bool {
-		switch o.value(args).(type) {
-		case nil, string, []byte:
-			return false
-		}
-		return true
+		value := o.value(args)
+		return value != nil && !is[string](value) && !is[[]byte](value)
 	})
 	if numeric {
 		errs.refuse("%s is an ENUM or SET and may be used as a number after shards are merged; "+

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -69,21 +68,19 @@ func inName(c rune) rune {
 
 func (a *analyzer) wildcard(w *ast.WildCardField, written span, star []*column, b *block) {
 	if qualifier := nameOf(w.Table); qualifier != "" {
-		at := slices.IndexFunc(b.sources, func(s *source) bool { return a.plan.env.SameName(s.alias, qualifier) })
-		if at < 0 {
+		s := first(b.sources, func(s *source) bool { return a.plan.env.SameName(s.alias, qualifier) })
+		if s == nil {
 			b.opaque = true
 			return
 		}
-		star = visible(b.sources[at].columns)
-		a.names.noteQualifier(written, b.sources[at])
+		star = visible(s.columns)
+		a.names.noteQualifier(written, s)
 	}
 	for _, s := range b.sources {
 		a.expands = true
 		s.allColumns = s.allColumns || w.Table.O == "" || a.plan.env.SameName(s.alias, nameOf(w.Table))
 	}
-	for _, c := range star {
-		b.fields = append(b.fields, columnItem(c))
-	}
+	b.fields = append(b.fields, mapped(star, columnItem)...)
 }
 
 func (a *analyzer) byItems(parsed []*ast.ByItem, list span, inside *scope, in clause) []*item {
@@ -135,7 +132,7 @@ func (a *analyzer) fieldNamedBy(expr ast.ExprNode, written span, inside *scope, 
 }
 
 func (a *analyzer) item(expr ast.ExprNode, written span, inside *scope, in clause) *item {
-	if _, isPosition := expr.(*ast.PositionExpr); !isPosition {
+	if !is[*ast.PositionExpr](expr) {
 		a.syntax.expect(written.Has(a.syntax.start(expr)))
 	}
 	it := &item{span: written, content: a.walk(expr, inside, in)}

@@ -75,7 +75,9 @@ func (f filterBuilder) build(expr ast.ExprNode) *filter {
 		case opcode.LogicAnd:
 			return f.allOf(flatten(e, e.Op, nil))
 		case opcode.LogicOr:
-			return f.anyOf(flatten(e, e.Op, nil))
+			if parts := mapped(flatten(e, e.Op, nil), f.build); !slices.Contains(parts, nil) {
+				return combine(anyOf, parts)
+			}
 		case opcode.EQ:
 			return combine(allOf, []*filter{f.equality(oneOf, e.L, e.R), f.equality(oneOf, e.R, e.L)})
 		case opcode.NullEQ:
@@ -104,10 +106,9 @@ func flatten(expr ast.ExprNode, op opcode.Op, into []ast.ExprNode) []ast.ExprNod
 
 // allOf also pairs a lower bound with an upper one, as in "id >= ? AND id < ?". It takes both as inclusive.
 func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
-	var parts []*filter
+	parts := mapped(conjuncts, f.build)
 	lows, highs := map[bool]operand{}, map[bool]operand{}
 	for _, conjunct := range conjuncts {
-		parts = append(parts, f.build(conjunct))
 		e, ok := unparenthesized(conjunct).(*ast.BinaryOperationExpr)
 		if !ok || !slices.Contains([]opcode.Op{opcode.GE, opcode.GT, opcode.LE, opcode.LT}, e.Op) {
 			continue
@@ -131,17 +132,6 @@ func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
 	return combine(allOf, parts)
 }
 
-func (f filterBuilder) anyOf(alternatives []ast.ExprNode) *filter {
-	parts := make([]*filter, len(alternatives))
-	for i, alternative := range alternatives {
-		parts[i] = f.build(alternative)
-	}
-	if slices.Contains(parts, nil) {
-		return nil
-	}
-	return combine(anyOf, parts)
-}
-
 func combine(kind filterKind, parts []*filter) *filter {
 	parts = slices.DeleteFunc(parts, func(f *filter) bool { return f == nil })
 	switch len(parts) {
@@ -153,51 +143,46 @@ func combine(kind filterKind, parts []*filter) *filter {
 	return &filter{kind: kind, parts: parts}
 }
 
-// position finds the column to route by in a column or a row of columns. It
-// returns a function that picks the matching value from the other side.
-func (f filterBuilder) position(names ast.ExprNode) (pick func(ast.ExprNode) (operand, bool), byID bool) {
-	if byID, ok := f.routes(names); ok {
-		return f.syntax.operandOf, byID
+// elements returns the values of a row, or else the expression alone.
+func elements(expr ast.ExprNode) (values []ast.ExprNode, isRow bool) {
+	if row, ok := unparenthesized(expr).(*ast.RowExpr); ok {
+		return row.Values, true
 	}
-	row, _ := unparenthesized(names).(*ast.RowExpr)
-	for i := 0; row != nil && i < len(row.Values); i++ {
-		if isID, ok := f.routes(row.Values[i]); ok && (pick == nil || byID) {
-			byID, pick = isID, func(values ast.ExprNode) (operand, bool) {
-				if other, ok := unparenthesized(values).(*ast.RowExpr); ok && i < len(other.Values) {
-					return f.syntax.operandOf(other.Values[i])
-				}
-				return operand{}, false
-			}
-		}
-	}
-	return pick, byID
+	return []ast.ExprNode{expr}, false
 }
 
-func (f filterBuilder) equality(kind filterKind, names, values ast.ExprNode) *filter {
-	if pick, byID := f.position(names); pick != nil {
-		if value, ok := pick(values); ok {
-			return &filter{kind: kind, byID: byID, values: []operand{value}}
+// equality returns the filter for a column, or a row of columns, that equals one of the candidates.
+// Of a row it uses the key, or else the ID.
+func (f filterBuilder) equality(kind filterKind, names ast.ExprNode, candidates ...ast.ExprNode) *filter {
+	columns, ofRows := elements(names)
+	found, at := &filter{kind: kind, values: make([]operand, len(candidates))}, -1
+	for i, name := range columns {
+		if byID, ok := f.routes(name); ok && (at < 0 || found.byID) {
+			at, found.byID = i, byID
 		}
 	}
-	return nil
-}
-
-func (f filterBuilder) list(e *ast.PatternInExpr) *filter {
-	pick, byID := f.position(e.Expr)
-	if pick == nil {
-		return nil
-	}
-	values := make([]operand, len(e.List))
-	for i, entry := range e.List {
+	for i, candidate := range candidates {
+		values, isRow := elements(candidate)
+		if at < 0 || isRow != ofRows || at >= len(values) {
+			return nil
+		}
 		var ok bool
-		if values[i], ok = pick(entry); !ok {
+		if found.values[i], ok = f.syntax.operandOf(values[at]); !ok {
 			return nil
 		}
 	}
-	if open := f.syntax.start(e.List[0]) - 1; f.source != nil && len(values) > 1 && f.syntax.text.Is(open, "(") && f.syntax.text.Is(open-1, "IN") {
-		if items := f.syntax.text.List(f.syntax.text.Inside(open)); f.syntax.expect(len(items) == len(values)) {
-			f.edits.at(open).list = &valueList{span{From: open, To: f.syntax.text.After(open)}, f.source, byID, items, values}
+	return found
+}
+
+func (f filterBuilder) list(e *ast.PatternInExpr) *filter {
+	found, text := f.equality(oneOf, e.Expr, e.List...), f.syntax.text
+	if found == nil {
+		return nil
+	}
+	if open := f.syntax.start(e.List[0]) - 1; f.source != nil && len(e.List) > 1 && text.Is(open, "(") && text.Is(open-1, "IN") {
+		if items := text.List(text.Inside(open)); f.syntax.expect(len(items) == len(e.List)) {
+			f.edits.at(open).list = &valueList{span{From: open, To: text.After(open)}, f.source, found.byID, items, found.values}
 		}
 	}
-	return &filter{kind: oneOf, byID: byID, values: values}
+	return found
 }

@@ -47,7 +47,8 @@ func (a *analyzer) join(n *ast.Join, inside *scope) ([]*source, []*column) {
 		start := a.syntax.start(n.On.Expr)
 		a.syntax.expect(a.text.Is(start-1, "ON"))
 		end := a.text.Find(span{From: start, To: inside.block.from.To}, a.endsJoinCondition)
-		a.condition(n.On.Expr, span{From: start, To: end}, narrowed, inside.seeing(sources))
+		// The condition sees its own tables only.
+		a.condition(n.On.Expr, span{From: start, To: end}, narrowed, &scope{parent: inside.parent, block: inside.block, only: sources})
 	}
 	for _, s := range optional {
 		s.nullable = true
@@ -84,9 +85,7 @@ func (a *analyzer) endsJoinCondition(i int) bool {
 func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	s := &source{block: inside.block, alias: nameOf(n.AsName)}
 	adopt := func(columns []*column) {
-		for _, c := range columns {
-			s.columns = append(s.columns, &column{name: c.name, source: s, def: c.def, origin: c.origin})
-		}
+		s.columns = mapped(columns, func(c *column) *column { return &column{name: c.name, source: s, def: c.def, origin: c.origin} })
 	}
 	name, isTable := n.Source.(*ast.TableName)
 	if !isTable {

@@ -40,24 +40,12 @@ type insert struct {
 	tail    span // RETURNING ..
 
 	newKeys   []operand // that the updates assign
-	takesKey  bool      // the updates assign the offered row's key
+	takesKey  bool      // the updates assign the offered row's key, which is not its ID
 	reportsID bool      // the updates have id = LAST_INSERT_ID(id)
 }
 
-// An insertAnalyzer reads an INSERT or a REPLACE.
-type insertAnalyzer struct {
-	queries   *analyzer
-	plan      *Plan
-	text      *sqltext.Text
-	errs      *firstError
-	syntax    *syntax
-	names     *resolver
-	statement *ast.InsertStmt
-	target    *source
-}
-
-func analyzeInsert(queries *analyzer, s *ast.InsertStmt) {
-	a := &insertAnalyzer{queries, queries.plan, queries.text, queries.errs, queries.syntax, queries.names, s, &source{block: &block{}}}
+// analyzeInsert reads an INSERT or a REPLACE.
+func analyzeInsert(a *analyzer, s *ast.InsertStmt) {
 	var name *ast.TableName
 	if source, ok := s.Table.TableRefs.Left.(*ast.TableSource); ok {
 		name, _ = source.Source.(*ast.TableName)
@@ -67,20 +55,22 @@ func analyzeInsert(queries *analyzer, s *ast.InsertStmt) {
 	}
 	var selected []*column
 	if s.Select != nil {
-		selected = queries.rootQuery(s.Select)
+		selected, a.plan.root = a.query(s.Select, nil)
 	}
 	table, at := unmark(name.Name)
-	target := a.target
-	target.alias, target.block.sources = table, []*source{target}
+	target := &source{alias: table}
+	target.block = &block{sources: []*source{target}}
 	a.names.tableSource(target, name.Schema.O, table)
-	a.checkConversions(selected)
-	a.walkValues()
+	checkConversions(a, target, filledColumns(s, target), selected)
+	walkValues(a, s, target.block)
 	if !target.sharded() || a.errs.err != nil || !a.syntax.expect(at >= 0) {
 		return
 	}
 	a.plan.Kind, a.plan.Target, a.plan.insert = Insert, target.table, &insert{prefix: target.prefix}
-	a.shardedInsert(at)
-	a.checkSelection(selected)
+	a.plan.insert.read(a, s, target, at)
+	if s.Select != nil && len(s.Columns) > 0 {
+		checkSelection(a, target, filledColumns(s, target), selected)
+	}
 	switch {
 	case !a.plan.setVars.any():
 	case s.Select != nil:
@@ -91,28 +81,28 @@ func analyzeInsert(queries *analyzer, s *ast.InsertStmt) {
 }
 
 // walkValues reads the expressions of the rows and of ON DUPLICATE KEY UPDATE.
-func (a *insertAnalyzer) walkValues() {
-	b := a.target.block
+func walkValues(a *analyzer, s *ast.InsertStmt, b *block) {
 	inside := &scope{block: b}
 	a.names.unresolved = false // from here on it tells of these expressions alone
-	for _, value := range slices.Concat(a.statement.Lists...) {
+	for _, value := range slices.Concat(s.Lists...) {
 		if _, simple := value.(ast.ValueExpr); !simple {
-			a.queries.walk(value, inside, inOther)
+			a.walk(value, inside, inOther)
 		}
 	}
-	before := a.queries.calls
-	for _, assignment := range a.statement.OnDuplicate {
-		a.queries.walk(assignment.Expr, inside, inOther)
+	before := a.calls
+	for _, assignment := range s.OnDuplicate {
+		a.walk(assignment.Expr, inside, inOther)
 	}
 	// Each of the VALUES has a call of its own, but all rows share those of the updates.
-	b.assigns = b.assigns || a.queries.calls.seeded > before.seeded || a.queries.calls.once > before.once
+	b.assigns = b.assigns || a.calls.seeded > before.seeded || a.calls.once > before.once
 	if a.names.unresolved && a.plan.root != nil {
 		a.plan.root.opaque = true // the updates need its tables by name
 	}
 }
 
-func (a *insertAnalyzer) shardedInsert(nameAt int) {
-	s, target, in, text := a.statement, a.target, a.plan.insert, a.text
+// read finds the parts of an INSERT into a sharded table, whose name is at token nameAt.
+func (in *insert) read(a *analyzer, s *ast.InsertStmt, target *source, nameAt int) {
+	text := a.text
 	switch {
 	case s.IsReplace:
 		in.conflict = Replace
@@ -153,9 +143,9 @@ func (a *insertAnalyzer) shardedInsert(nameAt int) {
 		}
 	}
 	a.syntax.expect(len(in.rows) == len(s.Lists))
-	a.insertColumns()
+	in.readColumns(a, s, target)
 	for _, assignment := range s.OnDuplicate {
-		a.upsertAssignment(assignment)
+		in.readUpdate(a, assignment, target)
 	}
 	a.names.renameQualifiers(target, updatesAt, a.syntax.end)
 
@@ -168,37 +158,35 @@ func (a *insertAnalyzer) shardedInsert(nameAt int) {
 	}
 }
 
-func (a *insertAnalyzer) insertColumns() {
-	in, l := a.plan.insert, a.target.table.Layout
-	var names []string
-	for _, c := range a.statement.Columns {
-		names = append(names, nameOf(c.Name))
+// filledColumns returns the names of the columns that an INSERT lists, or else of those that it then fills.
+func filledColumns(s *ast.InsertStmt, target *source) []string {
+	if len(s.Columns) > 0 {
+		return mapped(s.Columns, func(c *ast.ColumnName) string { return nameOf(c.Name) })
 	}
-	in.unlisted = len(names) == 0 && (len(in.rows) == 0 || len(in.rows[0]) > 0)
-	if in.unlisted {
-		for _, c := range visible(a.target.columns) {
-			names = append(names, c.name)
-		}
+	return mapped(visible(target.columns), func(c *column) string { return c.name })
+}
+
+func (in *insert) readColumns(a *analyzer, s *ast.InsertStmt, target *source) {
+	l := target.table.Layout
+	in.unlisted = len(s.Columns) == 0 && (len(in.rows) == 0 || len(in.rows[0]) > 0)
+	if in.unlisted || len(s.Columns) > 0 { // VALUES () fills none
+		in.names = filledColumns(s, target)
 	}
-	in.width, in.idAt = len(names), indexFold(names, l.ID)
+	in.width, in.idAt = len(in.names), indexFold(in.names, l.ID)
 	if in.idAt < 0 && l.ID != "" {
-		in.idAt, names = len(names), append(names, l.ID)
+		in.idAt, in.names = in.width, append(in.names, l.ID)
 	}
-	in.keyAt = indexFold(names, l.Key)
+	in.keyAt = indexFold(in.names, l.Key)
 	if in.keyAt < 0 {
 		a.errs.add(a.plan.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
 	}
-	in.names = slices.Clone(names)
-	for i, name := range names {
-		names[i] = sqltext.Quote(name)
-	}
-	in.columns = strings.Join(names, ",")
+	in.columns = strings.Join(mapped(in.names, sqltext.Quote), ",")
 }
 
-// upsertAssignment refuses an update that could take a stored row out of its place.
-func (a *insertAnalyzer) upsertAssignment(n *ast.Assignment) {
-	in, table := a.plan.insert, a.target.table
-	assigned := a.target.column(nameOf(n.Column.Name))
+// readUpdate refuses an update that could take a stored row out of its place.
+func (in *insert) readUpdate(a *analyzer, n *ast.Assignment, target *source) {
+	table := target.table
+	assigned := target.column(nameOf(n.Column.Name))
 	if assigned == nil || !table.Layout.Places(assigned.name) {
 		return
 	}

@@ -82,8 +82,8 @@ func (b *InsertRows) Duplicate(i int) error {
 	if b.Conflict != Fail {
 		return b.plan.refusal(fault.ErrKeyChange, "a row with that ID is stored under another %s, in another shard; delete and create it instead", b.table.Layout.Key)
 	}
-	err := serverError(fault.DuplicateKey, "23000", "Duplicate entry '%s' for key 'PRIMARY'", b.Rows[i].ID)
-	return lookup.Duplicate(err, b.table.Name, schema.PrimaryKey, b.plan.env.Mode.MariaDB)
+	err := fault.AsServer(fault.DuplicateKey, "23000", "Duplicate entry '%s' for key 'PRIMARY'", b.Rows[i].ID)
+	return lookup.Duplicate(fault.Server(err), b.table.Name, schema.PrimaryKey, b.plan.env.Mode.MariaDB)
 }
 
 // CheckStored refuses an upsert of row i that gave another stored row its key.
@@ -98,7 +98,7 @@ func (b *InsertRows) CheckStored(i int, stored layout.Int) error {
 // Redirect sends the upsert of row i to the slot of the stored row that it clashes with.
 func (b *InsertRows) Redirect(i, slot int) error {
 	l := b.table.Layout
-	if b.insert.takesKey && !l.KeyedByID() {
+	if b.insert.takesKey {
 		return b.plan.moveRefusal(b.table, l.Key, "of the row that holds the unique value")
 	}
 	b.Rows[i].Shard = l.Shard(slot)

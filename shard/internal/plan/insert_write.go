@@ -98,7 +98,8 @@ func (b *InsertRows) keepInstants(insert string, rows []int) string {
 	later, local := false, false
 	for _, i := range rows {
 		for at, value := range b.selected[i] {
-			if carried, _ := value.(exact.Value); value != nil && b.table.Column(b.insert.names[at]).IsTimestamp() {
+			carried, _ := value.(exact.Value)
+			if value != nil && b.table.Column(b.insert.names[at]).IsTimestamp() {
 				later, local = later || carried.Later(), local || carried.Type.Kind != exact.Timestamp
 			}
 		}

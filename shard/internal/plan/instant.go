@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -25,10 +24,9 @@ func (w *walker) instantUse(c *column, written span) span {
 			return call
 		}
 	case *ast.ByItem:
-		_, ordered := w.parent(2).(*ast.OrderByClause)
 		window, inWindow := w.parent(3).(*ast.WindowSpec)
 		// A RANGE frame may count in intervals, which needs a time. It can also be added where a named window is used.
-		if ordered && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !w.text.Mentions(w.text.All(), "RANGE")) {
+		if is[*ast.OrderByClause](w.parent(2)) && inWindow && (window.Frame == nil || window.Frame.Type == ast.Rows) && (window.Name.L == "" || !w.text.Mentions(w.text.All(), "RANGE")) {
 			return written
 		}
 	}
@@ -37,8 +35,8 @@ func (w *walker) instantUse(c *column, written span) span {
 
 // exposeInstant has the union of the source's shards, should there be one, give the column's instant too.
 func (c *column) exposeInstant() {
-	if s := c.source; s != nil && s.sharded() && !slices.Contains(s.instants, c) {
-		s.instants = append(s.instants, c)
+	if s := c.source; s != nil && s.sharded() {
+		s.instants = including(s.instants, c)
 	}
 }
 

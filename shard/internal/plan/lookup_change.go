@@ -49,7 +49,7 @@ func (c *change) altered(target *source) []layout.Unique {
 
 // planLookups has the Pick of a change that alters lookups give images.
 func (c *change) planLookups(p *Plan) error {
-	target, deletes := c.targets[0], c.sets.Empty()
+	target, deletes := c.target(), c.sets.Empty()
 	if !deletes && slices.ContainsFunc(c.targets[1:], func(t *source) bool { return len(c.altered(t)) > 0 }) {
 		return p.unsupported("a column of a global unique index is set in a second table; write one table per statement, in a transaction")
 	}
@@ -67,12 +67,12 @@ func (c *change) planLookups(p *Plan) error {
 	return nil
 }
 
-func (cr changeRouter) lookupChange() *LookupChange {
-	r, c, table := cr.r, cr.change, cr.target.table
+func (c *change) lookupChange(r *renderer) *LookupChange {
+	table := c.target().table
 	lookupChange := &LookupChange{Uniques: c.lookups, Deletes: c.sets.Empty(), Sets: map[int]driver.Value{}}
 	columns, first := lookup.ImageColumns(table, c.lookups), 1+len(table.Primary)
 	for at := first; at < len(columns) && lookupChange.Sets != nil && !lookupChange.Deletes; at++ {
-		switch set, def := c.assignedTo(cr.target, columns[at]), table.Column(columns[at]); {
+		switch set, def := c.assignedTo(c.target(), columns[at]), table.Column(columns[at]); {
 		case def.Computed || set != nil && (!set.known || set.value.value(r.args) == nil && def.NotNull):
 			lookupChange.Sets = nil
 		case set != nil:
@@ -80,11 +80,11 @@ func (cr changeRouter) lookupChange() *LookupChange {
 		}
 	}
 	if lookupChange.Sets == nil && slices.ContainsFunc(table.Primary, func(name string) bool {
-		return !strings.EqualFold(name, table.Layout.ID) && c.assignedTo(cr.target, name) != nil
+		return !strings.EqualFold(name, table.Layout.ID) && c.assignedTo(c.target(), name) != nil
 	}) {
 		r.errs.refuse("the primary key and an expression for the unique index %s are set at once; use two statements", c.lookups[0].Index)
 	}
-	if cr.plan.singleShard == strayLastID { // the Pick would call it in the write's place
+	if r.plan.singleShard == strayLastID { // the Pick would call it in the write's place
 		r.errs.refuse("LAST_INSERT_ID(expr) must be in the SET of a write that changes a global unique index")
 	}
 	return lookupChange

@@ -74,27 +74,23 @@ func (f *filter) pins(byID bool, value layout.Int, args []driver.NamedValue) boo
 	return ok && pinned == value
 }
 
-// A cutList holds the positions of an IN list's items, by the shard they can match in.
-type cutList struct {
-	byShard  map[int][]int
-	anywhere []int
-	// mixed is true if an item is not of the key's type. The server may then
-	// choose how to compare by all the items, so none can be left out.
-	mixed bool
-}
+// A cutList holds the positions of an IN list's items, by the shard they can match in, or else under anyShard.
+type cutList map[int][]int
 
-func (m matcher) cut(list *valueList) *cutList {
-	cut := &cutList{byShard: map[int][]int{}}
+const anyShard = -1
+
+// cut returns nil if an item is not of the key's type. The server may then
+// choose how to compare by all the items, so none can be left out.
+func (m matcher) cut(list *valueList) cutList {
+	cut := cutList{}
 	for i, o := range list.values {
-		value := o.value(m.args)
+		value, shard := o.value(m.args), anyShard
 		if slot, ok := m.slot(value, list.byID); ok {
-			shard := m.table.Layout.Shard(slot)
-			cut.byShard[shard] = append(cut.byShard[shard], i)
-		} else {
-			_, isInteger := layout.ParseInt(value)
-			cut.anywhere = append(cut.anywhere, i)
-			cut.mixed = cut.mixed || value != nil && (!isInteger || !list.byID)
+			shard = m.table.Layout.Shard(slot)
+		} else if _, isInteger := layout.ParseInt(value); value != nil && (!isInteger || !list.byID) {
+			return nil
 		}
+		cut[shard] = append(cut[shard], i)
 	}
 	return cut
 }

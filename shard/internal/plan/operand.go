@@ -61,13 +61,11 @@ func operandAt(text *sqltext.Text, s span) (operand, bool) {
 
 func (x *syntax) operandOf(expr ast.ExprNode) (operand, bool) {
 	expr = unparenthesized(expr)
-	length := 1
+	value, length := expr, 1
 	if signed, ok := expr.(*ast.UnaryOperationExpr); ok {
-		if _, ok := signed.V.(ast.ValueExpr); !ok {
-			return operand{}, false
-		}
-		length = 2
-	} else if _, ok := expr.(ast.ValueExpr); !ok {
+		value, length = signed.V, 2
+	}
+	if !is[ast.ValueExpr](value) {
 		return operand{}, false
 	}
 	at := x.start(expr)

@@ -136,10 +136,8 @@ func parsable(text *sqltext.Text, i int) string {
 		if len(written) > longestParsedNumber {
 			return "0.5"
 		}
-		return written
-	default:
-		return written
 	}
+	return text.Token(i)
 }
 
 // isCharset is also true of the character sets that the parser knows only by name.

@@ -19,7 +19,6 @@ type placement struct {
 	errs   *firstError
 	route  *Route
 	states []sourceState // by source index
-	fixed  []*source     // those whose state says so, outermost first
 	// picked has, by shard, the primary keys of the only rows that the root block may match. It is nil if any may.
 	picked map[int][][]driver.Value
 	// describing is true while one shard of each table stands for all, for the shape of the result.
@@ -58,8 +57,8 @@ func (p *placement) of(s *source) []int {
 		return shards
 	}
 	// The server must see when a statement reads the table that it writes.
-	if c := p.plan.change; c != nil && c.targets[0].table == s.table && p.states[c.targets[0].index].fixed > 0 {
-		return p.of(c.targets[0])
+	if c := p.plan.change; c != nil && c.target().table == s.table && p.states[c.target().index].fixed > 0 {
+		return p.of(c.target())
 	}
 	if shard, ok := l.ShardOn(p.describeOn); ok && l.Server(shards[0]) != p.describeOn {
 		return []int{shard}
@@ -73,15 +72,12 @@ func (p *placement) several(s *source) bool { return s.sharded() && len(p.of(s))
 // each calls visit with s fixed to each of the shards in turn.
 func (p *placement) each(s *source, shards []int, visit func(i int)) {
 	state := &p.states[s.index]
-	before, outer := state.fixed, p.fixed
-	if before == 0 {
-		p.fixed = append(outer, s)
-	}
+	before := state.fixed
 	for i := 0; i < len(shards) && p.errs.err == nil; i++ {
 		state.fixed = shards[i] + 1
 		visit(i)
 	}
-	state.fixed, p.fixed = before, outer
+	state.fixed = before
 }
 
 // byServer divides the shards of s among their servers.
@@ -170,8 +166,10 @@ func (p *placement) drivingSource(b *block) *source {
 // repeats bounds how often enclosing blocks write out what is being written.
 func (p *placement) repeats() int {
 	n := 1
-	for _, s := range p.fixed {
-		n = min(n*len(p.states[s.index].shards.Members(s.table.Layout.Shards)), maxRepeatedReads)
+	for i, s := range p.plan.sources {
+		if state := &p.states[i]; state.fixed > 0 {
+			n = min(n*len(state.shards.Members(s.table.Layout.Shards)), maxRepeatedReads)
+		}
 	}
 	return max(n, 1)
 }

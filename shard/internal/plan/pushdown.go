@@ -18,12 +18,12 @@ import (
 // Atoms are evaluated beside the physical tables, with the columns' true types.
 // The server itself then groups, sorts and limits them.
 type pushdown struct {
-	atoms []piece
+	atoms  []piece
+	atomOf map[atomKey]int
 	// What each branch does to cut its rows early.
-	distinct    bool
-	innerGroups []string
-	innerOrder  []string
-	topN        bool // the block's LIMIT can be applied in each branch too
+	distinct                bool
+	innerGroups, innerOrder []piece
+	topN                    bool // the block's LIMIT can be applied in each branch too
 
 	fields, groups, orders []piece
 	having, windows        piece
@@ -40,6 +40,13 @@ type part struct {
 	span span
 	// instantOf, if set, is a TIMESTAMP column whose instant the part stands for.
 	instantOf *column
+}
+
+// An atomKey is the same for atoms that surely have the same value.
+type atomKey struct {
+	column  *column
+	instant bool   // of the column, and not its value
+	text    string // of anything but a column
 }
 
 func textPiece(text string) piece { return piece{{text: text}} }
@@ -108,10 +115,7 @@ func (b *block) markLeader(orders []*item) []*item {
 	if s.table == nil || len(s.table.Primary) == 0 || slices.ContainsFunc(total, foreign) {
 		return orders
 	}
-	var terms []string
-	for _, it := range total {
-		terms = append(terms, it.column.qualified()+direction(it))
-	}
+	terms := mapped(total, func(it *item) string { return it.column.qualified() + direction(it) })
 	s.leadingOrder = strings.Join(terms, ",")
 	return total
 }
@@ -147,9 +151,4 @@ func imagePushdown(p *Plan, b *block, s *source, uniques []layout.Unique) *pushd
 		images.reads = types
 	}
 	return images
-}
-
-// instantAtom returns the atom that holds a column's instant, or -1.
-func (s *pushdown) instantAtom(c *column) int {
-	return slices.IndexFunc(s.atoms, func(p piece) bool { return p[0].instantOf == c })
 }

@@ -27,54 +27,42 @@ func (it *item) choosesBits() bool {
 		})
 }
 
-// identity is the same for expressions that surely have the same value.
-func (s *pushdownBuilder) identity(it *item) string {
+func (s *pushdownBuilder) keyOf(it *item) atomKey {
+	if it.column != nil {
+		return atomKey{column: it.column}
+	}
 	var key strings.Builder
 	for i := it.span.From; i < it.span.To; i++ {
 		switch kind := s.text.Kind(i); {
 		case kind == sqltext.Param || it.content.volatile:
-			return strconv.Itoa(it.span.From)
+			return atomKey{text: strconv.Itoa(it.span.From)}
 		case kind == sqltext.Word:
 			key.WriteString(" " + strings.ToLower(s.text.Token(i)))
 		default:
 			key.WriteString(" " + s.text.Token(i))
 		}
 	}
-	return key.String()
+	return atomKey{text: key.String()}
 }
 
-func (s *pushdownBuilder) known(it *item) (atom int, ok bool) {
-	if it.column != nil {
-		atom, ok = s.byColumn[it.column]
-	} else {
-		atom, ok = s.byText[s.identity(it)]
+// addAtom returns the atom with a key, which it makes of value if there is none yet.
+func (s *pushdown) addAtom(key atomKey, value piece) int {
+	if _, known := s.atomOf[key]; !known {
+		s.atomOf[key] = len(s.atoms)
+		s.atoms = append(s.atoms, value)
 	}
-	return atom, ok
+	return s.atomOf[key]
 }
 
 func (s *pushdownBuilder) atom(it *item, isGroup bool) int {
-	if atom, ok := s.known(it); ok {
-		return atom
-	}
 	value := piece{{span: it.span}}
 	if it.column != nil {
-		value, s.byColumn[it.column] = textPiece(it.column.qualified()), len(s.out.atoms)
-	} else {
-		s.byText[s.identity(it)] = len(s.out.atoms)
+		value = textPiece(it.column.qualified())
 	}
 	if s.partial && !isGroup {
 		value = value.within(s.anyValue()+"(", ")")
 	}
-	s.out.atoms = append(s.out.atoms, value)
-	return len(s.out.atoms) - 1
-}
-
-// textAtom returns the atom for an expression that is not the caller's.
-func (s *pushdownBuilder) textAtom(expression string) int {
-	if _, ok := s.byText[expression]; !ok {
-		s.byText[expression], s.out.atoms = len(s.out.atoms), append(s.out.atoms, textPiece(expression))
-	}
-	return s.byText[expression]
+	return s.out.addAtom(s.keyOf(it), value)
 }
 
 // instantAtom returns a reference to the atom that holds a column's instant.
@@ -82,11 +70,7 @@ func (s *pushdownBuilder) instantAtom(c *column) string {
 	if !s.env.Mode.MariaDB {
 		c.exposeInstant()
 	}
-	atom := s.out.instantAtom(c)
-	if atom < 0 {
-		atom, s.out.atoms = len(s.out.atoms), append(s.out.atoms, piece{{instantOf: c}})
-	}
-	return atomRef(atom)
+	return atomRef(s.out.addAtom(atomKey{column: c, instant: true}, piece{{instantOf: c}}))
 }
 
 // anyValue names the function that exempts a column from ONLY_FULL_GROUP_BY,
@@ -112,7 +96,7 @@ func (s *pushdownBuilder) outer(atom int) string {
 
 // value returns an item as the outer level computes it, and its atom or -1.
 func (s *pushdownBuilder) value(it *item, mayAddAtom bool) (piece, int) {
-	atom, known := s.known(it)
+	atom, known := s.out.atomOf[s.keyOf(it)]
 	switch {
 	case known && it.perRow():
 	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup && !it.choosesBits():
@@ -126,14 +110,10 @@ func (s *pushdownBuilder) value(it *item, mayAddAtom bool) (piece, int) {
 // withLeaves returns the item's own text, with atoms in place of all that needs the rows.
 func (s *pushdownBuilder) withLeaves(it *item, inHaving bool) piece {
 	s.failed = s.failed || it.content.inseparable || it.content.setValued
-	type swap struct {
-		span span
-		text string
-	}
-	var swaps []swap
+	var swaps []part // the text of each takes the place of its span
 	for _, g := range it.content.aggregates {
 		if s.partial {
-			swaps = append(swaps, swap{g.span, s.merged(g)})
+			swaps = append(swaps, part{span: g.span, text: s.merged(g)})
 		}
 	}
 	for _, l := range it.content.leaves {
@@ -143,12 +123,12 @@ func (s *pushdownBuilder) withLeaves(it *item, inHaving bool) piece {
 				s.out.enumUses = append(s.out.enumUses, *l.enum)
 			}
 		case perRow && !l.instant.Empty():
-			swaps = append(swaps, swap{l.instant, s.instantAtom(l.column)})
+			swaps = append(swaps, part{span: l.instant, text: s.instantAtom(l.column)})
 		default:
-			swaps = append(swaps, swap{l.span, s.leaf(l, inHaving)})
+			swaps = append(swaps, part{span: l.span, text: s.leaf(l, inHaving)})
 		}
 	}
-	slices.SortFunc(swaps, func(x, y swap) int { return x.span.From - y.span.From })
+	slices.SortFunc(swaps, func(x, y part) int { return x.span.From - y.span.From })
 	var result piece
 	rest := it.span
 	for _, swapped := range swaps {

@@ -17,9 +17,7 @@ type pushdownBuilder struct {
 	partial  bool // the branches aggregate, and the outer level merges
 	failed   bool
 
-	// The atoms so far, by what they hold.
-	byColumn   map[*column]int
-	byText     map[string]int
+	// By atom.
 	grouped    map[int]bool
 	fieldAtoms map[int]int // the position of the field that is just this atom
 }
@@ -27,10 +25,11 @@ type pushdownBuilder struct {
 // newPushdown returns nil for a block whose parts cannot be divided between the levels.
 func newPushdown(p *Plan, b *block, fields, orders []*item) *pushdown {
 	s := &pushdownBuilder{
-		text: p.text, env: p.env, out: &pushdown{}, block: b, selected: fields,
-		byColumn: map[*column]int{}, byText: map[string]int{}, grouped: map[int]bool{}, fieldAtoms: map[int]int{},
+		text: p.text, env: p.env, out: &pushdown{atomOf: map[atomKey]int{}}, block: b, selected: fields,
+		grouped: map[int]bool{}, fieldAtoms: map[int]int{},
 	}
-	s.partial = s.canMerge(slices.Concat(fields, orders, []*item{b.having, b.windows}))
+	held := contentOf(slices.Concat(fields, orders, []*item{b.having}))
+	s.partial = canMerge(b, held)
 	s.addGroups()
 	s.addFields()
 	if b.having != nil {
@@ -42,7 +41,8 @@ func newPushdown(p *Plan, b *block, fields, orders []*item) *pushdown {
 	s.addOrders(orders)
 	s.breakTies(orders)
 	if b.aggregated && !s.partial && b.windows == nil {
-		s.out.distinct = ignoreDuplicates(slices.Concat(fields, orders, []*item{b.having}))
+		// Equal rows may count once if no aggregate can tell.
+		s.out.distinct = !slices.ContainsFunc(held.aggregates, func(g *aggregate) bool { return !g.ofSet })
 	}
 	if s.failed {
 		return nil
@@ -50,27 +50,23 @@ func newPushdown(p *Plan, b *block, fields, orders []*item) *pushdown {
 	return s.out
 }
 
-func (s *pushdownBuilder) canMerge(items []*item) bool {
-	if !s.block.aggregated || s.block.windows != nil {
-		return false
-	}
-	for _, it := range slices.DeleteFunc(items, func(it *item) bool { return it == nil }) {
-		if slices.ContainsFunc(it.content.aggregates, func(g *aggregate) bool { return !g.mergeable }) {
-			return false
-		}
-		// Without GROUP BY an empty shard would offer NULL for a bare column.
-		if len(s.block.groups) == 0 && slices.ContainsFunc(it.content.leaves, func(l leaf) bool { return !l.inAggregate && l.field == nil }) {
-			return false
+// contentOf gathers the aggregates and the leaves of those items that are not nil.
+func contentOf(items []*item) (all content) {
+	for _, it := range items {
+		if it != nil {
+			all.aggregates = append(all.aggregates, it.content.aggregates...)
+			all.leaves = append(all.leaves, it.content.leaves...)
 		}
 	}
-	return true
+	return all
 }
 
-// ignoreDuplicates reports whether the items' aggregates give the same if equal rows count once.
-func ignoreDuplicates(items []*item) bool {
-	return !slices.ContainsFunc(items, func(it *item) bool {
-		return it != nil && slices.ContainsFunc(it.content.aggregates, func(g *aggregate) bool { return !g.ofSet })
-	})
+// canMerge reports whether the branches of a block with that content can aggregate.
+func canMerge(b *block, held content) bool {
+	mergeable := !slices.ContainsFunc(held.aggregates, func(g *aggregate) bool { return !g.mergeable })
+	// Without GROUP BY an empty shard would offer NULL for a bare column.
+	bare := len(b.groups) == 0 && slices.ContainsFunc(held.leaves, func(l leaf) bool { return !l.inAggregate && l.field == nil })
+	return b.aggregated && b.windows == nil && mergeable && !bare
 }
 
 func (s *pushdownBuilder) addGroups() {
@@ -82,7 +78,7 @@ func (s *pushdownBuilder) addGroups() {
 		s.failed = s.failed || s.block.rollup && s.grouped[atom]
 		s.grouped[atom], s.out.groups = true, append(s.out.groups, textPiece(atomRef(atom)))
 		if s.partial {
-			s.out.innerGroups = append(s.out.innerGroups, strconv.Itoa(atom+1))
+			s.out.innerGroups = append(s.out.innerGroups, textPiece(strconv.Itoa(atom+1)))
 		}
 		// MariaDB gives a ROLLUP in the order of its groups, and allows no ORDER BY.
 		if s.block.rollup && s.env.Mode.MariaDB && it.column != nil && it.column.def.Enumerated() {
@@ -96,7 +92,7 @@ func (s *pushdownBuilder) addFields() {
 	s.out.distinct = b.distinct && !b.aggregated && !b.windowed && b.having == nil
 	for i, field := range s.selected {
 		if field.read != "" { // in the branches, as a UNION can change a value
-			s.out.fields = append(s.out.fields, textPiece(atomRef(s.textAtom(field.read))))
+			s.out.fields = append(s.out.fields, textPiece(atomRef(s.out.addAtom(atomKey{text: field.read}, textPiece(field.read)))))
 			continue
 		}
 		value, atom := s.value(field, true)
@@ -118,7 +114,7 @@ func (s *pushdownBuilder) addOrders(orders []*item) {
 	for _, order := range orders {
 		it := order.target()
 		position := slices.Index(s.selected, it) + 1
-		atom, known := s.known(it)
+		atom, known := s.out.atomOf[s.keyOf(it)]
 		var value piece
 		if position == 0 {
 			value, atom = s.value(it, !b.distinct)
@@ -135,7 +131,7 @@ func (s *pushdownBuilder) addOrders(orders []*item) {
 			value = textPiece(strconv.Itoa(position))
 		}
 		s.out.topN = s.out.topN && known && it.perRow() && (position > 0 || !b.distinct)
-		s.out.innerOrder = append(s.out.innerOrder, strconv.Itoa(atom+1)+direction(order))
+		s.out.innerOrder = append(s.out.innerOrder, textPiece(strconv.Itoa(atom+1)+direction(order)))
 		s.out.orders = append(s.out.orders, value.within("", direction(order)))
 	}
 }

@@ -2,17 +2,10 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 )
-
-func (a *analyzer) rootQuery(node ast.Node) (columns []*column) {
-	if subquery, ok := node.(*ast.SubqueryExpr); ok {
-		node = subquery.Query
-	}
-	columns, a.plan.root = a.query(node, nil)
-	return columns
-}
 
 // query analyses a SELECT or a UNION. It returns the columns that it gives
 // and, for a single SELECT, its block.
@@ -49,10 +42,9 @@ func (a *analyzer) innerQuery(node ast.Node, outer *scope) ([]*column, *block) {
 func (a *analyzer) setOperation(parts []ast.Node, order *ast.OrderByClause, outer *scope) []*column {
 	result := &source{}
 	for i, part := range parts {
-		if columns, _ := a.query(part, outer); i == 0 {
-			for _, c := range columns {
-				result.columns = append(result.columns, &column{name: c.name, source: result})
-			}
+		columns, _ := a.query(part, outer)
+		if i == 0 {
+			result.columns = mapped(columns, func(c *column) *column { return &column{name: c.name, source: result} })
 		}
 	}
 	if order != nil {
@@ -68,9 +60,7 @@ func (a *analyzer) with(clause *ast.WithClause, outer *scope) *scope {
 	}
 	for _, definition := range clause.CTEs {
 		cte := &commonTable{name: nameOf(definition.Name), open: true, scope: outer}
-		for _, name := range definition.ColNameList {
-			cte.columns = append(cte.columns, &column{name: nameOf(name)})
-		}
+		cte.columns = mapped(definition.ColNameList, func(name ast.CIStr) *column { return &column{name: nameOf(name)} })
 		inside, after := outer, &scope{parent: outer, cte: cte}
 		if clause.IsRecursive {
 			inside = after
@@ -143,16 +133,16 @@ func (a *analyzer) selectBlock(s *ast.SelectStmt, outer *scope) *block {
 		return b
 	}
 	text := a.text
-	first := a.syntax.tokenAt(s.Fields.Fields[0].Offset)
-	keyword := first - 1
+	firstField := a.syntax.tokenAt(s.Fields.Fields[0].Offset)
+	keyword := firstField - 1
 	for keyword > 0 && !text.Is(keyword, "SELECT") {
 		keyword--
 	}
-	c := a.syntax.cutClauses(first, s.OrderBy != nil, s.Limit != nil)
+	c := a.syntax.cutClauses(firstField, s.OrderBy != nil, s.Limit != nil)
 	if !a.syntax.expect(text.Is(keyword, "SELECT") && (s.Where == nil) == c.where.Empty()) {
 		return b
 	}
-	b.span, b.options = span{From: keyword, To: c.end}, span{From: keyword, To: first}
+	b.span, b.options = span{From: keyword, To: c.end}, span{From: keyword, To: firstField}
 	b.hint, b.countsAll = hintAfter(text, keyword), text.Contains(b.options, "SQL_CALC_FOUND_ROWS")
 	if a.depth == 0 && a.plan.isQuery && !a.hinted {
 		a.plan.hint, a.plan.TimeLimit, a.hinted = b.hint, timeLimit(b.hint, text.Mode), true
@@ -221,9 +211,5 @@ func (a *analyzer) closingClauses(order *ast.OrderByClause, parsed *ast.Limit, c
 // register notes a finished block, and the sharded sources read since nestedFrom.
 func (a *analyzer) register(b *block, nestedFrom int) {
 	a.blocks = append(a.blocks, b)
-	for _, s := range a.plan.sources[nestedFrom:] {
-		if s.block != b {
-			b.nested = append(b.nested, s)
-		}
-	}
+	b.nested = slices.DeleteFunc(slices.Clone(a.plan.sources[nestedFrom:]), func(s *source) bool { return s.block == b })
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -72,17 +70,12 @@ func subjectOf(text *sqltext.Text, sharded sqltext.TableRef) string {
 	return sharded.Name
 }
 
-// serverError returns an error that one table would have got from the server.
-func serverError(number uint16, state, format string, args ...any) *mysql.MySQLError {
-	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: fmt.Sprintf(format, args...)}
-}
-
 func unknownColumn(name string) error {
-	return serverError(fault.UnknownColumn, "42S22", "Unknown column '%s' in 'field list'", name)
+	return fault.AsServer(fault.UnknownColumn, "42S22", "Unknown column '%s' in 'field list'", name)
 }
 
 func wrongWidth(row int) error {
-	return serverError(1136, "21S01", "Column count doesn't match value count at row %d", row)
+	return fault.AsServer(1136, "21S01", "Column count doesn't match value count at row %d", row)
 }
 
 func (p *Plan) serversRefusal(first, second string) error {

@@ -15,12 +15,12 @@ type renderer struct {
 	text  *sqltext.Text // the plan's
 	args  []driver.NamedValue
 	route *Route
-	errs  *firstError
+	errs  *firstError // the route's
 
 	out    writer
 	shards placement
 	unions unions
-	lists  map[*valueList]*cutList
+	lists  map[*valueList]cutList
 	// Where in out the last shard was named.
 	nameFrom, nameTo int
 
@@ -35,8 +35,9 @@ type renderer struct {
 
 // newRenderer takes values that checkArgs has accepted.
 func newRenderer(p *Plan, args []driver.NamedValue, explain bool) *renderer {
-	r := &renderer{plan: p, text: p.text, args: args, route: &Route{}, errs: &firstError{plan: p}, explaining: explain}
-	r.route.renderer = r
+	route := &Route{errs: firstError{plan: p}}
+	r := &renderer{plan: p, text: p.text, args: args, route: route, errs: &route.errs, explaining: explain}
+	route.renderer = r
 	r.out = writer{errs: r.errs, charset: p.env.Charset}
 	r.shards = placement{plan: p, errs: r.errs, route: r.route, states: make([]sourceState, len(p.sources))}
 	r.unions = unions{errs: r.errs}

@@ -31,9 +31,7 @@ func (r *resolver) describe(database, name string) *schema.Table {
 		r.errs.add(err)
 		return &schema.Table{Name: name}
 	}
-	if !slices.Contains(r.plan.Uses, table) {
-		r.plan.Uses = append(r.plan.Uses, table)
-	}
+	r.plan.Uses = including(r.plan.Uses, table)
 	return table
 }
 
@@ -75,11 +73,6 @@ func (s *scope) commonTable(name string) *commonTable {
 		}
 	}
 	return nil
-}
-
-// seeing returns the scope of an ON condition, which sees its own tables only.
-func (s *scope) seeing(sources []*source) *scope {
-	return &scope{parent: s.parent, block: s.block, only: sources}
 }
 
 // eachBlock visits the blocks from s outwards, stopping before scope until.
@@ -159,10 +152,5 @@ func keepsName(text *sqltext.Text, returning, i int) bool {
 }
 
 func (s *source) column(name string) *column {
-	for _, c := range s.columns {
-		if strings.EqualFold(c.name, name) {
-			return c
-		}
-	}
-	return nil
+	return first(s.columns, func(c *column) bool { return strings.EqualFold(c.name, name) })
 }

@@ -40,6 +40,7 @@ type Route struct {
 	Tables, Scans []string
 
 	renderer *renderer
+	errs     firstError
 	located  *source // that Locate narrows
 	touched  layout.Set
 }
@@ -75,13 +76,13 @@ func (p *Plan) Route(args []driver.NamedValue, explain bool) (*Route, error) {
 func (route *Route) Unlocated() error {
 	switch r := route.renderer; r.plan.Kind {
 	case Change:
-		newChangeRouter(r).fill()
+		r.plan.change.fill(r)
 	case Truncate:
 		route.truncate()
 	default:
 		route.read()
 	}
-	return route.renderer.errs.err
+	return route.errs.err
 }
 
 func (route *Route) truncate() {
@@ -147,7 +148,7 @@ func (p *Plan) NameCheck(args []driver.NamedValue) *Statement {
 			case p.insert != nil:
 				r.emit(p.insert.query)
 			case p.change != nil:
-				newChangeRouter(r).writeAsQuery()
+				p.change.writeAsQuery(r)
 			default:
 				r.emit(p.text.All())
 			}

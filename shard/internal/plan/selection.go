@@ -170,39 +170,28 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 }
 
 // checkSelection gives the errors that no shard would be asked for if the SELECT found no row.
-func (a *insertAnalyzer) checkSelection(selected []*column) {
-	s := a.statement
-	if s.Select == nil || len(s.Columns) == 0 {
-		return
-	}
-	for _, listed := range s.Columns {
-		if name := nameOf(listed.Name); a.target.column(name) == nil {
+func checkSelection(a *analyzer, target *source, listed []string, selected []*column) {
+	for _, name := range listed {
+		if target.column(name) == nil {
 			a.errs.add(unknownColumn(name))
 		}
 	}
 	// The columns behind a * may have changed since they were read.
-	if len(selected) != len(s.Columns) && !a.queries.expands && a.plan.root != nil && !a.plan.root.opaque {
+	if len(selected) != len(listed) && !a.expands && a.plan.root != nil && !a.plan.root.opaque {
 		a.errs.add(wrongWidth(1))
 	}
 }
 
 // checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
 // converts some by the column's definition, and a row that passes through this process has only the value.
-func (a *insertAnalyzer) checkConversions(selected []*column) {
-	target, listed := a.target, a.statement.Columns
-	into := visible(target.columns)
-	if len(listed) > 0 {
-		into = nil
-		for _, name := range listed {
-			into = append(into, target.column(nameOf(name.Name)))
-		}
-	}
+func checkConversions(a *analyzer, target *source, filled []string, selected []*column) {
+	into := mapped(filled, target.column)
 	for i, c := range selected[:min(len(selected), len(into))] {
 		if c.def == nil || into[i] == nil {
 			continue
 		}
 		if into[i].def.Collation == "" {
-			a.queries.noteNumber(c)
+			a.noteNumber(c)
 		}
 		if target.sharded() && convertedByDefinition(c.def, into[i].def, a.plan.env) {
 			a.errs.refuse("the server copies %s into %s by the column's definition and not by its value; select %[1]s+0 or CONCAT(%[1]s)", c.name, into[i].name)

@@ -36,11 +36,6 @@ func (c *SkipLocked) statement(rows [][]driver.Value, s *pushdown, cut cutoff, l
 	if rows != nil {
 		r.shards.restrictTo(b.sources[0], rows)
 	}
-	statement := r.query(func() {
-		r.emit(span{From: 0, To: b.span.From})
-		r.out.write(" ")
-		r.branches(b, s, cut, lock)
-	})
-	statement.Reads = s.reads
+	statement := r.rootBranches(span{To: b.span.From}, s, cut, lock)
 	return statement, r.errs.err
 }

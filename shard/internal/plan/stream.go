@@ -20,7 +20,6 @@ type Stream struct {
 
 // A streamShape is a query that can be streamed: the pushdown of its block, with its sort keys after its fields.
 type streamShape struct {
-	block    *block
 	pushdown *pushdown
 	keys     []merge.Key
 }
@@ -37,19 +36,16 @@ func newStreamShape(p *Plan) *streamShape {
 		orders = b.naturalOrder(p.env.Mode)
 	}
 	own := *b.pushdown
-	s := &streamShape{block: b, pushdown: &own}
+	s := &streamShape{pushdown: &own}
 	own.fields = slices.Clone(own.fields)
 	for _, order := range orders {
 		c := order.target().column
 		if c == nil || c.source.table == nil {
 			return nil
 		}
-		atom := slices.IndexFunc(own.atoms, func(p piece) bool { return slices.Equal(p, textPiece(c.qualified())) })
-		if c.def.IsTimestamp() {
-			atom = own.instantAtom(c)
-		}
+		atom, known := own.atomOf[atomKey{column: c, instant: c.def.IsTimestamp()}]
 		columns := sortColumns(c.def, atomRef(atom))
-		if atom < 0 || columns == nil {
+		if !known || columns == nil {
 			return nil
 		}
 		for _, column := range columns {
@@ -79,9 +75,8 @@ func sortColumns(def *schema.Column, value string) []string {
 	case def.Length > 0 && def.Collation == "":
 		return []string{value, "NULL"}
 	case def.Length > 0 && weighable.MatchString(def.Collation):
-		charset, _, _ := strings.Cut(def.Collation, "_")
-		space := fmt.Sprintf("_%s X'20' COLLATE %s", charset, def.Collation)
-		return []string{"WEIGHT_STRING(" + value + ")", fmt.Sprintf("IF(%s = _%s X'2020',WEIGHT_STRING(%[1]s),NULL)", space, charset)}
+		space := fmt.Sprintf("_%s X'20' COLLATE %s", def.Charset(), def.Collation)
+		return []string{"WEIGHT_STRING(" + value + ")", fmt.Sprintf("IF(%s = _%s X'2020',WEIGHT_STRING(%[1]s),NULL)", space, def.Charset())}
 	}
 	return nil
 }
@@ -91,7 +86,7 @@ func (s *streamShape) statement(r *renderer) (Statement, bool) {
 	if s == nil {
 		return Statement{}, false
 	}
-	b := s.block
+	b := r.plan.root
 	d := r.shards.drivingSource(b)
 	if d == nil {
 		return Statement{}, false

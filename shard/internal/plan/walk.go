@@ -22,15 +22,7 @@ const (
 	inOrder
 )
 
-var (
-	volatileFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "sleep", "random_bytes",
-		"get_lock", "release_lock", "nextval", "setval", "last_insert_id"}
-	clockFunctions = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
-		"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
-	// The parser takes these for functions of one row, but their values depend on other rows.
-	disguisedFunctions = []string{"st_collect", "rownum"}
-	mergeableFunctions = []string{"count", "sum", "avg", "min", "max", "bit_and", "bit_or", "bit_xor"}
-)
+var mergeableFunctions = []string{"count", "sum", "avg", "min", "max", "bit_and", "bit_or", "bit_xor"}
 
 // A walker finds the content of one expression.
 type walker struct {
@@ -70,7 +62,6 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	case *ast.WindowFuncExpr:
 		w.found.windowed, w.scope.block.windowed = true, true
 	case *ast.FuncCallExpr:
-		w.function(n.FnName.L)
 		w.enterCall(n)
 	case *ast.BinaryOperationExpr:
 		// A quotient has hidden digits, which a partial sum would round away.
@@ -114,7 +105,7 @@ func (w *walker) Leave(node ast.Node) (ast.Node, bool) {
 // parent returns the nth node above the current one, looking through parentheses.
 func (w *walker) parent(n int) ast.Node {
 	for _, node := range slices.Backward(w.parents) {
-		if _, skip := node.(*ast.ParenthesesExpr); skip {
+		if is[*ast.ParenthesesExpr](node) {
 			continue
 		}
 		n--
@@ -123,17 +114,6 @@ func (w *walker) parent(n int) ast.Node {
 		}
 	}
 	return nil
-}
-
-func (w *walker) function(name string) {
-	w.plan.UsesClock = w.plan.UsesClock || slices.Contains(clockFunctions, name)
-	if slices.Contains(volatileFunctions, name) {
-		w.found.volatile = true
-		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })
-	}
-	if slices.Contains(disguisedFunctions, name) {
-		w.found.inseparable, w.scope.block.opaque, w.scope.block.assigns = true, true, true
-	}
 }
 
 func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
@@ -148,10 +128,7 @@ func (w *walker) enterAggregate(n *ast.AggregateFuncExpr) {
 	}
 	// An expression could tell apart two strings that a column's collation does not.
 	w.aggregate.ofSet = (n.Distinct && slices.Contains(mergeableFunctions, name) || isExtreme(n)) &&
-		!slices.ContainsFunc(n.Args, func(arg ast.ExprNode) bool {
-			_, isColumn := unparenthesized(arg).(*ast.ColumnNameExpr)
-			return !isColumn
-		})
+		!slices.ContainsFunc(n.Args, func(arg ast.ExprNode) bool { return !is[*ast.ColumnNameExpr](unparenthesized(arg)) })
 	w.found.aggregates = append(w.found.aggregates, w.aggregate)
 	w.scope.block.aggregated = true
 	w.ownBefore, w.enclosingBefore = w.own, w.enclosing
@@ -183,7 +160,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		w.names.noteQualifier(written, c.source)
 		if in == w.scope {
 			w.own++
-			w.noteSource(c.source)
+			w.found.sources = including(w.found.sources, c.source)
 			w.addLeaf(leaf{span: written, column: c}, n)
 			return
 		}
@@ -194,7 +171,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		w.instantUse(c, written)
 		if in.current != nil {
 			in.current.fromInside++
-			in.current.noteSource(c.source)
+			in.current.found.sources = including(in.current.found.sources, c.source)
 		}
 		return
 	}
@@ -218,12 +195,6 @@ func (w *walker) aliasNamed(qualifier, name string) *item {
 	return nil
 }
 
-func (w *walker) noteSource(s *source) {
-	if !slices.Contains(w.found.sources, s) {
-		w.found.sources = append(w.found.sources, s)
-	}
-}
-
 func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
 	l.inAggregate = w.aggregate != nil
 	if l.inAggregate && l.field != nil {
@@ -244,7 +215,7 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	if w.calls.cached > earlier.cached && (b == nil || !b.correlated) {
 		w.calls.once++
 	}
-	if _, exists := w.parent(1).(*ast.ExistsSubqueryExpr); exists && b != nil {
+	if is[*ast.ExistsSubqueryExpr](w.parent(1)) && b != nil {
 		b.exists = true
 	}
 	if b != nil && w.in == inCondition && w.flattens(b) {
@@ -308,8 +279,7 @@ func (w *walker) match(n *ast.MatchAgainst) {
 	asCondition := w.in == inCondition && !slices.ContainsFunc(w.parents, func(node ast.Node) bool {
 		logic, isBinary := node.(*ast.BinaryOperationExpr)
 		unary, isUnary := node.(*ast.UnaryOperationExpr)
-		_, isParentheses := node.(*ast.ParenthesesExpr)
-		keepsTruth := isParentheses || isUnary && unary.Op == opcode.Not ||
+		keepsTruth := is[*ast.ParenthesesExpr](node) || isUnary && unary.Op == opcode.Not ||
 			isBinary && (logic.Op == opcode.LogicAnd || logic.Op == opcode.LogicOr)
 		return !keepsTruth
 	})
@@ -323,13 +293,9 @@ func (w *walker) match(n *ast.MatchAgainst) {
 func (w *walker) flattens(b *block) bool {
 	switch w.parent(1).(type) {
 	case *ast.PatternInExpr, *ast.ExistsSubqueryExpr, *ast.CompareSubqueryExpr:
-		return !b.aggregated && !b.windowed && w.isConjunct()
+		// The test must be a whole condition, apart from a NOT.
+		whole := w.parent(2) == nil || is[*ast.UnaryOperationExpr](w.parent(2)) && w.parent(3) == nil
+		return !b.aggregated && !b.windowed && whole
 	}
 	return false
-}
-
-// isConjunct reports whether the walker's parent is a whole condition, apart from a NOT.
-func (w *walker) isConjunct() bool {
-	_, negated := w.parent(2).(*ast.UnaryOperationExpr)
-	return w.parent(2) == nil || negated && w.parent(3) == nil
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"database/sql/driver"
 	"fmt"
 	"iter"
@@ -96,7 +95,7 @@ func (w *writer) expr(e exact.Expr) {
 func (w *writer) bind(value driver.Value) {
 	if _, carried := value.(exact.Value); carried {
 		w.expr(exact.Write(value))
-	} else if literal := cmp.Or(w.wholeLiteral(value), w.inlined(value)); literal != "" {
+	} else if literal := w.literal(value); literal != "" {
 		w.write(literal)
 	} else {
 		w.sql.WriteByte('?')
@@ -104,45 +103,32 @@ func (w *writer) bind(value driver.Value) {
 	}
 }
 
-// inlined returns a literal for a value of a type that is being inlined, or else nothing.
-func (w *writer) inlined(value driver.Value) string {
-	switch v := value.(type) {
-	case int64, uint64:
-		if w.inline >= inlineIntegers {
-			return fmt.Sprintf(" %d ", v)
-		}
-	case []byte:
-		if w.inline == inlineStrings && !utf8.Valid(v) {
-			return hexLiteral("binary", string(v))
-		} else if w.inline == inlineStrings && v != nil { // the driver sends bytes as text
-			return hexLiteral(w.charset, string(v))
-		}
-	case string:
-		if w.inline == inlineStrings && utf8.ValidString(v) {
-			return hexLiteral(w.charset, v)
-		}
+// literal returns a literal for a value that must not be bound, or else nothing. That is one of a type that is being
+// inlined, or a string that a derived table would cut short: the server takes a parameter there for text of at most
+// 16,383 characters.
+func (w *writer) literal(value driver.Value) string {
+	if w.inline >= inlineIntegers && (is[int64](value) || is[uint64](value)) {
+		return fmt.Sprintf(" %d ", value)
+	}
+	if w.inline < inlineStrings && !w.derived {
+		return ""
+	}
+	data, isString := value.(string)
+	raw, _ := value.([]byte)
+	if raw != nil {
+		data = string(raw)
+	}
+	const longestBound = 16383
+	valid := utf8.ValidString(data)
+	switch inlined := w.inline == inlineStrings && (raw != nil || isString && valid); {
+	case w.derived && !valid && strings.HasPrefix(w.charset, "utf8"):
+		return hexLiteral("binary", data)
+	case w.derived && len(data) > longestBound, inlined && valid: // the driver sends bytes as text
+		return hexLiteral(w.charset, data)
+	case inlined:
+		return hexLiteral("binary", data)
 	}
 	return ""
 }
 
 func hexLiteral(charset, data string) string { return fmt.Sprintf(" _%s X'%x' ", charset, data) }
-
-// wholeLiteral returns a literal for a string that a derived table would cut short if it were bound, or else
-// nothing. The server takes a parameter there for text of at most 16,383 characters.
-func (w *writer) wholeLiteral(value driver.Value) string {
-	if !w.derived {
-		return ""
-	}
-	data, _ := value.(string)
-	if raw, ok := value.([]byte); ok {
-		data = string(raw)
-	}
-	const longestBound = 16383
-	switch {
-	case strings.HasPrefix(w.charset, "utf8") && !utf8.ValidString(data):
-		return hexLiteral("binary", data)
-	case len(data) > longestBound:
-		return hexLiteral(w.charset, data)
-	}
-	return ""
-}

@@ -41,12 +41,7 @@ type header struct {
 // A document is JSON text, and the values to set in it.
 type document struct {
 	text    string
-	patches []patch
-}
-
-type patch struct {
-	path  string
-	value func(Session) Expr
+	patches []Expr // each a path and a value, as JSON_SET takes them
 }
 
 // A node is a value of a document.
@@ -58,13 +53,13 @@ type node struct {
 
 var errTooLarge = errors.New("a JSON document is larger than the server's max_allowed_packet; raise that")
 
-func parseDocument(data string) (*document, error) {
+func parseDocument(data string, s Session) (*document, error) {
 	if data == "!" {
 		return nil, errTooLarge
 	}
 	decoder := json.NewDecoder(strings.NewReader(data))
 	decoder.UseNumber()
-	w := walk{}
+	w := walk{session: s}
 	if decoder.Decode(&w.header) != nil {
 		return nil, errMalformed
 	}
@@ -112,6 +107,7 @@ func parseNode(decoder *json.Decoder, step string) (n node, err error) {
 
 // A walk goes through a document in the header's order, and collects its patches.
 type walk struct {
+	session           Session
 	header            header
 	document          document
 	members, elements int
@@ -138,42 +134,42 @@ func (w *walk) visit(container node, outer string) {
 
 // check adds a patch if the server would read a value's text as another value.
 func (w *walk) check(n node, outer, jsonType string) {
-	var value func(Session) Expr
-	constant := func(e Expr) { value = func(Session) Expr { return e } }
+	patch := func(value Expr) {
+		w.document.patches = append(w.document.patches, Join(",", w.session.utf8(outer+n.step), value))
+	}
 	number, isNumber := n.token.(json.Number)
 	text, isString := n.token.(string)
 	switch digits := string(number); {
 	case isNumber && jsonType == "DECIMAL":
-		constant(decimal(digits))
+		patch(decimal(digits))
 	case isNumber && strings.ContainsAny(digits, ".eE"):
 		if !readExactly(digits) {
-			constant(float(digits))
+			patch(float(digits))
 		}
 	case isNumber:
 		// From text, an integer is unsigned if it needs more than 32 bits.
 		size, err := strconv.ParseUint(digits, 10, 64)
 		if unsigned := jsonType == "UNSIGNED INTEGER"; err == nil && unsigned && size <= math.MaxUint32 {
-			constant(ascii(digits).Between("CAST(", " AS UNSIGNED)"))
+			patch(ascii(digits).Between("CAST(", " AS UNSIGNED)"))
 		} else if err == nil && !unsigned && size > math.MaxUint32 {
-			constant(ascii(digits).Between("CAST(", " AS SIGNED)"))
+			patch(ascii(digits).Between("CAST(", " AS SIGNED)"))
 		}
 	case jsonType == "" || strings.Contains(plainTypes, "'"+jsonType+"'"):
 	case isString && jsonType == "DATE":
-		constant(ascii(text).Between("CAST(", " AS DATE)"))
+		patch(ascii(text).Between("CAST(", " AS DATE)"))
 	case isString && jsonType == "TIME" && hours(text) >= 32:
 		// MySQL 8.4 takes each 32 hours for a day when it stores a document, so 40:00 becomes 32:00, and that 24:00.
 		w.err = errors.New("a JSON document holds a TIME of 32 hours or more, which the server would store as another")
 	case isString && (jsonType == "DATETIME" || jsonType == "TIME"):
-		constant(ascii(text).Between("CAST(", " AS "+jsonType+"(6))"))
+		patch(ascii(text).Between("CAST(", " AS "+jsonType+"(6))"))
 	case isString && jsonType == "TIMESTAMP":
-		constant(asColumn(ascii(text).Between("JSON_ARRAY(", ")"), "TIMESTAMP(6)"))
+		patch(asColumn(ascii(text).Between("JSON_ARRAY(", ")"), "TIMESTAMP(6)"))
 	default:
-		if value = opaque(text); value == nil {
+		if value, ok := w.session.opaque(text); ok {
+			patch(value)
+		} else {
 			w.err = fmt.Errorf("a JSON document holds a value of type %s, which SQL cannot write again", jsonType)
 		}
-	}
-	if value != nil {
-		w.document.patches = append(w.document.patches, patch{outer + n.step, value})
 	}
 }
 
@@ -208,39 +204,32 @@ const (
 
 var blobTypes = map[int]string{249: "TINYBLOB", 250: "MEDIUMBLOB", 251: "LONGBLOB", 252: "BLOB"}
 
-// opaque rebuilds a binary string from its text, or returns nil.
-func opaque(text string) func(Session) Expr {
+// opaque rebuilds a binary string from its text, if it can.
+func (s Session) opaque(text string) (Expr, bool) {
 	number, encoded, _ := strings.Cut(strings.TrimPrefix(text, "base64:type"), ":")
 	fieldType, errType := strconv.Atoi(number)
 	data, errData := base64.StdEncoding.DecodeString(encoded)
 	columnType := blobTypes[fieldType]
 	switch {
 	case errType != nil || errData != nil:
-		return nil
+		return Expr{}, false
 	case fieldType == bitType:
 		bits := ascii("["+new(big.Int).SetBytes(data).String()+"]").Between("CAST(", " AS JSON)")
-		return func(Session) Expr { return asColumn(bits, "BIT("+strconv.Itoa(8*len(data))+")") }
+		return asColumn(bits, "BIT("+strconv.Itoa(8*len(data))+")"), true
 	case fieldType == varbinaryType:
 		columnType = "VARBINARY(" + strconv.Itoa(len(data)) + ")"
 	case fieldType == binaryType:
 		columnType = "BINARY(" + strconv.Itoa(len(data)) + ")"
-	case columnType == "":
-		return nil
 	}
-	return func(s Session) Expr {
-		return asColumn(s.bytes(string(data)).Between("JSON_ARRAY(CAST(", " AS BINARY))"), columnType)
-	}
+	return asColumn(s.bytes(string(data)).Between("JSON_ARRAY(CAST(", " AS BINARY))"), columnType), columnType != ""
 }
 
+func (s Session) utf8(text string) Expr { return s.bytes(text).Between("CONVERT(", " USING utf8mb4)") }
+
 func (d *document) write(s Session) Expr {
-	utf8 := func(text string) Expr { return s.bytes(text).Between("CONVERT(", " USING utf8mb4)") }
-	parsed := utf8(d.text).Between("CAST(", " AS JSON)")
+	parsed := s.utf8(d.text).Between("CAST(", " AS JSON)")
 	if len(d.patches) == 0 {
 		return parsed
 	}
-	parts := []Expr{parsed}
-	for _, p := range d.patches {
-		parts = append(parts, utf8(p.path), p.value(s))
-	}
-	return Join(",", parts...).Between("JSON_SET(", ")")
+	return Join(",", parsed, Join(",", d.patches...)).Between("JSON_SET(", ")")
 }

@@ -183,7 +183,7 @@ func (t Type) parse(data string) (_ driver.Value, err error) {
 	case Timestamp:
 		_, err = parseInstant(data)
 	case JSON:
-		value.document, err = parseDocument(data)
+		value.document, err = parseDocument(data, t.Session)
 	case Binary, Text, Float, Decimal, Date, DateTime, Time:
 		if t.asKey {
 			return data, nil
@@ -207,4 +207,37 @@ func CarryRow(types []Type, row []driver.Value) (err error) {
 		row[i], err = types[i].Carry(row[i])
 	}
 	return err
+}
+
+// Store is Carry and then Write, for a value that goes into a column of the very
+// type that it was read from. In a neutral session most such columns take the
+// bytes as they are, which spares the server an expression for every value of a bulk copy.
+func (t Type) Store(read driver.Value) (Expr, error) {
+	// JSON, BIT, ENUM, SET, UUID and INET columns would read bytes as their internal form, not as their text.
+	takesBytes := t.Kind != JSON && t.Kind != Bit && !t.members && (t.Kind != Text || t.charset != "")
+	if data, ok := read.([]byte); ok && len(data) > 0 && t.Session.Neutral && takesBytes {
+		return bound(read), nil
+	}
+	value, err := t.Carry(read)
+	if err != nil {
+		return Expr{}, err
+	}
+	return Write(value), nil
+}
+
+// Printed returns a value as the server would print it, whichever Go type the DSN made the driver choose.
+// NULL is the empty string. It is for settings and metadata, and loses what makes a row's value exact.
+func Printed(value driver.Value) string {
+	switch v := value.(type) {
+	case nil:
+		return ""
+	case []byte:
+		return string(v)
+	case bool:
+		if v {
+			return "1"
+		}
+		return "0"
+	}
+	return fmt.Sprint(value)
 }

@@ -24,7 +24,7 @@ func fitted(name, suffix string) string {
 // shard's suffix. Any other word stays as it is.
 func (l *Layout) Logical(word string) string {
 	shard, err := strconv.Atoi(word[len(strings.TrimRight(word, "0123456789")):])
-	if err != nil || shard < 0 || shard >= l.Shards {
+	if err != nil || shard >= l.Shards {
 		return word
 	}
 	name, _ := strings.CutSuffix(word, l.Suffix(shard))
@@ -36,3 +36,21 @@ func (l *Layout) Logical(word string) string {
 
 // Retired returns the name that a table has once a split has replaced it.
 func Retired(table string) string { return fitted(table, "_retired") }
+
+// A Unique is a unique index without the key, kept over all shards by a lookup
+// table on the main server. The JSON form is stored in the catalog.
+type Unique struct {
+	Index   string   `json:"index"`
+	Table   string   `json:"table"`
+	Columns []string `json:"columns"`
+	// Ready is true once every row is in the lookup. Before, only writes use it.
+	Ready bool `json:"ready"`
+}
+
+// LookupPrefix starts the name of every lookup table.
+const LookupPrefix = "gormshard_unique_"
+
+// LookupName names the lookup table with a definition, so that a changed index gets another.
+func (l *Layout) LookupName(definition string) string {
+	return fitted(LookupPrefix+l.Table, fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(definition))))
+}

@@ -137,9 +137,6 @@ func (r *renderer) list(list *valueList) bool {
 
 // mergedInstant writes the column of a union that holds c's instant, and reports whether there is one.
 func (r *renderer) mergedInstant(c *column) bool {
-	if c.source == nil || !c.source.sharded() {
-		return false
-	}
 	i := slices.Index(c.source.exposedInstants(), c)
 	if i < 0 || !r.shards.several(c.source) {
 		return false

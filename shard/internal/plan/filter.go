@@ -155,21 +155,22 @@ func elements(expr ast.ExprNode) (values []ast.ExprNode, isRow bool) {
 // Of a row it uses the key, or else the ID.
 func (f filterBuilder) equality(kind filterKind, names ast.ExprNode, candidates ...ast.ExprNode) *filter {
 	columns, ofRows := elements(names)
-	found, at := &filter{kind: kind, values: make([]operand, len(candidates))}, -1
+	found, at := &filter{kind: kind}, -1
 	for i, name := range columns {
 		if byID, ok := f.routes(name); ok && (at < 0 || found.byID) {
 			at, found.byID = i, byID
 		}
 	}
-	for i, candidate := range candidates {
+	for _, candidate := range candidates {
 		values, isRow := elements(candidate)
 		if at < 0 || isRow != ofRows || at >= len(values) {
 			return nil
 		}
-		var ok bool
-		if found.values[i], ok = f.syntax.operandOf(values[at]); !ok {
+		value, ok := f.syntax.operandOf(values[at])
+		if !ok {
 			return nil
 		}
+		found.values = append(found.values, value)
 	}
 	return found
 }

@@ -1,9 +1,14 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -111,4 +116,110 @@ func (b *InsertRows) keepInstants(insert string, rows []int) string {
 		b.renderer.errs.refuse("MariaDB cannot store a TIMESTAMP of the hour that repeats together with a local time; SET time_zone = '+00:00' first")
 	}
 	return exact.AtFixedOffset(insert)
+}
+
+// An ID that names no shard, or a value of a global unique index, can clash with a row in any shard.
+// The methods here give the queries that look for such a row, and what is needed to deal with one.
+
+// HoldsAny writes a query that gives a row if the rows' shard, which they must share, has one of their IDs.
+func (b *InsertRows) HoldsAny(rows []int) (Statement, error) {
+	r, l, shard := b.renderer, b.table.Layout, b.Rows[rows[0]].Shard
+	statement := r.statement(func() {
+		b.selectByID("1", shard, rows)
+		// If only a primary key that includes the shard key can clash, naming the key too spares a scan.
+		if !l.KeyedByID() && !b.table.OtherUnique && indexFold(b.table.Primary, l.Key) >= 0 {
+			r.out.write(" AND ", sqltext.Quote(l.Key), " IN (")
+			for n := range r.out.list(",", len(rows)) {
+				key, _ := b.cell(rows[n], b.insert.keyAt, l.Key) // it was read without error before
+				r.out.bind(key)
+			}
+			r.out.write(")")
+		}
+		r.out.write(" LIMIT 1")
+	})
+	return statement, r.errs.err
+}
+
+// Elsewhere writes a query for those of the rows' IDs that other shards of a server hold. Its SQL is empty if there are none.
+func (b *InsertRows) Elsewhere(server string, rows []int, lock bool) (Statement, error) {
+	r, l := b.renderer, b.table.Layout
+	statement := r.statement(func() {
+		r.out.runOn(server)
+		opening := "("
+		for shard := range l.Shards {
+			isHere := func(i int) bool { return b.Rows[i].Shard == shard }
+			if l.Server(shard) != server || !slices.ContainsFunc(rows, func(i int) bool { return !isHere(i) }) {
+				continue
+			}
+			r.out.write(opening)
+			b.selectByID(sqltext.Quote(l.ID), shard, slices.DeleteFunc(slices.Clone(rows), isHere))
+			if lock {
+				r.out.write(" LOCK IN SHARE MODE")
+			}
+			r.out.write(")")
+			opening = " UNION ALL ("
+		}
+	})
+	return statement, r.errs.err
+}
+
+func (b *InsertRows) selectByID(field string, shard int, rows []int) {
+	out, l := &b.renderer.out, b.table.Layout
+	out.runOn(l.Server(shard))
+	out.write("SELECT ", field, " FROM ", b.plan.InHome(b.table, shard), " WHERE ", sqltext.Quote(l.ID), " IN (")
+	for n := range out.list(",", len(rows)) {
+		out.bind(b.Rows[rows[n]].ID.Value())
+	}
+	out.write(")")
+}
+
+// Holds writes a locking query that gives a row if row i's shard has its ID.
+func (b *InsertRows) Holds(i int) Statement {
+	r, row := b.renderer, b.Rows[i]
+	return r.statement(func() {
+		r.out.runOn(b.table.Layout.Server(row.Shard))
+		r.out.write("SELECT 1 FROM ", b.plan.InHome(b.table, row.Shard), " WHERE ", sqltext.Quote(b.table.Layout.ID), " = ")
+		r.out.bind(row.ID.Value())
+		r.out.write(" LOCK IN SHARE MODE")
+	})
+}
+
+// Duplicate returns the error for row i, whose own ID another shard holds.
+func (b *InsertRows) Duplicate(i int) error {
+	if b.Conflict != Fail {
+		return b.plan.refusal(fault.ErrKeyChange, "a row with that ID is stored under another %s, in another shard; delete and create it instead", b.table.Layout.Key)
+	}
+	err := fault.AsServer(fault.DuplicateKey, "23000", "Duplicate entry '%s' for key 'PRIMARY'", b.Rows[i].ID)
+	return lookup.Duplicate(fault.Server(err), b.table.Name, schema.PrimaryKey, b.plan.env.Mode.MariaDB)
+}
+
+// CheckStored refuses an upsert of row i that gave another stored row its key.
+func (b *InsertRows) CheckStored(i int, stored layout.Int) error {
+	l := b.table.Layout
+	if slot, named := l.IDSlot(stored); b.insert.takesKey && named && slot != b.Rows[i].slot {
+		return b.plan.moveRefusal(b.table, l.Key, "in ON DUPLICATE KEY UPDATE")
+	}
+	return nil
+}
+
+// Redirect sends the upsert of row i to the slot of the stored row that it clashes with.
+func (b *InsertRows) Redirect(i, slot int) error {
+	l := b.table.Layout
+	if b.insert.takesKey {
+		return b.plan.moveRefusal(b.table, l.Key, "of the row that holds the unique value")
+	}
+	b.Rows[i].Shard = l.Shard(slot)
+	return nil
+}
+
+// UpdatesPrimaryKey reports whether an upsert may give the stored row another primary key.
+func (b *InsertRows) UpdatesPrimaryKey() bool {
+	r := b.renderer
+	const keywords = 4 // ON DUPLICATE KEY UPDATE
+	return slices.ContainsFunc(r.text.List(span{From: b.insert.updates.From + keywords, To: b.insert.updates.To}), func(set span) bool {
+		at := r.text.FindWord(set, "=", ":=")
+		name := r.text.Value(at - 1)
+		unchanged := set.To == at+2 && r.text.IsName(at+1) && strings.EqualFold(r.text.Value(at+1), name)
+		return !unchanged && indexFold(b.table.Primary, name) >= 0
+	})
 }

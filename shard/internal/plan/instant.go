@@ -35,7 +35,7 @@ func (w *walker) instantUse(c *column, written span) span {
 
 // exposeInstant has the union of the source's shards, should there be one, give the column's instant too.
 func (c *column) exposeInstant() {
-	if s := c.source; s != nil && s.sharded() {
+	if s := c.source; s.sharded() {
 		s.instants = including(s.instants, c)
 	}
 }

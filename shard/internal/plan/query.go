@@ -93,34 +93,26 @@ func (x *syntax) startsClause(i int) bool {
 
 // cutClauses reads from token at to the end of the block. The flags say which
 // closing clauses are the block's own rather than those of a UNION around it.
-func (x *syntax) cutClauses(at int, hasOrder, hasLimit bool) clauses {
-	var c clauses
+func (x *syntax) cutClauses(at int, hasOrder, hasLimit bool) (c clauses) {
 	text := x.text
-	next := func(keywords int) span {
-		s := span{From: at + keywords, To: text.Find(span{From: at + keywords, To: x.end}, x.startsClause)}
+	next := func(present bool, keywords int) span {
+		s := span{From: at, To: at}
+		if present {
+			s = span{From: at + keywords, To: text.Find(span{From: at + keywords, To: x.end}, x.startsClause)}
+		}
 		at = s.To
 		return s
 	}
-	c.fields = next(0)
-	for _, part := range []struct {
-		word     string
-		keywords int
-		span     *span
-		own      bool
-	}{
-		{"FROM", 1, &c.from, true}, {"WHERE", 1, &c.where, true}, {"GROUP", 2, &c.group, true}, {"HAVING", 1, &c.having, true},
-		{"WINDOW", 1, &c.window, true}, {"ORDER", 2, &c.order, hasOrder}, {"LIMIT", 1, &c.limit, hasLimit},
-	} {
-		*part.span = span{From: at, To: at}
-		if part.own && text.Is(at, part.word) {
-			*part.span = next(part.keywords)
-		}
-	}
-	c.lock = span{From: at, To: at}
-	if text.Is(at, "FOR", "LOCK") {
-		c.lock.To = next(1).To
-	}
-	c.end = at
+	c.fields = next(true, 0)
+	c.from = next(text.Is(at, "FROM"), 1)
+	c.where = next(text.Is(at, "WHERE"), 1)
+	c.group = next(text.Is(at, "GROUP"), 2)
+	c.having = next(text.Is(at, "HAVING"), 1)
+	c.window = next(text.Is(at, "WINDOW"), 1)
+	c.order = next(hasOrder && text.Is(at, "ORDER"), 2)
+	c.limit = next(hasLimit && text.Is(at, "LIMIT"), 1)
+	c.end = next(text.Is(at, "FOR", "LOCK"), 1).To
+	c.lock = span{From: c.limit.To, To: c.end} // with its keywords
 	return c
 }
 

@@ -162,11 +162,3 @@ func (r *renderer) nested(body func(*renderer)) Statement {
 	sub.out.sql, sub.gathering = strings.Builder{}, false
 	return sub.statement(func() { body(&sub) })
 }
-
-// mark makes a renderer's maps on first use; most statements need none.
-func mark[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
-	}
-	(*m)[key] = value
-}

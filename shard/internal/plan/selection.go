@@ -20,7 +20,6 @@ type Selection struct {
 	// Shape is the query with the types of its columns, and if possible without rows.
 	Shape Statement
 
-	renderer *renderer
 	// By column: how it is read, and the table's column that it fills.
 	types, targets []exact.Type
 }
@@ -36,7 +35,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 	}
 	r := newRenderer(p, args, explain)
 	r.rootLock = " LOCK IN SHARE MODE"
-	s := &Selection{Route: r.route, renderer: r}
+	s := &Selection{Route: r.route}
 	s.Shape = r.query(func() { s.write(query) })
 	s.Route.Steps = []Statement{s.Shape}
 	if shape := r.describeQuery(query, s.Shape); shape != nil {
@@ -47,7 +46,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 
 // write writes the query, or the end of it, with its lock.
 func (s *Selection) write(query span) {
-	r := s.renderer
+	r := s.Route.renderer
 	r.emit(query)
 	if root := r.plan.root; root != nil && !r.unions.branched[root] && root.lock.Empty() && root.span.To == query.To {
 		r.out.write(r.rootLock)
@@ -71,7 +70,7 @@ func limited(text *sqltext.Text, query span) bool {
 
 // Query returns the statement whose rows Carry takes. It needs the names and the types of Shape's columns, as the driver gives them.
 func (s *Selection) Query(resultNames, resultTypes []string) (Statement, error) {
-	r, p := s.renderer, s.renderer.plan
+	r, p := s.Route.renderer, s.Route.renderer.plan
 	if len(resultTypes) != p.insert.width {
 		return Statement{}, wrongWidth(1)
 	}
@@ -161,7 +160,7 @@ func (s *Selection) Carry(rows [][]driver.Value) error {
 			}
 			var err error
 			if row[at], err = source.Carry(row[at]); err != nil {
-				return s.renderer.plan.unsupported("%s cannot be copied: %v", s.renderer.plan.insert.names[at], err)
+				return s.Route.renderer.plan.unsupported("%s cannot be copied: %v", s.Route.renderer.plan.insert.names[at], err)
 			}
 		}
 		rows[i] = row[:len(s.types)]

@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -132,3 +133,68 @@ func (w *writer) literal(value driver.Value) string {
 }
 
 func hexLiteral(charset, data string) string { return fmt.Sprintf(" _%s X'%x' ", charset, data) }
+
+// A whereClause writes the conditions of one WHERE, or nothing if there are none.
+type whereClause struct {
+	r       *renderer
+	started bool
+}
+
+// newWhere starts a WHERE with those of the caller's conditions that are not empty.
+func newWhere(r *renderer, conditions ...span) whereClause {
+	where := whereClause{r: r}
+	for _, condition := range conditions {
+		if !condition.Empty() {
+			where.and(func() { r.emit(condition) })
+		}
+	}
+	return where
+}
+
+func (w *whereClause) and(write func()) {
+	if w.started {
+		w.r.out.write(" AND (")
+	} else {
+		w.r.out.write(" WHERE (")
+	}
+	w.started = true
+	write()
+	w.r.out.write(")")
+}
+
+// andPicked adds that a row of s is one of those that were picked from the shard at hand.
+func (w *whereClause) andPicked(s *source) {
+	r, alias := w.r, ""
+	if len(s.block.sources) > 1 && r.plan.Updates() {
+		alias = sqltext.Quote(s.alias) + "."
+	}
+	columns := mapped(s.table.Primary, func(name string) string { return alias + sqltext.Quote(name) })
+	w.and(func() { matchRows(&r.out, columns, r.shards.picked[r.shards.of(s)[0]]) })
+}
+
+// matchRows writes the condition that the columns have the values of one of the rows.
+func matchRows(out *writer, columns []string, rows [][]driver.Value) {
+	switch {
+	case len(rows) == 0:
+		out.write("FALSE")
+	case listable(rows):
+		out.write("(", strings.Join(columns, ","), ") IN ((")
+		for i := range out.list("),(", len(rows)) {
+			for at := range out.list(",", len(rows[i])) {
+				out.bind(rows[i][at])
+			}
+		}
+		out.write("))")
+	default:
+		for i := range out.list(" OR ", len(rows)) {
+			out.expr(exact.Match(columns, rows[i]))
+		}
+	}
+}
+
+// listable reports whether IN can name the rows. That is better than OR, whose cost for each row grows with their number.
+func listable(rows [][]driver.Value) bool {
+	return !slices.ContainsFunc(rows, func(row []driver.Value) bool {
+		return slices.ContainsFunc(row, func(value driver.Value) bool { return !exact.Listable(value) })
+	})
+}

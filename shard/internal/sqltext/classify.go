@@ -49,9 +49,9 @@ const Role = "role"
 // What is inside a /*! comment counts as run, and also as skipped.
 func Classify(sql string, mode Mode) Class {
 	w := newWindow(sql, mode)
-	c := classifier{window: w, text: &w.text}
+	c := classifier{text: &w.text}
 	for w.advance() {
-		c.step()
+		c.step(w.i)
 	}
 	if w.lex.err != nil { // the server may cut it otherwise
 		c.unknown()
@@ -86,13 +86,12 @@ const (
 
 // A classifier reads one token at a time, and adds what it proves to the class.
 type classifier struct {
-	window *window
-	text   *Text // the window's
-	class  Class
-	form   form
-	depth  int  // of parentheses
-	begun  bool // a statement has had its verb
-	ended  bool // a statement has come to its semicolon
+	text  *Text // of a window
+	class Class
+	form  form
+	depth int  // of parentheses
+	begun bool // a statement has had its verb
+	ended bool // a statement has come to its semicolon
 	// verbConditional is the /*! comment that holds the statement's verb, until a token comes after it.
 	verbConditional uint16
 	// namesCTEs is true between a statement's opening WITH and its SELECT.
@@ -101,8 +100,7 @@ type classifier struct {
 	namesTarget bool
 }
 
-func (c *classifier) step() {
-	i := c.window.i
+func (c *classifier) step(i int) {
 	symbol := c.text.symbol(i)
 	switch {
 	case c.form == inProgram:
@@ -124,11 +122,11 @@ func (c *classifier) step() {
 	switch c.form {
 	case beforeVerb:
 		if symbol != '(' {
-			c.verb()
+			c.verb(i)
 		}
 		return
 	case inQuery:
-		c.query()
+		c.query(i)
 	case inExplain:
 		if c.text.Is(i, "ANALYZE") { // which runs the statement
 			c.form = inQuery
@@ -143,13 +141,12 @@ func (c *classifier) step() {
 		}
 	}
 	if c.text.IsName(i) {
-		c.name()
+		c.name(i)
 	}
 	c.namesTarget = c.namesTarget && symbol != '(' && !c.text.Is(i, "SET", "SELECT", "TABLE")
 }
 
-func (c *classifier) verb() {
-	i := c.window.i
+func (c *classifier) verb(i int) {
 	var verb string
 	if c.text.Kind(i) == Word {
 		verb = strings.ToUpper(c.text.Token(i))
@@ -165,9 +162,9 @@ func (c *classifier) verb() {
 	case "EXPLAIN", "DESC", "DESCRIBE":
 		c.form, c.class.Snapshot = inExplain, true
 	case "INSERT", "REPLACE", "UPDATE", "DELETE":
-		c.changesRows()
+		c.changesRows(i)
 	case "SET":
-		c.set()
+		c.set(i)
 	case "SAVEPOINT", "RELEASE":
 		c.class.Savepoint = true
 	case "ROLLBACK":
@@ -193,9 +190,9 @@ func (c *classifier) verb() {
 	}
 }
 
-func (c *classifier) changesRows() {
+func (c *classifier) changesRows(i int) {
 	c.class.Access, c.class.ChangesRows, c.form = max(c.class.Access, Write), true, inBody
-	c.namesTarget = c.text.Is(c.window.i, "INSERT", "REPLACE")
+	c.namesTarget = c.text.Is(i, "INSERT", "REPLACE")
 }
 
 func (c *classifier) controls() {
@@ -209,19 +206,19 @@ func (c *classifier) unknown() {
 }
 
 // query looks for the write that may follow a WITH. Its words are reserved, so none is a name.
-func (c *classifier) query() {
-	switch i := c.window.i; {
+func (c *classifier) query(i int) {
+	switch {
 	case c.text.Kind(i) != Word:
 	case c.text.Is(i, "DELETE"), c.text.Is(i, "UPDATE") && !c.text.Is(i-1, "FOR"), c.text.Is(i, "INSERT", "REPLACE") && !c.text.Is(i+1, "("):
-		c.changesRows()
+		c.changesRows(i)
 	case c.text.Is(i, "INTO") && c.text.Is(i+1, "OUTFILE", "DUMPFILE"):
 		c.class.Access = max(c.class.Access, Write)
 	}
 }
 
 // name notes what a word does in any statement.
-func (c *classifier) name() {
-	switch i := c.window.i; {
+func (c *classifier) name(i int) {
+	switch {
 	case c.text.Is(i, "SELECT", "TABLE"):
 		c.class.Snapshot, c.namesCTEs = true, c.namesCTEs && c.depth > 0
 	case c.text.Is(i, "NEXT") && c.text.Is(i+1, "VALUE") && c.text.Is(i+2, "FOR"):
@@ -229,21 +226,19 @@ func (c *classifier) name() {
 	case c.text.symbol(i+1) != '(':
 	case c.text.Is(i, "ROW_COUNT"):
 		c.class.RowCount = true
-	case c.class.Access < Control && c.callsStoredFunction():
+	case c.class.Access < Control && c.callsStoredFunction(i):
 		c.class.Access, c.class.StoredFunction, c.class.Snapshot = max(c.class.Access, Write), true, true
 	}
 }
 
 // callsStoredFunction takes a name that stands before a parenthesis.
-func (c *classifier) callsStoredFunction() bool {
-	i := c.window.i
+func (c *classifier) callsStoredFunction(i int) bool {
 	namesColumns := c.namesTarget || c.text.Is(i-1, "AS", "WITH", "RECURSIVE", ")") || c.namesCTEs && c.depth == 0 && c.text.Is(i-1, ",")
 	followsValue := c.text.Kind(i-1) == String || c.text.Kind(i-1) == Param // so it is a keyword, as COLUMNS is in JSON_TABLE
 	return !namesColumns && !followsValue && c.text.MayBeStored(i)
 }
 
-func (c *classifier) set() {
-	i := c.window.i
+func (c *classifier) set(i int) {
 	c.class.Session, c.class.Snapshot = true, true
 	switch {
 	case c.text.Is(i+1, "STATEMENT") && !c.text.Is(i+2, "=", ":="):

@@ -51,7 +51,7 @@ func (l *lexer) next() token {
 	for l.at < len(l.sql) {
 		start := l.at
 		var kind Kind
-		kind, l.at, l.err = l.measure(start)
+		kind, l.at = l.measure(start)
 		if kind != None && l.err == nil {
 			l.last = token{start: int32(start), end: int32(l.at), kind: kind, conditional: l.conditional}
 			return l.last
@@ -63,72 +63,70 @@ func (l *lexer) next() token {
 var operators = []string{"<=>", "->>", "<=", ">=", "<>", "!=", "&&", "||", ":=", "<<", ">>", "->"}
 
 // measure finds the end of the token at offset at. Spaces and comments have kind None.
-func (l *lexer) measure(at int) (Kind, int, error) {
+func (l *lexer) measure(at int) (Kind, int) {
 	rest := l.sql[at:]
 	switch c := rest[0]; {
 	case c <= ' ':
-		return None, at + 1, nil
+		return None, at + 1
 	case c == ',' || c == '(' || c == ')':
-		return Symbol, at + 1, nil
+		return Symbol, at + 1
 	case c == '#' || strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' '):
 		line, _, _ := strings.Cut(rest, "\n")
-		return None, at + len(line), nil
+		return None, at + len(line)
 	case strings.HasPrefix(rest, "/*!") || strings.HasPrefix(rest, "/*M!"):
 		l.conditional, l.conditionals = uint16(l.conditionals%math.MaxUint16+1), l.conditionals+1
-		return None, l.skip(at+strings.IndexByte(rest, '!')+1, isDigit), nil
+		return None, l.skip(at+strings.IndexByte(rest, '!')+1, isDigit)
 	case l.conditional != 0 && strings.HasPrefix(rest, "*/"):
 		l.conditional = 0
-		return None, at + 2, nil
+		return None, at + 2
 	case strings.HasPrefix(rest, "/*"):
 		body, _, closed := strings.Cut(rest[2:], "*/")
 		if !closed {
-			return None, len(l.sql), errors.New("a comment is not closed")
+			l.err = errors.New("a comment is not closed")
+			return None, len(l.sql)
 		}
-		return None, at + len(body) + 4, nil
+		return None, at + len(body) + 4
 	case c == '`' || c == '"' && l.mode.ANSIQuotes:
-		end, err := l.quoteEnd(at, false)
-		return Quoted, end, err
+		return Quoted, l.quoteEnd(at, false)
 	case c == '\'' || c == '"':
-		end, err := l.quoteEnd(at, !l.mode.NoBackslashEscapes)
-		return String, end, err
+		return String, l.quoteEnd(at, !l.mode.NoBackslashEscapes)
 	case c == '?':
-		return Param, at + 1, nil
+		return Param, at + 1
 	case c == '@':
-		return l.variableEnd(at)
+		return Variable, l.variableEnd(at)
 	case isDigit(c) || c == '.' && len(rest) > 1 && isDigit(rest[1]) && !l.adjoinsName(at):
-		kind, end := l.numberEnd(at)
-		return kind, end, nil
+		return l.numberEnd(at)
 	case IsWordByte(c):
-		return Word, l.skip(at, IsWordByte), nil
+		return Word, l.skip(at, IsWordByte)
 	}
 	for _, operator := range operators {
 		if strings.HasPrefix(rest, operator) {
-			return Symbol, at + len(operator), nil
+			return Symbol, at + len(operator)
 		}
 	}
-	return Symbol, at + 1, nil
+	return Symbol, at + 1
 }
 
-func (l *lexer) quoteEnd(at int, backslashEscapes bool) (int, error) {
+func (l *lexer) quoteEnd(at int, backslashEscapes bool) int {
 	quote := l.sql[at]
 	for i := at + 1; i < len(l.sql); i++ {
 		switch c := l.sql[i]; {
 		case c == '\\' && backslashEscapes, c == quote && i+1 < len(l.sql) && l.sql[i+1] == quote:
 			i++
 		case c == quote:
-			return i + 1, nil
+			return i + 1
 		}
 	}
-	return len(l.sql), errors.New("a quote is not closed")
+	l.err = errors.New("a quote is not closed")
+	return len(l.sql)
 }
 
-func (l *lexer) variableEnd(at int) (Kind, int, error) {
+func (l *lexer) variableEnd(at int) int {
 	end := l.skip(at, func(c byte) bool { return c == '@' })
 	if end < len(l.sql) && strings.IndexByte("`'\"", l.sql[end]) >= 0 {
-		end, err := l.quoteEnd(end, l.sql[end] != '`' && !l.mode.NoBackslashEscapes)
-		return Variable, end, err
+		return l.quoteEnd(end, l.sql[end] != '`' && !l.mode.NoBackslashEscapes)
 	}
-	return Variable, l.skip(end, func(c byte) bool { return IsWordByte(c) || c == '.' }), nil
+	return l.skip(end, func(c byte) bool { return IsWordByte(c) || c == '.' })
 }
 
 // numberEnd also reads identifiers, which may start with a digit.
@@ -173,3 +171,58 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 func IsWordByte(c byte) bool {
 	return 'a' <= c|0x20 && c|0x20 <= 'z' || isDigit(c) || c == '_' || c == '$' || c >= 0x80
 }
+
+const (
+	// reach is how many tokens before and after the one at hand a window shows.
+	reach      = 4
+	windowSize = 64
+)
+
+// A window moves over the tokens of a text of any length, in constant memory.
+// The methods of its text work within reach of token i, apart from those that
+// follow a parenthesis to its partner.
+type window struct {
+	text    Text
+	i       int
+	dropped int // tokens before the first that text has
+	lex     lexer
+}
+
+func newWindow(sql string, mode Mode) *window {
+	lex := newLexer(sql, mode)
+	return &window{text: Text{SQL: lex.sql, Mode: mode, tokens: make([]token, 0, min(len(sql)/4+2*reach+2, windowSize))}, i: -1, lex: lex}
+}
+
+// window returns one over the whole statement, which is scanned again only if Scan has cut it short.
+func (t *Text) window() *window {
+	if t.cut {
+		return newWindow(t.SQL, t.Mode)
+	}
+	return &window{text: *t, i: -1}
+}
+
+// advance moves to the next token, and reports whether there is one.
+func (w *window) advance() bool {
+	w.i++
+	if w.i+reach >= w.text.Len() && w.lex.at < len(w.lex.sql) {
+		w.refill()
+	}
+	return w.i < w.text.Len()
+}
+
+func (w *window) refill() {
+	if behind := w.i - reach; behind > 0 {
+		w.text.tokens = w.text.tokens[:copy(w.text.tokens, w.text.tokens[behind:])]
+		w.i, w.dropped = reach, w.dropped+behind
+	}
+	for len(w.text.tokens) < cap(w.text.tokens) {
+		next := w.lex.next()
+		if next.kind == None {
+			return
+		}
+		w.text.tokens = append(w.text.tokens, next)
+	}
+}
+
+// position returns the index of token i in the whole text.
+func (w *window) position() int { return w.dropped + w.i }

@@ -60,13 +60,16 @@ func Scan(sql string, mode Mode) (*Text, error) {
 	if lex.conditionals > 0 {
 		return t, errors.New("it holds a /*! comment, whose meaning depends on the server's version")
 	}
-	return t, cmp.Or(lex.err, groups.check())
+	if len(groups.open) > 1 {
+		groups.err = cmp.Or(groups.err, errors.New("a parenthesis is not closed"))
+	}
+	return t, cmp.Or(lex.err, groups.err)
 }
 
 // groups follows the parentheses of a text while it is scanned.
 type groups struct {
-	open     []group // the first is the text itself
-	unopened bool
+	open []group // the first is the text itself
+	err  error   // the parentheses do not pair up
 }
 
 // A group is the inside of a parenthesis. Its chain counts the tokens since the last
@@ -87,7 +90,7 @@ func (g *groups) add(t *Text) error {
 	case symbol == '(':
 		g.open = append(g.open, group{from: i})
 	case symbol == ')' && len(g.open) == 1:
-		g.unopened = true
+		g.err = errors.New("a parenthesis is not opened")
 	case symbol == ')':
 		t.tokens[i].link, t.tokens[top.from].link = int32(top.from), int32(i)
 		g.open = g.open[:len(g.open)-1]
@@ -101,16 +104,6 @@ func (g *groups) add(t *Text) error {
 		return fmt.Errorf("a list is over the limit of %d items", MaxListLength)
 	case top.chain > MaxChain:
 		return fmt.Errorf("an expression is over the limit of %d tokens", MaxChain)
-	}
-	return nil
-}
-
-func (g *groups) check() error {
-	switch {
-	case g.unopened:
-		return errors.New("a parenthesis is not opened")
-	case len(g.open) > 1:
-		return errors.New("a parenthesis is not closed")
 	}
 	return nil
 }

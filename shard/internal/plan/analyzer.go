@@ -47,7 +47,8 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 		return
 	}
 	p := a.plan
-	p.Kind, p.Returning, p.setVars = Read, a.syntax.end < a.text.Len(), readSetVars(a.text)
+	p.tail = span{From: a.syntax.end, To: a.text.Len()}
+	p.Kind, p.Returning, p.setVars = Read, !p.tail.Empty(), readSetVars(a.text)
 	switch s := statement.(type) {
 	case *ast.SelectStmt, *ast.SetOprStmt:
 		p.isQuery = true

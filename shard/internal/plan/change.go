@@ -17,7 +17,6 @@ type change struct {
 	head  span // all before WHERE
 	sets  span // of an UPDATE
 	order span // with its keywords
-	tail  span // RETURNING ..
 
 	targets []*source // what is written, the sharded sources first
 	moves   []move
@@ -138,7 +137,7 @@ func analyzeDelete(a *analyzer, s *ast.DeleteStmt) {
 	}
 	c.chooseRows(a, inside, s.Where, s.Order, s.Limit, cut)
 	if sources[0].unaliased && sources[0].sharded() {
-		a.names.renameQualifiers(sources[0], cut.fields.To, a.syntax.end)
+		a.names.renameQualifiers(sources[0], cut.fields.To)
 	}
 }
 
@@ -150,7 +149,6 @@ func (c *change) chooseRows(a *analyzer, inside *scope, where ast.ExprNode, orde
 	a.closingClauses(order, limit, cut, inside)
 	c.head = span{From: 0, To: cut.fields.To}
 	c.order = span{From: cut.where.To, To: cut.order.To}
-	c.tail = span{From: a.syntax.end, To: a.text.Len()}
 	a.register(c.block, 0)
 	if target := c.target(); target.sharded() && a.errs.err == nil {
 		a.plan.Target, c.pick = target.table, imagePushdown(a.plan, c.block, target, nil)

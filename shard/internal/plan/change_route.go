@@ -102,7 +102,7 @@ func (c *change) writeOneShard(r *renderer) {
 	r.written = c.renamedTarget(r)
 	r.emit(c.head)
 	c.guardMoves(newWhere(r, c.block.where))
-	if rest := (span{From: c.order.From, To: c.tail.To}); !rest.Empty() {
+	if rest := (span{From: c.order.From, To: r.plan.tail.To}); !rest.Empty() {
 		r.out.write(" ")
 		r.emit(rest)
 	}
@@ -199,7 +199,7 @@ func (c *change) writePicked(r *renderer, shard int) {
 	where := newWhere(r, kept)
 	where.andPicked(target)
 	c.guardMoves(where)
-	for _, rest := range []span{c.order, c.tail} {
+	for _, rest := range []span{c.order, r.plan.tail} {
 		r.out.write(" ")
 		r.emit(rest)
 	}

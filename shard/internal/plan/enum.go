@@ -29,8 +29,8 @@ var (
 	passingFunctions = []string{"coalesce", "ifnull", "any_value"}
 )
 
-// useOfEnum returns nil unless c is an ENUM or SET whose type matters in n's place.
-func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
+// noteEnum notes and returns the use of c, if it is an ENUM or SET whose type matters in n's place.
+func (w *walker) noteEnum(c *column, n ast.ExprNode, written span) *enumUse {
 	if !c.def.Enumerated() {
 		return nil
 	}
@@ -44,6 +44,7 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 		_, ordered := w.parent(up + 1).(*ast.OrderByClause)
 		numeric = ordered && extreme
 		if ordered && up == 1 {
+			w.queries.noteOrdering(c, written)
 			return &enumUse{column: c, ordering: true}
 		}
 	case *ast.CaseExpr:
@@ -76,6 +77,7 @@ func (w *walker) useOfEnum(c *column, n ast.ExprNode) *enumUse {
 	if !use.numeric && len(use.compared) == 0 {
 		return nil
 	}
+	w.plan.enumUses = append(w.plan.enumUses, *use)
 	return use
 }
 
@@ -147,14 +149,6 @@ func (w *walker) isTextColumn(expr ast.ExprNode) bool {
 		}
 	}
 	return false
-}
-
-func (w *walker) noteEnum(c *column, use *enumUse, written span) {
-	if use != nil && use.ordering {
-		w.queries.noteOrdering(c, written)
-	} else if use != nil {
-		w.plan.enumUses = append(w.plan.enumUses, *use)
-	}
 }
 
 // rank returns an expression that orders value as the column's type would.

@@ -37,11 +37,11 @@ type insert struct {
 	query   span // instead of rows
 	alias   span // AS new (..)
 	updates span // ON DUPLICATE KEY UPDATE ..
-	tail    span // RETURNING ..
 
-	newKeys   []operand // that the updates assign
-	takesKey  bool      // the updates assign the offered row's key, which is not its ID
-	reportsID bool      // the updates have id = LAST_INSERT_ID(id)
+	newKeys     []operand // that the updates assign
+	takesKey    bool      // the updates assign the offered row's key, which is not its ID
+	setsPrimary bool      // the updates may change the primary key
+	reportsID   bool      // the updates have id = LAST_INSERT_ID(id)
 }
 
 // analyzeInsert reads an INSERT or a REPLACE.
@@ -113,7 +113,7 @@ func (in *insert) read(a *analyzer, s *ast.InsertStmt, target *source, nameAt in
 	}
 	in.verb.To = text.Find(span{From: 1, To: nameAt}, func(i int) bool { return !text.Is(i, modifiers...) })
 	updatesAt := text.Find(span{From: nameAt, To: a.syntax.end}, func(i int) bool { return text.Is(i, "ON") && text.Is(i+1, "DUPLICATE") })
-	in.updates, in.tail, in.alias = span{From: updatesAt, To: a.syntax.end}, span{From: a.syntax.end, To: text.Len()}, a.syntax.rowAlias()
+	in.updates, in.alias = span{From: updatesAt, To: a.syntax.end}, a.syntax.rowAlias()
 
 	body := span{From: nameAt + 1, To: updatesAt}
 	if !in.alias.Empty() {
@@ -147,7 +147,7 @@ func (in *insert) read(a *analyzer, s *ast.InsertStmt, target *source, nameAt in
 	for _, assignment := range s.OnDuplicate {
 		in.readUpdate(a, assignment, target)
 	}
-	a.names.renameQualifiers(target, updatesAt, a.syntax.end)
+	a.names.renameQualifiers(target, updatesAt)
 
 	if !in.query.Empty() && a.names.unresolved {
 		a.errs.refuse("ON DUPLICATE KEY UPDATE cannot see the SELECT's tables here; use VALUES(column)")
@@ -183,10 +183,13 @@ func (in *insert) readColumns(a *analyzer, s *ast.InsertStmt, target *source) {
 	in.columns = strings.Join(mapped(in.names, sqltext.Quote), ",")
 }
 
-// readUpdate refuses an update that could take a stored row out of its place.
+// readUpdate notes an assignment of ON DUPLICATE KEY UPDATE. It refuses one that could take a stored row out of its place.
 func (in *insert) readUpdate(a *analyzer, n *ast.Assignment, target *source) {
-	table := target.table
-	assigned := target.column(nameOf(n.Column.Name))
+	table, name := target.table, nameOf(n.Column.Name)
+	same, isColumn := n.Expr.(*ast.ColumnNameExpr)
+	unchanged := isColumn && same.Name.Table.O == "" && strings.EqualFold(nameOf(same.Name.Name), name)
+	in.setsPrimary = in.setsPrimary || !unchanged && indexFold(table.Primary, name) >= 0
+	assigned := target.column(name)
 	if assigned == nil || !table.Layout.Places(assigned.name) {
 		return
 	}

@@ -49,9 +49,9 @@ func (b *InsertRows) Statement(rows []int, form Form) (Statement, error) {
 		if form != OnlyNew && !in.updates.Empty() {
 			b.writeUpdates(form)
 		}
-		if !in.tail.Empty() {
+		if b.plan.Returning {
 			r.out.write(" ")
-			r.emit(in.tail)
+			r.emit(b.plan.tail)
 			if form == UpsertReturningID && !b.plan.UsesLastID {
 				r.out.write(",LAST_INSERT_ID()")
 			}
@@ -213,13 +213,4 @@ func (b *InsertRows) Redirect(i, slot int) error {
 }
 
 // UpdatesPrimaryKey reports whether an upsert may give the stored row another primary key.
-func (b *InsertRows) UpdatesPrimaryKey() bool {
-	r := b.renderer
-	const keywords = 4 // ON DUPLICATE KEY UPDATE
-	return slices.ContainsFunc(r.text.List(span{From: b.insert.updates.From + keywords, To: b.insert.updates.To}), func(set span) bool {
-		at := r.text.FindWord(set, "=", ":=")
-		name := r.text.Value(at - 1)
-		unchanged := set.To == at+2 && r.text.IsName(at+1) && strings.EqualFold(r.text.Value(at+1), name)
-		return !unchanged && indexFold(b.table.Primary, name) >= 0
-	})
-}
+func (b *InsertRows) UpdatesPrimaryKey() bool { return b.insert.setsPrimary }

@@ -82,6 +82,7 @@ type Plan struct {
 
 	env      Env
 	text     *sqltext.Text
+	tail     span   // RETURNING ..
 	subject  string // what a refusal names, if there is no Target
 	edits    edits
 	sources  []*source // the references to sharded tables

@@ -23,12 +23,11 @@ type resolver struct {
 
 // describe never returns nil, so that analysis can go on after an error.
 func (r *resolver) describe(database, name string) *schema.Table {
-	if r.errs.err != nil {
-		return &schema.Table{Name: name}
+	var table *schema.Table
+	if r.errs.err == nil {
+		table, r.errs.err = r.tables.Describe(database, name)
 	}
-	table, err := r.tables.Describe(database, name)
-	if err != nil {
-		r.errs.add(err)
+	if r.errs.err != nil {
 		return &schema.Table{Name: name}
 	}
 	r.plan.Uses = including(r.plan.Uses, table)
@@ -130,9 +129,9 @@ func (r *resolver) noteQualifier(written span, s *source) {
 	}
 }
 
-// renameQualifiers has each name that qualifies a column of s follow its table. RETURNING starts at token returning.
-func (r *resolver) renameQualifiers(s *source, from, returning int) {
-	text := r.plan.text
+// renameQualifiers has each name that qualifies a column of s follow its table.
+func (r *resolver) renameQualifiers(s *source, from int) {
+	text, returning := r.plan.text, r.plan.tail.From
 	for i := from; i < text.Len(); i++ {
 		owner, known := r.qualifies[i]
 		if text.IsName(i) && text.Is(i+1, ".") && !text.Is(i+3, ".") && r.plan.env.SameName(text.Value(i), s.alias) && (!known || owner == s) {

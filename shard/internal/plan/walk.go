@@ -167,7 +167,7 @@ func (w *walker) columnReference(n *ast.ColumnNameExpr) {
 		w.enclosing++
 		w.found.outer = true
 		w.scope.eachBlock(in, func(b *block) { b.correlated = true })
-		w.noteEnum(c, w.useOfEnum(c, n), written)
+		w.noteEnum(c, n, written)
 		w.instantUse(c, written)
 		if in.current != nil {
 			in.current.fromInside++
@@ -201,8 +201,7 @@ func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
 		w.found.inseparable = true
 	}
 	if l.column != nil {
-		l.enum = w.useOfEnum(l.column, n)
-		w.noteEnum(l.column, l.enum, l.span)
+		l.enum = w.noteEnum(l.column, n, l.span)
 		l.instant = w.instantUse(l.column, l.span)
 	}
 	w.found.leaves = append(w.found.leaves, l)

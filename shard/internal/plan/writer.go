@@ -137,12 +137,12 @@ func hexLiteral(charset, data string) string { return fmt.Sprintf(" _%s X'%x' ",
 // A whereClause writes the conditions of one WHERE, or nothing if there are none.
 type whereClause struct {
 	r       *renderer
-	started bool
+	opening string // of the next condition
 }
 
 // newWhere starts a WHERE with those of the caller's conditions that are not empty.
 func newWhere(r *renderer, conditions ...span) whereClause {
-	where := whereClause{r: r}
+	where := whereClause{r: r, opening: " WHERE ("}
 	for _, condition := range conditions {
 		if !condition.Empty() {
 			where.and(func() { r.emit(condition) })
@@ -152,12 +152,8 @@ func newWhere(r *renderer, conditions ...span) whereClause {
 }
 
 func (w *whereClause) and(write func()) {
-	if w.started {
-		w.r.out.write(" AND (")
-	} else {
-		w.r.out.write(" WHERE (")
-	}
-	w.started = true
+	w.r.out.write(w.opening)
+	w.opening = " AND ("
 	write()
 	w.r.out.write(")")
 }

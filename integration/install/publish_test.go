@@ -24,7 +24,9 @@ func (u user) clone(t *testing.T, dir string) string {
 	for _, file := range files.Valid {
 		name, err := filepath.Rel(checkout, file)
 		check(t, err)
-		write(t, filepath.Join(dir, name), read(t, file))
+		if name != ".git" { // in a linked worktree that is a file, and its copy would lead git to the checkout's own repository
+			write(t, filepath.Join(dir, name), read(t, file))
+		}
 	}
 	return u.run(t, dir, `git init -q && git add . &&
 		git -c user.name=test -c user.email=test@example.invalid commit -qm Snapshot && git rev-parse HEAD`)[:12]

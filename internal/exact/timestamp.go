@@ -104,6 +104,3 @@ func (s Session) Verbatim(insert string) string {
 	verb, rest, _ := strings.Cut(insert, " ")
 	return verb + " /*+ SET_VAR(" + mode + ") */ " + rest
 }
-
-// Verbatim is Session.Verbatim in the session of t.
-func (t Type) Verbatim(insert string) string { return t.Session.Verbatim(insert) }

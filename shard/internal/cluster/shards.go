@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -85,7 +84,7 @@ func (c *Cluster) RequireShards(ctx context.Context, l *layout.Layout) error {
 // WrongEngines describes each shard of l that is not InnoDB, with the remedy.
 func (c *Cluster) WrongEngines(ctx context.Context, l *layout.Layout) (problems []string, err error) {
 	for _, group := range c.ByServer(l) {
-		tables, err := catalog.NotInnoDB(ctx, group.Server, group.Tables...)
+		tables, err := schema.NotInnoDB(sqlrows.Query(ctx, group.Server), group.Tables...)
 		if err != nil {
 			return nil, group.Server.Failed(err)
 		}

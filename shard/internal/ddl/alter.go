@@ -113,11 +113,7 @@ func (r *Runner) spread(l *layout.Layout) (map[string]bool, error) {
 }
 
 func (r *Runner) uniqueIndexes(l *layout.Layout, shard int) ([]lookup.Index, error) {
-	t, err := r.Target(l, shard)
-	if err != nil {
-		return nil, err
-	}
-	table, err := describe(r.ctx, t.own, l.Name(shard))
+	table, err := r.db.describe(l.Server(shard), l.Name(shard))
 	return lookup.IndexesOf(table), err
 }
 
@@ -183,8 +179,5 @@ func (r *Runner) Drop(table string) error {
 	if r.config.DryRun {
 		return nil
 	}
-	if err := catalog.StoreDropped(r.ctx, r.main, l); err != nil {
-		return err
-	}
-	return catalog.Remove(r.ctx, r.main, l.Table)
+	return r.db.forget(l)
 }

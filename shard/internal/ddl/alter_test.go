@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 var fillingSteps = []string{
@@ -19,7 +19,7 @@ var fillingSteps = []string{
 }
 
 func TestALookupIsWrittenBeforeItIsFilledAndFilledBeforeItIsRead(t *testing.T) {
-	withLookup(t).want(t, append([]string{"add index to users_0", "add index to users_1", "DROP TABLE IF EXISTS lookup", "build lookup"}, fillingSteps...)...)
+	withLookup(t).want(t, append([]string{"add index to users_0", "add index to users_1", "build lookup"}, fillingSteps...)...)
 }
 
 func TestReadsOfALookupStopBeforeItsWrites(t *testing.T) {
@@ -33,7 +33,7 @@ func TestALostLookupIsNotReadWhileItIsBuiltAgain(t *testing.T) {
 	f := withLookup(t)
 	delete(f.tables, f.entry.Layout.Uniques[0].Table)
 	check(t, f.alter(Change{Apply: func(Target) error { return nil }}))
-	f.want(t, append([]string{"store ready, by_email listed", "await refresh", "DROP TABLE IF EXISTS lookup", "build lookup"}, fillingSteps...)...)
+	f.want(t, append([]string{"store ready, by_email listed", "await refresh", "build lookup"}, fillingSteps...)...)
 }
 
 func TestAnInterruptedChangeIsFinishedByRunningItAgain(t *testing.T) {
@@ -58,7 +58,7 @@ func TestAFailureSaysWhichShardsAreMigrated(t *testing.T) {
 	wantError(t, f.alter(f.addIndex()), errCut, "the shards before users_1 are migrated")
 	f.failAt("build", errCut)
 	wantError(t, f.alter(f.addIndex()), errCut, "create the lookup of by_email")
-	f.want(t, "add index to users_1", "DROP TABLE IF EXISTS lookup")
+	f.want(t, "add index to users_1")
 }
 
 func TestAChangeThatEveryShardHasGetsTheFirstShardsAnswer(t *testing.T) {
@@ -105,23 +105,15 @@ func TestUniquePerShardNeedsNoLookup(t *testing.T) {
 	f.want(t, "add index to users_0", "add index to users_1")
 }
 
-// A transaction records its statements.
-type transaction struct {
-	Conn
-	statements []string
-}
-
-func (tx *transaction) ExecContext(_ context.Context, statement string, _ ...any) (sql.Result, error) {
-	tx.statements = append(tx.statements, statement)
-	return nil, nil
-}
-
-func TestTheCallersTransactionGetsTheStatementsOnShardsAndNoneOnTheCatalog(t *testing.T) {
-	f, tx := newFake(t), &transaction{}
-	f.caller = tx
-	check(t, f.alter(f.addIndex()))
-	if want := []string{"ALTER TABLE `users_0` ENABLE KEYS", "ALTER TABLE `users_1` ENABLE KEYS"}; !slices.Equal(tx.statements, want) {
-		t.Errorf("the transaction got %q", tx.statements)
+func TestOnlyChangesOnTheMainServerGoThroughTheCallersTransaction(t *testing.T) {
+	caller, main, second := &sql.Tx{}, &sql.Conn{}, &sql.Conn{}
+	db := &connections{caller: caller, main: main, conns: map[string]*sql.Conn{layout.MainServer: main, "second": second}}
+	onMain, errMain := db.conn(layout.MainServer)
+	onSecond, errSecond := db.conn("second")
+	own, errOwn := db.own(layout.MainServer)
+	check(t, errors.Join(errMain, errSecond, errOwn))
+	if onMain != Conn(caller) || onSecond != Conn(second) || own != main {
+		t.Error("a statement would go over the wrong connection")
 	}
 }
 

@@ -3,10 +3,13 @@ package ddl
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
 // A Conn is a connection or a transaction.
@@ -22,22 +25,46 @@ type Loan interface {
 	End()
 }
 
-// connections has one connection to each server that has been needed. They
-// are outside the caller's pool, which may have only one.
+// A database is the servers as a Runner sees them. The Runner decides on the steps and their order, and this carries them out.
+type database interface {
+	// conn returns the connection for the statements that change tables.
+	conn(server string) (Conn, error)
+	// query is for the statements that only look.
+	query(server string) schema.Query
+	describe(server, table string) (*schema.Table, error)
+	// requireWhole refuses a layout that has lost a shard, from a server or from its entry.
+	requireWhole(l *layout.Layout) error
+
+	store(entry catalog.Entry) error
+	// forget moves a layout from the catalog to the list of dropped ones.
+	forget(l *layout.Layout) error
+	dropped(table string) (*layout.Layout, error)
+
+	needed(server, table string, l *layout.Layout) ([]Definition, error)
+	compare(l *layout.Layout) ([]Difference, error)
+	build(d Definition, beforeChange func() error) error
+	fill(l *layout.Layout, u layout.Unique) error
+}
+
+// connections implements database with one connection to each server that
+// is needed. They are outside the caller's pool, which may have only one.
 type connections struct {
+	ctx     context.Context
 	cluster *cluster.Cluster
+	caller  Conn
 	loan    Loan
+	main    *sql.Conn // which holds the lock
 	conns   map[string]*sql.Conn
 	pools   []*sql.DB
 }
 
-func (c *connections) to(ctx context.Context, name string) (*sql.Conn, error) {
+func (c *connections) own(name string) (*sql.Conn, error) {
 	if conn := c.conns[name]; conn != nil {
 		return conn, nil
 	}
 	server := c.cluster.Server(name)
 	if name != layout.MainServer {
-		if _, err := c.cluster.Verify(ctx, server); err != nil {
+		if _, err := c.cluster.Verify(c.ctx, server); err != nil {
 			return nil, err
 		}
 	}
@@ -46,11 +73,11 @@ func (c *connections) to(ctx context.Context, name string) (*sql.Conn, error) {
 	}
 	pool := sql.OpenDB(server.Connector)
 	c.pools = append(c.pools, pool)
-	conn, err := pool.Conn(ctx)
+	conn, err := pool.Conn(c.ctx)
 	if err != nil {
 		return nil, server.Failed(err)
 	}
-	if err := c.loan.Ready(ctx, server, conn); err != nil {
+	if err := c.loan.Ready(c.ctx, server, conn); err != nil {
 		_ = conn.Close() // the error at hand says more
 		return nil, err
 	}
@@ -67,4 +94,65 @@ func (c *connections) close() {
 	for _, pool := range c.pools {
 		_ = pool.Close()
 	}
+}
+
+func (c *connections) conn(server string) (Conn, error) {
+	if server == layout.MainServer && c.caller != nil {
+		return c.caller, nil
+	}
+	return c.own(server)
+}
+
+func (c *connections) query(server string) schema.Query {
+	return func(query string, args ...any) ([][]driver.Value, error) {
+		conn, err := c.own(server)
+		if err != nil {
+			return nil, err
+		}
+		return sqlrows.Query(c.ctx, conn)(query, args...)
+	}
+}
+
+func (c *connections) describe(server, table string) (*schema.Table, error) {
+	return describe(c.query(server), table)
+}
+
+func (c *connections) requireWhole(l *layout.Layout) error {
+	if err := c.cluster.RequireShards(c.ctx, l); err != nil {
+		return err
+	}
+	return c.cluster.RequireListed(c.ctx, l)
+}
+
+func (c *connections) store(entry catalog.Entry) error { return catalog.Store(c.ctx, c.main, entry) }
+
+func (c *connections) forget(l *layout.Layout) error {
+	if err := catalog.StoreDropped(c.ctx, c.main, l); err != nil {
+		return err
+	}
+	return catalog.Remove(c.ctx, c.main, l.Table)
+}
+
+func (c *connections) dropped(table string) (*layout.Layout, error) {
+	return catalog.LoadDropped(c.ctx, c.main, table)
+}
+
+func (c *connections) needed(server, table string, l *layout.Layout) ([]Definition, error) {
+	conn, err := c.own(server)
+	if err != nil {
+		return nil, err
+	}
+	return Needed(c.ctx, conn, table, l)
+}
+
+func (c *connections) compare(l *layout.Layout) ([]Difference, error) {
+	return Compare(c.ctx, c.cluster, l)
+}
+
+func (c *connections) build(d Definition, beforeChange func() error) error {
+	return BuildLookup(c.ctx, c.main, d, beforeChange)
+}
+
+func (c *connections) fill(l *layout.Layout, u layout.Unique) error {
+	return Fill(c.ctx, c.cluster, l, u)
 }

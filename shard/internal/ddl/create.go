@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -54,13 +53,13 @@ func (r *Runner) decideLayout(t Table) error {
 	if _, err := r.WholeLayout(t.Name); err != nil {
 		return err
 	}
-	exists, err := schema.ReadNames(sqlrows.Query(r.ctx, r.main))
+	exists, err := schema.ReadNames(r.db.query(layout.MainServer))
 	if err != nil {
 		return err
 	}
 	switch plain, sharded := exists(t.Name), state != ""; {
 	case plain && sharded:
-		return r.checkEmpty(r.main, t.Name, "shard: table %s: it is sharded, yet a plain table of that name holds rows, which queries do not see; "+
+		return r.checkEmpty(layout.MainServer, t.Name, "shard: table %s: it is sharded, yet a plain table of that name holds rows, which queries do not see; "+
 			"stop whatever writes there without the plugin, move the rows and drop it")
 	case plain:
 		r.config.Logger.InfoContext(r.ctx, "shard: the table stays unsplit, as its plain table exists; shardctl split shards it", "table", t.Name)
@@ -84,7 +83,7 @@ func (r *Runner) decideLayout(t Table) error {
 // the same names only if such a process would write correctly. Otherwise they are the
 // next generation, so that it meets a missing table and reads the catalog again.
 func (r *Runner) newLayout(wanted *layout.Layout, indexes []lookup.Index) (*layout.Layout, error) {
-	dropped, err := catalog.LoadDropped(r.ctx, r.main, wanted.Table)
+	dropped, err := r.db.dropped(wanted.Table)
 	if err != nil || dropped == nil {
 		return wanted, err
 	}
@@ -108,11 +107,7 @@ func (r *Runner) newLayout(wanted *layout.Layout, indexes []lookup.Index) (*layo
 func (r *Runner) checkNoStrays(l *layout.Layout) error {
 	shardLike := regexp.MustCompile("^" + regexp.QuoteMeta(l.Table) + `_(?:g\d+_)?(\d{1,4})$`)
 	for _, server := range slices.Compact(append([]string{layout.MainServer}, l.Servers()...)) {
-		conn, err := r.own.to(r.ctx, server)
-		if err != nil {
-			return err
-		}
-		existing, err := sqlrows.Strings(r.ctx, conn, "SHOW TABLES")
+		existing, err := schema.ListNames(r.db.query(server))
 		if err != nil {
 			return err
 		}
@@ -124,7 +119,7 @@ func (r *Runner) checkNoStrays(l *layout.Layout) error {
 			if number, _ := strconv.Atoi(parts[1]); number >= layout.MaxSlots {
 				continue
 			}
-			err := r.checkEmpty(conn, name, "shard: table %s holds rows and is named like a shard, but the catalog does not know it; "+
+			err := r.checkEmpty(server, name, "shard: table %s holds rows and is named like a shard, but the catalog does not know it; "+
 				"register the shards with shardctl adopt, or rename it")
 			if err != nil {
 				return err
@@ -134,8 +129,8 @@ func (r *Runner) checkNoStrays(l *layout.Layout) error {
 	return nil
 }
 
-func (r *Runner) checkEmpty(conn Conn, table, refusal string) error {
-	rows, err := sqlrows.Strings(r.ctx, conn, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 1")
+func (r *Runner) checkEmpty(server, table, refusal string) error {
+	rows, err := r.db.query(server)("SELECT 1 FROM " + sqltext.Quote(table) + " LIMIT 1")
 	if err == nil && len(rows) > 0 {
 		return fmt.Errorf(refusal, table)
 	}
@@ -194,7 +189,7 @@ func (r *Runner) checkLookups(t Table) error {
 	if l == nil || r.config.DryRun || !r.keepsLookups(l) {
 		return nil
 	}
-	differences, err := Compare(r.ctx, r.config.Cluster, l)
+	differences, err := r.db.compare(l)
 	if len(differences) > 0 {
 		return fmt.Errorf("shard: table %s: %s", l.Table, differences[0].Problem)
 	}

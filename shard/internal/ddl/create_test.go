@@ -36,7 +36,7 @@ func TestANewTableIsOpenedLast(t *testing.T) {
 	f, users := absent(t)
 	countries := Table{Name: "countries", Change: Change{Apply: func(Target) error { return f.do("create countries", nil) }}}
 	check(t, f.ensure(users, countries))
-	f.want(t, "store creating", "create users_0", "create users_1", "DROP TABLE IF EXISTS lookup", "build lookup", "store creating, by_email ready",
+	f.want(t, "store creating", "create users_0", "create users_1", "build lookup", "store creating, by_email ready",
 		"create countries", "add fk to users_0", "add fk to users_1", "store ready, by_email ready")
 }
 
@@ -76,7 +76,7 @@ func TestAnInterruptedDropIsFinishedOnlyByADrop(t *testing.T) {
 		t.Errorf("got the error %v", err)
 	}
 	check(t, f.drop())
-	f.want(t, "store dropping, by_email ready", "DROP TABLE IF EXISTS users_0", "DROP TABLE IF EXISTS users_1", "DROP TABLE IF EXISTS lookup", "store dropped", "forget")
+	f.want(t, "store dropping, by_email ready", "DROP TABLE IF EXISTS users_0", "DROP TABLE IF EXISTS users_1", "DROP TABLE IF EXISTS lookup", "forget")
 }
 
 func TestShardsGetTheNamesOfADroppedTableOnlyIfItsWritersWouldBeRight(t *testing.T) {

@@ -1,9 +1,12 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -17,6 +20,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
@@ -27,10 +31,10 @@ var (
 
 // A fake is a database with one configured table, users. It records each step that changes something.
 type fake struct {
+	Conn           // nil, so that a test which needs a query fails
 	t              *testing.T
 	configured     catalog.Configured
 	strict, dryRun bool
-	caller         Conn
 
 	entry  catalog.Entry
 	last   *layout.Layout           // the dropped layout
@@ -54,6 +58,9 @@ func newFake(t *testing.T) *fake {
 }
 
 func usersTable(emailType string, indexes ...schema.Index) *schema.Table {
+	for i := range indexes {
+		indexes[i].Parts = []schema.Part{{Column: "email", Type: emailType}}
+	}
 	return &schema.Table{
 		Columns: []schema.Column{schema.NewColumn("id", "bigint", "", ""), schema.NewColumn("email", emailType, "", "")},
 		Indexes: append(indexes, schema.Index{Name: schema.PrimaryKey, Parts: []schema.Part{{Column: "id"}}}),
@@ -66,20 +73,13 @@ var byEmail = schema.Index{Name: "by_email", Parts: []schema.Part{{Column: "emai
 func (f *fake) migrate(body func(*Runner) error) (err error) {
 	synctest.Test(f.t, func(t *testing.T) {
 		f.steps, f.lastStep = nil, time.Now()
-		pool := sql.OpenDB(fakeServer{fake: f})
-		defer pool.Close()
-		servers, errNew := cluster.New(pool, nil)
-		check(t, errNew)
-		defer servers.Close()
+		servers := &cluster.Cluster{Servers: []*cluster.Server{{Name: layout.MainServer}}}
 		logger := slog.New(slog.DiscardHandler)
 		cache := catalog.NewCache(catalog.CacheConfig{
 			Tables: []catalog.Configured{f.configured}, Require: servers.Require, Logger: logger,
-			Load: func(context.Context, ...string) (map[string]catalog.Entry, error) { return nil, nil },
 		})
-		err = Migrate(t.Context(), Config{
-			Cluster: servers, Catalog: cache, Logger: logger, Changed: func() {}, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun, Caller: f.caller,
-			Borrow: func(context.Context, Conn) (Loan, error) { return fakeLoan{}, nil },
-		}, body)
+		config := Config{Cluster: servers, Catalog: cache, Logger: logger, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun}
+		err = body(&Runner{ctx: t.Context(), config: config, db: f, entries: map[string]catalog.Entry{"users": f.entry}, tried: map[[2]string]bool{}})
 	})
 	return err
 }
@@ -95,11 +95,6 @@ func (f *fake) ensure(tables ...Table) error {
 func (f *fake) drop() error {
 	return f.migrate(func(r *Runner) error { return r.Drop("users") })
 }
-
-type fakeLoan struct{}
-
-func (fakeLoan) Ready(context.Context, *cluster.Server, *sql.Conn) error { return nil }
-func (fakeLoan) End()                                                    {}
 
 // do records a step, with every lookup's name spelled as "lookup", and has its effect unless it fails.
 // A wait that is long enough for other processes to read the catalog is a step too.
@@ -179,6 +174,56 @@ func (f *fake) exec(t Target, statement string) error {
 			delete(f.tables, name)
 		}
 	})
+}
+
+func (f *fake) ExecContext(_ context.Context, statement string, _ ...any) (sql.Result, error) {
+	return nil, f.do(statement, nil)
+}
+
+func (f *fake) conn(string) (Conn, error)                    { return f, nil }
+func (f *fake) requireWhole(*layout.Layout) error            { return nil }
+func (f *fake) dropped(string) (*layout.Layout, error)       { return f.last, nil }
+func (f *fake) compare(*layout.Layout) ([]Difference, error) { return nil, nil }
+func (f *fake) fill(_ *layout.Layout, u layout.Unique) error { return f.do("fill "+u.Table, nil) }
+
+// query finds no table that would be in a new one's way.
+func (f *fake) query(string) schema.Query {
+	return func(string, ...any) ([][]driver.Value, error) { return nil, nil }
+}
+
+func (f *fake) describe(_, table string) (*schema.Table, error) {
+	return cmp.Or(f.tables[table], &schema.Table{}), nil
+}
+
+func (f *fake) store(entry catalog.Entry) error {
+	step := "store " + string(entry.State)
+	for _, u := range entry.Layout.Uniques {
+		step += fmt.Sprintf(", %s %s", u.Index, map[bool]string{false: "listed", true: "ready"}[u.Ready])
+	}
+	return f.do(step, func() { f.entry = entry })
+}
+
+func (f *fake) forget(l *layout.Layout) error {
+	return f.do("forget", func() { f.entry, f.last = catalog.Entry{}, l })
+}
+
+func (f *fake) needed(_, table string, l *layout.Layout) (needed []Definition, _ error) {
+	for _, x := range lookup.IndexesOf(f.tables[table]) {
+		if x.NeedsLookup(l) {
+			needed = append(needed, Definition{Unique: x.Lookup(l), serves: x})
+		}
+	}
+	return needed, nil
+}
+
+func (f *fake) build(d Definition, beforeChange func() error) error {
+	if f.tables[d.Unique.Table] != nil {
+		return nil
+	}
+	if err := beforeChange(); err != nil {
+		return err
+	}
+	return f.do("build "+d.Unique.Table, func() { f.tables[d.Unique.Table] = &schema.Table{} })
 }
 
 func check(t *testing.T, err error) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -160,7 +159,7 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 		}
 		described, err := schema.ReadAll(sqlrows.Query(ctx, db), names...)
 		if err == nil && name == layout.MainServer {
-			tables.notInnoDB, err = catalog.NotInnoDB(ctx, db, lookups...)
+			tables.notInnoDB, err = schema.NotInnoDB(sqlrows.Query(ctx, db), lookups...)
 		}
 		if err != nil {
 			return tables, server.Failed(err)

@@ -81,7 +81,7 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 		return nil, nil, err
 	}
 	facts, errFacts := cluster.ReadFacts(f.ctx, db)
-	table, errTable := describe(f.ctx, db, l.Name(shard))
+	table, errTable := describe(sqlrows.Query(f.ctx, db), l.Name(shard))
 	typeOf := func(name string) exact.Type { // the query reports a missing column
 		return cmp.Or(table.Column(name), &schema.Column{}).Carried(exact.Session{MariaDB: facts.MariaDB})
 	}

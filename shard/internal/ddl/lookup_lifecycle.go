@@ -64,7 +64,7 @@ func (c lifecycle) follow() error {
 
 // add takes a lookup from any state to ready.
 func (c lifecycle) add(d Definition) error {
-	if err := BuildLookup(c.runner.ctx, c.runner.main, d, func() error { return c.stopReads(d.Unique.Table) }); err != nil {
+	if err := c.runner.db.build(d, func() error { return c.stopReads(d.Unique.Table) }); err != nil {
 		return fmt.Errorf("shard: table %s: create the lookup of %s: %w", c.table, d.Unique.Index, err)
 	}
 	if c.listed(d.Unique.Table).Ready {
@@ -74,7 +74,7 @@ func (c lifecycle) add(d Definition) error {
 		if err := c.startWrites(d.Unique); err != nil {
 			return err
 		}
-		if err := Fill(c.runner.ctx, c.runner.config.Cluster, c.layout(), d.Unique); err != nil {
+		if err := c.runner.db.fill(c.layout(), d.Unique); err != nil {
 			return err
 		}
 	}

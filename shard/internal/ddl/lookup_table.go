@@ -27,7 +27,7 @@ type Definition struct {
 // Needed returns the lookups for those unique indexes of a physical table that
 // would hold only within each shard of l.
 func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) (needed []Definition, err error) {
-	described, err := describe(ctx, db, table)
+	described, err := describe(sqlrows.Query(ctx, db), table)
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +49,8 @@ func Needed(ctx context.Context, db catalog.DB, table string, l *layout.Layout) 
 }
 
 // describe returns a physical table, which has no columns if it does not exist.
-func describe(ctx context.Context, db catalog.DB, table string) (*schema.Table, error) {
-	tables, err := schema.ReadAll(sqlrows.Query(ctx, db), table)
+func describe(query schema.Query, table string) (*schema.Table, error) {
+	tables, err := schema.ReadAll(query, table)
 	return cmp.Or(tables[table], &schema.Table{Name: table}), err
 }
 
@@ -103,12 +103,12 @@ func BuildLookup(ctx context.Context, main catalog.DB, d Definition, beforeChang
 // inspect compares the lookup's table with d. It is not sound if it is missing or has other columns, keys or engine,
 // or if it has only otherMembers in an ENUM or a SET, which the server prints alike. Members that cannot be read pass.
 func (d Definition) inspect(ctx context.Context, main catalog.DB) (sound, otherMembers bool, err error) {
-	table, err := describe(ctx, main, d.Unique.Table)
+	table, err := describe(sqlrows.Query(ctx, main), d.Unique.Table)
 	keys := lookup.IndexesOf(table)
 	if err != nil || len(keys) != 1 || !keys[0].Like(d.serves) {
 		return false, false, err
 	}
-	if other, err := catalog.NotInnoDB(ctx, main, d.Unique.Table); err != nil || len(other) > 0 {
+	if other, err := schema.NotInnoDB(sqlrows.Query(ctx, main), d.Unique.Table); err != nil || len(other) > 0 {
 		return false, false, err
 	}
 	if d.Unread == nil {

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"log/slog"
@@ -49,8 +48,7 @@ func (c Config) Configured(table string) *catalog.Configured {
 type Runner struct {
 	ctx     context.Context
 	config  Config
-	own     connections
-	main    *sql.Conn                // its own, which holds the lock
+	db      database
 	entries map[string]catalog.Entry // of the configured tables
 	tried   map[[2]string]bool       // the table and the column of each trial
 }
@@ -77,14 +75,13 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 	if err != nil {
 		return err
 	}
-	r := &Runner{ctx: ctx, config: config, tried: map[[2]string]bool{}}
-	r.own = connections{cluster: config.Cluster, loan: loan, conns: map[string]*sql.Conn{}}
-	defer r.own.close()
-	if r.main, err = r.own.to(ctx, layout.MainServer); err != nil {
+	db := &connections{ctx: ctx, cluster: config.Cluster, caller: config.Caller, loan: loan, conns: map[string]*sql.Conn{}}
+	defer db.close()
+	if db.main, err = db.own(layout.MainServer); err != nil {
 		return err
 	}
 	if lock {
-		unlock, err := catalog.Lock(ctx, r.main)
+		unlock, err := catalog.Lock(ctx, db.main)
 		if err != nil {
 			return err
 		}
@@ -94,10 +91,11 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 	for _, view := range config.Catalog.Views() {
 		names = append(names, view.Name)
 	}
-	if r.entries, err = catalog.Load(ctx, r.main, names...); err != nil {
+	entries, err := catalog.Load(ctx, db.main, names...)
+	if err != nil {
 		return err
 	}
-	return body(r)
+	return body(&Runner{ctx: ctx, config: config, db: db, entries: entries, tried: map[[2]string]bool{}})
 }
 
 // Entry returns the catalog's entry of a table, which is zero if it has none or is not configured.
@@ -127,10 +125,7 @@ func (r *Runner) WholeLayout(table string) (*layout.Layout, error) {
 	if err != nil || r.Entry(table).State != catalog.Ready {
 		return l, err
 	}
-	if err := r.config.Cluster.RequireShards(r.ctx, l); err != nil {
-		return nil, err
-	}
-	return l, r.config.Cluster.RequireListed(r.ctx, l)
+	return l, r.db.requireWhole(l)
 }
 
 func (r *Runner) store(l *layout.Layout, state catalog.State) error {
@@ -138,7 +133,7 @@ func (r *Runner) store(l *layout.Layout, state catalog.State) error {
 	if r.config.DryRun {
 		return nil
 	}
-	return catalog.Store(r.ctx, r.main, r.entries[l.Table])
+	return r.db.store(r.entries[l.Table])
 }
 
 // keepsLookups is false for a table whose unique indexes need hold only within each shard.
@@ -148,17 +143,16 @@ func (r *Runner) keepsLookups(l *layout.Layout) bool {
 
 // Target returns one shard of l, or the plain tables if l is nil.
 func (r *Runner) Target(l *layout.Layout, shard int) (Target, error) {
-	t := r.onMain()
-	t.Layout, t.Shard = l, shard
-	if l == nil || l.Server(shard) == layout.MainServer {
-		return t, nil
+	server := layout.MainServer
+	if l != nil {
+		server = l.Server(shard)
 	}
-	conn, err := r.own.to(r.ctx, l.Server(shard))
-	t.Conn, t.own = conn, conn
-	return t, err
+	conn, err := r.db.conn(server)
+	return Target{Conn: conn, Layout: l, Shard: shard, runner: r, server: server}, err
 }
 
 // onMain returns the Target for the plain tables and the lookups.
 func (r *Runner) onMain() Target {
-	return Target{Conn: cmp.Or[Conn](r.config.Caller, r.main), runner: r, own: r.main}
+	t, _ := r.Target(nil, 0) // a Runner has that connection from its start
+	return t
 }

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"database/sql"
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -17,7 +16,7 @@ type Target struct {
 	Layout *layout.Layout // nil for a plain table, which may still refer to a sharded one
 	Shard  int
 	runner *Runner
-	own    *sql.Conn // the Runner's connection to the same server, which reads the schemas
+	server string
 }
 
 // exec runs a statement on physical tables.
@@ -41,7 +40,7 @@ func (t Target) needed(table string) ([]Definition, error) {
 	if !t.runner.keepsLookups(t.Layout) {
 		return nil, nil
 	}
-	return Needed(t.runner.ctx, t.own, table, t.Layout)
+	return t.runner.db.needed(t.server, table, t.Layout)
 }
 
 // Physical returns the table that a logical name means here: this shard, or the one that its foreign keys refer to.

@@ -75,7 +75,7 @@ type columnState struct {
 
 func (t trial) describe(table string) (*columnState, error) {
 	needed, errNeeded := t.target.needed(table)
-	described, errDescribed := describe(t.target.runner.ctx, t.target.own, table)
+	described, errDescribed := t.target.runner.db.describe(t.target.server, table)
 	state := &columnState{cmp.Or(described.Column(t.column), &schema.Column{}), map[string]string{}}
 	for _, d := range needed {
 		if at := slices.IndexFunc(d.Unique.Columns, t.isColumn); at >= 0 {
@@ -109,7 +109,7 @@ func (t trial) convert(u layout.Unique, columnType string) error {
 	r, l := t.target.runner, t.target.Layout
 	return withCopy(r.onMain(), u.Table, func() error {
 		u.Table = trialTable
-		if err := Fill(r.ctx, r.config.Cluster, l, u); err != nil {
+		if err := r.db.fill(l, u); err != nil {
 			return err
 		}
 		err := t.modify(r.onMain(), columnType+" NOT NULL")

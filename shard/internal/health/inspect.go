@@ -137,11 +137,7 @@ func (in *Inspector) inspect(ctx context.Context, table *catalog.View, timeout t
 
 // atRest reports whether no migration or cut-over can have been changing a table since that View of it.
 func (in *Inspector) atRest(ctx context.Context, table *catalog.View) bool {
-	db, err := in.config.Cluster.Main().DB()
-	if err != nil {
-		return false
-	}
-	locked, err := catalog.Locked(ctx, db)
+	locked, err := catalog.Locked(ctx, in.config.Cluster.Main())
 	return err == nil && !locked && in.config.Catalog.Reload(ctx) == nil && table.Current() == table
 }
 

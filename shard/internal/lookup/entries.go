@@ -117,7 +117,7 @@ func (s SQL) Insert(entries ...Entry) exact.Expr {
 	}
 	insert := exact.Join(",", rows...).Between("INSERT INTO "+s.table()+" ("+Columns(s.withSlot())+") VALUES ", "")
 	if delicate {
-		insert.SQL = s.Types[0].Verbatim(insert.SQL)
+		insert.SQL = s.Types[0].Session.Verbatim(insert.SQL)
 	}
 	return insert
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/health"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -84,11 +83,7 @@ func (r *Router) start(ctx context.Context) (err error) {
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
 		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger,
 		Load: func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
-			db, err := r.Config.Cluster.Main().DB()
-			if err != nil {
-				return nil, err
-			}
-			return catalog.Load(ctx, db, tables...)
+			return catalog.Load(ctx, r.Config.Cluster.Main(), tables...)
 		},
 		Changed: func(ctx context.Context, table string) {
 			r.Config.Telemetry.Reloaded(ctx, table)
@@ -143,20 +138,6 @@ func (r *Router) Catalog() *catalog.Cache { return r.catalog }
 
 // Table returns what is known of a configured table, or nil for any other.
 func (r *Router) Table(name string) *catalog.View { return r.catalog.Find(name, r.Env().FoldCase) }
-
-// Configured returns the configuration of a table, or nil.
-func (r *Router) Configured(name string) *catalog.Configured {
-	if t := r.Table(name); t != nil {
-		return t.Config
-	}
-	return nil
-}
-
-// Usable is temporary.
-func (r *Router) Usable(l *layout.Layout) error { return r.catalog.Usable(l) }
-
-// Reload is temporary.
-func (r *Router) Reload(ctx context.Context) error { return r.catalog.Reload(ctx) }
 
 // followLimits copies settings that were made on the caller's own pool, even after Open.
 func (r *Router) followLimits() {

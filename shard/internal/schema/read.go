@@ -70,11 +70,7 @@ func ReadAll(query Query, names ...string) (map[string]*Table, error) {
 	if len(names) == 0 {
 		return tables, nil
 	}
-	args := make([]any, len(names))
-	for i, name := range names {
-		args[i] = name
-	}
-	where := " WHERE table_schema = DATABASE() AND table_name IN (" + strings.Repeat(",?", len(names))[1:] + ")"
+	where, args := named(names)
 	columns, err := query("SELECT table_name, @@lower_case_table_names <> 0, column_name, column_type, collation_name, is_nullable, extra, "+
 		"generation_expression, character_octet_length FROM information_schema.columns"+where+" ORDER BY ordinal_position", args...)
 	if err != nil {
@@ -196,4 +192,34 @@ func Referrer(query Query, qualified bool, database, table string) (string, erro
 		return "", err
 	}
 	return exact.Printed(rows[0][0]), err
+}
+
+// ListNames returns the tables and views of the connection's database.
+func ListNames(query Query) (names []string, err error) {
+	rows, err := query("SHOW TABLES")
+	for _, row := range rows {
+		names = append(names, exact.Printed(row[0]))
+	}
+	return names, err
+}
+
+// NotInnoDB returns those of the tables that have another engine, by their stored names. A rollback may not undo writes to them.
+func NotInnoDB(query Query, tables ...string) (others []string, err error) {
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	where, args := named(tables)
+	rows, err := query("SELECT table_name FROM information_schema.tables"+where+" AND engine <> 'InnoDB'", args...)
+	for _, row := range rows {
+		others = append(others, exact.Printed(row[0]))
+	}
+	return others, err
+}
+
+// named returns the condition on a view of information_schema for some tables of the connection's database.
+func named(tables []string) (where string, args []any) {
+	for _, name := range tables {
+		args = append(args, name)
+	}
+	return " WHERE table_schema = DATABASE() AND table_name IN (" + strings.Repeat(",?", len(tables))[1:] + ")", args
 }

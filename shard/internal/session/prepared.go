@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 
@@ -174,10 +175,7 @@ func (b *budget) crowded(ctx context.Context, server *cluster.Server) bool {
 		return false
 	}
 	var inUse int64
-	db, err := server.DB()
-	if err == nil {
-		err = db.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'").Scan(new(string), &inUse)
-	}
+	err := sqlrows.Each(ctx, server, "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'", nil, []any{new(string), &inUse}, func() {})
 	if err == nil && inUse > b.shared.Load()/2 {
 		b.crowdedUntil.Set(clock.Now() + crowdedFor)
 		return true

@@ -24,8 +24,8 @@ var ErrNotNow = errors.New("the cut-over must wait")
 // A Move takes the rows of a logical table out of the physical tables that have them now, its sources.
 type Move struct {
 	Table   string
-	From    *layout.Layout     // From is nil for a plain table
-	Sources map[*Hold][]string // by server
+	From    *layout.Layout      // From is nil for a plain table
+	Sources map[Holder][]string // by server
 }
 
 // A Fence stops all reads and writes of some tables, so that their last changes can be copied.
@@ -39,7 +39,7 @@ type Move struct {
 type Fence struct {
 	Moves []Move
 	// Main carries the writes to the catalog, so that none of a killed process can land during the next one's run.
-	Main *Hold
+	Main Holder
 	// CheckOwner is called before the fence is lifted. It must fail if another process has taken the moves over.
 	CheckOwner func(context.Context) error
 	Report     func(step, note string)
@@ -57,7 +57,7 @@ func (f *Fence) Raise(ctx context.Context, patience time.Duration, prepare func(
 	announcing, cancel := Uninterrupted(ctx)
 	defer cancel()
 	for _, m := range f.Moves {
-		if err := catalog.Store(announcing, f.Main, catalog.Entry{Table: m.Table, State: catalog.Moving, Layout: m.From}); err != nil {
+		if err := f.Main.store(announcing, catalog.Entry{Table: m.Table, State: catalog.Moving, Layout: m.From}); err != nil {
 			return f.LiftAfter(ctx, err)
 		}
 	}
@@ -76,11 +76,11 @@ func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
 		group.Go(func() error {
 			err := hold.renameAway(ctx, names, patience)
 			if lostLockWait(err) {
-				return fmt.Errorf("%w: a transaction on server %s is using the table", ErrNotNow, hold.Server)
+				return fmt.Errorf("%w: a transaction on server %s is using the table", ErrNotNow, hold.name())
 			} else if err != nil {
-				return hold.failed(fmt.Errorf("rename the table away: %w", err))
+				return failedOn(hold, fmt.Errorf("rename the table away: %w", err))
 			}
-			f.Report("fence", hold.Server)
+			f.Report("fence", hold.name())
 			return nil
 		})
 	}
@@ -90,21 +90,12 @@ func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
 // Flip puts the tables in service with their new layouts. It stores them, and whatever also writes, in one commit.
 // The caller has the migration lock.
 func (f *Fence) Flip(ctx context.Context, layouts []*layout.Layout, also func(tx catalog.DB) error) error {
-	tx, err := f.Main.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // the first error is the cause
+	var entries []catalog.Entry
 	for i, m := range f.Moves {
-		if err := catalog.Store(ctx, tx, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: layouts[i]}); err != nil {
-			return err
-		}
+		entries = append(entries, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: layouts[i]})
 	}
-	if err := also(tx); err != nil {
+	if err := f.Main.commit(ctx, entries, also); err != nil {
 		return err
-	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("the cut-over may or may not have been stored; run the command again to find out: %w", err)
 	}
 	f.Report("flip", "")
 	return nil
@@ -119,7 +110,7 @@ func (f *Fence) Recover(ctx context.Context, keepWhole bool) (up bool, err error
 	}
 	up = keepWhole
 	for hold, names := range sourcesOf(f.Moves) {
-		away, _ := hold.away(ctx, names) // Lift meets the same error
+		away, _ := renamedAway(ctx, hold, names) // Lift meets the same error
 		up = up && len(away) == len(names)
 	}
 	if up {
@@ -166,7 +157,7 @@ func (f *Fence) lift(ctx context.Context) error {
 		return err
 	}
 	for hold, names := range sourcesOf(moving) {
-		err = errors.Join(err, hold.putBack(ctx, names))
+		err = errors.Join(err, putBack(ctx, hold, names))
 	}
 	if err != nil {
 		return err
@@ -174,12 +165,7 @@ func (f *Fence) lift(ctx context.Context) error {
 	// The connection that had the migration lock may have ended.
 	return f.Main.UnderLock(ctx, func() error {
 		for _, m := range moving {
-			if m.From == nil {
-				err = catalog.Remove(ctx, f.Main, m.Table)
-			} else {
-				err = catalog.Store(ctx, f.Main, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: m.From})
-			}
-			if err != nil {
+			if err := f.Main.store(ctx, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: m.From}); err != nil {
 				return err
 			}
 		}
@@ -190,7 +176,7 @@ func (f *Fence) lift(ctx context.Context) error {
 // moving returns the moves that have been announced, and neither flipped nor lifted.
 func (f *Fence) moving(ctx context.Context) (moving []Move, err error) {
 	for _, m := range f.Moves {
-		entry, err := catalog.Get(ctx, f.Main.Pool, m.Table)
+		entry, err := f.Main.entry(ctx, m.Table)
 		if err != nil {
 			return nil, err
 		}
@@ -201,8 +187,45 @@ func (f *Fence) moving(ctx context.Context) (moving []Move, err error) {
 	return moving, nil
 }
 
-func sourcesOf(moves []Move) map[*Hold][]string {
-	sources := map[*Hold][]string{}
+// renamedAway returns those of the tables that are renamed away. It goes by which exist, since a RENAME can run after its client has died.
+func renamedAway(ctx context.Context, h Holder, names []string) (away []string, err error) {
+	exists, err := h.tables(ctx)
+	if err != nil {
+		return nil, failedOn(h, err)
+	}
+	for _, name := range names {
+		switch retired := layout.Retired(name); {
+		case !exists(retired):
+		case exists(name):
+			if h.name() != layout.MainServer {
+				retired += " on " + h.name()
+			}
+			return nil, fmt.Errorf("the rows are in %s, and something has made a new %s; move that away, and run the command again", retired, name)
+		default:
+			away = append(away, name)
+		}
+	}
+	return away, nil
+}
+
+func putBack(ctx context.Context, h Holder, names []string) error {
+	for attempt := 1; ; attempt++ {
+		if err := h.Take(ctx); err != nil {
+			return err
+		}
+		away, err := renamedAway(ctx, h, names)
+		if err != nil || len(away) == 0 {
+			return err
+		}
+		err = h.Rename(ctx, away, true)
+		if attempt == putBackAttempts || !lostLockWait(err) {
+			return failedOn(h, err)
+		}
+	}
+}
+
+func sourcesOf(moves []Move) map[Holder][]string {
+	sources := map[Holder][]string{}
 	for _, m := range moves {
 		for hold, names := range m.Sources {
 			sources[hold] = append(sources[hold], names...)

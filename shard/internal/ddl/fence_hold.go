@@ -28,7 +28,23 @@ const (
 	queryInterrupted = 1317
 )
 
-// A Hold is a connection that has a logical table's lock on one server, and with it the sole right to move the table.
+// A Holder is one server as a Fence sees it. The Fence decides on the steps and their order, and this carries them out.
+type Holder interface {
+	Take(ctx context.Context) error
+	Rename(ctx context.Context, names []string, back bool) error
+	renameAway(ctx context.Context, names []string, patience time.Duration) error
+	tables(ctx context.Context) (exists func(string) bool, err error)
+	name() string
+
+	// The rest is only for the main server, which has the catalog.
+	UnderLock(ctx context.Context, body func() error) error
+	entry(ctx context.Context, table string) (catalog.Entry, error)
+	store(ctx context.Context, entry catalog.Entry) error
+	commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error
+}
+
+// A Hold is the Holder of a real server: a connection that has a
+// logical table's lock there, and with it the sole right to move the table.
 //
 // A statement can go on after its process has been killed, but only while its connection lives,
 // and so while it has the lock. So whatever must not overlap with the next run is sent over a Hold.
@@ -49,7 +65,7 @@ func (h *Hold) Take(ctx context.Context) error {
 	h.Release()
 	conn, err := h.Pool.Conn(ctx)
 	if err != nil {
-		return h.failed(err)
+		return failedOn(h, err)
 	}
 	h.Conn = conn
 	var taken sql.NullBool
@@ -65,7 +81,7 @@ func (h *Hold) Take(ctx context.Context) error {
 	if err != nil {
 		h.Release()
 	}
-	return h.failed(err)
+	return failedOn(h, err)
 }
 
 // Release frees every lock that the connection has. It closes the connection, which Close would give back to its pool.
@@ -78,7 +94,7 @@ func (h *Hold) Release() {
 // Taken reports whether any process has the lock.
 func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
 	err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Table).Scan(&taken)
-	return taken, h.failed(err)
+	return taken, failedOn(h, err)
 }
 
 // UnderLock runs body while the Hold, which is the main server's, has the migration lock too. Calls may nest.
@@ -125,48 +141,48 @@ func (h *Hold) renameAway(ctx context.Context, names []string, patience time.Dur
 	}
 }
 
-// away returns those of the tables that are renamed away. It goes by which exist, since a RENAME can run after its client has died.
-func (h *Hold) away(ctx context.Context, names []string) (away []string, err error) {
-	exists, err := schema.ReadNames(sqlrows.Query(ctx, h.Pool))
+func (h *Hold) name() string { return h.Server }
+
+func (h *Hold) tables(ctx context.Context) (exists func(string) bool, err error) {
+	return schema.ReadNames(sqlrows.Query(ctx, h.Pool))
+}
+
+func (h *Hold) entry(ctx context.Context, table string) (catalog.Entry, error) {
+	return catalog.Get(ctx, h.Pool, table)
+}
+
+func (h *Hold) store(ctx context.Context, entry catalog.Entry) error {
+	if entry.State == catalog.Ready && entry.Layout == nil { // a plain table has no entry
+		return catalog.Remove(ctx, h, entry.Table)
+	}
+	return catalog.Store(ctx, h, entry)
+}
+
+func (h *Hold) commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error {
+	tx, err := h.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, h.failed(err)
+		return err
 	}
-	for _, name := range names {
-		switch retired := layout.Retired(name); {
-		case !exists(retired):
-		case exists(name):
-			if h.Server != layout.MainServer {
-				retired += " on " + h.Server
-			}
-			return nil, fmt.Errorf("the rows are in %s, and something has made a new %s; move that away, and run the command again", retired, name)
-		default:
-			away = append(away, name)
-		}
-	}
-	return away, nil
-}
-
-func (h *Hold) putBack(ctx context.Context, names []string) error {
-	for attempt := 1; ; attempt++ {
-		if err := h.Take(ctx); err != nil {
+	defer tx.Rollback() //nolint:errcheck // the first error is the cause
+	for _, entry := range entries {
+		if err := catalog.Store(ctx, tx, entry); err != nil {
 			return err
 		}
-		away, err := h.away(ctx, names)
-		if err != nil || len(away) == 0 {
-			return err
-		}
-		err = h.Rename(ctx, away, true)
-		if attempt == putBackAttempts || !lostLockWait(err) {
-			return h.failed(err)
-		}
 	}
+	if err := also(tx); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("the cut-over may or may not have been stored; run the command again to find out: %w", err)
+	}
+	return nil
 }
 
-func (h *Hold) failed(err error) error {
+func failedOn(h Holder, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("server %s: %w", h.Server, err)
+	return fmt.Errorf("server %s: %w", h.name(), err)
 }
 
 func lostLockWait(err error) bool {

@@ -2,14 +2,10 @@ package ddl
 
 import (
 	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +23,7 @@ import (
 type fenceWorld struct {
 	mu       sync.Mutex
 	log      []string
-	entries  map[string][]driver.Value // the rows of the catalog
+	entries  map[string]catalog.Entry
 	main, eu *fenceServer
 	notOwner error
 	fence    *Fence
@@ -37,48 +33,23 @@ func shardedT(shards int) *layout.Layout {
 	return layout.First(layout.Spec{Table: "t", Key: "id", ID: "id", Shards: shards, On: []string{"main", "eu"}})
 }
 
-func newFenceWorld(t *testing.T) *fenceWorld {
-	w := &fenceWorld{entries: map[string][]driver.Value{}}
-	w.main, w.eu = w.server(t, "main", "t_0"), w.server(t, "eu", "t_1")
+func newFenceWorld() *fenceWorld {
+	w := &fenceWorld{entries: map[string]catalog.Entry{"t": {Table: "t", State: catalog.Ready, Layout: shardedT(2)}}}
+	w.main = &fenceServer{world: w, server: "main", has: map[string]bool{"t_0": true}}
+	w.eu = &fenceServer{world: w, server: "eu", has: map[string]bool{"t_1": true}}
 	w.fence = &Fence{
-		Moves:      []Move{{Table: "t", From: shardedT(2), Sources: map[*Hold][]string{w.main.hold: {"t_0"}, w.eu.hold: {"t_1"}}}},
-		Main:       w.main.hold,
+		Moves:      []Move{{Table: "t", From: shardedT(2), Sources: map[Holder][]string{w.main: {"t_0"}, w.eu: {"t_1"}}}},
+		Main:       w.main,
 		CheckOwner: func(context.Context) error { return w.notOwner },
 		Report:     func(string, string) {},
 	}
-	if err := catalog.Store(t.Context(), w.main.hold, catalog.Entry{Table: "t", State: catalog.Ready, Layout: shardedT(2)}); err != nil {
-		t.Fatal(err)
-	}
-	w.log = nil
 	return w
-}
-
-func (w *fenceWorld) server(t *testing.T, name, table string) *fenceServer {
-	s := &fenceServer{world: w, tables: map[string]bool{table: true}}
-	s.hold = &Hold{Pool: sql.OpenDB(s), Server: name, Table: "t"}
-	t.Cleanup(func() {
-		s.hold.Release()
-		s.hold.Pool.Close()
-	})
-	if err := s.hold.Take(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	return s
 }
 
 func (w *fenceWorld) note(step string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.log = append(w.log, step)
-}
-
-func (w *fenceWorld) entry(t *testing.T) catalog.Entry {
-	t.Helper()
-	entry, err := catalog.Get(t.Context(), w.main.hold.Pool, "t")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return entry
 }
 
 func (w *fenceWorld) raise(ctx context.Context) error {
@@ -104,90 +75,62 @@ func (w *fenceWorld) want(t *testing.T, steps, state string) {
 	if got := strings.Join(w.log, ", "); got != steps {
 		t.Errorf("the steps were %q, want %q", got, steps)
 	}
-	tables := slices.Concat(slices.Sorted(maps.Keys(w.main.tables)), slices.Sorted(maps.Keys(w.eu.tables)))
-	if got := fmt.Sprint(w.entry(t).State, " ", tables); got != state {
+	tables := slices.Concat(slices.Sorted(maps.Keys(w.main.has)), slices.Sorted(maps.Keys(w.eu.has)))
+	if got := fmt.Sprint(w.entries["t"].State, " ", tables); got != state {
 		t.Errorf("the state is %q, want %q", got, state)
 	}
 }
 
-// A fenceServer is a driver that understands the statements of a Fence.
+// A fenceServer is a Holder in memory.
 type fenceServer struct {
-	driver.Conn
 	world    *fenceWorld
-	hold     *Hold
-	tables   map[string]bool
+	server   string
+	has      map[string]bool
 	failures []error // what the next renames return instead of running
 }
 
-func (s *fenceServer) Connect(context.Context) (driver.Conn, error) { return s, nil }
-func (s *fenceServer) Driver() driver.Driver                        { return nil }
-func (s *fenceServer) Close() error                                 { return nil }
-func (s *fenceServer) Begin() (driver.Tx, error)                    { return s, nil }
-func (s *fenceServer) Rollback() error                              { return nil }
+func (s *fenceServer) name() string                                         { return s.server }
+func (s *fenceServer) Take(context.Context) error                           { return nil }
+func (s *fenceServer) UnderLock(_ context.Context, body func() error) error { return body() }
 
-func (s *fenceServer) Commit() error {
-	s.world.note("commit")
-	return nil
+func (s *fenceServer) tables(context.Context) (func(string) bool, error) {
+	return func(name string) bool { return s.has[name] }, nil
 }
 
-func (s *fenceServer) QueryContext(_ context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
-	var rows fenceRows
-	switch {
-	case strings.Contains(query, "GET_LOCK"):
-		rows = fenceRows{slices.Repeat([]driver.Value{int64(1)}, 1+2*strings.Count(query, "IS_USED_LOCK"))}
-	case strings.Contains(query, catalog.Table):
-		rows = slices.Collect(maps.Values(s.world.entries))
-	case strings.Contains(query, "information_schema.tables"):
-		for name := range s.tables {
-			rows = append(rows, []driver.Value{name, "0"})
-		}
-	}
-	return &rows, nil
+func (s *fenceServer) renameAway(ctx context.Context, names []string, _ time.Duration) error {
+	return s.Rename(ctx, names, false)
 }
 
-var renamePair = regexp.MustCompile("`(\\w+)` TO `(\\w+)`")
-
-func (s *fenceServer) ExecContext(_ context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
-	switch {
-	case strings.HasPrefix(statement, "REPLACE INTO "+catalog.Table):
-		s.world.note(fmt.Sprint("store ", args[3].Value))
-		s.world.entries[fmt.Sprint(args[0].Value)] = []driver.Value{args[0].Value, args[2].Value, args[3].Value, args[4].Value, false}
-	case strings.HasPrefix(statement, "DELETE FROM "+catalog.Table):
-		s.world.note("remove")
-		delete(s.world.entries, fmt.Sprint(args[0].Value))
-	case !strings.HasPrefix(statement, FencePrefix):
-	case len(s.failures) > 0:
+func (s *fenceServer) Rename(ctx context.Context, names []string, back bool) error {
+	if len(s.failures) > 0 {
 		err := s.failures[0]
 		s.failures = s.failures[1:]
-		return nil, err
-	default:
-		s.world.note(map[bool]string{true: "away", false: "back"}[strings.HasSuffix(statement, "_retired`")])
-		for _, pair := range renamePair.FindAllStringSubmatch(statement, -1) {
-			delete(s.tables, pair[1])
-			s.tables[pair[2]] = true
-		}
+		return err
 	}
-	return driver.ResultNoRows, nil
+	s.world.note(map[bool]string{false: "away", true: "back"}[back])
+	for _, name := range names {
+		s.has[name], s.has[layout.Retired(name)] = back, !back
+	}
+	maps.DeleteFunc(s.has, func(_ string, has bool) bool { return !has })
+	return ctx.Err()
 }
 
-type fenceRows [][]driver.Value
-
-func (r *fenceRows) Close() error { return nil }
-
-func (r *fenceRows) Columns() []string {
-	if len(*r) == 0 {
-		return nil
-	}
-	return make([]string, len((*r)[0]))
+func (s *fenceServer) entry(ctx context.Context, table string) (catalog.Entry, error) {
+	return s.world.entries[table], ctx.Err()
 }
 
-func (r *fenceRows) Next(into []driver.Value) error {
-	if len(*r) == 0 {
-		return io.EOF
+func (s *fenceServer) store(ctx context.Context, entry catalog.Entry) error {
+	s.world.note("store " + string(entry.State))
+	s.world.entries[entry.Table] = entry
+	return ctx.Err()
+}
+
+func (s *fenceServer) commit(_ context.Context, entries []catalog.Entry, also func(catalog.DB) error) error {
+	s.world.note("commit")
+	for _, entry := range entries {
+		s.world.entries[entry.Table] = entry
 	}
-	copy(into, (*r)[0])
-	*r = (*r)[1:]
-	return nil
+	return also(nil)
 }
 
 const (
@@ -198,7 +141,7 @@ const (
 var errTableBusy = &mysql.MySQLError{Number: fault.LockWaitTimeout}
 
 func TestFenceIsAnnouncedBeforeAnyTableIsRenamed(t *testing.T) {
-	w := newFenceWorld(t)
+	w := newFenceWorld()
 	if err := w.raise(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -206,9 +149,9 @@ func TestFenceIsAnnouncedBeforeAnyTableIsRenamed(t *testing.T) {
 }
 
 func TestFenceRenamesAllMovesOfAServerInOneStatement(t *testing.T) {
-	w := newFenceWorld(t)
-	w.main.tables["u"] = true
-	w.fence.Moves = append(w.fence.Moves, Move{Table: "u", Sources: map[*Hold][]string{w.main.hold: {"u"}}})
+	w := newFenceWorld()
+	w.main.has["u"] = true
+	w.fence.Moves = append(w.fence.Moves, Move{Table: "u", Sources: map[Holder][]string{w.main: {"u"}}})
 	if err := w.raise(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -217,11 +160,11 @@ func TestFenceRenamesAllMovesOfAServerInOneStatement(t *testing.T) {
 	if err := w.fence.Lift(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	w.want(t, "back, back, store ready, remove", "ready [t_0 u t_1]")
+	w.want(t, "back, back, store ready, store ready", "ready [t_0 u t_1]")
 }
 
 func TestFenceUndoesTheOtherServersIfOneIsBusy(t *testing.T) {
-	w := newFenceWorld(t)
+	w := newFenceWorld()
 	w.eu.failures = []error{errTableBusy}
 	if err := w.raise(t.Context()); !errors.Is(err, ErrNotNow) {
 		t.Errorf("got %v, want ErrNotNow", err)
@@ -230,7 +173,7 @@ func TestFenceUndoesTheOtherServersIfOneIsBusy(t *testing.T) {
 }
 
 func TestFenceIsUndoneAfterTheCallerHasGivenUp(t *testing.T) {
-	w := newFenceWorld(t)
+	w := newFenceWorld()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := w.fence.Raise(ctx, time.Second, ctx.Err); !errors.Is(err, context.Canceled) {
@@ -240,13 +183,13 @@ func TestFenceIsUndoneAfterTheCallerHasGivenUp(t *testing.T) {
 }
 
 func TestFenceIsNotLiftedAfterTheFlip(t *testing.T) {
-	w, to := newFenceWorld(t).raised(t), shardedT(4)
+	w, to := newFenceWorld().raised(t), shardedT(4)
 	err := w.fence.Flip(t.Context(), []*layout.Layout{to}, func(catalog.DB) error { return nil })
 	if err := errors.Join(err, w.fence.Lift(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	w.want(t, "store ready, commit", "ready [t_0_retired t_1_retired]")
-	if got := w.entry(t).Layout; !reflect.DeepEqual(got, to) {
+	w.want(t, "commit", "ready [t_0_retired t_1_retired]")
+	if got := w.entries["t"].Layout; !reflect.DeepEqual(got, to) {
 		t.Errorf("the catalog has the layout %+v", got)
 	}
 }
@@ -262,12 +205,12 @@ func TestFenceLift(t *testing.T) {
 			"back, back, store ready", stateInService, ""},
 		{"one server fails", func(w *fenceWorld) { w.main.failures = slices.Repeat([]error{errTableBusy}, putBackAttempts) },
 			"back", "moving [t_0_retired t_1]", "server main"},
-		{"a new table has the name", func(w *fenceWorld) { w.eu.tables["t_1"] = true },
+		{"a new table has the name", func(w *fenceWorld) { w.eu.has["t_1"] = true },
 			"back", "moving [t_0 t_1 t_1_retired]", "the rows are in t_1_retired on eu"},
 		{"another process has the moves", func(w *fenceWorld) { w.notOwner = errors.New("taken over") }, "", stateFenced, "taken over"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			w := newFenceWorld(t).raised(t)
+			w := newFenceWorld().raised(t)
 			c.spoil(w)
 			err := w.fence.LiftAfter(t.Context(), ErrNotNow)
 			if lifted := c.error == ""; errors.Is(err, ErrNotNow) != lifted || !strings.Contains(err.Error(), c.error) {
@@ -287,9 +230,9 @@ func TestFenceRecoverKeepsOnlyAWholeFence(t *testing.T) {
 		{true, false, "back, store ready", stateInService},
 		{false, true, "back, back, store ready", stateInService},
 	} {
-		w := newFenceWorld(t).raised(t)
+		w := newFenceWorld().raised(t)
 		if !c.whole {
-			w.eu.tables = map[string]bool{"t_1": true}
+			w.eu.has = map[string]bool{"t_1": true}
 		}
 		up, err := w.fence.Recover(t.Context(), c.keepWhole)
 		if err != nil || up != (c.state == stateFenced) {

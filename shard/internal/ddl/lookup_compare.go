@@ -153,13 +153,10 @@ func readTables(ctx context.Context, servers *cluster.Cluster, l *layout.Layout,
 	}
 	for name, names := range onServer {
 		server := servers.Server(name)
-		db, err := server.DB()
-		if err != nil {
-			return tables, err
-		}
-		described, err := schema.ReadAll(sqlrows.Query(ctx, db), names...)
+		query := sqlrows.Query(ctx, server)
+		described, err := schema.ReadAll(query, names...)
 		if err == nil && name == layout.MainServer {
-			tables.notInnoDB, err = schema.NotInnoDB(sqlrows.Query(ctx, db), lookups...)
+			tables.notInnoDB, err = schema.NotInnoDB(query, lookups...)
 		}
 		if err != nil {
 			return tables, server.Failed(err)

@@ -76,10 +76,7 @@ func (f *filler) fillFrom(shard int) error {
 // describe returns a shard's primary key, and the types of the index's columns, the shard key and the primary key.
 func (f *filler) describe(shard int) (primary []string, types []exact.Type, err error) {
 	l := f.layout
-	db, err := f.servers.Server(l.Server(shard)).DB()
-	if err != nil {
-		return nil, nil, err
-	}
+	db := f.servers.Server(l.Server(shard))
 	facts, errFacts := cluster.ReadFacts(f.ctx, db)
 	table, errTable := describe(sqlrows.Query(f.ctx, db), l.Name(shard))
 	typeOf := func(name string) exact.Type { // the query reports a missing column
@@ -180,11 +177,7 @@ func (f *filler) duplicate(entry lookup.Entry) error {
 // retry runs a statement in a transaction of its own, and again for as long as writers' locks make it fail.
 func (f *filler) retry(server string, statement exact.Expr, types ...exact.Type) ([][]driver.Value, error) {
 	for {
-		db, err := f.servers.Server(server).DB()
-		if err != nil {
-			return nil, err
-		}
-		if rows, err := f.query(db, statement, types); !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+		if rows, err := f.query(f.servers.Server(server), statement, types); !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
 			return rows, err
 		}
 	}

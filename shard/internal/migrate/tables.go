@@ -91,11 +91,7 @@ func (m *Migrator) checkNotSharded(subjects []subject) error {
 	if tables == nil || m.config.Plugin == nil {
 		return nil
 	}
-	db, err := m.config.Plugin().Cluster.Main().DB()
-	if err != nil {
-		return err
-	}
-	entries, err := catalog.Load(m.db.Statement.Context, db, tables...)
+	entries, err := catalog.Load(m.db.Statement.Context, m.config.Plugin().Cluster.Main(), tables...)
 	for table := range entries {
 		return fmt.Errorf("shard: table %s: it is sharded in this database, but not in this program; add its model to Config.Tables", table)
 	}

@@ -71,7 +71,7 @@ func (s *Session) locate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	move := ddl.Move{Table: s.Table, From: s.Job.From, Sources: map[*ddl.Hold][]string{}}
+	move := ddl.Move{Table: s.Table, From: s.Job.From, Sources: map[ddl.Holder][]string{}}
 	for _, p := range s.sources {
 		hold := s.hold(p.Server)
 		move.Sources[hold] = append(move.Sources[hold], p.Name)

@@ -10,6 +10,8 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 const primaryIndex = "PRIMARY"
@@ -209,9 +211,5 @@ func fixedColumns(filter clause.Expression) []string {
 }
 
 func list(terms []term) string {
-	texts := make([]string, len(terms))
-	for i, t := range terms {
-		texts[i] = t.String()
-	}
-	return "(" + strings.Join(texts, ", ") + ")"
+	return "(" + strings.Join(lists.Map(terms, term.String), ", ") + ")"
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 var errMalformed = errors.New("a value is not in the form that its type is read in")
@@ -42,11 +44,7 @@ func Join(separator string, parts ...Expr) (joined Expr) {
 
 // Arguments returns Args as database/sql takes them.
 func (e Expr) Arguments() []any {
-	arguments := make([]any, len(e.Args))
-	for i, arg := range e.Args {
-		arguments[i] = arg
-	}
-	return arguments
+	return lists.Map(e.Args, func(arg driver.Value) any { return arg })
 }
 
 // Between returns the Expr with SQL before and after it.
@@ -88,11 +86,7 @@ func Write(value driver.Value) Expr {
 
 // Tuple returns Write's expressions for some values, in parentheses.
 func Tuple(values []driver.Value) Expr {
-	parts := make([]Expr, len(values))
-	for i, value := range values {
-		parts[i] = Write(value)
-	}
-	return Join(",", parts...).Between("(", ")")
+	return Join(",", lists.Map(values, Write)...).Between("(", ")")
 }
 
 // Plain returns a Value's text, if a caller who bound that text would store the same.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -100,10 +101,7 @@ func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout
 	switch {
 	case key != nil:
 	case o.Key != "":
-		var names []string
-		for _, c := range t.Columns {
-			names = append(names, c.Name)
-		}
+		names := lists.Map(t.Columns, func(c schema.Column) string { return c.Name })
 		return nil, fmt.Errorf("the key %q is not among its columns: %s", o.Key, strings.Join(names, ", "))
 	case id != nil:
 		key = id

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -141,11 +142,7 @@ func Drift(definitions []TableDefinition) []string {
 			usual, most = d, counts[kind]
 		}
 	}
-	drift := make([]string, len(definitions))
-	for i, d := range definitions {
-		drift[i] = d.Difference(usual)
-	}
-	return drift
+	return lists.Map(definitions, func(d TableDefinition) string { return d.Difference(usual) })
 }
 
 // CreateStatement makes a shard of l from a logical definition, unless it exists.

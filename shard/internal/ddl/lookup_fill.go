@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -82,15 +83,8 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 	typeOf := func(name string) exact.Type { // the query reports a missing column
 		return cmp.Or(table.Column(name), &schema.Column{}).Carried(exact.Session{MariaDB: facts.MariaDB})
 	}
-	for _, name := range f.sql.Unique.Columns {
-		types = append(types, typeOf(name))
-	}
-	f.sql.Types = slices.Clone(types)
-	f.key = typeOf(l.Key).Key()
-	types = append(types, f.key)
-	for _, name := range table.Primary {
-		types = append(types, typeOf(name).Ordered())
-	}
+	f.sql.Types, f.key = lists.Map(f.sql.Unique.Columns, typeOf), typeOf(l.Key).Key()
+	types = slices.Concat(f.sql.Types, []exact.Type{f.key}, lists.Map(lists.Map(table.Primary, typeOf), exact.Type.Ordered))
 	return table.Primary, types, cmp.Or(errFacts, errTable)
 }
 
@@ -167,10 +161,7 @@ func (f *filler) tryResolve(entry lookup.Entry) (resolved bool, err error) {
 // duplicate words the error as the server does. No other error may show an entry's values.
 func (f *filler) duplicate(entry lookup.Entry) error {
 	values := entry.Values()
-	shown := make([]string, len(values))
-	for i, value := range values {
-		shown[i] = fmt.Sprint(value)
-	}
+	shown := lists.Map(values, func(value driver.Value) string { return fmt.Sprint(value) })
 	return fault.AsServer(fault.DuplicateKey, "23000", "Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Unique.Index)
 }
 

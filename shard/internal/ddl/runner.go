@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"log/slog"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -87,10 +88,7 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 		}
 		defer unlock() //nolint:errcheck // closing the connection frees the lock too, only later
 	}
-	var names []string
-	for _, view := range config.Catalog.Views() {
-		names = append(names, view.Name)
-	}
+	names := lists.Map(config.Catalog.Views(), func(view *catalog.View) string { return view.Name })
 	entries, err := catalog.Load(ctx, db.main, names...)
 	if err != nil {
 		return err

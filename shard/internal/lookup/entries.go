@@ -18,6 +18,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -66,13 +67,7 @@ func (e Entry) HasRow(l *layout.Layout, keys [][]driver.Value) bool {
 func Columns(names []string) string { return strings.Join(Quoted(names), ",") }
 
 // Quoted returns the names of columns as SQL.
-func Quoted(names []string) []string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = sqltext.Quote(name)
-	}
-	return quoted
-}
+func Quoted(names []string) []string { return lists.Map(names, sqltext.Quote) }
 
 // Match is the condition that some columns hold the first values of one of the rows.
 func Match[Row ~[]driver.Value](names []string, rows ...Row) exact.Expr {

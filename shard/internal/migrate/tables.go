@@ -7,6 +7,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -32,11 +33,7 @@ func (m *Migrator) ensure(values []any, auto bool) error {
 		return m.Migrator.CreateTable(values...)
 	}
 	return m.start(ddl.Migrate, func(r *ddl.Runner) error {
-		tables := make([]ddl.Table, len(subjects))
-		for i, s := range subjects {
-			tables[i] = m.tableOf(s, auto)
-		}
-		return r.Ensure(tables...)
+		return r.Ensure(lists.Map(subjects, func(s subject) ddl.Table { return m.tableOf(s, auto) })...)
 	})
 }
 

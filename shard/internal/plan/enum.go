@@ -8,6 +8,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
@@ -48,7 +49,7 @@ func (w *walker) noteEnum(c *column, n ast.ExprNode, written span) *enumUse {
 			return &enumUse{column: c, ordering: true}
 		}
 	case *ast.CaseExpr:
-		others = mapped(parent.WhenClauses, func(when *ast.WhenClause) ast.ExprNode { return when.Expr })
+		others = lists.Map(parent.WhenClauses, func(when *ast.WhenClause) ast.ExprNode { return when.Expr })
 	case *ast.IsNullExpr, *ast.PatternLikeOrIlikeExpr, *ast.PatternRegexpExpr, *ast.SetCollationExpr:
 	case *ast.AggregateFuncExpr:
 		byPosition := parent.Order != nil && slices.ContainsFunc(parent.Order.Items, func(by *ast.ByItem) bool { return is[*ast.PositionExpr](by.Expr) })

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -80,7 +81,7 @@ func (a *analyzer) wildcard(w *ast.WildCardField, written span, star []*column, 
 		a.expands = true
 		s.allColumns = s.allColumns || w.Table.O == "" || a.plan.env.SameName(s.alias, nameOf(w.Table))
 	}
-	b.fields = append(b.fields, mapped(star, columnItem)...)
+	b.fields = append(b.fields, lists.Map(star, columnItem)...)
 }
 
 func (a *analyzer) byItems(parsed []*ast.ByItem, list span, inside *scope, in clause) []*item {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // A filter says which slots can hold rows that pass a condition. nil means all.
@@ -75,7 +77,7 @@ func (f filterBuilder) build(expr ast.ExprNode) *filter {
 		case opcode.LogicAnd:
 			return f.allOf(flatten(e, e.Op, nil))
 		case opcode.LogicOr:
-			if parts := mapped(flatten(e, e.Op, nil), f.build); !slices.Contains(parts, nil) {
+			if parts := lists.Map(flatten(e, e.Op, nil), f.build); !slices.Contains(parts, nil) {
 				return combine(anyOf, parts)
 			}
 		case opcode.EQ:
@@ -106,7 +108,7 @@ func flatten(expr ast.ExprNode, op opcode.Op, into []ast.ExprNode) []ast.ExprNod
 
 // allOf also pairs a lower bound with an upper one, as in "id >= ? AND id < ?". It takes both as inclusive.
 func (f filterBuilder) allOf(conjuncts []ast.ExprNode) *filter {
-	parts := mapped(conjuncts, f.build)
+	parts := lists.Map(conjuncts, f.build)
 	lows, highs := map[bool]operand{}, map[bool]operand{}
 	for _, conjunct := range conjuncts {
 		e, ok := unparenthesized(conjunct).(*ast.BinaryOperationExpr)

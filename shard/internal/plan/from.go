@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // from analyses a FROM clause and returns the columns that * stands for.
@@ -85,7 +87,7 @@ func (a *analyzer) endsJoinCondition(i int) bool {
 func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	s := &source{block: inside.block, alias: nameOf(n.AsName)}
 	adopt := func(columns []*column) {
-		s.columns = mapped(columns, func(c *column) *column { return &column{name: c.name, source: s, def: c.def, origin: c.origin} })
+		s.columns = lists.Map(columns, func(c *column) *column { return &column{name: c.name, source: s, def: c.def, origin: c.origin} })
 	}
 	name, isTable := n.Source.(*ast.TableName)
 	if !isTable {

@@ -4,15 +4,6 @@ import (
 	"slices"
 )
 
-// mapped returns what convert gives for each item.
-func mapped[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
 // first returns the first item that matches, or nil.
 func first[T any](items []*T, match func(*T) bool) *T {
 	if at := slices.IndexFunc(items, match); at >= 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -161,9 +162,9 @@ func (in *insert) read(a *analyzer, s *ast.InsertStmt, target *source, nameAt in
 // filledColumns returns the names of the columns that an INSERT lists, or else of those that it then fills.
 func filledColumns(s *ast.InsertStmt, target *source) []string {
 	if len(s.Columns) > 0 {
-		return mapped(s.Columns, func(c *ast.ColumnName) string { return nameOf(c.Name) })
+		return lists.Map(s.Columns, func(c *ast.ColumnName) string { return nameOf(c.Name) })
 	}
-	return mapped(visible(target.columns), func(c *column) string { return c.name })
+	return lists.Map(visible(target.columns), func(c *column) string { return c.name })
 }
 
 func (in *insert) readColumns(a *analyzer, s *ast.InsertStmt, target *source) {
@@ -180,7 +181,7 @@ func (in *insert) readColumns(a *analyzer, s *ast.InsertStmt, target *source) {
 	if in.keyAt < 0 {
 		a.errs.add(a.plan.refusal(fault.ErrNoKey, "the rows have no %s, which decides their shard; set it", l.Key))
 	}
-	in.columns = strings.Join(mapped(in.names, sqltext.Quote), ",")
+	in.columns = strings.Join(lists.Map(in.names, sqltext.Quote), ",")
 }
 
 // readUpdate notes an assignment of ON DUPLICATE KEY UPDATE. It refuses one that could take a stored row out of its place.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -115,7 +116,7 @@ func (b *block) markLeader(orders []*item) []*item {
 	if s.table == nil || len(s.table.Primary) == 0 || slices.ContainsFunc(total, foreign) {
 		return orders
 	}
-	terms := mapped(total, func(it *item) string { return it.column.qualified() + direction(it) })
+	terms := lists.Map(total, func(it *item) string { return it.column.qualified() + direction(it) })
 	s.leadingOrder = strings.Join(terms, ",")
 	return total
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // query analyses a SELECT or a UNION. It returns the columns that it gives
@@ -44,7 +46,7 @@ func (a *analyzer) setOperation(parts []ast.Node, order *ast.OrderByClause, oute
 	for i, part := range parts {
 		columns, _ := a.query(part, outer)
 		if i == 0 {
-			result.columns = mapped(columns, func(c *column) *column { return &column{name: c.name, source: result} })
+			result.columns = lists.Map(columns, func(c *column) *column { return &column{name: c.name, source: result} })
 		}
 	}
 	if order != nil {
@@ -60,7 +62,7 @@ func (a *analyzer) with(clause *ast.WithClause, outer *scope) *scope {
 	}
 	for _, definition := range clause.CTEs {
 		cte := &commonTable{name: nameOf(definition.Name), open: true, scope: outer}
-		cte.columns = mapped(definition.ColNameList, func(name ast.CIStr) *column { return &column{name: nameOf(name)} })
+		cte.columns = lists.Map(definition.ColNameList, func(name ast.CIStr) *column { return &column{name: nameOf(name)} })
 		inside, after := outer, &scope{parent: outer, cte: cte}
 		if clause.IsRecursive {
 			inside = after

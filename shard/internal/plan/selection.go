@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -184,7 +185,7 @@ func checkSelection(a *analyzer, target *source, listed []string, selected []*co
 // checkConversions looks at the columns that an INSERT .. SELECT copies into columns of other types. The server
 // converts some by the column's definition, and a row that passes through this process has only the value.
 func checkConversions(a *analyzer, target *source, filled []string, selected []*column) {
-	into := mapped(filled, target.column)
+	into := lists.Map(filled, target.column)
 	for i, c := range selected[:min(len(selected), len(into))] {
 		if c.def == nil || into[i] == nil {
 			continue

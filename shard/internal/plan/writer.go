@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -164,7 +165,7 @@ func (w *whereClause) andPicked(s *source) {
 	if len(s.block.sources) > 1 && r.plan.Updates() {
 		alias = sqltext.Quote(s.alias) + "."
 	}
-	columns := mapped(s.table.Primary, func(name string) string { return alias + sqltext.Quote(name) })
+	columns := lists.Map(s.table.Primary, func(name string) string { return alias + sqltext.Quote(name) })
 	w.and(func() { matchRows(&r.out, columns, r.shards.picked[r.shards.of(s)[0]]) })
 }
 

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -197,10 +198,7 @@ func Referrer(query Query, qualified bool, database, table string) (string, erro
 // ListNames returns the tables and views of the connection's database.
 func ListNames(query Query) (names []string, err error) {
 	rows, err := query("SHOW TABLES")
-	for _, row := range rows {
-		names = append(names, exact.Printed(row[0]))
-	}
-	return names, err
+	return lists.Map(rows, firstText), err
 }
 
 // NotInnoDB returns those of the tables that have another engine, by their stored names. A rollback may not undo writes to them.
@@ -210,16 +208,13 @@ func NotInnoDB(query Query, tables ...string) (others []string, err error) {
 	}
 	where, args := named(tables)
 	rows, err := query("SELECT table_name FROM information_schema.tables"+where+" AND engine <> 'InnoDB'", args...)
-	for _, row := range rows {
-		others = append(others, exact.Printed(row[0]))
-	}
-	return others, err
+	return lists.Map(rows, firstText), err
 }
+
+func firstText(row []driver.Value) string { return exact.Printed(row[0]) }
 
 // named returns the condition on a view of information_schema for some tables of the connection's database.
 func named(tables []string) (where string, args []any) {
-	for _, name := range tables {
-		args = append(args, name)
-	}
+	args = lists.Map(tables, func(name string) any { return name })
 	return " WHERE table_schema = DATABASE() AND table_name IN (" + strings.Repeat(",?", len(tables))[1:] + ")", args
 }

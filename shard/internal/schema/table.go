@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -75,9 +76,7 @@ func Sharded(l *layout.Layout, first, last *Table) (*Table, error) {
 		return slices.ContainsFunc(u.Columns, func(name string) bool { return t.Column(name) == nil })
 	})
 	t.Remote = slices.ContainsFunc(l.Servers(), func(name string) bool { return name != layout.MainServer })
-	for _, name := range l.Names() {
-		t.quoted = append(t.quoted, sqltext.Quote(name))
-	}
+	t.quoted = lists.Map(l.Names(), sqltext.Quote)
 	for _, name := range []string{l.Key, cmp.Or(l.ID, l.Key)} {
 		column := t.Column(name)
 		if column == nil {
@@ -131,9 +130,5 @@ func (t *Table) NumbersRows() bool {
 
 // Types says how the values of some columns are read and written again without loss.
 func (t *Table) Types(session exact.Session, columns []string) []exact.Type {
-	types := make([]exact.Type, len(columns))
-	for i, name := range columns {
-		types[i] = t.Column(name).Carried(session)
-	}
-	return types
+	return lists.Map(columns, func(name string) exact.Type { return t.Column(name).Carried(session) })
 }

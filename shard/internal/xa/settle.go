@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
@@ -108,10 +109,7 @@ func Decisions(ctx context.Context, db *sql.Conn) ([]string, error) {
 // then check that no server has a prepared branch of theirs.
 func Prune(ctx context.Context, db *sql.Conn, transactions []string) error {
 	for batch := range slices.Chunk(transactions, pruneBatch) {
-		args := make([]any, len(batch))
-		for i, transaction := range batch {
-			args[i] = transaction
-		}
+		args := lists.Map(batch, func(transaction string) any { return transaction })
 		// The join keeps the server from scanning, and so waiting for, the rows of open transactions.
 		keys := "SELECT ? AS xid" + strings.Repeat(" UNION ALL SELECT ?", len(batch)-1)
 		query := "DELETE d FROM (" + keys + ") AS k STRAIGHT_JOIN " + Table + " AS d FORCE INDEX (PRIMARY) ON d.xid = CONVERT(k.xid USING ascii) COLLATE ascii_bin WHERE " + notKept

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -109,10 +110,7 @@ func (t *tables) readChanges(ctx context.Context, changes []*change) (both sides
 		bySource[c.source] = append(bySource[c.source], c)
 	}
 	err = inParallel(len(bySource), func(source int) (err error) {
-		var keys []table.Row
-		for _, c := range bySource[source] {
-			keys = append(keys, c.key)
-		}
+		keys := lists.Map(bySource[source], func(c *change) table.Row { return c.key })
 		if len(keys) > 0 {
 			readings[source], err = t.full.Settled(ctx, t.sources[source], keys)
 		}

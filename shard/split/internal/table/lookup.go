@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -70,7 +71,7 @@ func (k *Lookup) Write(ctx context.Context, rows []Row) error {
 		return nil
 	}
 	names := append(lookup.Quoted(k.sql.Unique.Columns), sqltext.Quote(lookup.SlotColumn))
-	assignments := each(names, func(name string) string { return name + "=VALUES(" + name + ")" })
+	assignments := lists.Map(names, func(name string) string { return name + "=VALUES(" + name + ")" })
 	return Transact(ctx, k.part.Server, func(tx *sql.Tx) error {
 		for batch := range slices.Chunk(entries, lookup.BatchSize) {
 			statement := k.sql.Insert(batch...).Between("", " ON DUPLICATE KEY UPDATE "+strings.Join(assignments, ","))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -68,7 +69,7 @@ func Existing(ctx context.Context, parts []Part) (existing []Part, err error) {
 
 // Retired returns the parts under the names that they have behind the fence.
 func Retired(parts []Part) []Part {
-	return each(parts, func(p Part) Part { return Part{p.Server, layout.Retired(p.Name)} })
+	return lists.Map(parts, func(p Part) Part { return Part{p.Server, layout.Retired(p.Name)} })
 }
 
 func (p Part) String() string {
@@ -203,5 +204,5 @@ func Redact(err error) error {
 
 // LookupParts returns the tables of some lookups.
 func LookupParts(main *server.Server, uniques []layout.Unique) []Part {
-	return each(uniques, func(u layout.Unique) Part { return Part{main, u.Table} })
+	return lists.Map(uniques, func(u layout.Unique) Part { return Part{main, u.Table} })
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
@@ -26,18 +27,18 @@ type Range struct{ After, Through Row }
 // Keys matches the rows with these primary keys.
 func (s *Shape) Keys(keys []Row) Filter {
 	primary := s.KeyColumns()
-	columns := each(primary, (*Column).quoted)
+	columns := lists.Map(primary, (*Column).quoted)
 	if first := values(primary, keys[0]); len(first) == 1 && exact.Listable(first[0]) {
-		parts := each(keys, func(key Row) Filter { return exact.Write(primary[0].value(key[0])) })
+		parts := lists.Map(keys, func(key Row) Filter { return exact.Write(primary[0].value(key[0])) })
 		return exact.Join(",", parts...).Between(columns[0]+" IN (", ")")
 	}
-	parts := each(keys, func(key Row) Filter { return exact.Match(columns, values(primary, key)) })
+	parts := lists.Map(keys, func(key Row) Filter { return exact.Match(columns, values(primary, key)) })
 	return exact.Join(" OR ", parts...)
 }
 
 // Within matches the rows in a range of primary keys.
 func (s *Shape) Within(r Range) Filter {
-	columns, parts := each(s.KeyColumns(), (*Column).quoted), []Filter{{SQL: "TRUE"}}
+	columns, parts := lists.Map(s.KeyColumns(), (*Column).quoted), []Filter{{SQL: "TRUE"}}
 	if r.After != nil {
 		parts = append(parts, lookup.Beyond(columns, exact.Greater, values(s.KeyColumns(), r.After)).Between("(", ")"))
 	}

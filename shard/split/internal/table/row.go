@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // A Row is values of the types nil, int64, uint64 (above every int64) and
@@ -26,7 +28,7 @@ func Unsigned(n uint64) any {
 
 // Pick returns some of the values.
 func (r Row) Pick(indexes []int) Row {
-	return each(indexes, func(at int) any { return r[at] })
+	return lists.Map(indexes, func(at int) any { return r[at] })
 }
 
 // Differs returns the first column in which two rows differ by a byte, or -1.

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
@@ -36,7 +37,7 @@ func NewShape(t *schema.Table, on *server.Server) *Shape {
 		}
 		s.Columns = append(s.Columns, c)
 	}
-	s.Primary = each(t.Primary, s.Index)
+	s.Primary = lists.Map(t.Primary, s.Index)
 	return s
 }
 
@@ -53,7 +54,7 @@ func (s *Shape) Only(keep func(*schema.Column) bool) *Shape {
 			narrow.Columns = append(narrow.Columns, c)
 		}
 	}
-	narrow.Primary = each(s.KeyColumns(), func(c *Column) int { return slices.Index(narrow.Columns, c) })
+	narrow.Primary = lists.Map(s.KeyColumns(), func(c *Column) int { return slices.Index(narrow.Columns, c) })
 	return narrow
 }
 
@@ -78,7 +79,7 @@ func (s *Shape) Key(row Row) Row { return row.Pick(s.Primary) }
 
 // KeyColumns returns the columns of the primary key.
 func (s *Shape) KeyColumns() []*Column {
-	return each(s.Primary, func(at int) *Column { return s.Columns[at] })
+	return lists.Map(s.Primary, func(at int) *Column { return s.Columns[at] })
 }
 
 // Name names a row in an error or a note. A key that is not a number may be
@@ -96,17 +97,8 @@ func (s *Shape) Name(row Row) string {
 	return "(" + strings.Join(parts, " AND ") + ")"
 }
 
-// each returns what convert makes of each item.
-func each[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
 func list(columns []*Column, spell func(*Column) string) string {
-	return strings.Join(each(columns, spell), ",")
+	return strings.Join(lists.Map(columns, spell), ",")
 }
 
 // A Column says how one value of a Row is read and written.

@@ -1,12 +1,8 @@
 package shard
 
 import (
-	"context"
-	"strings"
-
 	"gorm.io/gorm"
 
-	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 )
@@ -56,27 +52,13 @@ func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	s := m.installation.setup.Load()
 	config := migrate.Config{Dialector: m.Dialector, Tables: s.tables, Failure: s.failure}
 	if s.router != nil {
-		config.Plugin = s.ddlConfig
+		config.Plugin = s.router.DDLConfig
 	}
 	return migrate.New(own, config)
 }
 
-func (s *setup) ddlConfig() ddl.Config {
-	r, env := s.router, s.router.Env()
-	return ddl.Config{
-		Cluster: r.Config.Cluster, Catalog: r.Catalog(), Logger: r.Config.Logger, Changed: r.ForgetSchemas,
-		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
-		Borrow: func(ctx context.Context, caller ddl.Conn) (ddl.Loan, error) { return r.Borrow(ctx, caller) },
-	}
-}
-
 var errPlainMigrator = fault.New(ErrUnsupported, "this session has GORM's own Migrator, which does not see shards, "+
 	"as it is older than db.Use or was made with NewDB; use the *gorm.DB that Use was called on")
-
-// createsPlainTable reports whether a statement is a CREATE TABLE from a Migrator that is not the plugin's.
-func createsPlainTable(statement *gorm.Statement) bool {
-	return strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && plainMigratorMethod() != ""
-}
 
 // answerPlainMigrator keeps GORM's own migrator from concluding that a sharded table does not exist. Each of its
 // queries on information_schema binds a database, a table and perhaps a name. Those for a yes or a no get

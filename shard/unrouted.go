@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"database/sql"
+	"strings"
 
 	"gorm.io/gorm"
 
@@ -17,7 +18,7 @@ var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded tabl
 func (s *setup) refuseEarly(db *gorm.DB) {
 	statement := db.Statement
 	refusal := s.refusalOf(statement.ConnPool)
-	if refusal == nil && createsPlainTable(statement) {
+	if refusal == nil && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && plainMigratorMethod() != "" {
 		refusal = errPlainMigrator
 	}
 	if refusal != nil && s.concerns(statement) {
@@ -29,9 +30,6 @@ func (s *setup) refuseEarly(db *gorm.DB) {
 func (s *setup) refusalOf(pool gorm.ConnPool) error {
 	if s.router == nil {
 		return s.failure
-	}
-	if unprepared(pool) == gorm.ConnPool(s.router.DB()) {
-		return nil
 	}
 	if owner := ownerOf(pool); owner == nil || owner == s.router.DB() {
 		return nil

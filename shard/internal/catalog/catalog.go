@@ -17,6 +17,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // Table is the name of the catalog.
@@ -78,22 +79,21 @@ func Store(ctx context.Context, db DB, entry Entry) error {
 	if _, err := Get(ctx, db, entry.Table); err != nil {
 		return err
 	}
-	stored, err := json.Marshal(entry.Layout)
-	if err != nil {
-		return err
-	}
-	err = execCreating(ctx, db, createTable, "REPLACE INTO "+Table+" (name, format, state, layout) VALUES ("+storedName+", ?, ?, ?)",
-		entry.Table, entry.Table, Format, string(entry.State), string(stored))
-	if err != nil {
+	statement := "REPLACE INTO " + Table + " (name, format, state, layout) VALUES (" + storedName + ", ?, ?, ?)"
+	if err := storeLayout(ctx, db, entry.Layout, createTable, statement, entry.Table, entry.Table, Format, string(entry.State)); err != nil {
 		return fmt.Errorf("shard: table %s: write %s: %w", entry.Table, Table, err)
 	}
 	return nil
 }
 
-// execCreating runs a statement, and creates its table if it has none.
-func execCreating(ctx context.Context, db DB, create, statement string, args ...any) error {
-	_, err := db.ExecContext(ctx, statement, args...)
-	if !fault.Is(err, fault.NoSuchTable) {
+// storeLayout runs a statement whose last value is a layout, and creates its table if it has none.
+func storeLayout(ctx context.Context, db DB, l *layout.Layout, create, statement string, args ...any) error {
+	stored, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	args = append(args, string(stored))
+	if _, err = db.ExecContext(ctx, statement, args...); !fault.Is(err, fault.NoSuchTable) {
 		return err
 	}
 	if _, err = db.ExecContext(ctx, create); err == nil {
@@ -111,4 +111,39 @@ func Remove(ctx context.Context, db DB, table string) error {
 		return fmt.Errorf("shard: table %s: write %s: %w", table, Table, err)
 	}
 	return nil
+}
+
+// DroppedTable holds the last layout of each table that has been dropped. A running
+// process may still route by it, so its shards' names must not get another meaning.
+const DroppedTable = "gormshard_dropped"
+
+const createDropped = "CREATE TABLE IF NOT EXISTS " + DroppedTable + ` (
+	name   VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL PRIMARY KEY,
+	layout TEXT CHARACTER SET utf8mb4 NOT NULL
+) ENGINE=InnoDB`
+
+// StoreDropped records the layout of a table that is being dropped. The caller holds the migration lock.
+func StoreDropped(ctx context.Context, db DB, l *layout.Layout) error {
+	statement := "REPLACE INTO " + DroppedTable + " (name, layout) VALUES (" + storedName + ", ?)"
+	if err := storeLayout(ctx, db, l, createDropped, statement, l.Table, l.Table); err != nil {
+		return fmt.Errorf("shard: table %s: write %s: %w", l.Table, DroppedTable, err)
+	}
+	return nil
+}
+
+// LoadDropped returns the layout that a table had when it was last dropped, or nil.
+func LoadDropped(ctx context.Context, db DB, table string) (*layout.Layout, error) {
+	stored, err := sqlrows.Strings(ctx, db, "SELECT layout FROM "+DroppedTable+" WHERE name = "+storedName, table, table)
+	if err != nil && !fault.Is(err, fault.NoSuchTable) {
+		return nil, fmt.Errorf("shard: table %s: read %s: %w", table, DroppedTable, err)
+	}
+	if len(stored) == 0 {
+		return nil, nil
+	}
+	l, err := decodeLayout(table, []byte(stored[0]))
+	if err != nil {
+		return nil, fmt.Errorf("shard: table %s: its row in %s cannot be understood: %w; "+
+			"delete that row once every process that ran before the table was dropped has ended", table, DroppedTable, err)
+	}
+	return l, nil
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/idsource"
-
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
 

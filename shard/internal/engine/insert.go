@@ -5,8 +5,10 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 )
@@ -47,10 +49,16 @@ func (op insert) Explain(r *Request, e *Explanation) error {
 	if err := in.assign(); err != nil {
 		return err
 	}
-	known, later := in.entriesFirst()
-	for _, entries := range known {
-		e.writes(entries.statements(in.rows.Conflict)...)
-	}
+	later, err := in.entriesFirst(func(w lookupWriter, entries []lookup.Entry) error {
+		size, insert := lookup.BatchSize, w.sql.Insert
+		if in.rows.Conflict != plan.Fail { // an upsert offers each row's entry by itself
+			size, insert = 1, w.sql.Offer
+		}
+		for batch := range slices.Chunk(entries, size) {
+			e.writes(statementOf(insert(batch...), ""))
+		}
+		return nil
+	})
 	for _, g := range in.groups() {
 		statement, err := in.rows.Statement(g.rows, g.form)
 		if err != nil {
@@ -61,7 +69,7 @@ func (op insert) Explain(r *Request, e *Explanation) error {
 	if len(later) > 0 {
 		e.WritesOn = append(e.WritesOn, layout.MainServer)
 	}
-	return nil
+	return err
 }
 
 func (op insert) Run(ctx context.Context, r *Request) (Result, error) {

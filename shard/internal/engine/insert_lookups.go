@@ -3,23 +3,15 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"slices"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
-	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// newEntries are those that an INSERT adds to one lookup.
-type newEntries struct {
-	writer  lookupWriter
-	entries []lookup.Entry
-}
-
-// entriesFirst returns the entries that go in before the rows, so that two writers of one value meet in the
-// lookup. It also returns the lookups that must wait until the server has worked out the rows' values.
-func (in *insertion) entriesFirst() (known []newEntries, later []lookupWriter) {
+// entriesFirst hands add the entries that go in before the rows, so that two writers of one value meet
+// in the lookup. It returns the lookups that must wait until the server has worked out the rows' values.
+func (in *insertion) entriesFirst(add func(lookupWriter, []lookup.Entry) error) (later []lookupWriter, err error) {
 lookups:
 	for _, w := range lookupWriters(in.r, in.table.Uniques) {
 		var entries []lookup.Entry
@@ -31,21 +23,11 @@ lookups:
 			}
 			entries = appendEntry(entries, lookup.NewEntry(values, in.rows.Slot(i)))
 		}
-		known = append(known, newEntries{w, entries})
+		if err := add(w, entries); err != nil {
+			return nil, err
+		}
 	}
-	return known, later
-}
-
-// statements returns those that add the entries: in batches, or one by one if the INSERT handles a clash itself.
-func (e newEntries) statements(conflict plan.Conflict) (statements []plan.Statement) {
-	size, insert := lookup.BatchSize, e.writer.sql.Insert
-	if conflict != plan.Fail {
-		size, insert = 1, e.writer.sql.Offer
-	}
-	for batch := range slices.Chunk(e.entries, size) {
-		statements = append(statements, statementOf(insert(batch...), ""))
-	}
-	return statements
+	return later, nil
 }
 
 // insertStoredEntries reads the rows back, and adds the entries for the values that the server has worked out.

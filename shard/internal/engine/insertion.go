@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/idsource"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"

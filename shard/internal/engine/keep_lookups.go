@@ -13,13 +13,13 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
-// keepLookups runs the writes of an UPDATE or a DELETE, and has the lookups follow. picked has the images of its rows.
-func keepLookups(ctx context.Context, r *Request, change *plan.LookupChange, picked [][]driver.Value, writes Op) (Result, error) {
-	width := 1 + len(r.Plan.Target.Primary)
+// writeWithLookups runs the writes of an UPDATE or a DELETE, and has the lookups follow. picked has the images of its rows.
+func (op change) writeWithLookups(ctx context.Context, r *Request, picked [][]driver.Value, steps []plan.Statement) (Result, error) {
+	lookups, width := op.route.LookupChange, 1+len(r.Plan.Target.Primary)
 	identity := func(image []driver.Value) string { return plan.Identity(image[1:width]) }
 	// A delicate value is stored under other settings than those that the caller's values need, so the two cannot share an entry.
 	delicate := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.Delicate) }
-	known := change.Deletes || change.Sets != nil && !slices.ContainsFunc(picked, delicate)
+	known := lookups.Deletes || lookups.Sets != nil && !slices.ContainsFunc(picked, delicate)
 
 	var before [][]driver.Value
 	after := map[string][]driver.Value{} // by identity; nil for a row that is deleted, or is not known yet
@@ -28,16 +28,16 @@ func keepLookups(ctx context.Context, r *Request, change *plan.LookupChange, pic
 			continue
 		}
 		var changed []driver.Value
-		if known && !change.Deletes {
+		if known && !lookups.Deletes {
 			changed = slices.Clone(image)
-			for at, value := range change.Sets {
+			for at, value := range lookups.Sets {
 				changed[at] = value
 			}
 		}
 		before, after[identity(image)] = append(before, image), changed
 	}
 	follow := func() error {
-		for _, w := range lookupWriters(r, change.Uniques) {
+		for _, w := range lookupWriters(r, lookups.Uniques) {
 			var gone, come []lookup.Entry
 			for _, image := range before {
 				old, errOld := w.entryOf(image)
@@ -63,13 +63,13 @@ func keepLookups(ctx context.Context, r *Request, change *plan.LookupChange, pic
 		if err := follow(); err != nil {
 			return Result{}, err
 		}
-		return writes.Run(ctx, r)
+		return op.write(ctx, r, steps)
 	}
-	result, err := writes.Run(ctx, r)
+	result, err := op.write(ctx, r, steps)
 	if err != nil {
 		return result, err
 	}
-	images, err := rereadImages(ctx, r, change.Uniques, before)
+	images, err := rereadImages(ctx, r, lookups.Uniques, before)
 	if err != nil {
 		return result, err
 	}

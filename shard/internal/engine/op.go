@@ -1,8 +1,8 @@
 // Package engine runs a planned statement, or explains it.
 //
 // The caller's statement names logical tables. Its plan gives physical statements, which name shards and
-// lookups. For turns a plan and its bound values into an Op: a small tree that says which physical statements
-// to send, in which order, and what to do with their rows. Running and explaining walk that same tree.
+// lookups. For turns a plan and its bound values into an Op, which says which physical statements to send,
+// in which order, and what to do with their rows. Running and explaining use that same Op.
 //
 // An Op reaches the servers only through a Session, so it never chooses a connection. It gives what
 // one table would give, or fails and leaves nothing changed.
@@ -72,19 +72,6 @@ func checkRoute(ctx context.Context, r *Request, route *plan.Route) error {
 	}
 	return nil
 }
-
-// atomically makes the physical statements of an Op take effect together or not at all.
-type atomically struct{ op Op }
-
-func (a atomically) Run(ctx context.Context, r *Request) (result Result, err error) {
-	err = r.Session.Atomic(ctx, func() (err error) {
-		result, err = a.op.Run(ctx, r)
-		return err
-	})
-	return result, err
-}
-
-func (a atomically) Explain(r *Request, e *Explanation) error { return a.op.Explain(r, e) }
 
 // compareServers gives the order in which every statement takes its locks, since no server sees a
 // deadlock between two. The main server, which has the lookups, is first, and the others follow by name.

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // read runs a statement that writes no sharded table.

@@ -6,9 +6,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/gormshard/gormshard/shard/internal/merge"
-
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/merge"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 )
@@ -39,13 +38,20 @@ type Request struct {
 
 // query starts a physical statement that gives rows, on one server or on several.
 func (r *Request) query(ctx context.Context, s plan.Statement, access plan.Access) (driver.Rows, error) {
-	switch {
-	case s.Stream != nil:
-		return mergeSorted(ctx, r.Session, s.Stream, access&^plan.Writes)
-	case s.Inputs != nil:
-		return (&gather{r: r, access: access &^ plan.Writes}).run(ctx, s)
+	if s.Stream == nil && s.Inputs == nil {
+		return r.Session.Query(ctx, s, access)
 	}
-	return r.Session.Query(ctx, s, access)
+	access &^= plan.Writes // MayWrite has dealt with the servers of the parts
+	if s.Stream == nil {
+		return (&gather{r: r, access: access}).run(ctx, s)
+	}
+	// The results of the servers are sorted, and are merged as they arrive.
+	results, err := r.Session.QueryAll(ctx, slices.SortedFunc(slices.Values(s.Stream.Parts), byServer), access)
+	if err != nil {
+		return nil, err
+	}
+	merged := merge.New(s.Stream.Order, results)
+	return rowset.Relabel(merged, rowset.ColumnsOf(results[0])[:len(merged.Columns())]), nil
 }
 
 // fetch returns the rows of a physical query. Only the values that its Reads cover can be bound again.
@@ -86,14 +92,4 @@ func statementOf(e exact.Expr, server string, reads ...exact.Type) plan.Statemen
 		args[i] = driver.NamedValue{Ordinal: i + 1, Value: value}
 	}
 	return plan.Statement{SQL: e.SQL, Args: args, Server: server, Reads: reads}
-}
-
-// mergeSorted merges the sorted results of several servers as they arrive.
-func mergeSorted(ctx context.Context, session Session, s *plan.Stream, access plan.Access) (driver.Rows, error) {
-	results, err := session.QueryAll(ctx, slices.SortedFunc(slices.Values(s.Parts), byServer), access)
-	if err != nil {
-		return nil, err
-	}
-	merged := merge.New(s.Order, results)
-	return rowset.Relabel(merged, rowset.ColumnsOf(results[0])[:len(merged.Columns())]), nil
 }

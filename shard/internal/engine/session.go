@@ -35,12 +35,7 @@ type Session interface {
 	// SetLastInsertID sets LAST_INSERT_ID(). Unless replace is true, an ID that no server has been told yet stays.
 	SetLastInsertID(id int64, replace bool)
 
-	Scratch
-}
-
-// Scratch is the part of a Session that keeps temporary tables. They are queried with plan.Scratch.
-type Scratch interface {
-	// OpenScratch says on which server the next temporary tables are.
+	// OpenScratch says on which server the next temporary tables are. They are queried with plan.Scratch.
 	OpenScratch(ctx context.Context, server string) error
 	ExecScratch(ctx context.Context, s plan.Statement) error
 	ScratchColumns(ctx context.Context, table string) ([]schema.Column, error)

@@ -2,11 +2,11 @@ package router
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/session"
 )
@@ -43,11 +43,7 @@ func (c *conn) PrepareContext(ctx context.Context, sql string) (_ driver.Stmt, e
 }
 
 func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	tx, err := c.session.BeginTx(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return tx, nil
+	return c.session.BeginTx(ctx, options)
 }
 
 // Ping checks the main server and those that hold shards.
@@ -84,14 +80,9 @@ const loanRequest = "DO 'gormshard loan'"
 
 type loanKey struct{}
 
-// An Execer is the Router's pool, or one of its connections or transactions.
-type Execer interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
-
-// Borrow returns a Loan from the session behind an Execer. For nil, that is the one
-// which the pool would use next, or a new one if none is free. The caller must End it.
-func (r *Router) Borrow(ctx context.Context, from Execer) (*session.Loan, error) {
+// borrow returns a Loan from the session behind one of the pool's connections or transactions. For nil,
+// that is the one which the pool would use next, or a new one if none is free. The caller must End it.
+func (r *Router) borrow(ctx context.Context, from ddl.Conn) (ddl.Loan, error) {
 	loan := r.sessions.NewLoan()
 	if from == nil {
 		if r.db.Stats().Idle == 0 {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -23,18 +21,9 @@ const (
 	longText, longPlans   = 128 << 10, 64
 )
 
-type plans struct{ short, long *lru.Cache[planKey, *planned] }
-
 type planKey struct {
 	sql string
 	env plan.Env
-}
-
-func newPlans() plans {
-	// New fails only for a size below 1.
-	short, _ := lru.New[planKey, *planned](shortPlans)
-	long, _ := lru.New[planKey, *planned](longPlans)
-	return plans{short, long}
 }
 
 // planned is a plan, or the refusal in its place, with all that it was made from.
@@ -68,18 +57,17 @@ func (p *planned) moved() (changed bool, moving string) {
 
 // plan returns how to run a text. If that is not cached, it reads the tables' columns through the session.
 func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *planned {
-	cache, version, cacheable := r.plans.short, r.schemas.version.Load(), len(key.sql) <= longText
+	cache, version := r.shortPlans, r.schemas.version.Load()
 	if len(key.sql) > shortText {
-		cache = r.plans.long
+		cache = r.longPlans
 	}
-	if cacheable {
-		if p, ok := cache.Get(key); ok && p.version == version && !slices.ContainsFunc(p.tables, (*catalog.View).Superseded) {
-			r.Config.Telemetry.Looked(ctx, telemetry.Plans, true)
-			return p
-		}
+	p, cached := cache.Get(key)
+	cached = cached && p.version == version && !slices.ContainsFunc(p.tables, (*catalog.View).Superseded)
+	r.Config.Telemetry.Looked(ctx, telemetry.Plans, cached)
+	if cached {
+		return p
 	}
-	r.Config.Telemetry.Looked(ctx, telemetry.Plans, false)
-	p := &planned{version: version}
+	p = &planned{version: version}
 	if p.plan, p.err = plan.Build(key.sql, key.env, planSource{ctx, r, s, key.env, p}); p.err != nil {
 		return p
 	}
@@ -88,7 +76,7 @@ func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *pla
 			p.target, p.ids = table, r.sequence(table)
 		}
 	}
-	if cacheable {
+	if len(key.sql) <= longText {
 		cache.Add(key, p)
 	}
 	return p

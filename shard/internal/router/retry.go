@@ -71,7 +71,7 @@ func (s *statement) afterClash(ctx context.Context, clash *engine.Clash) (again 
 func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
 	// ends, which keeps a cut-over that is given up from renaming the table back.
-	pins := s.call.State().InTransaction && s.router.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
+	pins := s.call.State().InTransaction && s.router.sessions.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
 	for began, waited := time.Now(), false; ; waited = true {
 		if s.router.catalog.Reload(ctx) != nil {
 			return false, ctx.Err()

@@ -15,11 +15,14 @@ import (
 	"log/slog"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
-	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -50,8 +53,9 @@ type Router struct {
 	sessions  *session.Factory
 	health    *health.Inspector
 	schemas   schemas
-	plans     plans
-	sequences sequences
+	sequences *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
+
+	shortPlans, longPlans *lru.Cache[planKey, *planned]
 
 	recovery   cluster.Recovery
 	background sync.WaitGroup
@@ -64,7 +68,12 @@ type Router struct {
 
 // Open reads the catalog and checks the configuration against it.
 func Open(ctx context.Context, config Config) (*Router, error) {
-	r := &Router{Config: config, plans: newPlans(), schemas: newSchemas(), sequences: sequences{byTable: map[string]cachedSequence{}}}
+	r := &Router{Config: config}
+	// New fails only for a size below 1.
+	r.schemas.known, _ = lru.New[schemaKey, *cachedSchema](maxTables)
+	r.sequences, _ = lru.New[uint64, *engine.Sequence](maxTables)
+	r.shortPlans, _ = lru.New[planKey, *planned](shortPlans)
+	r.longPlans, _ = lru.New[planKey, *planned](longPlans)
 	r.running, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	r.db = sql.OpenDB(r)
 	if err := r.start(ctx); err != nil {
@@ -87,7 +96,7 @@ func (r *Router) start(ctx context.Context) (err error) {
 		},
 		Changed: func(ctx context.Context, table string) {
 			r.Config.Telemetry.Reloaded(ctx, table)
-			r.ForgetSchemas()
+			r.schemas.forget()
 		},
 	})
 	r.sessions, err = session.NewFactory(ctx, session.Config{
@@ -127,17 +136,19 @@ func (r *Router) spawn(work func(context.Context)) {
 // DB returns the pool whose statements are routed.
 func (r *Router) DB() *sql.DB { return r.db }
 
-// Env returns the settings of a new session.
-func (r *Router) Env() plan.Env { return r.sessions.Env() }
-
-// ForgetSchemas makes later statements read their tables' columns anew.
-func (r *Router) ForgetSchemas() { r.schemas.forget() }
-
-// Catalog returns the process's copy of the catalog.
-func (r *Router) Catalog() *catalog.Cache { return r.catalog }
+// DDLConfig returns what a migration needs of this process.
+func (r *Router) DDLConfig() ddl.Config {
+	env := r.sessions.Env()
+	return ddl.Config{
+		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, Changed: r.schemas.forget, Borrow: r.borrow,
+		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
+	}
+}
 
 // Table returns what is known of a configured table, or nil for any other.
-func (r *Router) Table(name string) *catalog.View { return r.catalog.Find(name, r.Env().FoldCase) }
+func (r *Router) Table(name string) *catalog.View {
+	return r.catalog.Find(name, r.sessions.Env().FoldCase)
+}
 
 // followLimits copies settings that were made on the caller's own pool, even after Open.
 func (r *Router) followLimits() {

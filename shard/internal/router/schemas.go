@@ -13,7 +13,8 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/session"
 )
 
-const maxSchemas = 4096
+// maxTables bounds each cache that has an item for a table.
+const maxTables = 4096
 
 // schemas caches the descriptions of the tables that statements name.
 type schemas struct {
@@ -28,11 +29,6 @@ type cachedSchema struct {
 	key    schemaKey
 	table  *schema.Table
 	readAt clock.Mark
-}
-
-func newSchemas() schemas {
-	known, _ := lru.New[schemaKey, *cachedSchema](maxSchemas) // fails only for a size below 1
-	return schemas{known: known}
 }
 
 func (c *schemas) forget() {

@@ -1,8 +1,8 @@
 package router
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/idhook"
@@ -11,33 +11,14 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
-// sequences caches the sequence of each table, which lasts until the table's rows move to other shards.
-type sequences struct {
-	mu      sync.Mutex
-	byTable map[string]cachedSequence
-}
-
-type cachedSequence struct {
-	ids   *engine.Sequence
-	epoch uint64
-}
-
-// sequence returns nil for a table that is not sharded or has no ID.
+// sequence returns the one that lasts until the table's rows move to other shards. It is nil for a table that is not sharded or has no ID.
 func (r *Router) sequence(table *catalog.View) *engine.Sequence {
 	if table.Layout == nil || table.Layout.ID == "" {
 		return nil
 	}
-	r.sequences.mu.Lock()
-	defer r.sequences.mu.Unlock()
-	cached := r.sequences.byTable[table.Name]
-	if cached.epoch == table.Epoch {
-		return cached.ids
-	}
-	ids := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
-	if table.Epoch > cached.epoch { // otherwise the View is outdated, and so is the plan that asks
-		r.sequences.byTable[table.Name] = cachedSequence{ids, table.Epoch}
-	}
-	return ids
+	fresh := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
+	known, _, _ := r.sequences.PeekOrAdd(table.Epoch, fresh)
+	return cmp.Or(known, fresh)
 }
 
 // levelsTimeout keeps a queue of IDs that is down from holding up the other metrics.

@@ -82,7 +82,7 @@ func (c *Call) inOwnTransaction(ctx context.Context, level sql.IsolationLevel, b
 	if err != nil {
 		return err
 	}
-	tx.routed = true
+	c.Session.tx.routed = true
 	if err := body(); err != nil {
 		_ = tx.Rollback() // a connection that fails to roll back is closed, which does the same
 		return err

@@ -12,7 +12,6 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
-
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -132,7 +131,6 @@ const (
 
 // A budget is what one server allows a process. All its connections to that server share it.
 type budget struct {
-	known atomic.Bool
 	// The server's max_allowed_packet, its max_prepared_stmt_count, and whether its completion_type chains.
 	packet, shared atomic.Int64
 	chains         atomic.Bool
@@ -146,7 +144,7 @@ type budget struct {
 // learnBudget reads the server's settings, once, and readies a new connection for them.
 func (c *serverConn) learnBudget(ctx context.Context) error {
 	b := c.budget
-	if !b.known.Load() {
+	if b.packet.Load() == 0 {
 		row, err := c.row(ctx, "SELECT @@max_prepared_stmt_count, @@max_allowed_packet, @@completion_type LIMIT 1")
 		if err != nil {
 			return err
@@ -155,9 +153,8 @@ func (c *serverConn) learnBudget(ctx context.Context) error {
 		packet, _ := strconv.ParseInt(row[1], 10, 64)
 		b.shared.Store(shared)
 		b.limit.Store(shared / preparedShare)
-		b.packet.Store(packet)
 		b.chains.Store(row[2] != "NO_CHAIN")
-		b.known.Store(true)
+		b.packet.Store(packet) // last, as it tells that the others are known
 	}
 	if b.chains.Load() {
 		return c.do(ctx, noChain)

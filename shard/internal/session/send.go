@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/internal/sqlpool"
-	"github.com/gormshard/gormshard/shard/internal/schema"
-
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 

@@ -85,17 +85,15 @@ const unknownVariable, globalVariable = 1193, 1238
 // readSettings leaves out the names that the server does not know.
 func (c *serverConn) readSettings(ctx context.Context, names []string) (settings, error) {
 	read, err := c.readVariables(ctx, names)
+	if err != nil || read[clockVariable] == "" {
+		return read, err
+	}
+	again, err := c.readVariables(ctx, []string{clockVariable}) // only a second look tells whether it has been stopped
 	if err != nil {
 		return nil, err
 	}
-	if read[clockVariable] != "" { // only a second look tells whether it has been stopped
-		again, err := c.readVariables(ctx, []string{clockVariable})
-		if err != nil {
-			return nil, err
-		}
-		if again[clockVariable] != read[clockVariable] {
-			read[clockVariable] = runningClock
-		}
+	if again[clockVariable] != read[clockVariable] {
+		read[clockVariable] = runningClock
 	}
 	return read, nil
 }

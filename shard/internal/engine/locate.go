@@ -17,29 +17,32 @@ func (op viaLookup) Explain(_ *Request, e *Explanation) error {
 }
 
 func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err error) {
-	switch locate := op.route.Locate; {
+	locate, complete := op.route.Locate, false
+	attempt := func() (err error) {
+		result, complete, err = op.locateAndRun(ctx, r)
+		return err
+	}
+	switch {
 	case locate.Statement.Locks:
-		err = r.Session.Atomic(ctx, func() (err error) {
-			result, _, err = op.locateAndRun(ctx, r)
-			return err
-		})
+		err = r.Session.Atomic(ctx, attempt)
 		return result, err
 	case r.Session.State().Updated:
 		// A row that the transaction has updated is visible to it even if its entry is newer than the snapshot.
 		return op.withoutLookup(ctx, r)
-	case !locate.RowPerEntry || !r.WantsRows:
-		return op.inOneSnapshot(ctx, r)
+	case locate.RowPerEntry && r.WantsRows:
+		// Nearly always each entry leads to its row. Then nothing has moved, and no transaction is needed.
+		r.Session.NoteSnapshot()
+		if err := attempt(); err != nil || complete {
+			return result, err
+		}
+		if op.route, err = r.Plan.Route(r.Args, false); err != nil {
+			return Result{}, err
+		}
 	}
-	// Nearly always each entry leads to its row. Then nothing has moved, and no transaction is needed.
-	r.Session.NoteSnapshot()
-	result, complete, err := op.locateAndRun(ctx, r)
-	if err != nil || complete {
+	if ran, err := r.Session.InOneSnapshot(ctx, attempt); ran || err != nil {
 		return result, err
 	}
-	if op.route, err = r.Plan.Route(r.Args, false); err != nil {
-		return Result{}, err
-	}
-	return op.inOneSnapshot(ctx, r)
+	return op.withoutLookup(ctx, r)
 }
 
 // locateAndRun reads the rows into memory, so that a transaction can end after it.
@@ -61,17 +64,6 @@ func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result
 	}
 	held, err := rowset.Hold(result.Rows, nil)
 	return Result{Rows: held.Rows()}, len(held.Values) >= len(entries), err
-}
-
-func (op viaLookup) inOneSnapshot(ctx context.Context, r *Request) (result Result, err error) {
-	ran, err := r.Session.InOneSnapshot(ctx, func() (err error) {
-		result, _, err = op.locateAndRun(ctx, r)
-		return err
-	})
-	if ran || err != nil {
-		return result, err
-	}
-	return op.withoutLookup(ctx, r)
 }
 
 // withoutLookup reads every shard. Strict mode allows that here, as the caller did narrow the statement.

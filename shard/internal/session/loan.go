@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
@@ -12,15 +13,13 @@ import (
 // They get the session's settings, and the session does not time out meanwhile.
 type Loan struct {
 	settings  settings
-	heartbeat *heartbeat
+	heartbeat *heartbeat // the session's, or else one that never runs
 }
 
 // NewLoan returns a Loan with the settings of a new session, if they are known.
 func (f *Factory) NewLoan() *Loan {
-	if defaults := f.defaults.Load(); defaults != nil {
-		return &Loan{settings: defaults.settings}
-	}
-	return &Loan{}
+	defaults := cmp.Or(f.defaults.Load(), &snapshot{})
+	return &Loan{settings: defaults.settings, heartbeat: &heartbeat{}}
 }
 
 // From makes it a Loan of that session.
@@ -50,8 +49,4 @@ func (loan *Loan) Ready(ctx context.Context, server *cluster.Server, conn *sql.C
 }
 
 // End lets the session be idle again.
-func (loan *Loan) End() {
-	if loan.heartbeat != nil {
-		loan.heartbeat.end(nil)
-	}
-}
+func (loan *Loan) End() { loan.heartbeat.end(nil) }

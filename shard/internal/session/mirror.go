@@ -34,13 +34,10 @@ func (m *mirror) note(class sqltext.Class, failed bool) {
 	p := &m.pending
 	p.some = p.some || len(class.Settings) > 0 || class.AnySetting || class.StoredFunction
 	p.unknown = p.unknown || class.AnySetting
-	if failed && !class.Several { // of several statements, those before the one that failed have run
-		return
-	}
-	for _, name := range class.Settings {
-		if !slices.Contains(p.names, name) {
-			p.names = append(p.names, name)
-		}
+	if !failed || class.Several { // of several statements, those before the one that failed have run
+		p.names = append(p.names, class.Settings...)
+		slices.Sort(p.names)
+		p.names = slices.Compact(p.names)
 	}
 }
 
@@ -137,9 +134,6 @@ func (m *mirror) collect(ctx context.Context) error {
 		}
 	}
 	m.calledStored = false
-	if s.own[0] == nil && len(changed) == 0 {
-		return lost
-	}
 	if len(changed) > 0 {
 		main, err := s.mainConn(ctx)
 		if err != nil {
@@ -150,6 +144,6 @@ func (m *mirror) collect(ctx context.Context) error {
 			return s.noteError(main, err)
 		}
 	}
-	s.noteClass(sqltext.Class{StoredFunction: true}, false)
+	s.noteClass(sqltext.Class{StoredFunction: s.own[0] != nil}, false) // it may have run on the caller's connection too
 	return lost
 }

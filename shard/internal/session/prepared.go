@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -43,18 +44,11 @@ func keyOf(s plan.Statement) preparedKey {
 	const prime = 1099511628211 // FNV's
 	key := preparedKey{sql: s.SQL}
 	for _, arg := range s.Args {
-		kind := uint64(1) // NULL, or sent as text
-		switch arg.Value.(type) {
-		case int64:
-			kind = 2
-		case uint64:
-			kind = 3
-		case float64:
-			kind = 4
-		case bool:
-			kind = 5
+		kind := reflect.ValueOf(arg.Value).Kind()
+		if kind > reflect.Float64 { // all but booleans and numbers are sent as text, and count as NULL does
+			kind = reflect.Invalid
 		}
-		key.types = (key.types ^ kind) * prime
+		key.types = (key.types ^ uint64(kind)) * prime
 	}
 	return key
 }

@@ -40,17 +40,15 @@ func (s *Session) mainConn(ctx context.Context) (*serverConn, error) {
 	return s.conn(ctx, s.factory.config.Cluster.Main(), 0)
 }
 
-// conn returns the connection to a server for a kind of access, with the
+// conn returns the connection to a server for plan.Scratch, plan.Dirty or else 0, with the
 // session's settings. It does not join the connection to the transaction.
 func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.Access) (c *serverConn, err error) {
-	conns, outside := s.own, true
-	switch {
-	case access&plan.Scratch != 0:
+	conns, outside := s.own, access != 0
+	switch access {
+	case plan.Scratch:
 		conns = s.scratch
-	case access&plan.Dirty != 0:
+	case plan.Dirty:
 		conns = s.dirty
-	default:
-		outside = false
 	}
 	c, isCallers := conns[server.Index], server.Index == 0 && !outside
 	if c != nil && s.replaceable(c) && c.broken {

@@ -172,3 +172,26 @@ func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T)
 		equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "2kiwi 3lime")
 	})
 }
+
+func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		s.migrated(t, s.table(&User{}))
+		late, network := s.startOverSlowNetwork(t)
+		check(t, late.Create(&User{1, "kiwi"}).Error)
+		network.text.Store(new("INSERT INTO `users_0`"))
+		written := make(chan error, 1)
+		go func() { written <- late.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi')").Error }()
+		<-network.held
+
+		lock, err := s.main.Direct.Conn(t.Context())
+		check(t, err)
+		defer lock.Close()
+		_, err = lock.ExecContext(t.Context(), "LOCK TABLES gormshard_catalog WRITE")
+		check(t, err)
+		defer lock.ExecContext(t.Context(), "UNLOCK TABLES") //nolint:errcheck // the database is dropped next
+		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
+		time.Sleep(2 * time.Second) // as a migration waits before it fills the lookup
+		close(network.resume)
+		wantMessage(t, <-written, "took effect", "shardctl verify users")
+	})
+}

@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -52,7 +53,11 @@ func (s *statement) CheckWrite(ctx context.Context) error {
 // afterWrite deals with a write that was held up on its way, and may have reached its shard after a fill.
 // In a transaction it is rolled back. Outside one it has been committed, so its rows are given their entries.
 func (s *statement) afterWrite(ctx context.Context) error {
-	if s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime || s.CheckWrite(ctx) == nil {
+	if s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime {
+		return nil
+	}
+	cause := s.CheckWrite(ctx)
+	if cause == nil {
 		return nil
 	}
 	target := s.planned.target
@@ -60,6 +65,10 @@ func (s *statement) afterWrite(ctx context.Context) error {
 		"roll the transaction back and run it again, as shard.Transaction does", target.Name)
 	if taken, err := s.call.TakeBack(ctx, refusal); taken {
 		return cmp.Or(err, engine.ErrReplan)
+	}
+	if !errors.Is(cause, engine.ErrReplan) {
+		return fmt.Errorf("shard: table %s: the write took effect, but the table has gained a unique index, and the catalog that names its lookup "+
+			"cannot be read; run `shardctl verify %[1]s` once the main server answers", target.Name)
 	}
 	for _, u := range s.newLookups() {
 		if err := ddl.Fill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
@@ -73,11 +82,13 @@ func (s *statement) afterWrite(ctx context.Context) error {
 
 // checkIndexes is for while the catalog cannot be read. The shards then show whether a lookup may have been added.
 func (s *statement) checkIndexes(ctx context.Context) error {
-	schemas := &s.router.schemas
-	if schemas.changed(ctx, s.call.Session, s.planned.schemas, catalog.RefreshInterval) || schemas.version.Load() != s.planned.version {
-		return engine.ErrReplan
+	schemas, l := &s.router.schemas, s.planned.target.Layout
+	schemas.changed(ctx, s.call.Session, s.planned.schemas, catalog.RefreshInterval) // if so, get reads the table anew
+	current, err := schemas.get(ctx, s.call.Session, schemaKey{s.request.Env.Home, l.Table}, l)
+	if err != nil {
+		return engine.ErrReplan // which shows what is wrong
 	}
-	table, needed := s.planned.plan.Target, 0
+	table, needed := current.table, 0
 	for _, index := range lookup.IndexesOf(table) {
 		if index.NeedsLookup(table.Layout) {
 			needed++

@@ -7,6 +7,7 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/tablekey"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
@@ -39,12 +40,8 @@ type setup struct {
 }
 
 func newSetup(models []model) *setup {
-	s := &setup{}
-	for _, m := range models {
-		s.tables = append(s.tables, migrate.StoredName(m.schema.Table))
-	}
-	s.watch = sqltext.NewWatchlist(s.tables...)
-	return s
+	tables := lists.Map(models, func(m model) string { return migrate.StoredName(m.schema.Table) })
+	return &setup{tables: tables, watch: sqltext.NewWatchlist(tables...)}
 }
 
 // installationOf returns db's installation, or nil before the first Use.

@@ -2,11 +2,13 @@ package shard
 
 import (
 	"context"
+	"database/sql/driver"
 	"reflect"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 )
@@ -60,9 +62,5 @@ func (s sentStatement) String() string {
 func (s sentStatement) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func valuesOf(statement plan.Statement) []any {
-	values := make([]any, len(statement.Args))
-	for i, arg := range statement.Args {
-		values[i] = arg.Value
-	}
-	return values
+	return lists.Map(statement.Args, func(arg driver.NamedValue) any { return arg.Value })
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -94,11 +95,8 @@ func (c *Cache) Find(name string, foldCase bool) *View {
 }
 
 // Views returns the View of each table, in the order of the configuration.
-func (c *Cache) Views() (views []*View) {
-	for _, name := range c.names {
-		views = append(views, c.views[name].Load())
-	}
-	return views
+func (c *Cache) Views() []*View {
+	return lists.Map(c.names, func(name string) *View { return c.views[name].Load() })
 }
 
 // HasShardsOn reports whether some table has a shard on a server.

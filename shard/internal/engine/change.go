@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -74,10 +75,7 @@ func (op change) check(ctx context.Context, r *Request) error {
 func checkTruncate(ctx context.Context, r *Request) error {
 	l := r.Plan.Target.Layout
 	query := func(sql string, values ...any) ([][]driver.Value, error) {
-		e := exact.Expr{SQL: sql}
-		for _, value := range values {
-			e.Args = append(e.Args, value)
-		}
+		e := exact.Expr{SQL: sql, Args: lists.Map(values, func(value any) driver.Value { return value })}
 		return r.fetch(ctx, statementOf(e, l.Server(0)))
 	}
 	referrer, err := schema.Referrer(query, l.Server(0) == layout.MainServer, r.Env.Home, l.Name(0))

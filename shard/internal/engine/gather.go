@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
@@ -150,10 +151,9 @@ func (g *gather) fill(ctx context.Context, input plan.Input, tables []scratchTab
 
 // insert returns the statement that stores the table's columns of some rows.
 func (t scratchTable) insert(session exact.Session, rows [][]driver.Value) plan.Statement {
-	tuples := make([]exact.Expr, len(rows))
-	for i, row := range rows {
-		tuples[i] = exact.Tuple(append([]driver.Value{nil}, row[t.from:t.to]...))
-	}
+	tuples := lists.Map(rows, func(row []driver.Value) exact.Expr {
+		return exact.Tuple(append([]driver.Value{nil}, row[t.from:t.to]...))
+	})
 	statement := statementOf(exact.Join(",", tuples...).Between(session.Verbatim("INSERT INTO "+t.name+" VALUES "), ""), "")
 	statement.Once = true
 	return statement

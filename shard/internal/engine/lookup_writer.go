@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
@@ -79,12 +80,9 @@ func (w lookupWriter) exec(ctx context.Context, e exact.Expr) error {
 	return err
 }
 
-func (w lookupWriter) query(ctx context.Context, e exact.Expr) (entries []lookup.Entry, err error) {
+func (w lookupWriter) query(ctx context.Context, e exact.Expr) ([]lookup.Entry, error) {
 	found, err := w.r.fetch(ctx, statementOf(e, "", w.sql.Types...))
-	for _, row := range found {
-		entries = append(entries, row)
-	}
-	return entries, err
+	return lists.Map(found, func(row []driver.Value) lookup.Entry { return row }), err
 }
 
 // insertEntries adds entries, and fails with a Clash if a value is taken.

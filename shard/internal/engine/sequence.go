@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/internal/idhook"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -168,10 +169,9 @@ func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
 func (s *Sequence) highestIn(ctx context.Context, server string, tables []string) (int64, error) {
 	column := sqltext.Quote(s.layout.ID)
 	for limit := int64(math.MaxInt64); ; {
-		branches := make([]string, len(tables))
-		for i, table := range tables {
-			branches[i] = fmt.Sprintf("SELECT MAX(%s) AS id FROM %s WHERE %[1]s <= %[3]d", column, table, limit)
-		}
+		branches := lists.Map(tables, func(table string) string {
+			return fmt.Sprintf("SELECT MAX(%s) AS id FROM %s WHERE %[1]s <= %[3]d", column, table, limit)
+		})
 		id, err := s.query(ctx, server, "SELECT MAX(id) FROM ("+strings.Join(branches, " UNION ALL ")+") AS shards")
 		if number := s.layout.Number(id); err != nil || number <= 0 || !s.withholds(number) {
 			return max(number, 0), err

@@ -17,6 +17,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -84,10 +85,7 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 }
 
 func (r *Router) start(ctx context.Context) (err error) {
-	var names []string
-	for _, table := range r.Config.Tables {
-		names = append(names, table.Wanted.Table)
-	}
+	names := lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })
 	r.watch = sqltext.NewWatchlist(names...)
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
 		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger,

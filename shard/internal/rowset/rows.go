@@ -11,6 +11,8 @@ import (
 	"errors"
 	"io"
 	"reflect"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // A Column is all that a driver tells about one column of a result.
@@ -83,11 +85,7 @@ func (r *rows) Columns() []string {
 	if r.columns == nil {
 		return r.Rows.Columns()
 	}
-	names := make([]string, len(r.columns))
-	for i, c := range r.columns {
-		names[i] = c.Name
-	}
-	return names
+	return lists.Map(r.columns, func(c Column) string { return c.Name })
 }
 
 func (r *rows) ColumnTypeDatabaseTypeName(i int) string { return r.column(i).DatabaseType }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -241,13 +242,10 @@ func (c *serverConn) all(ctx context.Context, sql string) ([][]driver.Value, err
 }
 
 // row returns, as text, the values of a query that gives one row.
-func (c *serverConn) row(ctx context.Context, sql string) (values []string, err error) {
+func (c *serverConn) row(ctx context.Context, sql string) ([]string, error) {
 	rows, err := c.all(ctx, sql)
 	if err != nil {
 		return nil, err
 	}
-	for _, value := range rows[0] {
-		values = append(values, exact.Printed(value))
-	}
-	return values, nil
+	return lists.Map(rows[0], exact.Printed), nil
 }

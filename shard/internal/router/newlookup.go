@@ -74,7 +74,7 @@ func (s *statement) afterWrite(ctx context.Context) error {
 		if err := ddl.Fill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
 			// It is not wrapped, as the statement must not run again.
 			return fmt.Errorf("shard: table %s: the write took effect, but after the unique index %s was added, and its lookup cannot follow (%v); "+
-				"run `shardctl verify %[1]s`", target.Name, u.Index, err) //nolint:errorlint // see above
+				"run `shardctl verify %[1]s`", target.Name, u.Index, err)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"database/sql"
 	"errors"
 
 	"gorm.io/gorm"
@@ -12,7 +13,7 @@ import (
 
 // An Explanation says what a call would do.
 type Explanation struct {
-	// Tables lists the shards that it touches.
+	// Tables lists the shards that it touches, or the lookup that would tell them.
 	Tables []string
 	// Scans lists the sharded tables that no condition or limit narrows, so that it reads all their rows.
 	Scans []string
@@ -33,6 +34,9 @@ type Statement struct {
 //
 // As with db.ToSQL, hooks run, and preloads and associations are left out. A
 // Create is shown with the sample IDs 1, 2, 3 and so on; it spends none.
+//
+// It reads no rows. So it cannot give a refusal that depends on which rows are found, and
+// it assumes that a write by key finds its row and that an upsert meets no other.
 func Explain(db *gorm.DB, call func(tx *gorm.DB) *gorm.DB) (*Explanation, error) {
 	in := installationOf(db)
 	if in == nil {
@@ -49,7 +53,11 @@ func Explain(db *gorm.DB, call func(tx *gorm.DB) *gorm.DB) (*Explanation, error)
 	if built == nil || built.Statement.SQL.Len() == 0 {
 		return nil, errors.New("shard: Explain needs a call that makes a statement, such as Find, Create or Exec")
 	}
-	planned, err := s.router.Explain(in.newCall(built).context(built.Statement.Context), built.Statement.SQL.String(), built.Statement.Vars)
+	tx, _ := unprepared(db.Statement.ConnPool).(*sql.Tx)
+	if tx != nil && s.refusalOf(tx) != nil {
+		tx = nil // it is not one of the router's
+	}
+	planned, err := s.router.Explain(in.newCall(built).context(built.Statement.Context), tx, built.Statement.SQL.String(), built.Statement.Vars)
 	if err != nil {
 		return nil, err
 	}

@@ -49,11 +49,21 @@ func TestExplainRefusesWhatOneServerWritesDoes(t *testing.T) {
 			"a row and its entry":     {func(tx *gorm.DB) *gorm.DB { return tx.Create(&User{3, "c"}) }, true},
 			"both on the main server": {func(tx *gorm.DB) *gorm.DB { return tx.Create(&User{4, "d"}) }, false},
 			"a computed value":        {func(tx *gorm.DB) *gorm.DB { return tx.Exec("INSERT INTO users VALUES (5, LOWER('E'))") }, true},
+			"a change of an entry":    {func(tx *gorm.DB) *gorm.DB { return tx.Exec("UPDATE users SET email = 'z' WHERE id = 1") }, true},
+			"the next transaction":    {func(tx *gorm.DB) *gorm.DB { return tx.Exec("SET TRANSACTION READ ONLY") }, true},
 			"a delete with an entry":  {func(tx *gorm.DB) *gorm.DB { return tx.Delete(&User{ID: 1}) }, true},
 		} {
 			_, err := shard.Explain(db, c.call)
 			equal(t, name+" is refused by Explain", errors.Is(err, shard.ErrUnsupported), c.refused)
 			equal(t, name+" is refused when run", errors.Is(c.call(db).Error, shard.ErrUnsupported), c.refused)
 		}
+
+		tx := db.Begin()
+		defer tx.Rollback()
+		check(t, tx.Create(&Note{7, "on the second server"}).Error)
+		onMain := func(tx *gorm.DB) *gorm.DB { return tx.Create(&Note{8, "on the main server"}) }
+		_, err = shard.Explain(tx, onMain)
+		wantMessage(t, err, "has written on server second and would write on main")
+		equal(t, "the refusal when run", fmt.Sprint(onMain(tx).Error), fmt.Sprint(err))
 	})
 }

@@ -195,3 +195,26 @@ func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.
 		wantMessage(t, <-written, "took effect", "shardctl verify users")
 	})
 }
+
+func TestACommittedWriteWhoseValueIsTakenLeavesNoWrongAnswer(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		late, network := s.startOverSlowNetwork(t)
+		check(t, late.Create(&User{1, "kiwi"}).Error)
+		network.text.Store(new("INSERT INTO `users_0`"))
+		written := make(chan error, 1)
+		go func() { written <- late.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error }()
+		<-network.held
+		err := db.AutoMigrate(&UniqueUser{})
+		close(network.resume)
+		check(t, err)
+		wantMessage(t, <-written, "took effect", "run AutoMigrate")
+
+		wantNumber(t, db.Create(&User{3, "lime"}).Error, 1062)
+		eventually(t, "a read by the value finds both rows", func() bool { return db.Find(&[]User{}, "email = 'kiwi'").RowsAffected == 2 })
+		check(t, errors.Join(db.Delete(&User{ID: 2}).Error, db.AutoMigrate(&UniqueUser{})))
+		equal(t, "entries", fmt.Sprint(list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+s.lookups(t)[0])), "[1kiwi 4lime]")
+		usersAreSound := s.start(t, s.table(&UniqueUser{}))
+		check(t, usersAreSound.Create(&User{5, "pear"}).Error)
+	})
+}

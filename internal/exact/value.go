@@ -116,8 +116,9 @@ func Size(row []driver.Value) (size int) {
 	return size
 }
 
-// Delicate reports whether only a statement from Verbatim is sure to store a value.
-func Delicate(value driver.Value) bool {
+// NeedsVerbatim reports whether the session's settings could reject or change a stored value when it is
+// written again, such as an invalid date. Only a statement from Verbatim is sure to store it.
+func NeedsVerbatim(value driver.Value) bool {
 	v, _ := value.(Value)
 	noMember := v.Type.members && v.Data == "" // what an ENUM holds after a wrong value was ignored
 	return noMember || v.invalidDate() || v.Type.Kind == Timestamp && (v.instant().whole == 0 || v.Type.Session.MariaDB && v.Later())

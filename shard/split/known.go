@@ -12,6 +12,7 @@ import (
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
@@ -88,7 +89,7 @@ func resolve(ctx context.Context, main *server.Server, typed string) (string, kn
 	if err := k.checkFree(name); err != nil {
 		return name, k, err
 	}
-	plain, err := main.Strings(ctx, "SHOW TABLES")
+	plain, err := schema.ListNames(main.Query(ctx))
 	if err != nil {
 		return name, k, err
 	}

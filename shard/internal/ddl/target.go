@@ -3,6 +3,7 @@ package ddl
 import (
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -70,11 +71,11 @@ func (t Target) Rename(text *sqltext.Text) string {
 
 // storedConstraint returns the name with the shard's suffix, if the shard has such a constraint.
 func (t Target) storedConstraint(name string) string {
-	stored := name
-	_ = t.Conn.QueryRowContext(t.runner.ctx, // without an answer, the server refuses the plain name
-		"SELECT constraint_name FROM information_schema.table_constraints WHERE constraint_schema = DATABASE() AND table_name = ? AND constraint_name = ?",
-		t.Layout.Name(t.Shard), t.Layout.Constraint(name, t.Shard)).Scan(&stored)
-	return stored
+	stored := t.Layout.Constraint(name, t.Shard)
+	if has, _ := schema.HasConstraint(sqlrows.Query(t.runner.ctx, t.Conn), t.Layout.Name(t.Shard), stored); has {
+		return stored
+	}
+	return name // without an answer, the server refuses this one
 }
 
 // Translate is Rename for DDL that is about to run. It refuses an ALTER TABLE t MODIFY COLUMN c

@@ -36,7 +36,7 @@ func (op change) Explain(_ *Request, e *Explanation) error {
 		return nil
 	}
 	e.reads(*pick)
-	if lookups != nil && lookups.Deletes && len(pick.Flat()) == 1 { // a row that is found loses its entries, and is deleted where it is
+	if lookups != nil && len(pick.Flat()) == 1 { // a row that is found is written where it is, and its entries on the main server
 		e.WritesOn = append(e.WritesOn, layout.MainServer, pick.Server)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
 func TestExplainListsWhatRunningSends(t *testing.T) {
@@ -40,6 +41,14 @@ func TestExplainListsWhatRunningSends(t *testing.T) {
 		if len(sent) == 0 || !slices.Equal(listed, sent) {
 			t.Errorf("%s: listed\n%s\nbut sent\n%s", sql, strings.Join(listed, "\n"), strings.Join(sent, "\n"))
 		}
+	}
+}
+
+func TestExplainLeavesOutALookupThatTheTransactionCannotUse(t *testing.T) {
+	b := newBench(t, "SELECT id FROM users WHERE email = 'a'")
+	b.session.state = plan.SessionState{InTransaction: true, Updated: true}
+	if e, err := b.explain(t); err != nil || !slices.Equal(e.Tables[len(e.Tables)-2:], []string{"users_0", "users_1"}) || len(e.Statements) != 1 {
+		t.Errorf("got %+v, %v", e, err)
 	}
 }
 

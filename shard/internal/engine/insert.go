@@ -51,11 +51,14 @@ func (op insert) Explain(r *Request, e *Explanation) error {
 	}
 	later, err := in.entriesFirst(func(w lookupWriter, entries []lookup.Entry) error {
 		size, insert := lookup.BatchSize, w.sql.Insert
-		if in.rows.Conflict != plan.Fail { // an upsert offers each row's entry by itself
+		if in.rows.Conflict != plan.Fail { // an upsert offers each row's entry by itself, and reads back whose it is
 			size, insert = 1, w.sql.Offer
 		}
 		for batch := range slices.Chunk(entries, size) {
 			e.writes(statementOf(insert(batch...), ""))
+			if in.rows.Conflict != plan.Fail {
+				e.reads(statementOf(w.sql.Select(forUpdate, batch...), ""))
+			}
 		}
 		return nil
 	})

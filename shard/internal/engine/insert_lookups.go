@@ -85,7 +85,7 @@ func (in *insertion) asStored(ctx context.Context, i int, columns []string) (val
 			return nil, false, err
 		}
 		// CAST lets some dates through that a column would replace.
-		values[n], known = converted[0][0], converted[0][0] != nil && !exact.Delicate(converted[0][0])
+		values[n], known = converted[0][0], converted[0][0] != nil && !exact.NeedsVerbatim(converted[0][0])
 	}
 	return values, known, nil
 }

@@ -37,7 +37,7 @@ type insertion struct {
 	selected [][]driver.Value // the rows of an INSERT .. SELECT
 	rows     *plan.InsertRows
 	numbers  []int64    // drawn for the rows that need an ID
-	unpassed layout.Int // the highest of the caller's own IDs, if the sequence has yet to pass it
+	ownID    layout.Int // the highest of the caller's own IDs, if the sequence has yet to pass it
 
 	affected int64
 	setID    *int64 // what the caller's LAST_INSERT_ID(expr) was last given, if it was called
@@ -84,7 +84,7 @@ func (in *insertion) prepare(ctx context.Context) (err error) {
 		}
 	}
 	if needed == 0 {
-		in.unpassed = own // it is passed after the write, as a row that is rejected must not use up the sequence
+		in.ownID = own // it is passed after the write, as a row that is rejected must not use up the sequence
 		return nil
 	}
 	if err := ids.pass(ctx, own); err != nil {
@@ -127,10 +127,10 @@ func (in *insertion) assign() error {
 // passOwnID moves the sequence past the caller's own IDs. It cannot fail the insert, which is
 // done. If the sequence stays behind, an ID that it gives later will clash and be replaced.
 func (in *insertion) passOwnID(ctx context.Context) {
-	if in.unpassed.Abs == 0 {
+	if in.ownID.Abs == 0 {
 		return
 	}
-	if err := in.r.IDs.pass(ctx, in.unpassed); err != nil {
+	if err := in.r.IDs.pass(ctx, in.ownID); err != nil {
 		in.r.Logger.WarnContext(ctx, "shard: cannot move the sequence past a row's own ID", "table", in.table.Name, "error", err)
 	}
 }

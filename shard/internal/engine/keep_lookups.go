@@ -17,9 +17,10 @@ import (
 func (op change) writeWithLookups(ctx context.Context, r *Request, picked [][]driver.Value, steps []plan.Statement) (Result, error) {
 	lookups, width := op.route.LookupChange, 1+len(r.Plan.Target.Primary)
 	identity := func(image []driver.Value) string { return plan.Identity(image[1:width]) }
-	// A delicate value is stored under other settings than those that the caller's values need, so the two cannot share an entry.
-	delicate := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.Delicate) }
-	known := lookups.Deletes || lookups.Sets != nil && !slices.ContainsFunc(picked, delicate)
+	// An entry may mix the caller's new values with stored ones. If a stored one can be written again only under
+	// other settings, those would change the caller's too. So the row is written first, and read back.
+	needsVerbatim := func(image []driver.Value) bool { return slices.ContainsFunc(image[width:], exact.NeedsVerbatim) }
+	known := lookups.Deletes || lookups.Sets != nil && !slices.ContainsFunc(picked, needsVerbatim)
 
 	var before [][]driver.Value
 	after := map[string][]driver.Value{} // by identity; nil for a row that is deleted, or is not known yet

@@ -11,9 +11,21 @@ import (
 // Between the two reads a value can go to a row in another shard, unless they lock or share a snapshot.
 type viaLookup struct{ route *plan.Route }
 
-func (op viaLookup) Explain(_ *Request, e *Explanation) error {
-	e.reads(op.route.Locate.Statement)
-	return nil
+func (op viaLookup) Explain(r *Request, e *Explanation) error {
+	if op.usesLookup(e.state) {
+		e.reads(op.route.Locate.Statement)
+		return nil
+	}
+	if err := op.route.Unlocated(); err != nil {
+		return err
+	}
+	return read(op).Explain(r, e)
+}
+
+// usesLookup is false for a read without locks in a transaction that has updated rows.
+// Those rows are visible to it even if their entries are newer than its snapshot.
+func (op viaLookup) usesLookup(state plan.SessionState) bool {
+	return op.route.Locate.Statement.Locks || !state.Updated
 }
 
 func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err error) {
@@ -26,8 +38,7 @@ func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err err
 	case locate.Statement.Locks:
 		err = r.Session.Atomic(ctx, attempt)
 		return result, err
-	case r.Session.State().Updated:
-		// A row that the transaction has updated is visible to it even if its entry is newer than the snapshot.
+	case !op.usesLookup(r.Session.State()):
 		return op.withoutLookup(ctx, r)
 	case locate.RowPerEntry && r.WantsRows:
 		// Nearly always each entry leads to its row. Then nothing has moved, and no transaction is needed.

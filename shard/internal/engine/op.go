@@ -94,11 +94,16 @@ type Explanation struct {
 	Statements    []plan.Statement
 	// WritesOn names the server of each write in turn, even of one whose text depends on the rows found.
 	WritesOn []string
+
+	state plan.SessionState
 }
 
-// Explain lists what the Op of a Request would do.
-func Explain(r *Request, op Op) (*Explanation, error) {
-	e := &Explanation{}
+// Explain lists what the Op of a Request would do in a session with that state.
+func Explain(r *Request, op Op, state plan.SessionState) (*Explanation, error) {
+	e := &Explanation{state: state}
+	if state.WroteOn != "" {
+		e.WritesOn = []string{state.WroteOn}
+	}
 	if err := op.Explain(r, e); err != nil {
 		return nil, err
 	}

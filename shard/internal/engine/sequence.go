@@ -165,7 +165,8 @@ func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
 	return highest, nil
 }
 
-// highestIn passes over the numbers that the source withholds, as it will never give those.
+// highestIn returns the highest number in some shards. It leaves out the numbers that
+// the source is set never to give, since it need not be moved past a row that has one.
 func (s *Sequence) highestIn(ctx context.Context, server string, tables []string) (int64, error) {
 	column := sqltext.Quote(s.layout.ID)
 	for limit := int64(math.MaxInt64); ; {

@@ -239,7 +239,7 @@ func (b *bench) explain(t *testing.T) (*engine.Explanation, error) {
 	if err != nil {
 		return nil, err
 	}
-	return engine.Explain(&b.request, op)
+	return engine.Explain(&b.request, op, b.session.state)
 }
 
 // asked fails unless the session has got just these requests. In each, "…" stands for any text.

@@ -23,7 +23,7 @@ type upsert struct {
 	// By lookup: the row's entry if its values are known and not NULL, and the locked entry that has those values.
 	offered, held []lookup.Entry
 	guessed       bool           // some value is not known beforehand
-	converted     []int          // the lookups for which that is so although the values are bound
+	converted     []int          // the lookups whose values are bound, but which a column may change as it stores them
 	tried         []driver.Value // the image that the row had on trial, if it was taken back
 	primary       []driver.Value
 	before        [][]driver.Value // images of the rows that it may change or delete

@@ -105,13 +105,13 @@ func (s SQL) withSlot() []string { return append(slices.Clip(s.Unique.Columns), 
 
 // Insert adds entries, and fails on one that is taken.
 func (s SQL) Insert(entries ...Entry) exact.Expr {
-	rows, delicate := make([]exact.Expr, len(entries)), false
+	rows, verbatim := make([]exact.Expr, len(entries)), false
 	for i, entry := range entries {
 		rows[i] = exact.Tuple(entry)
-		delicate = delicate || slices.ContainsFunc(entry, exact.Delicate)
+		verbatim = verbatim || slices.ContainsFunc(entry, exact.NeedsVerbatim)
 	}
 	insert := exact.Join(",", rows...).Between("INSERT INTO "+s.table()+" ("+Columns(s.withSlot())+") VALUES ", "")
-	if delicate {
+	if verbatim {
 		insert.SQL = s.Types[0].Session.Verbatim(insert.SQL)
 	}
 	return insert

@@ -30,7 +30,7 @@ func (m move) stays(values matcher) bool {
 	}
 	if strings.EqualFold(m.column.name, l.ID) {
 		id, ok := layout.ParseInt(value)
-		return ok && s.filter.pins(!l.KeyedByID(), id, values.args)
+		return ok && s.filter.allowsOnly(!l.KeyedByID(), id, values.args)
 	}
 	values.bySlot = true
 	slot, ok := values.slot(value, false)

@@ -10,7 +10,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A locator is a source whose conditions pin every column of a global unique index.
+// A locator is a source whose conditions give a value for every column of a global unique index.
 type locator struct {
 	source     *source
 	unique     layout.Unique
@@ -32,7 +32,7 @@ func findLocators(p *Plan) (locators []locator) {
 		for _, u := range s.table.Uniques {
 			l := locator{source: s, unique: u}
 			for _, column := range u.Columns {
-				if at := slices.IndexFunc(s.pushed, func(condition span) bool { return pinsColumn(p.text, condition, column) }); at >= 0 {
+				if at := slices.IndexFunc(s.pushed, func(condition span) bool { return equatesColumn(p.text, condition, column) }); at >= 0 {
 					l.conditions = append(l.conditions, s.pushed[at])
 				}
 			}
@@ -44,8 +44,8 @@ func findLocators(p *Plan) (locators []locator) {
 	return locators
 }
 
-// pinsColumn reports whether a condition is "column = value" or "column IN (values)".
-func pinsColumn(text *sqltext.Text, condition span, column string) bool {
+// equatesColumn reports whether a condition is "column = value" or "column IN (values)".
+func equatesColumn(text *sqltext.Text, condition span, column string) bool {
 	isColumn := func(s span) bool {
 		return (s.To == s.From+1 || s.To == s.From+3 && text.Is(s.From+1, ".")) && text.IsName(s.To-1) && strings.EqualFold(text.Value(s.To-1), column)
 	}

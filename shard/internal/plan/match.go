@@ -130,13 +130,13 @@ func (m matcher) eval(f *filter) (set layout.Set) {
 	return m.table.Layout.ShardsOf(&set)
 }
 
-// pins reports whether f passes only rows whose ID or key is the given value.
-func (f *filter) pins(byID bool, value layout.Int, args []driver.NamedValue) bool {
+// allowsOnly reports whether f passes only rows whose ID or key is the given value.
+func (f *filter) allowsOnly(byID bool, value layout.Int, args []driver.NamedValue) bool {
 	switch {
 	case f == nil:
 		return false
 	case f.kind == allOf:
-		return slices.ContainsFunc(f.parts, func(part *filter) bool { return part.pins(byID, value, args) })
+		return slices.ContainsFunc(f.parts, func(part *filter) bool { return part.allowsOnly(byID, value, args) })
 	case f.kind != oneOf || f.byID != byID || len(f.values) != 1:
 		return false
 	}

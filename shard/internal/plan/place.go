@@ -28,8 +28,9 @@ type placement struct {
 
 type sourceState struct {
 	shards layout.Set // that its own filter passes
-	fixed  int        // while one of its shards is being written: that shard + 1
-	named  int        // if the plan is singleShard: the shard that was last written + 1
+	// Each of these is a shard's number plus one, so that the zero value means none.
+	fixed int // the shard that is being written, while the source stands for just that one
+	named int // the shard that was last written, if the plan is singleShard
 }
 
 // of returns the shards that s must read, in ascending order. There is
@@ -131,8 +132,8 @@ func (p *placement) restrictTo(s *source, rows [][]driver.Value) {
 	}
 }
 
-// drivingSource returns a source over whose shards the whole join of b distributes: with
-// it fixed, no other source of the block needs more than one table. It returns nil if there is none.
+// drivingSource returns a source such that the join of b can run once for each of its shards, with every
+// other source reading just one table. The results together are then the whole join. It returns nil if there is none.
 func (p *placement) drivingSource(b *block) *source {
 	for _, d := range b.sources {
 		if !d.sharded() || d.nullable {

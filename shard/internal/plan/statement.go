@@ -86,4 +86,6 @@ type SessionState struct {
 	Updated bool
 	// Lost is true if a server has ended its part of the transaction.
 	Lost bool
+	// WroteOn names the first server on which the transaction has written, if there is one.
+	WroteOn string
 }

@@ -18,9 +18,9 @@ type conn struct {
 }
 
 func (c *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Result, error) {
-	if sql == loanRequest {
-		if loan, ok := ctx.Value(loanKey{}).(*session.Loan); ok {
-			return driver.ResultNoRows, loan.From(ctx, c.session)
+	if sql == visitRequest {
+		if visit, ok := ctx.Value(visitKey{}).(func(*session.Session) error); ok {
+			return driver.ResultNoRows, visit(c.session)
 		}
 	}
 	_, result, err := c.router.run(ctx, session.Call{Session: c.session, SQL: sql, Args: args})
@@ -75,10 +75,16 @@ func (c *conn) CheckNamedValue(value *driver.NamedValue) error {
 	return c.session.CheckNamedValue(value)
 }
 
-// database/sql gives no way to the driver behind a transaction, so a Loan travels in the context of this statement.
-const loanRequest = "DO 'gormshard loan'"
+// database/sql gives no way to the driver behind a transaction, so a function travels there in the context of this statement.
+const visitRequest = "DO 'gormshard session'"
 
-type loanKey struct{}
+type visitKey struct{}
+
+// visitSession calls visit with the session behind the pool, or behind one of its connections or transactions.
+func visitSession(ctx context.Context, from ddl.Conn, visit func(*session.Session) error) error {
+	_, err := from.ExecContext(context.WithValue(ctx, visitKey{}, visit), visitRequest)
+	return err
+}
 
 // borrow returns a Loan from the session behind one of the pool's connections or transactions. For nil,
 // that is the one which the pool would use next, or a new one if none is free. The caller must End it.
@@ -90,7 +96,7 @@ func (r *Router) borrow(ctx context.Context, from ddl.Conn) (ddl.Loan, error) {
 		}
 		from = r.db
 	}
-	if _, err := from.ExecContext(context.WithValue(ctx, loanKey{}, loan), loanRequest); err != nil {
+	if err := visitSession(ctx, from, func(s *session.Session) error { return loan.From(ctx, s) }); err != nil {
 		return nil, fmt.Errorf("shard: read the session's settings: %w", err)
 	}
 	return loan, nil

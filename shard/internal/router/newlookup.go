@@ -71,10 +71,10 @@ func (s *statement) afterWrite(ctx context.Context) error {
 			"cannot be read; run `shardctl verify %[1]s` once the main server answers", target.Name)
 	}
 	for _, u := range s.newLookups() {
-		if err := ddl.Fill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
+		if err := ddl.Refill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
 			// It is not wrapped, as the statement must not run again.
 			return fmt.Errorf("shard: table %s: the write took effect, but after the unique index %s was added, and its lookup cannot follow (%v); "+
-				"run `shardctl verify %[1]s`", target.Name, u.Index, err)
+				"delete or change any rows that share a value, then run AutoMigrate", target.Name, u.Index, err)
 		}
 	}
 	return nil

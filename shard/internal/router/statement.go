@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"time"
 
@@ -49,8 +50,8 @@ type statement struct {
 	router  *Router
 	call    session.Call
 	options *Call
-	// explaining is true if the outcome is an explanation, and nothing is run.
-	explaining bool
+	// explaining is nil if the statement is run. Otherwise it is the state of the session for which it is explained.
+	explaining *plan.SessionState
 
 	// These two are of the latest attempt.
 	planned *planned
@@ -84,7 +85,18 @@ func (r *Router) run(ctx context.Context, call session.Call) (driver.Rows, drive
 }
 
 // Explain takes a statement the way that it would go in a new session, but explains its Op and does not run it.
-func (r *Router) Explain(ctx context.Context, sql string, values []any) (*engine.Explanation, error) {
+// If tx is not nil, what that transaction has written so far counts too. The transaction itself is not used.
+func (r *Router) Explain(ctx context.Context, tx *sql.Tx, text string, values []any) (*engine.Explanation, error) {
+	var state plan.SessionState
+	if tx != nil {
+		err := visitSession(ctx, tx, func(s *session.Session) error {
+			state = (&session.Call{Session: s}).State()
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
 	own := r.sessions.New()
 	defer own.Close()
 	args := make([]driver.NamedValue, len(values))
@@ -94,7 +106,7 @@ func (r *Router) Explain(ctx context.Context, sql string, values []any) (*engine
 			return nil, err
 		}
 	}
-	s := &statement{router: r, call: session.Call{Session: own, SQL: sql, Args: args}, options: CallOf(ctx), explaining: true}
+	s := &statement{router: r, call: session.Call{Session: own, SQL: text, Args: args}, options: CallOf(ctx), explaining: &state}
 	if err := s.untilCurrent(ctx); err != nil {
 		return nil, err
 	}
@@ -112,12 +124,12 @@ func (s *statement) attempt(ctx context.Context) error {
 	p := r.plan(ctx, call.Session, planKey{call.SQL, env})
 	s.planned = p
 	s.request = engine.Request{
-		Plan: p.plan, Env: env, SQL: call.SQL, Args: call.Args, WantsRows: call.WantsRows, Explaining: s.explaining,
+		Plan: p.plan, Env: env, SQL: call.SQL, Args: call.Args, WantsRows: call.WantsRows, Explaining: s.explaining != nil,
 		Strict: r.Config.Strict && !s.options.AllShards, IDs: p.ids, Created: s.options.Created, Session: call, Schemas: s, Logger: r.Config.Logger,
 	}
 	if len(p.tables) > 0 {
 		s.request.Table = p.tables[0].Name
-		if r.Config.Telemetry != nil && call.Seen == nil && !s.explaining {
+		if r.Config.Telemetry != nil && call.Seen == nil && s.explaining == nil {
 			call.Seen = r.Config.Telemetry.Begin(ctx, operationOf(call.SQL), s.request.Table, call.Began)
 		}
 	}
@@ -130,8 +142,9 @@ func (s *statement) attempt(ctx context.Context) error {
 	switch {
 	case p.plan.Kind != plan.Plain:
 		return engine.BlameNames(ctx, &s.request, s.runPlan(ctx))
-	case s.explaining:
+	case s.explaining != nil:
 		s.explanation = &engine.Explanation{Statements: []plan.Statement{{SQL: call.SQL, Args: call.Args}}}
+		err = call.CheckPass(ctx)
 	default:
 		s.rows, s.result, err = call.Pass(ctx)
 	}
@@ -150,8 +163,8 @@ func (s *statement) runPlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.explaining {
-		s.explanation, err = engine.Explain(&s.request, op)
+	if s.explaining != nil {
+		s.explanation, err = engine.Explain(&s.request, op, *s.explaining)
 		return err
 	}
 	result, err := op.Run(ctx, &s.request)

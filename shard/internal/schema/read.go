@@ -195,6 +195,12 @@ func Referrer(query Query, qualified bool, database, table string) (string, erro
 	return exact.Printed(rows[0][0]), err
 }
 
+// HasConstraint reports whether a table has a constraint of that name.
+func HasConstraint(query Query, table, name string) (bool, error) {
+	rows, err := query("SELECT 1 FROM information_schema.table_constraints WHERE constraint_schema = DATABASE() AND table_name = ? AND constraint_name = ?", table, name)
+	return len(rows) > 0, err
+}
+
 // ListNames returns the tables and views of the connection's database.
 func ListNames(query Query) (names []string, err error) {
 	rows, err := query("SHOW TABLES")

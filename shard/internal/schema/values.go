@@ -24,7 +24,7 @@ func (c *Column) Stored(session exact.Session, value driver.Value) (stored drive
 		return nil, "", true
 	}
 	if carried, ok := value.(exact.Value); ok {
-		if text, plain := carried.Plain(); plain && !exact.Delicate(value) {
+		if text, plain := carried.Plain(); plain && !exact.NeedsVerbatim(value) {
 			return c.Stored(session, text)
 		}
 		return value, "", carried.Type == c.Carried(session)

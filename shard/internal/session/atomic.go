@@ -17,7 +17,7 @@ func (c *Call) State() plan.SessionState {
 	if tx == nil {
 		return plan.SessionState{}
 	}
-	return plan.SessionState{InTransaction: true, Updated: tx.updated, Lost: tx.failed != nil}
+	return plan.SessionState{InTransaction: true, Updated: tx.updated, Lost: tx.failed != nil, WroteOn: tx.wroteOn}
 }
 
 // NoteSnapshot records that the transaction, if there is one, is about to read rows without locking them.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -41,6 +42,12 @@ func (p *Prepared) Close() error {
 		return nil
 	}
 	return p.conn.closeStmt(p.stmt)
+}
+
+// CheckPass returns the refusal that Pass would give for the statement's text.
+func (c *Call) CheckPass(ctx context.Context) error {
+	class, err := c.Session.classify(ctx, c.SQL)
+	return cmp.Or(err, c.Session.checkClass(class, c.SQL))
 }
 
 // Pass sends the caller's statement to the main server as it is, and returns its rows or its result.

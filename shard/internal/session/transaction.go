@@ -30,6 +30,7 @@ type Transaction struct {
 	statements   int      // physical ones
 	routed       bool     // it has named a sharded table
 	updated      bool     // it may have changed a stored row of one
+	wroteOn      string   // the first server on which it has written
 	mayHaveEnded bool     // by a statement such as DDL, which commits
 	// Once it has read rows without locking them it has a snapshot, taken in this epoch of the catalog.
 	hasSnapshot   bool
@@ -126,8 +127,8 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 		return false, err
 	}
 	writes = writes && !tx.options.ReadOnly // its servers refuse what does write
-	if at := slices.IndexFunc(tx.branches, func(b *branch) bool { return b.written }); writes && at >= 0 {
-		if err := tx.session.factory.CheckWrites(tx.branches[at].conn.server.Name, c.server.Name); err != nil {
+	if writes {
+		if err := tx.session.factory.CheckWrites(cmp.Or(tx.wroteOn, c.server.Name), c.server.Name); err != nil {
 			return false, err
 		}
 	}
@@ -139,6 +140,9 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 	b := tx.branchOn(c)
 	first = !b.used && b.plain != nil
 	b.used, b.written = true, b.written || writes
+	if writes && tx.wroteOn == "" {
+		tx.wroteOn = c.server.Name
+	}
 	tx.statements++
 	return first, nil
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// pinnedWait is how long a statement waits for a cut-over if its transaction may be in that one's way.
-	pinnedWait = 2 * time.Second
+	// blockingWait is how long a statement waits for a cut-over if its transaction may be in that one's way.
+	blockingWait = 2 * time.Second
 	// maxAttempts bounds the plans for one statement, should a schema keep changing.
 	maxAttempts = 5
 )
@@ -71,7 +71,7 @@ func (s *statement) afterClash(ctx context.Context, clash *engine.Clash) (again 
 func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
 	// ends, which keeps a cut-over that is given up from renaming the table back.
-	pins := s.call.State().InTransaction && s.router.sessions.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
+	blocks := s.call.State().InTransaction && s.router.sessions.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
 	for began, waited := time.Now(), false; ; waited = true {
 		if s.router.catalog.Reload(ctx) != nil {
 			return false, ctx.Err()
@@ -82,8 +82,8 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 			again, s.retried = changed || waited || !s.retried, true
 			return again, nil
 		}
-		pins = pins && !s.call.Restart(ctx)
-		if pins && time.Since(began) > pinnedWait {
+		blocks = blocks && !s.call.Restart(ctx)
+		if blocks && time.Since(began) > blockingWait {
 			return false, s.call.Abandon(moving, nil)
 		}
 		if time.Since(began) > session.FenceWait {

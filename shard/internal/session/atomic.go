@@ -168,7 +168,7 @@ func (log *undoLog) cover(ctx context.Context, c *serverConn, first bool) error 
 	}
 	if log.timestamp == "" {
 		// A clock that the caller has stopped is the same on every connection, and must stay stopped.
-		if current, err := log.session.mirror.current(ctx); err != nil || current.settings.stopsClock() {
+		if current, err := log.session.sync.current(ctx); err != nil || current.settings.stopsClock() {
 			return err
 		}
 		row, err := c.row(ctx, "SELECT CAST(CAST(@@timestamp AS DECIMAL(20,6)) AS CHAR)")

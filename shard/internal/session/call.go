@@ -56,7 +56,7 @@ func (c *Call) Start(ctx context.Context) error {
 		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
 	}
 	s.wroteShards = false
-	return s.mirror.collect(ctx)
+	return s.sync.collect(ctx)
 }
 
 // Route runs body, which plans the statement and runs it, perhaps several times.
@@ -92,7 +92,7 @@ func (c *Call) Admit(p *plan.Plan, tables []*catalog.View) error {
 	if slices.Contains(ambiguousCharsets, s.env.Charset) && strings.ContainsFunc(c.SQL, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return fault.New(fault.ErrUnsupported, "SQL text in %s cannot be read safely; bind the values, or connect with utf8mb4", s.env.Charset)
 	}
-	s.mirror.calledStored = p.CallsStored
+	s.sync.calledStored = p.CallsStored
 	return nil
 }
 

@@ -111,7 +111,7 @@ func (s *Session) checkClass(class sqltext.Class, sql string) error {
 
 // noteClass records what a statement may have done to the caller's connection. DDL commits even if it fails.
 func (s *Session) noteClass(class sqltext.Class, failed bool) {
-	s.mirror.note(class, failed)
+	s.sync.note(class, failed)
 	s.customised = s.customised || class.Session || class.StoredFunction
 	if !class.Session {
 		return

@@ -51,7 +51,7 @@ type Factory struct {
 	budgets []budget // by server
 
 	env        atomic.Pointer[plan.Env]
-	defaults   atomic.Pointer[snapshot]
+	defaults   atomic.Pointer[settingsVersion]
 	defaultsAt clock.Mark // when the defaults were last asked for
 }
 
@@ -78,7 +78,7 @@ func NewFactory(ctx context.Context, config Config) (*Factory, error) {
 	}
 	f.env.Store(&env)
 	if f.several {
-		if _, err := s.mirror.current(ctx); err != nil {
+		if _, err := s.sync.current(ctx); err != nil {
 			return nil, fmt.Errorf("shard: read the session's settings: %w", err)
 		}
 	}
@@ -89,7 +89,7 @@ func NewFactory(ctx context.Context, config Config) (*Factory, error) {
 func (f *Factory) New() *Session {
 	n := len(f.budgets)
 	s := &Session{factory: f, own: make([]*serverConn, n), dirty: make([]*serverConn, n), scratch: make([]*serverConn, n)}
-	s.mirror.session = s
+	s.sync.session = s
 	if defaults := f.defaults.Load(); defaults != nil {
 		s.mayBeInTx = defaults.settings["autocommit"] == "0"
 	}
@@ -114,7 +114,7 @@ func (f *Factory) Env() plan.Env { return *f.env.Load() }
 const defaultsLifetime = time.Minute
 
 // defaultSettings returns the settings of a new session. It never waits for the main server, which may be down.
-func (f *Factory) defaultSettings() *snapshot {
+func (f *Factory) defaultSettings() *settingsVersion {
 	if f.defaultsAt.Renew(defaultsLifetime) {
 		f.config.Spawn(func(ctx context.Context) {
 			ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)

@@ -22,8 +22,8 @@ type heartbeat struct {
 	done   uint64 // pieces of work that have been finished on a connection
 }
 
-// A pulse is what the heartbeat knows of one connection. The heartbeat's mutex guards it.
-type pulse struct {
+// An idleness is what the heartbeat knows of one connection. The heartbeat's mutex guards it.
+type idleness struct {
 	users  int           // its reservations
 	heard  time.Duration // when the server last heard from the connection
 	seen   uint64        // heartbeat.done at that time
@@ -61,7 +61,7 @@ func (h *heartbeat) arm(delay time.Duration) {
 func (h *heartbeat) add(c *serverConn) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.conns, c.pulse.heard = append(h.conns, c), clock.Now()
+	h.conns, c.idleness.heard = append(h.conns, c), clock.Now()
 }
 
 func (h *heartbeat) remove(c *serverConn) {
@@ -73,8 +73,8 @@ func (h *heartbeat) remove(c *serverConn) {
 // reserve keeps pings off a connection until free. Every use of the driver's connection needs it, and it nests.
 func (h *heartbeat) reserve(c *serverConn) {
 	h.mu.Lock()
-	c.pulse.users++
-	pinged := c.pulse.pinged
+	c.idleness.users++
+	pinged := c.idleness.pinged
 	h.mu.Unlock()
 	if pinged != nil {
 		<-pinged
@@ -84,7 +84,7 @@ func (h *heartbeat) reserve(c *serverConn) {
 func (h *heartbeat) free(c *serverConn) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c.pulse.users--
+	c.idleness.users--
 }
 
 // begin reserves a connection for work that its server sees. With nil, the work is outside the session's connections.
@@ -106,8 +106,8 @@ func (h *heartbeat) end(c *serverConn) {
 	h.busy--
 	if c != nil {
 		h.done++
-		c.pulse.users--
-		c.pulse.heard, c.pulse.seen = clock.Now(), h.done
+		c.idleness.users--
+		c.idleness.heard, c.idleness.seen = clock.Now(), h.done
 	}
 }
 
@@ -119,7 +119,7 @@ func (h *heartbeat) beat() {
 	}
 	again := h.busy > 0
 	for _, c := range h.conns {
-		switch p := &c.pulse; {
+		switch p := &c.idleness; {
 		case h.busy == 0 && p.seen == h.done: // the whole session has been idle since
 		case p.users > 0 || p.pinged != nil || clock.Now()-p.heard < h.period:
 			again = true // a ping resets ROW_COUNT(), so it waits until it is needed
@@ -140,6 +140,6 @@ func (h *heartbeat) ping(c *serverConn) {
 	_ = c.ping(ctx) // a connection that is lost says so at its next use
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	close(c.pulse.pinged)
-	c.pulse.pinged = nil
+	close(c.idleness.pinged)
+	c.idleness.pinged = nil
 }

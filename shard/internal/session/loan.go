@@ -18,13 +18,13 @@ type Loan struct {
 
 // NewLoan returns a Loan with the settings of a new session, if they are known.
 func (f *Factory) NewLoan() *Loan {
-	defaults := cmp.Or(f.defaults.Load(), &snapshot{})
+	defaults := cmp.Or(f.defaults.Load(), &settingsVersion{})
 	return &Loan{settings: defaults.settings, heartbeat: &heartbeat{}}
 }
 
 // From makes it a Loan of that session.
 func (loan *Loan) From(ctx context.Context, s *Session) error {
-	current, err := s.mirror.current(ctx)
+	current, err := s.sync.current(ctx)
 	if err != nil {
 		return err
 	}

@@ -151,13 +151,13 @@ func (c *Call) Check(ctx context.Context, s plan.Statement) error {
 // OpenScratch chooses the connection for the statement's temporary tables. It
 // is outside the caller's transaction, as XA and read-only ones allow no such table.
 func (c *Call) OpenScratch(ctx context.Context, server string) (err error) {
-	if c.scratch, err = c.Session.conn(ctx, c.server(server), plan.Scratch); err != nil || c.scratch.writableAt == c.scratch.snapshot {
+	if c.scratch, err = c.Session.conn(ctx, c.server(server), plan.Scratch); err != nil || c.scratch.writableAt == c.scratch.version {
 		return err
 	}
 	if err := c.scratch.do(ctx, sqlpool.ReadUncommitted); err != nil {
 		return c.Session.noteError(c.scratch, err)
 	}
-	c.scratch.writableAt = c.scratch.snapshot
+	c.scratch.writableAt = c.scratch.version
 	return nil
 }
 

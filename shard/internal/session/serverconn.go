@@ -45,12 +45,12 @@ type serverConn struct {
 	keptText int64                                   // the length of their SQL
 
 	heartbeat *heartbeat
-	pulse     pulse
+	idleness  idleness
 
-	// snapshot is the settings of the caller's connection, as this one has last read or copied them.
-	snapshot *snapshot
-	// writableAt is the snapshot under which a scratch connection was last given an isolation level at which it can write.
-	writableAt *snapshot
+	// version is the settings of the caller's connection, as this one has last read or copied them.
+	version *settingsVersion
+	// writableAt is the version under which a scratch connection was last given an isolation level at which it can write.
+	writableAt *settingsVersion
 	// settings are those that it is known to have, unless it is the caller's.
 	settings settings
 	// ranStored is true if a stored function may have changed those.

@@ -20,7 +20,7 @@ type Session struct {
 	own, dirty, scratch []*serverConn
 
 	tx        *Transaction // nil unless BeginTx has begun one
-	mirror    mirror
+	sync      settingsSync
 	lastID    lastID
 	heartbeat heartbeat
 	// failing guards noteError, since the results of several servers are read in parallel.
@@ -62,11 +62,11 @@ func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.
 		conns[server.Index] = c
 		// Read the settings now, while the main server is known to answer and no ROW_COUNT() can be spoiled.
 		if isCallers && s.factory.several && s.factory.defaults.Load() != nil {
-			_, err = s.mirror.current(ctx)
+			_, err = s.sync.current(ctx)
 		}
 	}
 	if !isCallers {
-		err = s.mirror.update(ctx, c, outside)
+		err = s.sync.update(ctx, c, outside)
 	}
 	return c, err
 }

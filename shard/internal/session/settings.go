@@ -216,7 +216,7 @@ func (c *serverConn) changedSettings(ctx context.Context) (settings, error) {
 	changed := maps.Clone(has)
 	maps.DeleteFunc(changed, func(name, value string) bool { return given[name] == value })
 	if err != nil || len(changed) > 0 {
-		c.snapshot = nil // so that it is given the session's settings again
+		c.version = nil // so that it is given the session's settings again
 	}
 	return changed, err
 }

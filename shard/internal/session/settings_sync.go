@@ -10,19 +10,19 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// A mirror gives a session's other connections the settings of the caller's own. It reads them from
+// A settingsSync gives a session's other connections the settings of the caller's own. It reads them from
 // the server and never takes them from the caller's text, which only tells when to look, and where.
-type mirror struct {
+type settingsSync struct {
 	session *Session
 	pending changes
 	// calledStored is true if the last statement sent a stored function to the shards.
 	calledStored bool
 }
 
-// A snapshot is the settings of a caller's connection at one time. It never changes, so equal pointers mean equal settings.
-type snapshot struct{ settings settings }
+// A settingsVersion is the settings of a caller's connection at one time. It never changes, so equal pointers mean equal settings.
+type settingsVersion struct{ settings settings }
 
-// changes is what statements may have done to the settings since the last snapshot.
+// changes is what statements may have done to the settings since their last version.
 type changes struct {
 	some    bool
 	names   []string // of the variables that they have assigned
@@ -30,7 +30,7 @@ type changes struct {
 }
 
 // note records what a statement may have set.
-func (m *mirror) note(class sqltext.Class, failed bool) {
+func (m *settingsSync) note(class sqltext.Class, failed bool) {
 	p := &m.pending
 	p.some = p.some || len(class.Settings) > 0 || class.AnySetting || class.StoredFunction
 	p.unknown = p.unknown || class.AnySetting
@@ -42,7 +42,7 @@ func (m *mirror) note(class sqltext.Class, failed bool) {
 }
 
 // current returns the session's settings. One that has not reached the main server has those of a new session.
-func (m *mirror) current(ctx context.Context) (*snapshot, error) {
+func (m *settingsSync) current(ctx context.Context) (*settingsVersion, error) {
 	s, f := m.session, m.session.factory
 	if main := s.own[0]; f.several && (main == nil || main.broken && !s.customised) {
 		return f.defaultSettings(), nil
@@ -51,26 +51,26 @@ func (m *mirror) current(ctx context.Context) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if main.snapshot != nil && !m.pending.some {
-		return main.snapshot, nil
+	if main.version != nil && !m.pending.some {
+		return main.version, nil
 	}
 	read, err := m.read(ctx, main)
 	if err != nil {
 		return nil, s.noteError(main, err)
 	}
-	main.snapshot, m.pending = &snapshot{read}, changes{}
+	main.version, m.pending = &settingsVersion{read}, changes{}
 	s.heartbeat.setTimeout(read.idleLimit())
 	if !s.customised {
-		f.defaults.Store(main.snapshot)
+		f.defaults.Store(main.version)
 		f.defaultsAt.Set(clock.Now())
 	}
-	return main.snapshot, nil
+	return main.version, nil
 }
 
 // read asks the caller's connection for the variables that matter, and for any that may have been set.
-func (m *mirror) read(ctx context.Context, main *serverConn) (settings, error) {
+func (m *settingsSync) read(ctx context.Context, main *serverConn) (settings, error) {
 	f := m.session.factory
-	before := cmp.Or(main.snapshot, f.defaults.Load())
+	before := cmp.Or(main.version, f.defaults.Load())
 	var known settings
 	names := slices.Concat(commonVariables, f.flavor().variables, []string{"autocommit"})
 	if before != nil {
@@ -95,11 +95,11 @@ func (m *mirror) read(ctx context.Context, main *serverConn) (settings, error) {
 
 // update gives a connection the session's settings. One that is outside the caller's transaction
 // reads uncommitted rows, so that it never waits for the caller's own, and may fill temporary tables.
-func (m *mirror) update(ctx context.Context, c *serverConn, outside bool) error {
+func (m *settingsSync) update(ctx context.Context, c *serverConn, outside bool) error {
 	s := m.session
 	c.ranStored = c.ranStored || m.calledStored
 	current, err := m.current(ctx)
-	if err != nil || c.snapshot == current {
+	if err != nil || c.version == current {
 		return err
 	}
 	wanted := maps.Clone(current.settings)
@@ -113,14 +113,14 @@ func (m *mirror) update(ctx context.Context, c *serverConn, outside bool) error 
 	if err := c.apply(ctx, wanted); err != nil {
 		return s.noteError(c, err)
 	}
-	c.snapshot = current
+	c.version = current
 	s.heartbeat.setTimeout(current.settings.idleLimit())
 	return nil
 }
 
 // collect copies to the caller's connection whatever a stored function of the last statement has set on another.
 // It runs at the start of the next statement, as a connection cannot be asked while its rows are being read.
-func (m *mirror) collect(ctx context.Context) error {
+func (m *settingsSync) collect(ctx context.Context) error {
 	if !m.calledStored {
 		return nil
 	}

@@ -105,7 +105,7 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	inner, ok := conn.(contextConn)
+	inner, ok := conn.(Conn)
 	if !ok {
 		return nil, errors.Join(fmt.Errorf("the driver's connection %T does not take contexts", conn), conn.Close())
 	}
@@ -114,10 +114,11 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 			return nil, errors.Join(err, conn.Close())
 		}
 	}
-	return &ownConn{contextConn: inner, pool: c.pool, generation: generation, checkedAt: time.Now()}, nil
+	return &ownConn{Conn: inner, pool: c.pool, generation: generation, checkedAt: time.Now()}, nil
 }
 
-type contextConn interface {
+// A Conn is a connection of the MySQL driver, or of a wrapper around it, whose calls take contexts.
+type Conn interface {
 	driver.Conn
 	driver.ConnBeginTx
 	driver.ConnPrepareContext
@@ -130,19 +131,19 @@ type contextConn interface {
 // those that only read would never notice. A new connection is used whatever its
 // server says, as a program may be pointed at a replica on purpose.
 type ownConn struct {
-	contextConn
+	Conn
 	pool       *Own
 	generation uint64
 	checkedAt  time.Time
 }
 
 func (c *ownConn) IsValid() bool {
-	validator, ok := c.contextConn.(driver.Validator)
+	validator, ok := c.Conn.(driver.Validator)
 	return c.generation == c.pool.generation.Load() && (!ok || validator.IsValid())
 }
 
 func (c *ownConn) ResetSession(ctx context.Context) error {
-	resetter, ok := c.contextConn.(driver.SessionResetter)
+	resetter, ok := c.Conn.(driver.SessionResetter)
 	if !c.IsValid() || ok && resetter.ResetSession(ctx) != nil {
 		return driver.ErrBadConn
 	}
@@ -171,15 +172,18 @@ func (c *ownConn) writable(ctx context.Context) (bool, error) {
 	return answer == true, errors.Join(err, rows.Close())
 }
 
-func (c *ownConn) Ping(ctx context.Context) error {
-	if pinger, ok := c.contextConn.(driver.Pinger); ok {
+func (c *ownConn) Ping(ctx context.Context) error { return Ping(ctx, c.Conn) }
+
+// Ping checks a connection, if its driver can.
+func Ping(ctx context.Context, conn Conn) error {
+	if pinger, ok := conn.(driver.Pinger); ok {
 		return pinger.Ping(ctx)
 	}
 	return nil
 }
 
 func (c *ownConn) CheckNamedValue(value *driver.NamedValue) error {
-	if checker, ok := c.contextConn.(driver.NamedValueChecker); ok {
+	if checker, ok := c.Conn.(driver.NamedValueChecker); ok {
 		return checker.CheckNamedValue(value)
 	}
 	return driver.ErrSkip

@@ -88,15 +88,22 @@ func (a *Admin) CutOver(ctx context.Context, name string) error {
 	})
 }
 
-// Abort undoes an unfinished split: the table is in service as before, and the
-// copies are dropped. It reports whether there was one.
-func (a *Admin) Abort(ctx context.Context, name string) (aborted bool, err error) {
-	err = a.with(ctx, name, func(name string, _ known) error {
+// withSession runs body with the sole right to work on a table.
+func (a *Admin) withSession(ctx context.Context, name string, body func(*move.Session) error) error {
+	return a.with(ctx, name, func(name string, _ known) error {
 		session, err := move.Begin(ctx, a.fleet, name, nil)
 		if err != nil {
 			return err
 		}
 		defer session.Close()
+		return body(session)
+	})
+}
+
+// Abort undoes an unfinished split: the table is in service as before, and the
+// copies are dropped. It reports whether there was one.
+func (a *Admin) Abort(ctx context.Context, name string) (aborted bool, err error) {
+	err = a.withSession(ctx, name, func(session *move.Session) error {
 		aborted = session.Job != nil
 		if !aborted {
 			return nil
@@ -109,12 +116,7 @@ func (a *Admin) Abort(ctx context.Context, name string) (aborted bool, err error
 // Cleanup drops the tables that earlier splits have replaced, and returns them.
 // If there are any and confirm is not nil, an error from it stops that.
 func (a *Admin) Cleanup(ctx context.Context, name string, confirm func([]Shard) error) (dropped []Shard, err error) {
-	err = a.with(ctx, name, func(name string, _ known) error {
-		session, err := move.Begin(ctx, a.fleet, name, nil)
-		if err != nil {
-			return err
-		}
-		defer session.Close()
+	err = a.withSession(ctx, name, func(session *move.Session) error {
 		return session.Cleanup(ctx, func(old []table.Part) error {
 			dropped = measure(ctx, old)
 			if len(dropped) == 0 || confirm == nil {

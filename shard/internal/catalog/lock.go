@@ -12,24 +12,19 @@ import (
 // lockName is per database, and short enough for the server's limit of 64.
 const lockName = "CONCAT('gormshard:', LEFT(SHA2(DATABASE(), 256), 40))"
 
-// Lock takes the migration lock, which orders all changes of the catalog and of
-// the shards' schemas. It waits until ctx ends. The lock goes with the connection.
-func Lock(ctx context.Context, conn *sql.Conn) (unlock func() error, err error) {
-	for {
-		var taken sql.NullBool
+// UnderLock runs body with the migration lock, which orders all changes of the catalog and of the
+// shards' schemas. It waits for the lock until ctx ends. The lock goes with the connection, and calls may nest.
+func UnderLock(ctx context.Context, conn *sql.Conn, body func() error) error {
+	for taken := (sql.NullBool{}); !taken.Bool; {
 		if err := conn.QueryRowContext(ctx, "SELECT GET_LOCK("+lockName+", 1)").Scan(&taken); err != nil {
-			return nil, fmt.Errorf("shard: wait for the migration lock: %w", err)
+			return fmt.Errorf("shard: wait for the migration lock: %w", err)
 		}
 		if !taken.Valid {
-			return nil, errors.New("shard: the server refused the migration lock")
-		}
-		if taken.Bool {
-			return func() error {
-				_, err := conn.ExecContext(context.WithoutCancel(ctx), "DO RELEASE_LOCK("+lockName+")")
-				return err
-			}, nil
+			return errors.New("shard: the server refused the migration lock")
 		}
 	}
+	defer conn.ExecContext(context.WithoutCancel(ctx), "DO RELEASE_LOCK("+lockName+")") //nolint:errcheck // it fails only if the connection is gone, and the lock with it
+	return body()
 }
 
 // Locked reports whether some session holds the migration lock.

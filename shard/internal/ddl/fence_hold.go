@@ -97,14 +97,9 @@ func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
 	return taken, failedOn(h, err)
 }
 
-// UnderLock runs body while the Hold, which is the main server's, has the migration lock too. Calls may nest.
+// UnderLock runs body while the Hold, which is the main server's, has the migration lock too.
 func (h *Hold) UnderLock(ctx context.Context, body func() error) error {
-	unlock, err := catalog.Lock(ctx, h.Conn)
-	if err != nil {
-		return err
-	}
-	defer unlock() //nolint:errcheck // it fails only if the connection is gone, and the lock with it
-	return body()
+	return catalog.UnderLock(ctx, h.Conn, body)
 }
 
 // Rename gives tables their retired names, or their own names back. It is one statement, so they go and come back together.

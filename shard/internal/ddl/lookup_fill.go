@@ -51,19 +51,16 @@ func markUnready(ctx context.Context, main *cluster.Server, table, lookupTable s
 		return err
 	}
 	defer conn.Close()
-	unlock, err := catalog.Lock(ctx, conn)
-	if err != nil {
-		return err
-	}
-	defer unlock() //nolint:errcheck // it fails only if the connection is gone, and the lock with it
-	entry, err := catalog.Get(ctx, conn, table)
-	if err != nil || entry.Layout == nil {
-		return err
-	}
-	for i, u := range entry.Layout.Uniques {
-		entry.Layout.Uniques[i].Ready = u.Ready && u.Table != lookupTable
-	}
-	return catalog.Store(ctx, conn, entry)
+	return catalog.UnderLock(ctx, conn, func() error {
+		entry, err := catalog.Get(ctx, conn, table)
+		if err != nil || entry.Layout == nil {
+			return err
+		}
+		for i, u := range entry.Layout.Uniques {
+			entry.Layout.Uniques[i].Ready = u.Ready && u.Table != lookupTable
+		}
+		return catalog.Store(ctx, conn, entry)
+	})
 }
 
 // A filler copies the entries of one lookup from the shards, a batch at a time.

@@ -81,19 +81,17 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 	if db.main, err = db.own(layout.MainServer); err != nil {
 		return err
 	}
-	if lock {
-		unlock, err := catalog.Lock(ctx, db.main)
+	run := func() error {
+		entries, err := catalog.Load(ctx, db.main, lists.Map(config.Catalog.Views(), func(view *catalog.View) string { return view.Name })...)
 		if err != nil {
 			return err
 		}
-		defer unlock() //nolint:errcheck // closing the connection frees the lock too, only later
+		return body(&Runner{ctx: ctx, config: config, db: db, entries: entries, tried: map[[2]string]bool{}})
 	}
-	names := lists.Map(config.Catalog.Views(), func(view *catalog.View) string { return view.Name })
-	entries, err := catalog.Load(ctx, db.main, names...)
-	if err != nil {
-		return err
+	if lock {
+		return catalog.UnderLock(ctx, db.main, run)
 	}
-	return body(&Runner{ctx: ctx, config: config, db: db, entries: entries, tried: map[[2]string]bool{}})
+	return run()
 }
 
 // Entry returns the catalog's entry of a table, which is zero if it has none or is not configured.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 )
 
@@ -137,7 +138,7 @@ func (h *heartbeat) beat() {
 func (h *heartbeat) ping(c *serverConn) {
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
-	_ = c.ping(ctx) // a connection that is lost says so at its next use
+	_ = sqlpool.Ping(ctx, c.driver) // a connection that is lost says so at its next use
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	close(c.idleness.pinged)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -18,21 +19,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
-// driverConn is what a session needs of the MySQL driver, or of a wrapper around it.
-type driverConn interface {
-	driver.Conn
-	driver.ConnBeginTx
-	driver.ConnPrepareContext
-	driver.ExecerContext
-	driver.QueryerContext
-}
-
 // noChain keeps a COMMIT of the plugin's own from opening a transaction that nobody ends.
 const noChain = "SET completion_type = 0"
 
 // A serverConn is a connection to one server.
 type serverConn struct {
-	driver    driverConn
+	driver    sqlpool.Conn
 	server    *cluster.Server
 	named     bool // its errors say which server it is
 	budget    *budget
@@ -58,7 +50,7 @@ type serverConn struct {
 }
 
 func newServerConn(conn any, server *cluster.Server, h *heartbeat, named bool) (*serverConn, error) {
-	withContexts, ok := conn.(driverConn)
+	withContexts, ok := conn.(sqlpool.Conn)
 	if !ok {
 		return nil, fmt.Errorf("shard: the driver's connection %T does not take contexts", conn)
 	}
@@ -144,13 +136,6 @@ func (c *serverConn) valid() bool {
 	defer c.heartbeat.free(c)
 	validator, ok := c.driver.(driver.Validator)
 	return !c.broken && (!ok || validator.IsValid())
-}
-
-func (c *serverConn) ping(ctx context.Context) error {
-	if pinger, ok := c.driver.(driver.Pinger); ok {
-		return pinger.Ping(ctx)
-	}
-	return nil
 }
 
 // failed names the server in an error that does not come from the server itself.

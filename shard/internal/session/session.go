@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
@@ -147,7 +148,7 @@ func (s *Session) Ping(ctx context.Context, server *cluster.Server) error {
 	if err != nil {
 		return err
 	}
-	return s.noteError(c, c.call(func() error { return c.ping(ctx) }))
+	return s.noteError(c, c.call(func() error { return sqlpool.Ping(ctx, c.driver) }))
 }
 
 // CheckNamedValue implements driver.NamedValueChecker.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,6 +97,22 @@ func (s site) startOverSlowNetwork(t *testing.T) (*gorm.DB, *slowNetwork) {
 	return site{main: &slow}.start(t, s.table(&User{})), network
 }
 
+// holdUp stores user 1, and then starts a write to shard 0 that stays on its way. The function that it returns lets that arrive.
+func (s site) holdUp(t *testing.T, write func(db *gorm.DB) error) (arrive func() error) {
+	late, network := s.startOverSlowNetwork(t)
+	check(t, late.Create(&User{1, "kiwi"}).Error)
+	network.text.Store(new("INSERT INTO `users_0`"))
+	written := make(chan error, 1)
+	go func() { written <- write(late) }()
+	<-network.held
+	arrive = sync.OnceValue(func() error {
+		close(network.resume)
+		return <-written
+	})
+	t.Cleanup(func() { _ = arrive() }) // or a test that has failed would leave it waiting
+	return arrive
+}
+
 func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 	const insert = "INSERT INTO users (id, email) VALUES (2, ?)"
 	for name, c := range map[string]struct {
@@ -131,22 +148,13 @@ func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onOne(t, func(t *testing.T, s site) {
 				db := s.migrated(t, s.table(&User{}))
-				late, network := s.startOverSlowNetwork(t)
-				check(t, late.Create(&User{1, "kiwi"}).Error)
-				network.text.Store(new("INSERT INTO `users_0`"))
-				written := make(chan error, 1)
-				go func() { written <- c.write(late) }()
-				<-network.held
-
-				err := db.AutoMigrate(&UniqueUser{})
-				close(network.resume)
-				check(t, err)
-				if err := <-written; !c.want(err) {
+				arrive := s.holdUp(t, c.write)
+				check(t, db.AutoMigrate(&UniqueUser{}))
+				if err := arrive(); !c.want(err) {
 					t.Errorf("the write gave %v", err)
 				}
 				equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), c.stored)
-				lookup := list(t, s.main.Direct, "SHOW TABLES LIKE 'gormshard_unique_users%'")[0]
-				entries := list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+lookup)
+				entries := list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+s.lookups(t)[0])
 				equal(t, "entries", fmt.Sprint(entries), fmt.Sprint(slices.Sorted(strings.FieldsSeq(c.stored))))
 			})
 		})
@@ -176,12 +184,7 @@ func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T)
 func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.T) {
 	onOne(t, func(t *testing.T, s site) {
 		s.migrated(t, s.table(&User{}))
-		late, network := s.startOverSlowNetwork(t)
-		check(t, late.Create(&User{1, "kiwi"}).Error)
-		network.text.Store(new("INSERT INTO `users_0`"))
-		written := make(chan error, 1)
-		go func() { written <- late.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi')").Error }()
-		<-network.held
+		arrive := s.holdUp(t, func(db *gorm.DB) error { return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi')").Error })
 
 		lock, err := s.main.Direct.Conn(t.Context())
 		check(t, err)
@@ -191,24 +194,18 @@ func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.
 		defer lock.ExecContext(t.Context(), "UNLOCK TABLES") //nolint:errcheck // the database is dropped next
 		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
 		time.Sleep(2 * time.Second) // as a migration waits before it fills the lookup
-		close(network.resume)
-		wantMessage(t, <-written, "took effect", "shardctl verify users")
+		wantMessage(t, arrive(), "took effect", "shardctl verify users")
 	})
 }
 
 func TestACommittedWriteWhoseValueIsTakenLeavesNoWrongAnswer(t *testing.T) {
 	onOne(t, func(t *testing.T, s site) {
 		db := s.migrated(t, s.table(&User{}))
-		late, network := s.startOverSlowNetwork(t)
-		check(t, late.Create(&User{1, "kiwi"}).Error)
-		network.text.Store(new("INSERT INTO `users_0`"))
-		written := make(chan error, 1)
-		go func() { written <- late.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error }()
-		<-network.held
-		err := db.AutoMigrate(&UniqueUser{})
-		close(network.resume)
-		check(t, err)
-		wantMessage(t, <-written, "took effect", "run AutoMigrate")
+		arrive := s.holdUp(t, func(db *gorm.DB) error {
+			return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error
+		})
+		check(t, db.AutoMigrate(&UniqueUser{}))
+		wantMessage(t, arrive(), "took effect", "run AutoMigrate")
 
 		wantNumber(t, db.Create(&User{3, "lime"}).Error, 1062)
 		eventually(t, "a read by the value finds both rows", func() bool { return db.Find(&[]User{}, "email = 'kiwi'").RowsAffected == 2 })

@@ -215,3 +215,27 @@ func TestACommittedWriteWhoseValueIsTakenLeavesNoWrongAnswer(t *testing.T) {
 		check(t, usersAreSound.Create(&User{5, "pear"}).Error)
 	})
 }
+
+// TwiceUniqueUser has two lookups, and a read by email can use either.
+type TwiceUniqueUser struct {
+	ID    int64
+	Email string `gorm:"size:60;uniqueIndex:first;uniqueIndex:second"`
+}
+
+func (TwiceUniqueUser) TableName() string { return "users" }
+
+func TestACommittedWriteRepairsEveryNewLookup(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		arrive := s.holdUp(t, func(db *gorm.DB) error {
+			return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error
+		})
+		check(t, db.AutoMigrate(&TwiceUniqueUser{}))
+		wantMessage(t, arrive(), "took effect", "run AutoMigrate")
+		equal(t, "lookups", len(s.lookups(t)), 2)
+		for _, lookup := range s.lookups(t) {
+			equal(t, "entries", fmt.Sprint(list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+lookup)), "[1kiwi 4lime]")
+		}
+		eventually(t, "a read by the value finds both rows", func() bool { return db.Find(&[]User{}, "email = 'kiwi'").RowsAffected == 2 })
+	})
+}

@@ -53,11 +53,7 @@ func (s *statement) CheckWrite(ctx context.Context) error {
 // afterWrite deals with a write that was held up on its way, and may have reached its shard after a fill.
 // In a transaction it is rolled back. Outside one it has been committed, so its rows are given their entries.
 func (s *statement) afterWrite(ctx context.Context) error {
-	if s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime {
-		return nil
-	}
-	cause := s.CheckWrite(ctx)
-	if cause == nil {
+	if s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime || s.CheckWrite(ctx) == nil {
 		return nil
 	}
 	target := s.planned.target
@@ -66,18 +62,20 @@ func (s *statement) afterWrite(ctx context.Context) error {
 	if taken, err := s.call.TakeBack(ctx, refusal); taken {
 		return cmp.Or(err, engine.ErrReplan)
 	}
-	if !errors.Is(cause, engine.ErrReplan) {
-		return fmt.Errorf("shard: table %s: the write took effect, but the table has gained a unique index, and the catalog that names its lookup "+
+	gained := s.newLookups()
+	if len(gained) == 0 { // so it was the shards that showed a new index, or they could not be asked either
+		return fmt.Errorf("shard: table %s: the write took effect, but the table may have gained a unique index, and the catalog that names its lookup "+
 			"cannot be read; run `shardctl verify %[1]s` once the main server answers", target.Name)
 	}
-	for _, u := range s.newLookups() {
+	var failures error
+	for _, u := range gained { // each one, or a later one would go on serving reads without the rows
 		if err := ddl.Refill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
 			// It is not wrapped, as the statement must not run again.
-			return fmt.Errorf("shard: table %s: the write took effect, but after the unique index %s was added, and its lookup cannot follow (%v); "+
-				"delete or change any rows that share a value, then run AutoMigrate", target.Name, u.Index, err)
+			failures = errors.Join(failures, fmt.Errorf("shard: table %s: the write took effect, but after the unique index %s was added, "+
+				"and its lookup cannot follow (%v); delete or change any rows that share a value, then run AutoMigrate", target.Name, u.Index, err.Error()))
 		}
 	}
-	return nil
+	return failures
 }
 
 // checkIndexes is for while the catalog cannot be read. The shards then show whether a lookup may have been added.

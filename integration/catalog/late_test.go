@@ -115,6 +115,7 @@ func (s site) holdUp(t *testing.T, write func(db *gorm.DB) error) (arrive func()
 
 func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 	const insert = "INSERT INTO users (id, email) VALUES (2, ?)"
+	duplicate := func(err error) bool { return err != nil && strings.HasPrefix(err.Error(), "Error 1062") }
 	for name, c := range map[string]struct {
 		write  func(db *gorm.DB) error
 		want   func(err error) bool
@@ -122,7 +123,7 @@ func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 	}{
 		"runs again if it is alone in its transaction": {
 			func(db *gorm.DB) error { return db.Create(&User{2, "kiwi"}).Error },
-			func(err error) bool { return err != nil && strings.HasPrefix(err.Error(), "Error 1062") }, "1kiwi",
+			duplicate, "1kiwi",
 		},
 		"ends a transaction that has done more": {
 			func(db *gorm.DB) error {
@@ -131,16 +132,19 @@ func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 			},
 			func(err error) bool { return errors.Is(err, shard.ErrLayoutChanged) }, "1kiwi",
 		},
-		"ends a transaction that SQL has begun": {
+		"runs again in a transaction that SQL has begun": {
 			func(db *gorm.DB) error {
 				return db.Connection(func(conn *gorm.DB) error {
 					conn = conn.Session(&gorm.Session{})
 					return cmp.Or(conn.Exec("BEGIN").Error, conn.Exec(insert, "kiwi").Error, conn.Exec("COMMIT").Error)
 				})
 			},
-			func(err error) bool { return errors.Is(err, shard.ErrLayoutChanged) }, "1kiwi",
+			duplicate, "1kiwi",
 		},
-		"gets its entry if it has been committed": {
+		"is refused outside a transaction if its value is taken": {
+			func(db *gorm.DB) error { return db.Exec(insert, "kiwi").Error }, duplicate, "1kiwi",
+		},
+		"gets its entry outside a transaction if its value is free": {
 			func(db *gorm.DB) error { return db.Exec(insert, "lime").Error },
 			func(err error) bool { return err == nil }, "2lime 1kiwi",
 		},
@@ -181,7 +185,7 @@ func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T)
 	})
 }
 
-func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.T) {
+func TestAHeldUpWriteIsUndoneIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.T) {
 	onOne(t, func(t *testing.T, s site) {
 		s.migrated(t, s.table(&User{}))
 		arrive := s.holdUp(t, func(db *gorm.DB) error { return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi')").Error })
@@ -194,48 +198,7 @@ func TestACommittedWriteSaysSoIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.
 		defer lock.ExecContext(t.Context(), "UNLOCK TABLES") //nolint:errcheck // the database is dropped next
 		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
 		time.Sleep(2 * time.Second) // as a migration waits before it fills the lookup
-		wantMessage(t, arrive(), "took effect", "shardctl verify users")
-	})
-}
-
-func TestACommittedWriteWhoseValueIsTakenLeavesNoWrongAnswer(t *testing.T) {
-	onOne(t, func(t *testing.T, s site) {
-		db := s.migrated(t, s.table(&User{}))
-		arrive := s.holdUp(t, func(db *gorm.DB) error {
-			return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error
-		})
-		check(t, db.AutoMigrate(&UniqueUser{}))
-		wantMessage(t, arrive(), "took effect", "run AutoMigrate")
-
-		wantNumber(t, db.Create(&User{3, "lime"}).Error, 1062)
-		eventually(t, "a read by the value finds both rows", func() bool { return db.Find(&[]User{}, "email = 'kiwi'").RowsAffected == 2 })
-		check(t, errors.Join(db.Delete(&User{ID: 2}).Error, db.AutoMigrate(&UniqueUser{})))
-		equal(t, "entries", fmt.Sprint(list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+s.lookups(t)[0])), "[1kiwi 4lime]")
-		usersAreSound := s.start(t, s.table(&UniqueUser{}))
-		check(t, usersAreSound.Create(&User{5, "pear"}).Error)
-	})
-}
-
-// TwiceUniqueUser has two lookups, and a read by email can use either.
-type TwiceUniqueUser struct {
-	ID    int64
-	Email string `gorm:"size:60;uniqueIndex:first;uniqueIndex:second"`
-}
-
-func (TwiceUniqueUser) TableName() string { return "users" }
-
-func TestACommittedWriteRepairsEveryNewLookup(t *testing.T) {
-	onOne(t, func(t *testing.T, s site) {
-		db := s.migrated(t, s.table(&User{}))
-		arrive := s.holdUp(t, func(db *gorm.DB) error {
-			return db.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi'), (4, 'lime')").Error
-		})
-		check(t, db.AutoMigrate(&TwiceUniqueUser{}))
-		wantMessage(t, arrive(), "took effect", "run AutoMigrate")
-		equal(t, "lookups", len(s.lookups(t)), 2)
-		for _, lookup := range s.lookups(t) {
-			equal(t, "entries", fmt.Sprint(list(t, s.main.Direct, "SELECT CONCAT(gormshard_slot, email) FROM "+lookup)), "[1kiwi 4lime]")
-		}
-		eventually(t, "a read by the value finds both rows", func() bool { return db.Find(&[]User{}, "email = 'kiwi'").RowsAffected == 2 })
+		wantMessage(t, arrive(), "users", "unique index")
+		equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "1kiwi")
 	})
 }

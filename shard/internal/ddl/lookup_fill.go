@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -27,42 +25,6 @@ func Fill(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u lay
 	return (&filler{ctx: ctx, servers: servers, layout: l, sql: lookup.SQL{Unique: u}}).fill()
 }
 
-// Refill is Fill for a lookup that is in use and may lack entries. It goes on past duplicates, so that
-// every other row gets its entry. If it fails, it has every process stop reading the lookup, and
-// the next migration fills it again.
-func Refill(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u layout.Unique) error {
-	f := &filler{ctx: ctx, servers: servers, layout: l, sql: lookup.SQL{Unique: u}, goesOn: true}
-	failure := f.fill()
-	if failure == nil {
-		return nil
-	}
-	ctx, cancel := Uninterrupted(ctx)
-	defer cancel()
-	return errors.Join(failure, markUnready(ctx, servers.Main(), l.Table, u.Table))
-}
-
-func markUnready(ctx context.Context, main *cluster.Server, table, lookupTable string) error {
-	db, err := main.DB()
-	if err != nil {
-		return err
-	}
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return catalog.UnderLock(ctx, conn, func() error {
-		entry, err := catalog.Get(ctx, conn, table)
-		if err != nil || entry.Layout == nil {
-			return err
-		}
-		for i, u := range entry.Layout.Uniques {
-			entry.Layout.Uniques[i].Ready = u.Ready && u.Table != lookupTable
-		}
-		return catalog.Store(ctx, conn, entry)
-	})
-}
-
 // A filler copies the entries of one lookup from the shards, a batch at a time.
 type filler struct {
 	ctx     context.Context
@@ -70,8 +32,6 @@ type filler struct {
 	layout  *layout.Layout
 	sql     lookup.SQL
 	key     exact.Type // of the shard key
-	goesOn  bool       // past duplicates
-	clash   error      // the first of those
 }
 
 func (f *filler) fill() error {
@@ -82,7 +42,7 @@ func (f *filler) fill() error {
 			return fmt.Errorf("shard: table %s: fill the lookup of %s: %w", f.layout.Table, f.sql.Unique.Index, err)
 		}
 	}
-	return f.clash
+	return nil
 }
 
 func (f *filler) fillFrom(shard int) error {
@@ -144,9 +104,7 @@ func (f *filler) add(entries []lookup.Entry) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := f.resolve(entry); f.goesOn && fault.Is(err, fault.DuplicateKey) {
-			f.clash = cmp.Or(f.clash, err)
-		} else if err != nil {
+		if err := f.resolve(entry); err != nil {
 			return err
 		}
 	}

@@ -3,13 +3,11 @@ package router
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/clock"
-	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -22,15 +20,18 @@ import (
 // catalog.NoticeTime, then for the transactions that are using the shards, and then fills the lookup.
 // So a write is safe if it reaches its shard within NoticeTime of a reading of the catalog that did
 // not list the lookup. The write is checked before it is sent, and again once it has been answered.
+// It is in a transaction until then, so one that was held up on its way is never committed.
 
-// newLookups returns those that the written table has gained since the statement was planned.
-func (s *statement) newLookups() (gained []layout.Unique) {
-	planned, current := s.planned.target.Layout, s.planned.target.Current().Layout
-	if current == planned || current == nil {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(current.Uniques), func(u layout.Unique) bool {
-		return slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
+// mayGainLookup reports whether the statement writes values that a new lookup could need.
+func (p *planned) mayGainLookup() bool {
+	return p.writesValues() && p.target.Layout.Shards > 1 && !p.target.Config.UniquePerShard
+}
+
+// gainedLookup reports whether the written table has a lookup that it lacked when the statement was planned.
+func (p *planned) gainedLookup() bool {
+	planned, current := p.target.Layout, p.target.Current().Layout
+	return current != planned && current != nil && slices.ContainsFunc(current.Uniques, func(u layout.Unique) bool {
+		return !slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
 	})
 }
 
@@ -41,41 +42,24 @@ func (s *statement) CheckWrite(ctx context.Context) error {
 		return nil
 	}
 	s.checkedAt = s.router.catalog.KeepFresh(ctx)
-	if len(s.newLookups()) > 0 {
+	if s.planned.gainedLookup() {
 		return engine.ErrReplan
 	}
-	if s.router.catalog.Failing() && s.planned.writesValues() {
+	if s.router.catalog.Failing() && s.planned.mayGainLookup() {
 		return s.checkIndexes(ctx)
 	}
 	return nil
 }
 
-// afterWrite deals with a write that was held up on its way, and may have reached its shard after a fill.
-// In a transaction it is rolled back. Outside one it has been committed, so its rows are given their entries.
+// afterWrite takes back a write in the caller's transaction that was held up on its way, and may
+// have reached its shard after a fill. One outside it has been checked before its own commit.
 func (s *statement) afterWrite(ctx context.Context) error {
-	if s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime || s.CheckWrite(ctx) == nil {
+	if !s.call.State().InTransaction || s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime || s.CheckWrite(ctx) == nil {
 		return nil
 	}
-	target := s.planned.target
 	refusal := fault.New(fault.ErrLayoutChanged, "table %s gained a unique index while a write was on its way; "+
-		"roll the transaction back and run it again, as shard.Transaction does", target.Name)
-	if taken, err := s.call.TakeBack(ctx, refusal); taken {
-		return cmp.Or(err, engine.ErrReplan)
-	}
-	gained := s.newLookups()
-	if len(gained) == 0 { // so it was the shards that showed a new index, or they could not be asked either
-		return fmt.Errorf("shard: table %s: the write took effect, but the table may have gained a unique index, and the catalog that names its lookup "+
-			"cannot be read; run `shardctl verify %[1]s` once the main server answers", target.Name)
-	}
-	var failures error
-	for _, u := range gained { // each one, or a later one would go on serving reads without the rows
-		if err := ddl.Refill(ctx, s.router.Config.Cluster, target.Current().Layout, u); err != nil {
-			// It is not wrapped, as the statement must not run again.
-			failures = errors.Join(failures, fmt.Errorf("shard: table %s: the write took effect, but after the unique index %s was added, "+
-				"and its lookup cannot follow (%v); delete or change any rows that share a value, then run AutoMigrate", target.Name, u.Index, err.Error()))
-		}
-	}
-	return failures
+		"roll the transaction back and run it again, as shard.Transaction does", s.planned.target.Name)
+	return cmp.Or(s.call.TakeBack(ctx, refusal), engine.ErrReplan)
 }
 
 // checkIndexes is for while the catalog cannot be read. The shards then show whether a lookup may have been added.
@@ -92,7 +76,7 @@ func (s *statement) checkIndexes(ctx context.Context) error {
 			needed++
 		}
 	}
-	if needed > len(table.Layout.Uniques) && !s.planned.target.Config.UniquePerShard {
+	if needed > len(table.Layout.Uniques) {
 		return fmt.Errorf("shard: table %s: it has gained a unique index, and the catalog that names its lookup cannot be read; "+
 			"write again once the main server answers", table.Name)
 	}

@@ -167,8 +167,9 @@ func (s *statement) runPlan(ctx context.Context) error {
 		s.explanation, err = engine.Explain(&s.request, op, *s.explaining)
 		return err
 	}
+	s.call.Revocable = s.planned.mayGainLookup()
 	result, err := op.Run(ctx, &s.request)
-	if err == nil && s.planned.writesValues() {
+	if err == nil && s.call.Revocable {
 		err = s.afterWrite(ctx)
 	}
 	if err == nil && s.call.WantsRows {

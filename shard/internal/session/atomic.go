@@ -28,7 +28,15 @@ func (c *Call) NoteSnapshot() {
 }
 
 // Atomic runs body in a transaction of its own, or under a savepoint in the caller's.
-func (c *Call) Atomic(ctx context.Context, body func() error) (err error) {
+func (c *Call) Atomic(ctx context.Context, body func() error) error {
+	return c.undoably(ctx, c.plan.UsesClock, body)
+}
+
+// commitsAtOnce reports whether a write that the Guard may refuse after its answer would be committed by then.
+func (c *Call) commitsAtOnce() bool { return c.Revocable && c.undo == nil && c.Session.tx == nil }
+
+// undoably takes back the writes of body if it fails, or if the Guard then refuses them.
+func (c *Call) undoably(ctx context.Context, stopsClock bool, body func() error) (err error) {
 	if c.undo != nil {
 		return body()
 	}
@@ -39,7 +47,7 @@ func (c *Call) Atomic(ctx context.Context, body func() error) (err error) {
 		}
 	}
 	logged := func() error {
-		c.undo = &undoLog{session: s, ownTx: !inTx, stopsClock: c.plan.UsesClock}
+		c.undo = &undoLog{session: s, ownTx: !inTx, stopsClock: stopsClock}
 		err := body()
 		if err == nil {
 			err = c.Guard.CheckWrite(ctx)
@@ -113,19 +121,13 @@ func (c *Call) Abandon(table string, cause error) error {
 	return c.Session.tx.abandon(movedError(table, cause))
 }
 
-// TakeBack keeps a write that has been answered from being committed, unless it has been already. If that
-// costs the transaction more than this statement, it gives the transaction up and returns the refusal.
-func (c *Call) TakeBack(ctx context.Context, refusal error) (taken bool, err error) {
-	s := c.Session
-	if s.tx == nil {
-		if open, _ := s.inSQLTransaction(ctx); !open { // a connection that cannot answer has no transaction left
-			return false, nil
-		}
-		_ = s.own[0].close() // which rolls back what SQL has begun
-	} else if c.Restart(ctx) {
-		return true, nil
+// TakeBack undoes a write that has been answered in the caller's transaction. If that costs the
+// transaction more than this statement, it gives the transaction up and returns the refusal.
+func (c *Call) TakeBack(ctx context.Context, refusal error) error {
+	if c.Restart(ctx) {
+		return nil
 	}
-	return true, s.tx.abandon(refusal)
+	return c.Session.tx.abandon(refusal)
 }
 
 const statementSavepoint = "_gs_statement"

@@ -33,11 +33,13 @@ type Call struct {
 	Args      []driver.NamedValue
 	WantsRows bool
 	Prepared  *Prepared // nil unless the caller has prepared the statement
-	// These four are set only for a statement that may name a sharded table.
-	Guard  Guard
-	Tracer Tracer
-	Seen   *telemetry.Call
-	Began  time.Time // zero without telemetry
+	// The rest are set only for a statement that may name a sharded table.
+	Guard Guard
+	// Revocable keeps even a write of one step uncommitted until it has been answered and the Guard has been asked again.
+	Revocable bool
+	Tracer    Tracer
+	Seen      *telemetry.Call
+	Began     time.Time // zero without telemetry
 
 	plan    *plan.Plan
 	table   string        // the first configured table that it names

@@ -22,7 +22,18 @@ import (
 const maxParallel = 16
 
 // Exec sends a statement that writes.
-func (c *Call) Exec(ctx context.Context, s plan.Statement) (rowset.Counts, error) {
+func (c *Call) Exec(ctx context.Context, s plan.Statement) (counts rowset.Counts, err error) {
+	if !c.commitsAtOnce() {
+		return c.exec(ctx, s)
+	}
+	err = c.undoably(ctx, false, func() (err error) {
+		counts, err = c.exec(ctx, s)
+		return err
+	})
+	return counts, err
+}
+
+func (c *Call) exec(ctx context.Context, s plan.Statement) (rowset.Counts, error) {
 	conn, err := c.connFor(ctx, s, plan.Writes)
 	if err != nil {
 		return rowset.Counts{}, err
@@ -42,6 +53,14 @@ func (c *Call) Exec(ctx context.Context, s plan.Statement) (rowset.Counts, error
 
 // Query starts a statement that gives rows.
 func (c *Call) Query(ctx context.Context, s plan.Statement, access plan.Access) (driver.Rows, error) {
+	if access&plan.Writes != 0 && c.commitsAtOnce() {
+		var held rowset.Held
+		err := c.undoably(ctx, false, func() (err error) {
+			held, err = rowset.Hold(c.Query(ctx, s, access))
+			return err
+		})
+		return held.Rows(), err
+	}
 	conn, err := c.connFor(ctx, s, access)
 	if err != nil {
 		return nil, err

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
@@ -16,7 +18,10 @@ import (
 // FencePrefix starts every statement by which a Fence renames tables, so that a reader of the binlog can tell them from others.
 const FencePrefix = "RENAME /* shardctl */ TABLE "
 
-const fenceStepTimeout = 30 * time.Second
+const (
+	fenceStepTimeout = 30 * time.Second
+	preparePause     = 20 * time.Millisecond
+)
 
 // ErrNotNow reports a cut-over that was given up in good order, and may be tried again.
 var ErrNotNow = errors.New("the cut-over must wait")
@@ -25,6 +30,7 @@ var ErrNotNow = errors.New("the cut-over must wait")
 type Move struct {
 	Table   string
 	From    *layout.Layout      // From is nil for a plain table
+	To      *layout.Layout      // To is nil for an unsplit; its shards exist
 	Sources map[Holder][]string // by server
 }
 
@@ -35,7 +41,7 @@ type Move struct {
 // or Lift renames the sources back and restores the old entries.
 //
 // The invariant is that a source is away only while the catalog says "moving", or after the flip.
-// A Fence keeps no state of its own, so a later process can lift one that a killed process has left.
+// A Fence keeps no state of its own, so a later process can lift one that a killed process has left; see Heal.
 type Fence struct {
 	Moves []Move
 	// Main carries the writes to the catalog, so that none of a killed process can land during the next one's run.
@@ -51,21 +57,71 @@ func Uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), fenceStepTimeout)
 }
 
-// Raise puts the fence up, or else lifts what it has raised. The caller has the migration lock. Between the two steps it calls prepare.
+// Raise puts the fence up, or else lifts what it has raised. The caller has the migration lock. Between the two steps it calls prepare, once or more.
 // Writers queue behind a RENAME that waits for an open transaction, so after patience it gives up, with ErrNotNow.
 func (f *Fence) Raise(ctx context.Context, patience time.Duration, prepare func() error) error {
 	announcing, cancel := Uninterrupted(ctx)
 	defer cancel()
+	if err := f.tieToProcess(announcing); err != nil {
+		return f.LiftAfter(ctx, err)
+	}
 	for _, m := range f.Moves {
 		if err := f.Main.store(announcing, catalog.Entry{Table: m.Table, State: catalog.Moving, Layout: m.From}); err != nil {
 			return f.LiftAfter(ctx, err)
 		}
 	}
 	f.Report("intent", "")
-	if err := prepare(); err != nil {
-		return f.LiftAfter(ctx, err)
+	// A process that still takes a table for plain must expect its view before it can meet it.
+	noticed, firstView := time.Now().Add(catalog.NoticeTime), f.stageViews(announcing)
+	for {
+		if err := prepare(); err != nil {
+			return f.LiftAfter(ctx, err)
+		}
+		if !firstView || time.Now().After(noticed) {
+			return f.LiftAfter(ctx, f.renameAway(ctx, patience))
+		}
+		if err := pause.For(ctx, preparePause); err != nil {
+			return f.LiftAfter(ctx, err)
+		}
 	}
-	return f.LiftAfter(ctx, f.renameAway(ctx, patience))
+}
+
+// stageViews reports whether a table that is plain now is going to have a view.
+func (f *Fence) stageViews(ctx context.Context) (first bool) {
+	for _, m := range f.Moves {
+		staged, err := m.stageView(ctx, f.Main)
+		f.reportView(m.Table, err)
+		first = first || staged && m.From == nil
+	}
+	return first
+}
+
+func (f *Fence) reportView(table string, err error) {
+	if err != nil {
+		f.Report("view", fmt.Sprintf("no view of the new shards takes the name %s (%v); afterwards, %s", table, err, viewAdvice(table)))
+	}
+}
+
+// holders yields the main server's Holder, and those of the sources.
+func (f *Fence) holders() iter.Seq[Holder] {
+	all := sourcesOf(f.Moves)
+	all[f.Main] = nil
+	return maps.Keys(all)
+}
+
+func (f *Fence) tieToProcess(ctx context.Context) error {
+	for hold := range f.holders() {
+		if err := hold.tieToProcess(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Fence) untie() {
+	for hold := range f.holders() {
+		hold.untie()
+	}
 }
 
 func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
@@ -88,148 +144,30 @@ func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
 }
 
 // Flip puts the tables in service with their new layouts. It stores them, and whatever also writes, in one commit.
-// The caller has the migration lock.
+// For a nil layout, the table that is named by Returning becomes the plain table. The caller has the migration lock.
 func (f *Fence) Flip(ctx context.Context, layouts []*layout.Layout, also func(tx catalog.DB) error) error {
-	var entries []catalog.Entry
+	entries := make([]catalog.Entry, len(f.Moves))
 	for i, m := range f.Moves {
-		entries = append(entries, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: layouts[i]})
+		entries[i] = catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: layouts[i]}
+		if layouts[i] != nil {
+			continue
+		}
+		entries[i].State, entries[i].Layout = catalog.Moving, m.From.Vacated()
+		if err := catalog.StoreDropped(ctx, f.Main, m.From); err != nil {
+			return err
+		}
 	}
 	if err := f.Main.commit(ctx, entries, also); err != nil {
 		return err
 	}
 	f.Report("flip", "")
-	return nil
-}
-
-// Recover lifts a fence that an earlier process has left. If keepWhole is
-// true and every source is away, it leaves the fence up instead, and reports that.
-func (f *Fence) Recover(ctx context.Context, keepWhole bool) (up bool, err error) {
-	moving, err := f.moving(ctx)
-	if err != nil || len(moving) == 0 {
-		return false, err
-	}
-	up = keepWhole
-	for hold, names := range sourcesOf(f.Moves) {
-		away, _ := renamedAway(ctx, hold, names) // Lift meets the same error
-		up = up && len(away) == len(names)
-	}
-	if up {
-		return true, nil
-	}
-	if err := f.Lift(ctx); err != nil {
-		return false, err
-	}
-	f.Report("recover", "an earlier run stopped in its cut-over; the table is in service again")
-	return false, nil
-}
-
-// LiftAfter lifts the fence if there is a cause, and returns that. If lifting
-// fails too, the result does not wrap the cause, so that nobody tries again on an ErrNotNow.
-func (f *Fence) LiftAfter(ctx context.Context, cause error) error {
-	if cause == nil {
-		return nil
-	}
-	if err := f.Lift(ctx); err != nil {
-		return fmt.Errorf("%s; %w", cause.Error(), err)
-	}
-	return cause
-}
-
-// Lift puts the tables in service as they were before Raise, even if ctx has ended. After a Flip it does nothing.
-func (f *Fence) Lift(ctx context.Context) error {
-	ctx, cancel := Uninterrupted(ctx)
-	defer cancel()
-	if err := f.lift(ctx); err != nil {
-		return fmt.Errorf("the table may be out of service; run this command again, or %s: %w", advice.Command("abort", f.Moves[0].Table), err)
-	}
-	return nil
-}
-
-func (f *Fence) lift(ctx context.Context) error {
-	if err := f.Main.Take(ctx); err != nil {
-		return err
-	}
-	moving, err := f.moving(ctx)
-	if err != nil || len(moving) == 0 {
-		return err
-	}
-	if err := f.CheckOwner(ctx); err != nil {
-		return err
-	}
-	for hold, names := range sourcesOf(moving) {
-		err = errors.Join(err, putBack(ctx, hold, names))
-	}
-	if err != nil {
-		return err
-	}
-	// The connection that had the migration lock may have ended.
-	return f.Main.UnderLock(ctx, func() error {
-		for _, m := range moving {
-			if err := f.Main.store(ctx, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: m.From}); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// moving returns the moves that have been announced, and neither flipped nor lifted.
-func (f *Fence) moving(ctx context.Context) (moving []Move, err error) {
-	for _, m := range f.Moves {
-		entry, err := f.Main.entry(ctx, m.Table)
-		if err != nil {
-			return nil, err
-		}
-		if entry.State == catalog.Moving {
-			moving = append(moving, m)
-		}
-	}
-	return moving, nil
-}
-
-// renamedAway returns those of the tables that are renamed away. It goes by which exist, since a RENAME can run after its client has died.
-func renamedAway(ctx context.Context, h Holder, names []string) (away []string, err error) {
-	exists, err := h.tables(ctx)
-	if err != nil {
-		return nil, failedOn(h, err)
-	}
-	for _, name := range names {
-		switch retired := layout.Retired(name); {
-		case !exists(retired):
-		case exists(name):
-			if h.name() != layout.MainServer {
-				retired += " on " + h.name()
-			}
-			return nil, fmt.Errorf("the rows are in %s, and something has made a new %s; move that away, and run the command again", retired, name)
-		default:
-			away = append(away, name)
-		}
-	}
-	return away, nil
-}
-
-func putBack(ctx context.Context, h Holder, names []string) error {
-	for attempt := 1; ; attempt++ {
-		if err := h.Take(ctx); err != nil {
+	for i, m := range f.Moves {
+		if layouts[i] != nil {
+			f.reportView(m.Table, succeed(ctx, f.Main, m.Table, stagedView(m.Table)))
+		} else if err := finishUnsplit(ctx, f.Main, m.Table); err != nil {
 			return err
 		}
-		away, err := renamedAway(ctx, h, names)
-		if err != nil || len(away) == 0 {
-			return err
-		}
-		err = h.Rename(ctx, away, true)
-		if attempt == putBackAttempts || !lostLockWait(err) {
-			return failedOn(h, err)
-		}
 	}
-}
-
-func sourcesOf(moves []Move) map[Holder][]string {
-	sources := map[Holder][]string{}
-	for _, m := range moves {
-		for hold, names := range m.Sources {
-			sources[hold] = append(sources[hold], names...)
-		}
-	}
-	return sources
+	f.untie()
+	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
@@ -30,11 +32,15 @@ const (
 
 // A Holder is one server as a Fence sees it. The Fence decides on the steps and their order, and this carries them out.
 type Holder interface {
+	catalog.DB
 	Take(ctx context.Context) error
 	Rename(ctx context.Context, names []string, back bool) error
 	renameAway(ctx context.Context, names []string, patience time.Duration) error
 	tables(ctx context.Context) (exists func(string) bool, err error)
 	name() string
+	// tieToProcess has the server end the connection, and so free the lock, if this process falls silent. untie ends that.
+	tieToProcess(ctx context.Context) error
+	untie()
 
 	// The rest is only for the main server, which has the catalog.
 	UnderLock(ctx context.Context, body func() error) error
@@ -43,8 +49,8 @@ type Holder interface {
 	commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error
 }
 
-// A Hold is the Holder of a real server: a connection that has a
-// logical table's lock there, and with it the sole right to move the table.
+// A Hold is the Holder of a real server: a connection that has the locks of some
+// logical tables there, and with them the sole right to move those tables.
 //
 // A statement can go on after its process has been killed, but only while its connection lives,
 // and so while it has the lock. So whatever must not overlap with the next run is sent over a Hold.
@@ -52,12 +58,13 @@ type Hold struct {
 	*sql.Conn // nil before Take
 	Pool      *sql.DB
 	Server    string
-	Table     string
+	Tables    []string
 
-	id int64 // of the connection
+	id    int64 // of the connection
+	pulse pulse
 }
 
-// Take takes the lock, again if its connection has ended.
+// Take takes the locks, again if their connection has ended.
 func (h *Hold) Take(ctx context.Context) error {
 	if h.Conn != nil && h.PingContext(ctx) == nil {
 		return nil
@@ -68,38 +75,67 @@ func (h *Hold) Take(ctx context.Context) error {
 		return failedOn(h, err)
 	}
 	h.Conn = conn
-	var taken sql.NullBool
-	var holder sql.NullInt64
-	err = conn.QueryRowContext(ctx, "SELECT GET_LOCK("+holdName+", ?), IS_USED_LOCK("+holdName+"), CONNECTION_ID()", h.Table, holdWait, h.Table).
-		Scan(&taken, &holder, &h.id)
-	if err == nil && !taken.Bool {
-		err = fmt.Errorf("%w, over connection %d; wait for it, or stop it first", ErrBusy, holder.Int64)
-	}
-	if err == nil {
-		_, err = conn.ExecContext(ctx, "SET lock_wait_timeout = ?", holdWait-1)
-	}
-	if err != nil {
+	if err := h.lock(ctx); err != nil {
 		h.Release()
+		return failedOn(h, err)
 	}
-	return failedOn(h, err)
+	return nil
 }
+
+// lock goes in the order of the names, so that two families which overlap do not each get a part.
+func (h *Hold) lock(ctx context.Context) error {
+	for _, table := range slices.Sorted(slices.Values(h.Tables)) {
+		var taken sql.NullBool
+		var holder sql.NullInt64
+		err := h.Conn.QueryRowContext(ctx, "SELECT GET_LOCK("+holdName+", ?), IS_USED_LOCK("+holdName+"), CONNECTION_ID()", table, holdWait, table).
+			Scan(&taken, &holder, &h.id)
+		if err != nil {
+			return err
+		}
+		if !taken.Bool {
+			return fmt.Errorf("%w, over connection %d; wait for it, or stop it first", ErrBusy, holder.Int64)
+		}
+	}
+	_, err := h.ExecContext(ctx, "SET lock_wait_timeout = ?", holdWait-1)
+	return err
+}
+
+// QueryContext reads over another connection, as the pulse may be using this one.
+func (h *Hold) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return h.Pool.QueryContext(ctx, query, args...)
+}
+
+func (h *Hold) tieToProcess(ctx context.Context) error {
+	return failedOn(h, h.pulse.start(ctx, h.Conn))
+}
+
+func (h *Hold) untie() { h.pulse.end() }
 
 // Release frees every lock that the connection has. It closes the connection, which Close would give back to its pool.
 func (h *Hold) Release() {
+	h.untie()
 	if h.Conn != nil {
 		_ = h.Raw(func(any) error { return driver.ErrBadConn })
 	}
 }
 
-// Taken reports whether any process has the lock.
+// Taken reports whether any process has one of the locks.
 func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
-	err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Table).Scan(&taken)
+	for i := 0; i < len(h.Tables) && !taken && err == nil; i++ {
+		err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Tables[i]).Scan(&taken)
+	}
 	return taken, failedOn(h, err)
 }
 
 // UnderLock runs body while the Hold, which is the main server's, has the migration lock too.
 func (h *Hold) UnderLock(ctx context.Context, body func() error) error {
-	return catalog.UnderLock(ctx, h.Conn, body)
+	h.pulse.quiet.Lock()
+	locked := sync.OnceFunc(h.pulse.quiet.Unlock)
+	defer locked()
+	return catalog.UnderLock(ctx, h.Conn, func() error {
+		locked()
+		return body()
+	})
 }
 
 // Rename gives tables their retired names, or their own names back. It is one statement, so they go and come back together.
@@ -139,7 +175,7 @@ func (h *Hold) renameAway(ctx context.Context, names []string, patience time.Dur
 func (h *Hold) name() string { return h.Server }
 
 func (h *Hold) tables(ctx context.Context) (exists func(string) bool, err error) {
-	return schema.ReadNames(sqlrows.Query(ctx, h.Pool))
+	return schema.ReadNames(sqlrows.Query(ctx, h))
 }
 
 func (h *Hold) entry(ctx context.Context, table string) (catalog.Entry, error) {
@@ -154,6 +190,8 @@ func (h *Hold) store(ctx context.Context, entry catalog.Entry) error {
 }
 
 func (h *Hold) commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error {
+	h.pulse.quiet.Lock()
+	defer h.pulse.quiet.Unlock()
 	tx, err := h.BeginTx(ctx, nil)
 	if err != nil {
 		return err

@@ -83,13 +83,16 @@ func (w *fenceWorld) want(t *testing.T, steps, state string) {
 
 // A fenceServer is a Holder in memory.
 type fenceServer struct {
-	world    *fenceWorld
-	server   string
-	has      map[string]bool
-	failures []error // what the next renames return instead of running
+	catalog.DB // nil, as these tables have no view
+	world      *fenceWorld
+	server     string
+	has        map[string]bool
+	failures   []error // what the next renames return instead of running
 }
 
 func (s *fenceServer) name() string                                         { return s.server }
+func (s *fenceServer) tieToProcess(context.Context) error                   { return nil }
+func (s *fenceServer) untie()                                               {}
 func (s *fenceServer) Take(context.Context) error                           { return nil }
 func (s *fenceServer) UnderLock(_ context.Context, body func() error) error { return body() }
 

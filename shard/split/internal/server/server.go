@@ -106,9 +106,9 @@ func (s *Server) pool(setup ...string) (*sql.DB, error) {
 	return db, err
 }
 
-// Hold returns a logical table's lock on this server, not yet taken.
-func (s *Server) Hold(table string) *ddl.Hold {
-	return &ddl.Hold{Pool: s.DB, Server: s.Name, Table: table}
+// Hold returns the locks of some logical tables on this server, not yet taken.
+func (s *Server) Hold(tables ...string) *ddl.Hold {
+	return &ddl.Hold{Pool: s.DB, Server: s.Name, Tables: tables}
 }
 
 // Database returns the name of the database.

@@ -1,0 +1,94 @@
+package ddl
+
+import (
+	"context"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+)
+
+// Heal ends a table's cut-over if the process that began it has died: it lifts the fence, or takes the steps that
+// follow the flip. It reports whether there was anything to do, and returns ErrBusy while that process is alive.
+// Each table of a family can be healed by itself, because one connection has the locks of all and flips them together.
+func Heal(ctx context.Context, servers *cluster.Cluster, table string, state catalog.State) (healed bool, err error) {
+	if state != catalog.Moving {
+		if staged, err := schema.IsView(sqlrows.Query(ctx, servers.Main()), stagedView(table)); !staged {
+			return false, err
+		}
+	}
+	holds := clusterHolds{servers: servers, table: table, byServer: map[string]*Hold{}}
+	defer holds.release()
+	main, err := holds.on(layout.MainServer)
+	if err != nil {
+		return false, err
+	}
+	if taken, err := main.Taken(ctx); err != nil {
+		return false, err
+	} else if taken {
+		return false, ErrBusy
+	}
+	if err := main.Take(ctx); err != nil {
+		return false, err
+	}
+	entry, err := main.entry(ctx, table)
+	if err != nil || entry.State != catalog.Moving && entry.Layout == nil {
+		return false, err
+	}
+	if entry.State != catalog.Moving {
+		return true, succeed(ctx, main, table, stagedView(table))
+	}
+	move, err := holds.moveOf(entry)
+	if err != nil {
+		return false, err
+	}
+	// The lock was free, so no other process has the move.
+	fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
+	return true, fence.lift(ctx)
+}
+
+// clusterHolds are one table's Holds on the servers of a running program.
+type clusterHolds struct {
+	servers  *cluster.Cluster
+	table    string
+	byServer map[string]*Hold
+}
+
+func (c clusterHolds) on(server string) (*Hold, error) {
+	if c.byServer[server] == nil {
+		pool, err := c.servers.Server(server).DB()
+		if err != nil {
+			return nil, err
+		}
+		c.byServer[server] = &Hold{Pool: pool, Server: server, Tables: []string{c.table}}
+	}
+	return c.byServer[server], nil
+}
+
+// moveOf returns the Move that has stored an entry, as far as lifting its fence needs it.
+func (c clusterHolds) moveOf(entry catalog.Entry) (Move, error) {
+	move := Move{Table: c.table, From: entry.Layout, Sources: map[Holder][]string{}}
+	if entry.Layout == nil {
+		move.Sources[c.byServer[layout.MainServer]] = []string{c.table}
+		return move, nil
+	}
+	if err := c.servers.Require(entry.Layout); err != nil {
+		return move, err
+	}
+	for _, group := range c.servers.ByServer(entry.Layout) {
+		hold, err := c.on(group.Server.Name)
+		if err != nil {
+			return move, err
+		}
+		move.Sources[hold] = group.Tables
+	}
+	return move, nil
+}
+
+func (c clusterHolds) release() {
+	for _, hold := range c.byServer {
+		hold.Release()
+	}
+}

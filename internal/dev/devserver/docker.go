@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -83,6 +85,12 @@ func (l dockerLauncher) signal(root string, p *process, sig os.Signal) error {
 }
 
 func (dockerLauncher) container(root string) string { return filepath.Base(root) }
+
+func (l dockerLauncher) peerHost(ctx context.Context, root string) (string, error) {
+	const address = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"
+	out, err := exec.CommandContext(ctx, "docker", "inspect", "--format", address, l.container(root)).Output()
+	return strings.TrimSpace(string(out)), err
+}
 
 func docker(ctx context.Context, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, dockerTimeout)

@@ -20,6 +20,8 @@ type launcher interface {
 	signal(root string, p *process, sig os.Signal) error
 	// container names the Docker container to remove at the end, if any.
 	container(root string) string
+	// peerHost is the address at which another server of this launcher reaches this one.
+	peerHost(ctx context.Context, root string) (string, error)
 }
 
 // nativeLauncher runs a program on this machine.
@@ -64,6 +66,8 @@ func (nativeLauncher) signal(_ string, p *process, sig os.Signal) error {
 }
 
 func (nativeLauncher) container(string) string { return "" }
+
+func (nativeLauncher) peerHost(context.Context, string) (string, error) { return loopback, nil }
 
 // initFlags returns the arguments that make an empty data directory, for
 // mysqld or mariadb-install-db.

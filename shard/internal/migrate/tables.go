@@ -11,8 +11,6 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
 // AutoMigrate implements gorm.Migrator.
@@ -158,7 +156,7 @@ func (m *Migrator) GetTables() ([]string, error) {
 	if err != nil || m.config.Plugin == nil {
 		return tables, err
 	}
-	hidden := map[string]bool{catalog.Table: true, catalog.DroppedTable: true, catalog.IdentityTable: true, xa.Table: true}
+	hidden := map[string]bool{}
 	err = m.start(ddl.Inspect, func(r *ddl.Runner) error {
 		for _, table := range m.config.Tables {
 			entry := r.Entry(table)
@@ -173,7 +171,7 @@ func (m *Migrator) GetTables() ([]string, error) {
 		}
 		return nil
 	})
-	tables = slices.DeleteFunc(tables, func(name string) bool { return hidden[name] || strings.HasPrefix(name, layout.LookupPrefix) })
+	tables = slices.DeleteFunc(tables, func(name string) bool { return hidden[name] || strings.HasPrefix(name, "gormshard_") })
 	slices.Sort(tables)
 	return slices.Compact(tables), err
 }

@@ -19,7 +19,7 @@ func TestChecksSayWhatToDo(t *testing.T) {
 	}{
 		{[]string{"CREATE TABLE items (id INT)"}, "", "add one"},
 		{[]string{"CREATE TABLE items (id DOUBLE PRIMARY KEY, k INT)"}, "k", "id is a double"},
-		{[]string{"CREATE TABLE items (id VARCHAR(9) PRIMARY KEY)"}, "", "utf8mb4_bin"},
+		{[]string{"CREATE TABLE items (id VARCHAR(9) COLLATE utf8mb4_roman_ci PRIMARY KEY)"}, "", "utf8mb4_bin"},
 		{[]string{"CREATE TABLE items (id BINARY(16) PRIMARY KEY, k INT)"}, "k", "--unique-per-shard"},
 		{[]string{plain, "INSERT INTO items VALUES (1, NULL)"}, "k", "give them a key"},
 		{[]string{plain + " ENGINE=MyISAM"}, "", "ENGINE=InnoDB"},

@@ -63,7 +63,7 @@ func TestAReloadReplacesOnlyWhatHasChanged(t *testing.T) {
 		"a reshard":    {edit: func(e *Entry) { e.Layout.Generation, e.Layout.Shards = 2, 4 }, changed: true, superseded: true, moved: true},
 		"a drop":       {edit: func(e *Entry) { *e = Entry{} }, changed: true, superseded: true, moved: true},
 		"another key":  {edit: func(e *Entry) { e.Layout.Key = "tenant_id" }, changed: true, superseded: true, refused: true},
-		"a new format": {edit: func(e *Entry) { *e = decode("users", 2, Ready, nil) }, changed: true, superseded: true, moved: true, refused: true},
+		"a new format": {edit: func(e *Entry) { *e = mainShelf.decode("users", 2, Ready, nil) }, changed: true, superseded: true, moved: true, refused: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, s := newCache(t)

@@ -13,7 +13,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
-// Format is the version of the entries that this release reads and writes.
+// Format is the version of the rows in the catalog's own table.
 const Format = 1
 
 // State says whether a layout's tables may be used.
@@ -51,12 +51,12 @@ func StoppedSplit(table string) error {
 		"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", table)
 }
 
-func decode(table string, format int, state State, stored []byte) Entry {
+func (s shelf) decode(table string, format int, state State, stored []byte) Entry {
 	newer := func(what string, args ...any) Entry {
-		return Refused(table, fmt.Errorf("its entry in %s has %s; upgrade gormshard", Table, fmt.Sprintf(what, args...)))
+		return Refused(table, fmt.Errorf("its entry in %s has %s; upgrade gormshard", s.name, fmt.Sprintf(what, args...)))
 	}
-	if format != Format {
-		return newer("format version %d and this release reads %d", format, Format)
+	if format != s.format {
+		return newer("format version %d and this release reads %d", format, s.format)
 	}
 	if !slices.Contains([]State{Creating, Ready, Moving, Dropping}, state) {
 		return newer("the unknown state %q", state)
@@ -65,6 +65,9 @@ func decode(table string, format int, state State, stored []byte) Entry {
 	if err == nil && l == nil && state != Moving {
 		err = errors.New("it has no layout")
 	}
+	if err == nil && FormatOf(l) != s.format {
+		err = errors.New("its rule is not one of that format")
+	}
 	if err == nil {
 		return Entry{Table: table, State: state, Layout: l}
 	}
@@ -72,7 +75,7 @@ func decode(table string, format int, state State, stored []byte) Entry {
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
 		return newer("the unknown field %s", field)
 	}
-	return Refused(table, fmt.Errorf("its entry in %s is damaged: %w; restore that row from a backup", Table, err))
+	return Refused(table, fmt.Errorf("its entry in %s is damaged: %w; restore that row from a backup", s.name, err))
 }
 
 // decodeLayout refuses a field that it does not know, which could change where rows are.
@@ -107,7 +110,7 @@ func (c *Configured) Check(stored *layout.Layout) error {
 	switch {
 	case !strings.EqualFold(wanted.Key, stored.Key):
 		return differs("Key", wanted.Key, stored.Key)
-	case wanted.Rule != stored.Rule:
+	case wanted.Hashed() != stored.Hashed():
 		return differs("Rule", wanted.Rule, stored.Rule)
 	case wanted.TextKey != stored.TextKey:
 		return differs("whether Key is a string", wanted.TextKey, stored.TextKey)

@@ -22,7 +22,7 @@ func TestAnEntryThatCannotBeUnderstoodSaysWhy(t *testing.T) {
 		{1, Ready, good + "}", "damaged: its layout is not JSON"},
 		{1, Ready, strings.Replace(good, `"shards":2`, `"shards":0`, 1), "damaged"},
 	} {
-		entry := decode("users", c.format, c.state, []byte(c.stored))
+		entry := mainShelf.decode("users", c.format, c.state, []byte(c.stored))
 		if c.want == "" && (entry.Err != nil || entry.State != c.state) {
 			t.Errorf("%+v: got %+v", c, entry)
 		}

@@ -8,9 +8,9 @@
 package layout
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 	"strconv"
@@ -33,6 +33,8 @@ type Rule string
 const (
 	Modulo Rule = "modulo" // key mod Slots
 	CRC32  Rule = "crc32"  // CRC-32 of the key as text, mod Slots
+	Fold   Rule = "fold"   // the same in lower case, for a key whose collation finds different strings equal
+	UUID   Rule = "uuid"   // the same in lower case and with its hyphens, for MariaDB's type of that name
 )
 
 // Layout says where the rows of one logical table are. The JSON form is stored
@@ -55,6 +57,8 @@ type Layout struct {
 	Naming string `json:"naming,omitempty"`
 	// DecimalText places a string key that is a decimal number by its value, as gorm.io/sharding does.
 	DecimalText bool `json:"decimal_text,omitempty"`
+
+	scratch string // see Scratch
 }
 
 // SlotsFor returns the slot count for a table that starts with this many shards.
@@ -72,6 +76,7 @@ type Spec struct {
 	Table    string
 	Key      string
 	TextKey  bool
+	TextRule Rule   // the one that a text key's column needs; CRC32 if empty
 	Hash     bool   // hash an integer key too; a text key is always hashed
 	ID       string // empty if no column gets IDs
 	PlainIDs bool   // has no effect unless there is an ID that is not the key
@@ -87,7 +92,7 @@ func First(s Spec) *Layout {
 	}
 	l.PlainIDs = s.PlainIDs && l.IDsCarrySlot()
 	if s.TextKey || s.Hash {
-		l.Rule = CRC32
+		l.Rule = cmp.Or(s.TextRule, CRC32)
 	}
 	if len(s.On) == 0 {
 		l.On = []string{MainServer}
@@ -98,10 +103,12 @@ func First(s Spec) *Layout {
 // Validate refuses a layout that cannot be routed by.
 func (l *Layout) Validate() error {
 	switch {
-	case l.Rule != Modulo && l.Rule != CRC32:
+	case l.Rule != Modulo && l.Rule != CRC32 && !l.IgnoresCase():
 		return fmt.Errorf("unknown rule %q", l.Rule)
-	case l.TextKey && l.Rule != CRC32:
+	case l.TextKey && !l.Hashed():
 		return fmt.Errorf("rule %q cannot place a string key", l.Rule)
+	case !l.TextKey && l.IgnoresCase():
+		return fmt.Errorf("rule %q cannot place an integer key", l.Rule)
 	case l.Shards < 1 || l.Shards > l.Slots || l.Slots > MaxSlots:
 		return fmt.Errorf("%d shards over %d slots is out of range", l.Shards, l.Slots)
 	case l.Key == "" || l.Generation < 1 || l.Floor < 0 || len(l.On) == 0:
@@ -115,6 +122,9 @@ func (l *Layout) Validate() error {
 	}
 	return nil
 }
+
+// Hashed reports whether the rule is one that shard.Hash stands for. The key's column decides among those.
+func (l *Layout) Hashed() bool { return l.Rule != Modulo }
 
 // KeyedByID reports whether the ID is the shard key.
 func (l *Layout) KeyedByID() bool { return strings.EqualFold(l.Key, l.ID) }
@@ -142,9 +152,9 @@ func (l *Layout) KeySlot(value driver.Value) (int, bool) {
 	}
 	switch v := value.(type) {
 	case string:
-		return l.textSlot(v), true
+		return l.textSlot(v)
 	case []byte:
-		return l.textSlot(string(v)), true
+		return l.textSlot(string(v))
 	}
 	return NoSlot, false
 }
@@ -197,20 +207,9 @@ func (l *Layout) InSlot(key driver.Value, slot int) bool {
 // IntSlot returns the slot of an integer key.
 func (l *Layout) IntSlot(key Int) int {
 	if l.Rule == CRC32 {
-		return l.textSlot(key.String())
+		return l.hashedSlot(key.String())
 	}
 	return key.mod(l.Slots)
-}
-
-// textSlot leaves out the padding that PAD SPACE collations and BINARY(n) add or ignore.
-func (l *Layout) textSlot(key string) int {
-	key = strings.TrimRight(key, " \x00")
-	if l.DecimalText {
-		if number, err := strconv.ParseInt(key, 10, 64); err == nil {
-			return Signed(number).mod(l.Slots)
-		}
-	}
-	return int(crc32.ChecksumIEEE([]byte(key)) % uint32(l.Slots))
 }
 
 // IDSlot returns the slot that an ID names. A plain ID names none, nor does one from before the table was sharded.
@@ -254,7 +253,19 @@ func (l *Layout) Suffix(shard int) string {
 }
 
 // Name returns the physical table of a shard.
-func (l *Layout) Name(shard int) string { return l.Table + l.Suffix(shard) }
+func (l *Layout) Name(shard int) string {
+	if l.scratch != "" {
+		return l.scratch
+	}
+	return l.Table + l.Suffix(shard)
+}
+
+// Scratch returns a layout in which one table stands in for every shard, and whose constraints are named like no shard's.
+func (l *Layout) Scratch(table string) *Layout {
+	scratch := *l
+	scratch.scratch, scratch.Naming = table, "_trial%d"
+	return &scratch
+}
 
 // Server returns the name of the server that holds a shard.
 func (l *Layout) Server(shard int) string {

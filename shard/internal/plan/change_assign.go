@@ -39,6 +39,13 @@ func (m move) stays(values matcher) bool {
 	return ok && m.column.def.Holds(value) && (single && only == slot || !slots.All && slots.Len() == 0)
 }
 
+// lacksSlot reports whether a move sets a key that the rule cannot place, though the column may hold it.
+func (m move) lacksSlot(values matcher) bool {
+	l, value := m.column.source.table.Layout, m.value.value(values.args)
+	_, ok := l.KeySlot(value)
+	return !ok && value != nil && l.IgnoresCase() && strings.EqualFold(m.column.name, l.Key)
+}
+
 // writeStays writes the condition under which a move leaves a row in place.
 func (m move) writeStays(out *writer, values matcher) {
 	l, name, value := m.column.source.table.Layout, m.column.qualified(), m.value.value(values.args)
@@ -96,6 +103,8 @@ func (c *change) addProbes(r *renderer) {
 		refusal := r.plan.moveRefusal(m.column.source.table, m.column.name, "in SET")
 		if m.unchanged {
 			refusal = r.plan.unsupported(oldOrNew)
+		} else if m.lacksSlot(values) {
+			refusal = r.plan.formRefusal(m.column.source.table.Layout)
 		}
 		r.route.Probes = append(r.route.Probes, Probe{probe, refusal})
 	}

@@ -120,6 +120,8 @@ func (b *InsertRows) keySlot(key driver.Value) (int, error) {
 	switch {
 	case key == nil:
 		return 0, b.plan.refusal(fault.ErrNoKey, "%s is NULL or missing, and it decides the row's shard; set it", l.Key)
+	case !valid && l.IgnoresCase():
+		return 0, b.plan.formRefusal(l)
 	case !valid || !b.table.Column(l.Key).Holds(key):
 		return 0, b.plan.refusal(fault.ErrNoKey, "%s cannot hold a row's value exactly, so the row has no shard; bind a value that fits the column", l.Key)
 	case l.TextKey && b.selected == nil && !b.table.Column(l.Key).TakesUnchanged(b.plan.env.Charset, key):
@@ -127,6 +129,11 @@ func (b *InsertRows) keySlot(key driver.Value) (int, error) {
 			"so the row has no shard; use utf8mb4 for both", l.Key, b.plan.env.Charset)
 	}
 	return slot, nil
+}
+
+// formRefusal is for a write of a key that its column could hold, and whose slot cannot be told.
+func (p *Plan) formRefusal(l *layout.Layout) error {
+	return p.refusal(fault.ErrNoKey, "a row's %s has no sure shard; it must be %s", l.Key, l.KeyForm())
 }
 
 func (b *InsertRows) readID(row *Row, value driver.Value) error {

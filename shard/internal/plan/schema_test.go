@@ -51,7 +51,7 @@ func table(name, columns string, l *layout.Layout) *schema.Table {
 			c.Type, c.Bits = "bigint", 64
 		case "decimal":
 		default:
-			c.Collation, c.Length = "utf8mb4_bin", 8
+			c.Kind, c.Collation, c.Length = "varchar", "utf8mb4_bin", 8
 		}
 		t.Columns = append(t.Columns, c)
 	}

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -150,21 +149,4 @@ func CanBeKey(declared string, textKey bool) bool {
 		return collation == "binary" || strings.HasSuffix(collation, "_bin")
 	}
 	return text.Is(text.FindWord(all, "BINARY"), "BINARY") // the attribute, or the character set
-}
-
-// checkKey refuses a column in which equal values could have different shards.
-func (c *Column) checkKey(textKey bool) error {
-	switch {
-	case c.CanBeKey(textKey):
-		return nil
-	case !textKey:
-		return fmt.Errorf("column %s is %s; it must be an integer", c.Name, c.Type)
-	}
-	return fmt.Errorf("column %s is %s; a string key must compare byte by byte, so make it VARBINARY(n) or VARCHAR(n) COLLATE utf8mb4_bin",
-		c.Name, strings.TrimSpace(c.Type+" "+c.Collation))
-}
-
-// CanBeKey is the function of that name for a column of a stored table.
-func (c *Column) CanBeKey(textKey bool) bool {
-	return CanBeKey(c.Type+" COLLATE "+cmp.Or(c.Collation, "binary"), textKey)
 }

@@ -5,7 +5,7 @@
 // column that decides a row's shard, and the ID is the integer column that the plugin numbers.
 //
 // The invariant is that the plugin and shardctl agree on what a table is, because both read its columns
-// and indexes here, and both ask [CanBeKey]. The caller passes in the [Query] that reaches a server,
+// and indexes here, and both ask [Column.TextRule]. The caller passes in the [Query] that reaches a server,
 // so this package opens no connection, and pure packages can import it.
 package schema
 
@@ -77,14 +77,8 @@ func Sharded(l *layout.Layout, first, last *Table) (*Table, error) {
 	})
 	t.Remote = slices.ContainsFunc(l.Servers(), func(name string) bool { return name != layout.MainServer })
 	t.quoted = lists.Map(l.Names(), sqltext.Quote)
-	for _, name := range []string{l.Key, cmp.Or(l.ID, l.Key)} {
-		column := t.Column(name)
-		if column == nil {
-			return nil, fmt.Errorf("shard: table %s: its shards have no column %s", t.Name, name)
-		}
-		if err := column.checkKey(l.TextKey && name == l.Key); err != nil {
-			return nil, fmt.Errorf("shard: table %s: %w", t.Name, err)
-		}
+	if err := cmp.Or(first.CheckPlacement(l), last.CheckPlacement(l)); err != nil {
+		return nil, fmt.Errorf("shard: table %s: %w", t.Name, err)
 	}
 	return t, nil
 }

@@ -65,7 +65,12 @@ func (c *Column) Stored(session exact.Session, value driver.Value) (stored drive
 func (c *Column) Holds(value driver.Value) bool {
 	if c.Bits == 0 {
 		text := textOf(value)
-		if c.Collation == "" {
+		switch {
+		case c.Is("uuid"):
+			return isStorableUUID(text)
+		case textBytes[c.Kind] > 0:
+			return utf8.ValidString(text) && int64(len(text)) <= textBytes[c.Kind]
+		case c.Collation == "":
 			return len(text) <= c.Length
 		}
 		return utf8.ValidString(text) && utf8.RuneCountInString(strings.TrimRight(text, " ")) <= c.Length

@@ -5,7 +5,10 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -41,17 +44,15 @@ func primaryKey(_ context.Context, s *Subject, f *Finding) error {
 	return nil
 }
 
-// shardKey needs keys that are equal only if they hash alike, and no row without one.
+// shardKey needs keys that are equal only if they have one slot, and no row without a slot.
 func shardKey(ctx context.Context, s *Subject, f *Finding) error {
 	key := s.Schema.Column(s.To.Key)
-	switch {
-	case key.Generated:
+	if key.Generated {
 		f.fail("%s is generated, so an INSERT does not show it; choose another with --key", key.Name)
-	case key.CanBeKey(s.To.TextKey):
-	case !key.Is("char", "varchar"):
+	} else if _, err := key.TextRule(); s.To.TextKey && err != nil && key.Collation == "" || key.Enumerated() {
 		f.fail("%s is a %s; choose an integer or a string with --key", key.Name, key.Type)
-	default:
-		f.fail("%s has the collation %s, in which equal strings can hash differently; change it to utf8mb4_bin", key.Name, key.Collation)
+	} else if err := s.Schema.CheckPlacement(s.To); err != nil {
+		f.fail("%v", err)
 	}
 	for i := 0; i < len(s.Sources) && !key.NotNull; i++ {
 		p := s.Sources[i]
@@ -61,6 +62,33 @@ func shardKey(ctx context.Context, s *Subject, f *Finding) error {
 		}
 		if keyless != nil {
 			f.fail("%s is NULL in some rows of %s, so no shard is theirs; give them a key", key.Name, p)
+		}
+	}
+	return slotlessKeys(ctx, s, key, f)
+}
+
+// namedRows is how many rows a failure names.
+const namedRows = 5
+
+// slotlessKeys names the rows whose key the rule cannot place.
+func slotlessKeys(ctx context.Context, s *Subject, key *schema.Column, f *Finding) error {
+	condition := s.To.WithoutSlot(key.Quoted())
+	if condition == "" || len(s.Schema.Primary) == 0 {
+		return nil
+	}
+	reader := &table.Reader{Shape: s.shape(func(*schema.Column) bool { return false })}
+	for _, p := range s.Sources {
+		rows, err := reader.ByKey(ctx, p, table.Filter{SQL: condition + " LIMIT " + strconv.Itoa(namedRows+1)})
+		if err != nil {
+			return err
+		}
+		names := lists.Map(rows, reader.Shape.Name)
+		if len(names) > namedRows {
+			names[namedRows] = "and more"
+		}
+		if len(names) > 0 {
+			f.fail("%s must be %s, and is not in these rows of %s: %s; change their keys, or give the column the collation %s_bin; "+
+				"\"SELECT * FROM %s WHERE %s\" lists them", key.Name, s.To.KeyForm(), p, strings.Join(names, ", "), key.Charset(), p.Quoted(), condition)
 		}
 	}
 	return nil

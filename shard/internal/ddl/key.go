@@ -1,0 +1,101 @@
+package ddl
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// withKeyRule returns the layout in the code with the rule that the text key of a new table needs.
+//
+// The column's collation can come from its own definition, the table's options or the database, which may differ from
+// server to server. So each server creates the table once under a scratch name, and says what the column has become.
+func (r *Runner) withKeyRule(t Table, wanted *layout.Layout) (*layout.Layout, error) {
+	if !wanted.TextKey || r.config.DryRun {
+		return wanted, nil
+	}
+	if err := r.config.Cluster.Enroll(r.ctx, wanted); err != nil {
+		return nil, err
+	}
+	l := *wanted
+	l.Rule = layout.CRC32
+	var tried []*schema.Table
+	for _, group := range r.config.Cluster.ByServer(wanted) {
+		table, err := r.createScratch(t, wanted, group.Shards[0])
+		if err != nil {
+			return nil, err
+		}
+		tried = append(tried, table)
+		if key := table.Column(l.Key); key != nil && !l.IgnoresCase() {
+			if l.Rule, err = key.TextRule(); err != nil {
+				return nil, fault.New(fault.ErrUnsupported, "table %s: %v", l.Table, err)
+			}
+		}
+	}
+	for _, table := range tried {
+		if err := table.CheckPlacement(&l); err != nil {
+			return nil, fault.New(fault.ErrUnsupported, "table %s: %v", l.Table, err)
+		}
+	}
+	return &l, nil
+}
+
+// createScratch returns the table that a shard of l would be, and leaves nothing behind.
+func (r *Runner) createScratch(t Table, l *layout.Layout, shard int) (*schema.Table, error) {
+	scratch := l.Scratch(trialTable)
+	r.entries[l.Table] = catalog.Entry{Table: l.Table, State: catalog.Creating, Layout: scratch}
+	defer delete(r.entries, l.Table)
+	target, err := r.Target(scratch, shard)
+	if err != nil {
+		return nil, err
+	}
+	drop := "DROP TABLE IF EXISTS " + trialTable
+	if err := target.exec(drop); err != nil {
+		return nil, err
+	}
+	var table *schema.Table
+	if err = t.Create(target); err == nil {
+		table, err = r.db.describe(target.server, trialTable)
+	}
+	if errDrop := target.exec(drop); errDrop != nil {
+		return nil, errors.Join(err, errDrop)
+	}
+	return table, err
+}
+
+// checkModified refuses a new definition of a column if rows would then not be found where they are.
+func (t Target) checkModified(column, definition string) error {
+	l := t.Layout
+	if !l.Places(column) {
+		return nil
+	}
+	refusal := func(problem error) error {
+		return fault.New(fault.ErrUnsupported, "table %s: cannot make %s a %s, as rows are placed and found by it: %v",
+			l.Table, column, strings.TrimSpace(definition), problem)
+	}
+	if !l.TextKey || !strings.EqualFold(column, l.Key) {
+		if !schema.CanBeKey(definition, false) {
+			return refusal(errors.New("an integer must stay one"))
+		}
+		return nil
+	}
+	// A definition that names no collation gets the table's, so the server must say what the column becomes.
+	return withCopy(t, l.Name(t.Shard), func() error {
+		if err := t.exec("ALTER TABLE " + trialTable + " MODIFY COLUMN " + sqltext.Quote(column) + " " + definition); err != nil {
+			return err
+		}
+		modified, err := t.runner.db.describe(t.server, trialTable)
+		if err != nil {
+			return err
+		}
+		if problem := modified.CheckPlacement(l); problem != nil {
+			return refusal(problem)
+		}
+		return nil
+	})
+}

@@ -59,6 +59,9 @@ func (r *Runner) decideLayout(t Table) error {
 	}
 	switch plain, sharded := exists(t.Name), state != ""; {
 	case plain && sharded:
+		if isView, err := schema.IsView(r.db.query(layout.MainServer), t.Name); isView || err != nil {
+			return err
+		}
 		return r.checkEmpty(layout.MainServer, t.Name, "shard: table %s: it is sharded, yet a plain table of that name holds rows, which queries do not see; "+
 			"stop whatever writes there without the plugin, move the rows and drop it")
 	case plain:

@@ -21,6 +21,8 @@ type Class struct {
 	Access Access
 	// Several is true if the text has more than one statement.
 	Several bool
+	// Commits is true if the first statement is DDL, before which a server commits the transaction.
+	Commits bool
 	// Savepoint is true if a statement sets, releases or rolls back to one.
 	Savepoint bool
 	// ChangesRows is true if a statement is an INSERT, REPLACE, UPDATE or DELETE.
@@ -151,6 +153,10 @@ func (c *classifier) verb(i int) {
 	if c.text.Kind(i) == Word {
 		verb = strings.ToUpper(c.text.Token(i))
 	}
+	if !c.begun && c.text.tokens[i].conditional == 0 {
+		c.class.Commits = c.text.Is(i, "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE") && !c.text.Is(i+1, "TEMPORARY", "PREPARE") && !c.text.Is(i+3, "TEMPORARY") ||
+			c.text.Is(i, "ANALYZE", "OPTIMIZE") && c.text.Is(i+1, "TABLE")
+	}
 	c.begun = true
 	c.form, c.verbConditional, c.namesCTEs = inBody, c.text.tokens[i].conditional, verb == "WITH"
 	switch verb {
@@ -173,7 +179,9 @@ func (c *classifier) verb(i int) {
 		} else {
 			c.controls()
 		}
-	case "COMMIT", "START", "XA", "LOCK", "UNLOCK", "USE", "DROP", "TRUNCATE", "RENAME", "PREPARE", "DEALLOCATE", "LOAD":
+	case "PREPARE", "DEALLOCATE":
+		c.class.Session, c.class.Snapshot = true, true
+	case "COMMIT", "START", "XA", "LOCK", "UNLOCK", "USE", "DROP", "TRUNCATE", "RENAME", "LOAD":
 		c.controls()
 	case "BEGIN", "CREATE", "ALTER":
 		c.controls()

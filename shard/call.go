@@ -50,16 +50,14 @@ func (in *installation) newCall(db *gorm.DB) *call {
 	return c
 }
 
-// begin starts the record of a call. It moves a session from before Use to the router's pool.
-func (in *installation) begin(db *gorm.DB) *call {
+// begin starts the record of a call. It moves the call to a routed pool, if it can.
+func (in *installation) begin(db *gorm.DB, writes bool) *call {
 	in.keepScope(db)
 	s, statement := in.setup.Load(), db.Statement
 	if s.router == nil {
 		return nil
 	}
-	if unprepared(statement.ConnPool) == gorm.ConnPool(s.router.Config.Pool) {
-		statement.ConnPool = s.router.DB()
-	}
+	in.route(db, writes)
 	c := in.newCall(db)
 	statement.Settings.Store(callSetting, c)
 	return c

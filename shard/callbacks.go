@@ -49,7 +49,7 @@ func (in *installation) register(db *gorm.DB) error {
 		all.Update().After("*").Register("gormshard:settle_ids", settleIDs),
 		in.wrap(all.Update(), "gorm:update", begin, "gorm:before_update", saveBefore, saveAfter, "gorm:after_update", commit),
 
-		all.Delete().Before(first("gorm:before_delete")).Register(guard, in.guard),
+		all.Delete().Before(first("gorm:before_delete")).Register(guard, in.guardDelete),
 		all.Delete().After("*").Register(end, endCall),
 		in.wrap(all.Delete(), "gorm:delete", begin, "gorm:before_delete", "gorm:delete_before_associations", "gorm:after_delete", commit),
 
@@ -89,18 +89,23 @@ func (in *installation) wrap(callbacks processor, sender string, others ...strin
 }
 
 func (in *installation) guard(db *gorm.DB) {
-	in.begin(db)
+	in.begin(db, false)
+	in.setup.Load().refuseEarly(db)
+}
+
+func (in *installation) guardDelete(db *gorm.DB) {
+	in.begin(db, true)
 	in.setup.Load().refuseEarly(db)
 }
 
 // guardRow leaves a refusal to the watched pool: after an error here, Row would return nil.
 func (in *installation) guardRow(db *gorm.DB) {
 	in.answerPlainMigrator(db)
-	in.begin(db)
+	in.begin(db, false)
 }
 
 func (in *installation) guardWrite(db *gorm.DB) {
-	if c := in.begin(db); c != nil {
+	if c := in.begin(db, true); c != nil {
 		c.own.outer, c.journal = c.journal, &c.own
 	}
 	in.setup.Load().refuseEarly(db)

@@ -3,6 +3,7 @@ package shard
 import (
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"gorm.io/gorm"
@@ -23,13 +24,18 @@ type installation struct {
 	setup     atomic.Pointer[setup]
 	// scope is migratorScope, made once as every statement takes it.
 	scope func(*gorm.DB) *gorm.DB
+
+	root     *gorm.DB
+	resolves atomic.Bool // dbresolver is registered, and its callback is wrapped
+	sources  sync.Map    // for each *sql.DB that it has picked for a read, the one that it picks for writes
 }
 
 // Name implements gorm.Plugin.
 func (*installation) Name() string { return tablekey.HostName }
 
-// Initialize implements gorm.Plugin. The work is Plugin.Initialize's.
-func (*installation) Initialize(*gorm.DB) error { return nil }
+// Initialize implements gorm.Plugin. The work is Plugin.Initialize's, but GORM also calls this when dbresolver
+// opens a pool with a copy of the Config. That is how a dbresolver that is registered later is noticed.
+func (in *installation) Initialize(*gorm.DB) error { return in.followResolver() }
 
 // A setup is the outcome of the last Use: a router or a failure.
 type setup struct {
@@ -60,13 +66,13 @@ func attach(db *gorm.DB) (*installation, error) {
 	if in := installationOf(db); in != nil {
 		return in, nil
 	}
-	in := &installation{callbacks: db.Callback().Raw()}
+	in := &installation{callbacks: db.Callback().Raw(), root: db}
 	in.setup.Store(newSetup(nil))
 	if db.Plugins[in.Name()] == nil { // copies of a Config share the map
 		db.Plugins[in.Name()] = in
 	}
 	in.offerMigrator(db)
-	return in, in.register(db)
+	return in, errors.Join(in.register(db), in.followResolver())
 }
 
 // concerns reports whether a statement, as far as it is built, names a configured table.

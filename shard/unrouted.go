@@ -3,16 +3,20 @@ package shard
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"strings"
 
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
-var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: one that dbresolver chose, "+
-	"or a transaction on a *gorm.DB older than db.Use; register dbresolver for other tables only, or add db.Clauses(dbresolver.Write)")
+var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded table, but would run on a pool that is not routed: "+
+	"one for another database that dbresolver chose, or a transaction on a *gorm.DB older than db.Use; "+
+	"register dbresolver's Sources for that database's own tables only, or use the *gorm.DB that Use was called on")
 
 // refuseEarly stops a call, before its hooks run, if what is built so far shows that it cannot be routed.
 func (s *setup) refuseEarly(db *gorm.DB) {
@@ -31,8 +35,15 @@ func (s *setup) refusalOf(pool gorm.ConnPool) error {
 	if s.router == nil {
 		return s.failure
 	}
-	if owner := ownerOf(pool); owner == nil || owner == s.router.DB() {
+	if _, routed := pool.(*router.Replica); routed {
 		return nil
+	}
+	owner := ownerOf(pool)
+	if owner == nil || s.router.Routes(owner) {
+		return nil
+	}
+	if cause := s.router.WhyUnrouted(owner); cause != nil && !errors.Is(cause, router.ErrOtherDatabase) {
+		return fmt.Errorf("shard: cannot tell whether the source that dbresolver chose is the main database: %w", cause)
 	}
 	return errNotRouted
 }

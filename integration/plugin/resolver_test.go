@@ -49,8 +49,9 @@ func TestDBResolverNeverBypassesTheShards(t *testing.T) {
 				check(t, db.Create(&Post{ID: 1, Title: "fresh"}).Error)
 				wantRouted(t, db)
 				check(t, db.First(&Country{}, "name = 'replica'").Error)
-				wantError(t, db.Joins("JOIN posts USING (id)").Find(&[]Country{}).Error, shard.ErrUnsupported, "dbresolver")
-				wantError(t, db.Find(&[]Country{}, "id IN (?)", db.Model(&Post{}).Select("id")).Error, shard.ErrUnsupported, "dbresolver")
+				// The replica's catalog lacks the layout, so the primary answers, and that has no countries.
+				wantError(t, db.Joins("JOIN posts USING (id)").Take(&Country{}).Error, gorm.ErrRecordNotFound)
+				wantError(t, db.Take(&Country{}, "id IN (?)", db.Model(&Post{}).Select("id")).Error, gorm.ErrRecordNotFound)
 			})
 			t.Run(order+", replicas for all tables", func(t *testing.T) {
 				db := open(t, false)
@@ -58,10 +59,11 @@ func TestDBResolverNeverBypassesTheShards(t *testing.T) {
 				check(t, db.Create(&Post{ID: 1, Title: "fresh"}).Error)
 				wantRouted(t, db.Clauses(dbresolver.Write))
 				check(t, db.Transaction(func(tx *gorm.DB) error { wantRouted(t, tx); return nil }))
-				var title string
-				wantError(t, db.First(&Post{}, 1).Error, shard.ErrUnsupported, "dbresolver")
-				wantError(t, db.Raw("SELECT title FROM posts").Scan(&title).Error, shard.ErrUnsupported, "dbresolver")
-				wantError(t, db.Raw("SELECT title FROM posts").Row().Scan(&title), shard.ErrUnsupported, "dbresolver")
+				wantRouted(t, db)
+				var scanned, fromRow string
+				check(t, db.Raw("SELECT title FROM posts").Scan(&scanned).Error)
+				check(t, db.Raw("SELECT title FROM posts").Row().Scan(&fromRow))
+				wantEqual(t, "titles", scanned+" "+fromRow, "fresh fresh")
 			})
 			t.Run(order+", another source", func(t *testing.T) {
 				db := open(t, true)

@@ -11,14 +11,12 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/internal/lists"
-	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
@@ -44,10 +42,11 @@ type Config struct {
 	OnClose func() error
 }
 
-// A Router is a driver.Connector, with the pool that was opened on it.
+// A Router has the pool whose statements are routed, and all that its connections share.
 type Router struct {
 	Config Config
 	db     *sql.DB
+	pools  pools              // the others
 	watch  *sqltext.Watchlist // of the configured tables' names
 
 	catalog   *catalog.Cache
@@ -62,29 +61,35 @@ type Router struct {
 	background sync.WaitGroup
 	running    context.Context // ends when the Router is closed
 	stop       context.CancelFunc
-
-	mu     sync.Mutex
-	limits sqlpool.Limits // of Pool, when they were last copied
+	mu         sync.Mutex // orders new work and new pools with the end of running
 }
 
-// Open reads the catalog and checks the configuration against it.
-func Open(ctx context.Context, config Config) (*Router, error) {
+func newRouter(config Config) *Router {
 	r := &Router{Config: config}
 	// New fails only for a size below 1.
 	r.schemas.known, _ = lru.New[schemaKey, *cachedSchema](maxTables)
 	r.sequences, _ = lru.New[uint64, *engine.Sequence](maxTables)
 	r.shortPlans, _ = lru.New[planKey, *planned](shortPlans)
 	r.longPlans, _ = lru.New[planKey, *planned](longPlans)
+	return r
+}
+
+// Open reads the catalog and checks the configuration against it.
+func Open(ctx context.Context, config Config) (*Router, error) {
+	r := newRouter(config)
 	r.running, r.stop = context.WithCancel(context.WithoutCancel(ctx))
-	r.db = sql.OpenDB(r)
-	if err := r.start(ctx); err != nil {
+	main := &entrance{pool: config.Pool, wrap: r.connOf, onClose: r.close}
+	r.db = main.open()
+	if err := r.start(ctx, main); err != nil {
 		r.Config.OnClose = nil
 		return nil, errors.Join(err, r.db.Close())
 	}
 	return r, nil
 }
 
-func (r *Router) start(ctx context.Context) (err error) {
+func (r *Router) connOf(s *session.Session) driver.Conn { return &conn{router: r, session: s} }
+
+func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 	names := lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })
 	r.watch = sqltext.NewWatchlist(names...)
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
@@ -103,6 +108,7 @@ func (r *Router) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	main.sessions = r.sessions
 	if err := r.catalog.Reload(ctx); err != nil {
 		return err
 	}
@@ -113,7 +119,6 @@ func (r *Router) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.followLimits()
 	if err := r.Config.Telemetry.Watch(r.levels); err != nil || !several {
 		return err
 	}
@@ -148,41 +153,14 @@ func (r *Router) Table(name string) *catalog.View {
 	return r.catalog.Find(name, r.sessions.Env().FoldCase)
 }
 
-// followLimits copies settings that were made on the caller's own pool, even after Open.
-func (r *Router) followLimits() {
-	limits := sqlpool.LimitsOf(r.Config.Pool)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	limits.ApplyChanges(r.limits, r.db)
-	r.limits = limits
-}
-
-// Connect implements driver.Connector.
-func (r *Router) Connect(ctx context.Context) (driver.Conn, error) {
-	if sqlpool.Closed(r.Config.Pool) {
-		return nil, fmt.Errorf("sql: %w", sqlpool.ErrClosed)
-	}
-	r.followLimits()
-	s, err := r.sessions.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return &conn{r, s}, nil
-}
-
-// Driver implements driver.Connector.
-func (r *Router) Driver() driver.Driver { return r.Physical().Driver() }
-
-// Physical implements sqlpool.Wrapper.
-func (r *Router) Physical() driver.Connector { return r.Config.Cluster.Main().Connector }
-
-// Close is called by database/sql when the Router's pool is closed.
-func (r *Router) Close() error {
+// close runs when the Router's pool is closed.
+func (r *Router) close() error {
 	r.mu.Lock()
 	r.stop()
 	r.mu.Unlock()
+	err := r.pools.close()
 	r.background.Wait()
-	err := r.Config.Telemetry.Close()
+	err = errors.Join(err, r.Config.Telemetry.Close())
 	if r.Config.OnClose != nil {
 		err = errors.Join(err, r.Config.OnClose())
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -39,7 +40,7 @@ func (s *Session) Table(ctx context.Context, database, name string, l *layout.La
 				ends = append(ends, table)
 				break
 			}
-			if fault.Server(err) != nil || !s.factory.several {
+			if fault.Server(err) != nil || !s.factory.several && !errors.Is(err, ErrNoReplica) {
 				return nil, err
 			}
 			failure, down[server] = err, true

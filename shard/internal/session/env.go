@@ -69,6 +69,9 @@ func (s *Session) learnEnv(ctx context.Context) error {
 		return s.noteError(main, err)
 	}
 	env.Home = s.factory.Env().Home
+	if s.factory.replica && !s.customised { // replication can rename a database
+		env.Home = env.Current
+	}
 	if env != s.env {
 		for c := range s.conns {
 			c.kept.Purge() // a prepared statement keeps the settings of its time

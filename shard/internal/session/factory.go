@@ -6,17 +6,21 @@
 // on each server that it has used, and commits on all or on none. A Call is one statement of the
 // caller's; the engine sends that statement's physical statements through it.
 //
+// A session on a replica has a Factory of its own, which dials that in place of the server.
+//
 // A connection whose state is not known is closed and never used again, so half a statement is never committed.
 package session
 
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -47,8 +51,14 @@ type Config struct {
 // session can work on a further server while the main one is down.
 type Factory struct {
 	config  Config
-	several bool     // there is more than one server
-	budgets []budget // by server
+	several bool // its sessions reach more than one server
+	replica bool // they only read, from replicas
+	// keepsAll is true if they keep even the statements on other tables prepared. They stand in for
+	// a pool on which GORM's PrepareStmt would do that, and GORM's cache serves one pool alone.
+	keepsAll bool
+	// These two are by server. One that its sessions do not reach has no connector.
+	connectors []driver.Connector
+	budgets    []budget
 
 	env        atomic.Pointer[plan.Env]
 	defaults   atomic.Pointer[settingsVersion]
@@ -57,8 +67,28 @@ type Factory struct {
 
 // NewFactory connects to the main server once, to learn the settings of a new session.
 func NewFactory(ctx context.Context, config Config) (*Factory, error) {
-	servers := len(config.Cluster.Servers)
-	f := &Factory{config: config, several: servers > 1, budgets: make([]budget, servers)}
+	servers := config.Cluster.Servers
+	f := &Factory{config: config, several: len(servers) > 1, budgets: make([]budget, len(servers))}
+	for i, server := range servers {
+		f.connectors, f.budgets[i].server = append(f.connectors, server.Connector), server
+	}
+	return f.learn(ctx)
+}
+
+// Through returns a Factory whose sessions dial the main server as another pool does, with its account and settings.
+func (f *Factory) Through(ctx context.Context, pool *sql.DB) (*Factory, error) {
+	connector, err := sqlpool.Physical(pool)
+	if err != nil {
+		return nil, err
+	}
+	connectors := append([]driver.Connector{connector}, f.connectors[1:]...)
+	return (&Factory{config: f.config, several: f.several, keepsAll: true, connectors: connectors, budgets: f.budgets}).learn(ctx)
+}
+
+// MainConnector returns what its sessions dial the main server with.
+func (f *Factory) MainConnector() driver.Connector { return f.connectors[0] }
+
+func (f *Factory) learn(ctx context.Context) (*Factory, error) {
 	s := f.New()
 	defer s.Close()
 	main, err := s.mainConn(ctx)

@@ -95,7 +95,7 @@ func (c *Call) passOn(ctx context.Context, conn *serverConn) (rows driver.Rows, 
 	defer conn.heartbeat.end(conn)
 	statement := plan.Statement{SQL: c.SQL, Args: c.Args}
 	prepared := c.Prepared != nil
-	preparedHere, mustFinish := prepared && c.Prepared.conn == conn, prepared || c.table != ""
+	preparedHere, mustFinish := prepared && c.Prepared.conn == conn, prepared || c.table != "" || c.Session.factory.keepsAll && !c.Session.customised && len(c.Args) > 0
 	switch {
 	case preparedHere && c.WantsRows:
 		rows, err = conn.busyUntilClosed(c.Prepared.stmt.QueryContext(ctx, c.Args))

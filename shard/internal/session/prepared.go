@@ -12,7 +12,6 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/clock"
-	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -68,7 +67,7 @@ func (c *serverConn) prepare(ctx context.Context, s plan.Statement) (stmt driver
 		return stmt, true, nil
 	}
 	// On a crowded server the new statement always takes the place of an old one.
-	for crowded := c.budget.crowded(ctx, c.server); crowded || !c.hasRoom(sql); crowded = false {
+	for crowded := c.budget.crowded(ctx); crowded || !c.hasRoom(sql); crowded = false {
 		if _, _, evicted := c.kept.RemoveOldest(); !evicted {
 			return stmt, true, nil
 		}
@@ -125,6 +124,7 @@ const (
 
 // A budget is what one server allows a process. All its connections to that server share it.
 type budget struct {
+	server sqlrows.Querier // a pool that is outside the sessions
 	// The server's max_allowed_packet, its max_prepared_stmt_count, and whether its completion_type chains.
 	packet, shared atomic.Int64
 	chains         atomic.Bool
@@ -158,7 +158,7 @@ func (c *serverConn) learnBudget(ctx context.Context) error {
 
 // crowded reports whether half of the server's prepared statements are in use. Then
 // no process keeps more than it has, or many would exhaust them together.
-func (b *budget) crowded(ctx context.Context, server *cluster.Server) bool {
+func (b *budget) crowded(ctx context.Context) bool {
 	if clock.Now() < b.crowdedUntil.Time() {
 		return true
 	}
@@ -166,7 +166,7 @@ func (b *budget) crowded(ctx context.Context, server *cluster.Server) bool {
 		return false
 	}
 	var inUse int64
-	err := sqlrows.Each(ctx, server, "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'", nil, []any{new(string), &inUse}, func() {})
+	err := sqlrows.Each(ctx, b.server, "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'", nil, []any{new(string), &inUse}, func() {})
 	if err == nil && inUse > b.shared.Load()/2 {
 		b.crowdedUntil.Set(clock.Now() + crowdedFor)
 		return true

@@ -65,12 +65,16 @@ func newServerConn(conn any, server *cluster.Server, h *heartbeat, named bool) (
 
 // dial opens a connection. All but the caller's own commit each statement outside a transaction, and give whole results.
 func dial(ctx context.Context, f *Factory, server *cluster.Server, h *heartbeat, isCallers bool) (*serverConn, error) {
+	connector := f.connectors[server.Index]
+	if connector == nil {
+		return nil, ErrNoReplica
+	}
 	if server.Index > 0 {
 		if _, err := f.config.Cluster.Verify(ctx, server); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := server.Connector.Connect(ctx)
+	conn, err := connector.Connect(ctx)
 	if err != nil {
 		return nil, (&serverConn{server: server, named: f.several}).failed(err)
 	}

@@ -45,6 +45,9 @@ func (s *Session) mainConn(ctx context.Context) (*serverConn, error) {
 // session's settings. It does not join the connection to the transaction.
 func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.Access) (c *serverConn, err error) {
 	conns, outside := s.own, access != 0
+	if outside && s.factory.replica { // only a read that locks or spans servers needs such a connection
+		return nil, ErrNoReplica
+	}
 	switch access {
 	case plan.Scratch:
 		conns = s.scratch

@@ -1,0 +1,144 @@
+package router
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/session"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// restAfterFailure is how long a replica that cannot be reached is passed over.
+const restAfterFailure = time.Second
+
+// A Replica is a pool, as GORM knows one, for the statements that the program has aimed at a replica of the main server.
+//
+// A query that mentions a configured table runs there if the replica can answer it rightly, and otherwise
+// on the primary. Writes and transactions go to the primary. Any other statement goes where it was aimed.
+type Replica struct {
+	// router shares the catalog with main. Its schemas and plans are its own, since the replica's tables may be older.
+	router, main *Router
+	entrance     *entrance
+	primary      *sql.DB
+
+	version   atomic.Uint64 // of main's schemas, when its own were last forgotten
+	restUntil clock.Mark
+	warned    atomic.Bool
+}
+
+func newReplica(main *Router, pool, primary *sql.DB) (*Replica, error) {
+	sessions, err := main.sessions.OnReplica(pool)
+	if err != nil {
+		return nil, err
+	}
+	own := newRouter(main.Config)
+	own.Config.Telemetry = nil // an attempt that the primary takes over is no call of its own
+	own.watch, own.catalog, own.health, own.sessions = main.watch, main.catalog, main.health, sessions
+	r := &Replica{router: own, main: main, primary: primary}
+	r.entrance = &entrance{pool: pool, sessions: sessions, wrap: func(s *session.Session) driver.Conn {
+		return &replicaConn{session: s, replica: r}
+	}}
+	return r, nil
+}
+
+type primaryKey struct{}
+
+// OnPrimary returns a context whose statements no Replica sends to its replica.
+func OnPrimary(ctx context.Context) context.Context {
+	return context.WithValue(ctx, primaryKey{}, true)
+}
+
+var (
+	informationSchema = sqltext.NewWatchlist("information_schema")
+	// tableFacts are its tables by which a migration decides what to do.
+	tableFacts = sqltext.NewWatchlist("tables", "columns", "statistics", "partitions", "views",
+		"table_constraints", "check_constraints", "referential_constraints", "key_column_usage")
+)
+
+// needsPrimary reports whether a statement that mentions no configured table must go to the primary.
+func (r *Replica) needsPrimary(ctx context.Context, query string) bool {
+	if ctx.Value(primaryKey{}) != nil || informationSchema.Mentioned(query) && tableFacts.Mentioned(query) {
+		return true
+	}
+	return sqltext.Verb(query) != "SELECT" && sqltext.Classify(query, r.main.sessions.Env().Mode).ChangesRows
+}
+
+// The server's errors for a database that does not exist, and for a query that was killed or took too long.
+const unknownDatabase, queryKilled, queryTimeoutMariaDB, queryTimeout = 1049, 1317, 1969, 3024
+
+// read calls run with the replica's pool, or the primary's, or one after the other. run returns its query's error.
+func (r *Replica) read(ctx context.Context, query string, run func(*sql.DB) error) {
+	sessions, routed := r.router.sessions, r.main.watch.Mentioned(query)
+	if r.needsPrimary(ctx, query) || routed && (clock.Now() < r.restUntil.Time() || !sessions.FitsReplica(query)) {
+		_ = run(r.primary)
+		return
+	}
+	switch err := run(r.entrance.db); {
+	case err == nil || ctx.Err() != nil:
+	case !routed:
+		if fault.Is(err, unknownDatabase, fault.NoSuchTable, fault.UnknownColumn) && sessions.FitsReplica(query) {
+			_ = run(r.primary)
+		}
+	case !fault.Is(err, queryKilled, queryTimeoutMariaDB, queryTimeout): // the primary must be spared such a query
+		if _, answered := errors.AsType[declined](err); !answered {
+			r.rest(ctx, err)
+		}
+		_ = run(r.primary)
+	}
+}
+
+// rest passes over a replica that cannot be reached, or whose catalog cannot be read. It says so once for each outage.
+func (r *Replica) rest(ctx context.Context, cause error) {
+	r.restUntil.Set(clock.Now() + restAfterFailure)
+	if !r.warned.Swap(true) {
+		r.main.Config.Logger.WarnContext(ctx, "shard: a replica cannot be used; its reads of the configured tables go to the primary", "error", cause)
+	}
+}
+
+// QueryContext implements gorm.ConnPool.
+func (r *Replica) QueryContext(ctx context.Context, query string, args ...any) (rows *sql.Rows, err error) {
+	r.read(ctx, query, func(db *sql.DB) error {
+		rows, err = db.QueryContext(ctx, query, args...) //nolint:rowserrcheck,sqlclosecheck // they are the caller's
+		return err
+	})
+	return rows, err
+}
+
+// QueryRowContext implements gorm.ConnPool.
+func (r *Replica) QueryRowContext(ctx context.Context, query string, args ...any) (row *sql.Row) {
+	r.read(ctx, query, func(db *sql.DB) error {
+		row = db.QueryRowContext(ctx, query, args...)
+		return row.Err()
+	})
+	return row
+}
+
+// ExecContext implements gorm.ConnPool. What is left for the replica is a command to that server, such as KILL.
+func (r *Replica) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if r.main.watch.Mentioned(query) || r.needsPrimary(ctx, query) {
+		return r.primary.ExecContext(ctx, query, args...)
+	}
+	return r.entrance.pool.ExecContext(ctx, query, args...)
+}
+
+// PrepareContext implements gorm.ConnPool. A statement that outlives its call cannot change servers, so it is the primary's.
+func (r *Replica) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	return r.primary.PrepareContext(ctx, query)
+}
+
+// BeginTx implements gorm.TxBeginner.
+func (r *Replica) BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error) {
+	return r.primary.BeginTx(ctx, options)
+}
+
+// Primary returns the routed pool that takes its writes.
+func (r *Replica) Primary() *sql.DB { return r.primary }
+
+// GetDBConn implements gorm.GetDBConnector. It gives the caller's own pool, to ping it or to set its limits.
+func (r *Replica) GetDBConn() (*sql.DB, error) { return r.entrance.pool, nil }

@@ -1,0 +1,187 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/session"
+)
+
+// A replica goes through the same states as its primary, only later. So it may have shards that are half
+// copied, or a lookup that is half filled, while the process already routes by them.
+//
+// The catalog names a layout only once its tables are whole, and they are renamed away before they miss a write.
+// So once a replica's own catalog has had the process's layout, a read of those tables gives whole rows or an
+// error. Each connection asks for itself, as one address may lead to several replicas.
+//
+// A lookup is different: it can be dropped and filled again under its name. So a
+// read through one asks the catalog again, in the snapshot in which it reads.
+
+// replicaServer is the server's name in metrics and spans.
+const replicaServer = layout.MainServer + " replica"
+
+var (
+	errBehind      = errors.New("shard: the replica's catalog is not the primary's")
+	errOnlyQueries = errors.New("shard: a connection to a replica takes only queries")
+)
+
+// declined is the error of a query that a working replica could not answer.
+type declined struct{ cause error }
+
+func (d declined) Error() string { return d.cause.Error() }
+func (d declined) Unwrap() error { return d.cause }
+
+// A replicaConn is the driver.Conn of one session on a replica.
+type replicaConn struct {
+	session *session.Session
+	replica *Replica
+	// agreed has the Views with which the replica's catalog agreed at readAt.
+	agreed []*catalog.View
+	readAt time.Duration
+}
+
+func (c *replicaConn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
+	main, own := c.replica.main, c.replica.router
+	call := session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: true}
+	if !own.watch.Mentioned(sql) {
+		rows, _, err := call.Pass(ctx)
+		return rows, err
+	}
+	if version := main.schemas.version.Load(); c.replica.version.Swap(version) != version {
+		own.schemas.forget()
+	}
+	began := main.Config.Telemetry.Now()
+	s := &statement{router: own, call: call, options: CallOf(ctx)}
+	s.call.Guard, s.call.Tracer = s, s.options.Tracer
+	err := s.call.Route(ctx, func() error {
+		if err := c.attempt(ctx, s); !errors.Is(err, engine.ErrReplan) {
+			return err
+		}
+		return c.attempt(ctx, s)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if telemetry := main.Config.Telemetry; telemetry != nil && s.request.Table != "" {
+		seen := telemetry.Begin(ctx, operationOf(sql), s.request.Table, began)
+		seen.Sent(replicaServer, began, nil)
+		if route := s.request.Route; route != nil {
+			seen.Touches(route.Shards())
+		}
+		seen.End(nil)
+	}
+	return s.rows, nil
+}
+
+// attempt runs a query if the replica has its tables as the process knows them. Unlike the primary it waits for no cut-over.
+func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
+	s.router.catalog.KeepFresh(ctx)
+	env, err := c.session.Env(ctx)
+	if err != nil {
+		return err
+	}
+	p := s.router.plan(ctx, c.session, planKey{s.call.SQL, env})
+	if p.err != nil {
+		return declined{p.err}
+	}
+	if !readsLookup(p, s.call.Args) {
+		if err := c.agree(ctx, p.tables, catalog.RefreshInterval); err != nil {
+			return err
+		}
+		return runAs(ctx, s, p, rowset.Start)
+	}
+	ran, err := s.call.InOneSnapshot(ctx, func() error {
+		if err := c.agree(ctx, p.tables, 0); err != nil {
+			return err
+		}
+		return runAs(ctx, s, p, func(rows driver.Rows) (driver.Rows, error) {
+			held, err := rowset.Hold(rows, nil)
+			return held.Rows(), err
+		})
+	})
+	if !ran && err == nil {
+		return declined{errBehind}
+	}
+	return err
+}
+
+func readsLookup(p *planned, args []driver.NamedValue) bool {
+	hasLookups := func(table *catalog.View) bool { return table.Layout != nil && len(table.Layout.Uniques) > 0 }
+	if p.plan.Kind != plan.Read || !slices.ContainsFunc(p.tables, hasLookups) {
+		return false
+	}
+	route, err := p.plan.Route(args, false)
+	return err != nil || route.Locate != nil
+}
+
+// runAs runs a statement, and fails unless that went by the layouts of p. start reads as much of the result as must be read now.
+func runAs(ctx context.Context, s *statement, p *planned, start func(driver.Rows) (driver.Rows, error)) error {
+	err := s.attempt(ctx)
+	if err == nil && !slices.EqualFunc(s.planned.tables, p.tables, func(a, b *catalog.View) bool { return a.Layout == b.Layout }) {
+		err = cmp.Or(s.rows.Close(), engine.ErrReplan)
+	}
+	if err == nil {
+		s.rows, err = start(s.rows)
+	}
+	if err != nil {
+		return declined{err}
+	}
+	return nil
+}
+
+// agree makes sure that the replica's catalog has had the layouts of some tables within maxAge.
+func (c *replicaConn) agree(ctx context.Context, tables []*catalog.View, maxAge time.Duration) error {
+	unproved := func(table *catalog.View) bool { return !slices.Contains(c.agreed, table) }
+	if len(tables) == 0 || clock.Now()-c.readAt < maxAge && !slices.ContainsFunc(tables, unproved) {
+		return nil
+	}
+	views := append(c.replica.main.catalog.Views(), tables...) // a cached plan may have an older View of the same layout
+	c.agreed, c.readAt = nil, clock.Now()
+	entries, err := c.session.Catalog(ctx, lists.Map(views, func(table *catalog.View) string { return table.Name })...)
+	if err != nil {
+		return err
+	}
+	c.replica.warned.Store(false)
+	c.replica.entrance.followLimits()
+	c.agreed = slices.DeleteFunc(views, func(table *catalog.View) bool {
+		entry := entries[table.Name]
+		return entry.State != "" && entry.State != catalog.Ready || !reflect.DeepEqual(entry.Layout, table.Layout)
+	})
+	if slices.ContainsFunc(tables, unproved) {
+		return declined{errBehind}
+	}
+	return nil
+}
+
+func (c *replicaConn) Prepare(string) (driver.Stmt, error) { return nil, errOnlyQueries }
+
+func (c *replicaConn) Begin() (driver.Tx, error) { return nil, errOnlyQueries }
+
+func (c *replicaConn) Close() error { return c.session.Close() }
+
+// IsValid also ends the connections once the caller has closed the replica's own pool.
+func (c *replicaConn) IsValid() bool {
+	return c.session.IsValid() && !sqlpool.Closed(c.replica.entrance.pool)
+}
+
+func (c *replicaConn) ResetSession(ctx context.Context) error { return c.session.ResetSession(ctx) }
+
+func (c *replicaConn) CheckNamedValue(value *driver.NamedValue) error {
+	if err := c.session.CheckNamedValue(value); err != nil {
+		return declined{err}
+	}
+	return nil
+}

@@ -16,7 +16,7 @@ import (
 func testImplicitCommit(t *testing.T, s site) {
 	db := s.open(t, s.config(t))
 	seedUsers(t, db, 6)
-	for _, statement := range []string{"CREATE TABLE plain (id INT)", "COMMIT", "BEGIN", "LOCK TABLES gormshard_catalog READ"} {
+	for _, statement := range []string{"COMMIT", "BEGIN", "LOCK TABLES gormshard_catalog READ"} {
 		err := db.Transaction(func(tx *gorm.DB) error { return errors.Join(add(tx, 3, -10), add(tx, 1, 10), tx.Exec(statement).Error) })
 		equal(t, statement+" is refused", errors.Is(err, shard.ErrUnsupported), true)
 	}

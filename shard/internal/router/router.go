@@ -53,6 +53,7 @@ type Router struct {
 	sessions  *session.Factory
 	health    *health.Inspector
 	schemas   schemas
+	routines  sync.Map                             // by name, when a stored procedure was last found to hold no DDL
 	sequences *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
 
 	shortPlans, longPlans *lru.Cache[planKey, *planned]

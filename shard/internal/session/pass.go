@@ -63,6 +63,12 @@ func (c *Call) Pass(ctx context.Context) (rows driver.Rows, result driver.Result
 	if s.tx != nil && s.factory.several && (class.Savepoint || class.Access == sqltext.Control && sqltext.Verb(c.SQL) == "ROLLBACK") {
 		return rowset.Held{}.Rows(), rowset.Counts{}, s.tx.savepoint(ctx, c.SQL, class)
 	}
+	if class.Commits && s.tx.spansServers() {
+		first, _ := sqltext.Cut(c.SQL, s.env.Mode, 0)
+		if err := c.CommitBefore(ctx, first); err != nil {
+			return nil, nil, err
+		}
+	}
 	if err := s.checkClass(class, c.SQL); err != nil {
 		return nil, nil, err
 	}

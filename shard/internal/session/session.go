@@ -20,6 +20,9 @@ type Session struct {
 	// The dirty ones read uncommitted rows beside it, and the scratch ones hold temporary tables.
 	own, dirty, scratch []*serverConn
 
+	// Named has the text of each statement that the caller has prepared with PREPARE, by its name in lower case.
+	Named map[string]string
+
 	tx        *Transaction // nil unless BeginTx has begun one
 	sync      settingsSync
 	lastID    lastID

@@ -91,8 +91,7 @@ BEGIN
 		START TRANSACTION;
 		BEGIN
 			DECLARE EXIT HANDLER FOR {noCatalog} BEGIN END;
-			SELECT MAX(c.format), MAX(c.state), MAX(c.layout) INTO entry_format, entry_state, entry_layout FROM gormshard_catalog c
-				WHERE c.name = IF(@@lower_case_table_names = 0, CONVERT(name_in USING utf8mb4), LOWER(CONVERT(name_in USING utf8mb4))) COLLATE utf8mb4_bin;
+			SELECT MAX(c.format), MAX(c.state), MAX(c.layout) INTO entry_format, entry_state, entry_layout FROM gormshard_catalog c WHERE ` + entryOfName + `;
 		END;
 		IF entry_format <> 1 THEN
 			SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{name}: the table has a newer layout; drop this procedure and install it with the newer gormshard';
@@ -111,6 +110,8 @@ BEGIN
 	` + requirePrimary + `
 	SET id_out = issued;
 END`
+
+const entryOfName = "c.name = IF(@@lower_case_table_names = 0, CONVERT(name_in USING utf8mb4), LOWER(CONVERT(name_in USING utf8mb4))) COLLATE utf8mb4_bin"
 
 // requirePrimary refuses a read-only server, on which an administrator could still write. It
 // runs again after the commit, as the server may have been demoted meanwhile.
@@ -137,13 +138,34 @@ SET first_id = GREATEST(COALESCE(start_in, 1), 1);`}
 // rowID computes a key's slot as the plugin's package layout does; the stored format fixes that rule.
 // The key is a BLOB so that it arrives as the bytes that the client sent. The counter starts above
 // the layout's floor, because rows from before the table was sharded may hold the IDs up to there.
+// A rule that ignores case is in gormshard_layouts, and the catalog has only a stub, which names a server that cannot exist.
 var rowID = procedure{name: "get_row_id", argument: "key_in BLOB", noCatalog: "1146", prepare: `
+IF JSON_UNQUOTE(JSON_EXTRACT(entry_layout, '$.on[0]')) = ' needs a newer gormshard' THEN
+	SELECT MAX(c.format), MAX(c.layout) INTO entry_format, entry_layout FROM gormshard_layouts c WHERE ` + entryOfName + `;
+	IF entry_format IS NULL OR entry_format <> 2 OR {rule} NOT IN ('fold', 'uuid') THEN
+		SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'get_row_id: the row of the table in gormshard_layouts is missing or newer; run shardctl status';
+	END IF;
+END IF;
 IF carries_slot IS NULL OR entry_state NOT IN ('ready', 'moving') OR {id} = '' THEN
 	SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'get_row_id: this database has no sharded table of that name with an ID; for a plain sequence call get_increment_id';
 END IF;
 IF carries_slot THEN BEGIN
 	DECLARE key_number DECIMAL(65);
 	SET slots = {slots};
+	IF {rule} IN ('fold', 'uuid') THEN BEGIN
+		DECLARE key_text TEXT CHARACTER SET latin1 COLLATE latin1_bin DEFAULT CONVERT(key_in USING latin1);
+		IF key_text REGEXP '[^ -~]' THEN
+			SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'get_row_id: the key has no sure shard; it must be printable ASCII';
+		END IF;
+		SET key_text = LOWER(key_text);
+		IF {rule} = 'uuid' AND LENGTH(key_text) = 32 THEN
+			SET key_text = CONCAT_WS('-', LEFT(key_text, 8), MID(key_text, 9, 4), MID(key_text, 13, 4), MID(key_text, 17, 4), RIGHT(key_text, 12));
+		END IF;
+		IF {rule} = 'uuid' AND key_text NOT REGEXP '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN
+			SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'get_row_id: the key has no sure shard; it must be a UUID as text';
+		END IF;
+		SET key_in = key_text;
+	END; END IF;
 	IF {text_key} = 'true' THEN
 		WHILE HEX(RIGHT(key_in, 1)) IN ('20', '00') DO
 			SET key_in = LEFT(key_in, LENGTH(key_in) - 1);

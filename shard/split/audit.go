@@ -151,7 +151,7 @@ func (a *audit) misplaced(row table.Row, shard int) (kind, detail string) {
 	slot, ok := l.KeySlot(row[a.key])
 	switch {
 	case !ok:
-		return "misplaced row", "has no " + l.Key
+		return "misplaced row", "has no " + l.Key + " that is " + l.KeyForm()
 	case l.Shard(slot) != shard:
 		return "misplaced row", "belongs in " + a.parts[l.Shard(slot)].String()
 	case !l.IDsCarrySlot():

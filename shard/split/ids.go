@@ -125,7 +125,10 @@ func (a *Admin) Locate(ctx context.Context, name, key string) ([]Shard, error) {
 			number, _ := layout.ParseInt(key)
 			return search{l.Key, number.Value(), l.Shard(slot)}, err
 		}
-		return search{l.Key, key, l.Shard(slot)}, err
+		if err != nil { // such a key can equal stored ones in any shard
+			return search{l.Key, key, anyShard}, nil
+		}
+		return search{l.Key, key, l.Shard(slot)}, nil
 	})
 }
 
@@ -149,7 +152,7 @@ func (a *Admin) LocateID(ctx context.Context, name, id string) ([]Shard, error) 
 func keySlot(l *layout.Layout, key string) (int, error) {
 	slot, ok := l.KeySlot(key)
 	if !ok {
-		return 0, fmt.Errorf("its key %s is an integer, and %q is not", l.Key, key)
+		return 0, fmt.Errorf("its key %s is %s, and %q is not", l.Key, l.KeyForm(), key)
 	}
 	return slot, nil
 }

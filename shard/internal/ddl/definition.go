@@ -53,8 +53,16 @@ func (d TableDefinition) Logical(l *layout.Layout, shard int) TableDefinition {
 				return unsuffixed(name)
 			}
 		}
-		renames.Index = orElse(l.Logical)
-		renames.Constraint = orElse(func(name string) string { return strings.TrimSuffix(name, l.Suffix(shard)) })
+		unsuffixed := func(name string) string { return strings.TrimSuffix(name, l.Suffix(shard)) }
+		keys := d.ForeignKeys()
+		renames.Constraint = orElse(unsuffixed)
+		renames.Index = orElse(func(name string) string {
+			// The server names an index that it makes for a foreign key after the key.
+			if slices.ContainsFunc(keys, func(stored StoredKey) bool { return stored.Key.Name == name }) {
+				return unsuffixed(name)
+			}
+			return l.Logical(name)
+		})
 	}
 	_, body, _ := strings.Cut(string(d), " (\n")
 	return TableDefinition(body).renamed(renames)

@@ -1,0 +1,89 @@
+package ddl
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+const handovers = "gormshard_handovers"
+
+const createHandovers = "CREATE TABLE IF NOT EXISTS " + handovers + ` (
+	name     VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL PRIMARY KEY,
+	format   INT NOT NULL,
+	handover MEDIUMTEXT CHARACTER SET utf8mb4 NOT NULL
+) ENGINE=InnoDB`
+
+const (
+	handoverFormat = 1
+	// handoverName takes a name, as the catalog stores it.
+	handoverName = "IF(@@lower_case_table_names = 0, ?, LOWER(?))"
+)
+
+// Links are the foreign keys from one physical table to tables outside the fence. The JSON form is stored.
+type Links struct {
+	Server  string   `json:"server"`
+	Table   string   `json:"table"`
+	Parents []string `json:"parents"` // as ParentName gives them
+	// Keys are what a new table gains. Those of a retired one are found by their parents, as a rename can change their names.
+	Keys []StoredKey `json:"-"`
+}
+
+// ParentName tells the parents of different databases apart.
+func (s StoredKey) ParentName() string { return s.Database + "/" + s.Key.Parent }
+
+// A handover is what remains to be done for one table when its fence ends. The JSON form is stored.
+type handover struct {
+	Drop []Links `json:"drop"`
+	// State and Layout are the entry that is due, once the flip is decided.
+	State  catalog.State  `json:"state,omitempty"`
+	Layout *layout.Layout `json:"layout,omitempty"`
+}
+
+func (h handover) store(ctx context.Context, db catalog.DB, table string) error {
+	stored, err := json.Marshal(h)
+	if err == nil {
+		_, err = db.ExecContext(ctx, "REPLACE INTO "+handovers+" VALUES ("+handoverName+", ?, ?)", table, table, handoverFormat, string(stored))
+	}
+	return err
+}
+
+// loadHandover returns nil for a table without one.
+func loadHandover(ctx context.Context, db catalog.DB, table string) (*handover, error) {
+	var format int
+	var stored []byte
+	err := sqlrows.Each(ctx, db, "SELECT format, handover FROM "+handovers+" WHERE name = "+handoverName, []any{table, table}, []any{&format, &stored}, func() {})
+	if fault.Is(err, fault.NoSuchTable) || err == nil && stored == nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if format != handoverFormat {
+		return nil, fmt.Errorf("its row in %s has format version %d and this release reads %d; upgrade gormshard", handovers, format, handoverFormat)
+	}
+	h := &handover{}
+	if err := json.Unmarshal(stored, h); err != nil {
+		return nil, fmt.Errorf("its row in %s is damaged: %w", handovers, err)
+	}
+	if h.Layout != nil {
+		h.Layout.Table = table
+	}
+	return h, nil
+}
+
+// MovesLinks reports whether the cut-over of a table is moving foreign keys. It then needs
+// locks on tables outside its fence, so a transaction must not hold any while it waits for the fence.
+func MovesLinks(ctx context.Context, main catalog.DB, table string) (bool, error) {
+	h, err := loadHandover(ctx, main, table)
+	return h != nil, err
+}
+
+func forgetHandover(ctx context.Context, db catalog.DB, table string) error {
+	_, err := db.ExecContext(ctx, "DELETE FROM "+handovers+" WHERE name = "+handoverName, table, table)
+	return err
+}

@@ -65,7 +65,7 @@ func shown(l *layout.Layout) *Layout {
 		return nil
 	}
 	s := &Layout{
-		Shards: l.Shards, On: l.On, Key: l.Key, Hash: l.Rule == layout.CRC32, ID: l.ID,
+		Shards: l.Shards, On: l.On, Key: l.Key, Hash: l.Hashed(), ID: l.ID,
 		PlainIDs: l.PlainIDs, Slots: l.Slots, Generation: l.Generation,
 	}
 	for _, u := range l.Uniques {
@@ -116,6 +116,7 @@ func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout
 		return nil, errors.New("the server has added the hidden primary key my_row_id, which no model has; choose the shard key with --key")
 	}
 	spec := layout.Spec{Table: name, Key: key.Name, TextKey: key.Bits == 0, Hash: o.Hash, PlainIDs: o.PlainIDs, Shards: o.Shards, On: on}
+	spec.TextRule, _ = key.TextRule() // an integer has none, and the check of the shard key reports any other column without one
 	if id != nil {
 		spec.ID = id.Name
 	}
@@ -143,7 +144,7 @@ func checkRule(l *layout.Layout, o *Options) error {
 	switch {
 	case o.Key != "" && !strings.EqualFold(o.Key, l.Key):
 		return fmt.Errorf("its key is %s, and can become %s only from one shard; split it to --shards 1 first", l.Key, o.Key)
-	case o.Hash && l.Rule != layout.CRC32:
+	case o.Hash && !l.Hashed():
 		return errors.New("its keys are not hashed, and the rule cannot change")
 	case o.PlainIDs && l.IDsCarrySlot():
 		return errors.New("its IDs carry their slot, and that cannot change")

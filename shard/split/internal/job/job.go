@@ -25,7 +25,8 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// Format is the version of the rows that this release reads and writes.
+// Format is the version of a row, unless it is a job whose layouts need the catalog's newer format. That job
+// has that version, so that a shardctl which cannot place its rows refuses to work while it exists.
 const Format = 1
 
 const nameColumn = "VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL"
@@ -94,7 +95,7 @@ func All(ctx context.Context, main *server.Server, unreadable map[string]error) 
 	jobs := map[string]*Job{}
 	for _, record := range records {
 		j := &Job{Table: record["name"]}
-		if err := errors.Join(checkFormat(record), j.decode(record["job"])); err != nil {
+		if err := errors.Join(j.decode(record["job"]), checkFormat(record, catalog.FormatOf(j.From, j.To))); err != nil {
 			unreadable[j.Table] = fmt.Errorf("its row in gormshard_splits: %w", err)
 			continue
 		}
@@ -103,9 +104,9 @@ func All(ctx context.Context, main *server.Server, unreadable map[string]error) 
 	return jobs, nil
 }
 
-func checkFormat(record server.Record) error {
-	if record.Int("format") != Format {
-		return fmt.Errorf("it has format version %s and this release reads %d; upgrade shardctl", record["format"], Format)
+func checkFormat(record server.Record, want int) error {
+	if record.Int("format") != int64(want) {
+		return fmt.Errorf("it has format version %s and this release reads %d; upgrade shardctl", record["format"], want)
 	}
 	return nil
 }
@@ -138,7 +139,7 @@ func (j *Job) Save(ctx context.Context, db catalog.DB) error {
 	stored, err := json.Marshal(j)
 	if err == nil {
 		_, err = db.ExecContext(ctx, "INSERT INTO gormshard_splits (name, format, job) VALUES (?, ?, ?) ON DUPLICATE KEY UPDATE job = VALUES(job)",
-			j.Table, Format, string(stored))
+			j.Table, catalog.FormatOf(j.From, j.To), string(stored))
 	}
 	if err != nil {
 		return fmt.Errorf("save the checkpoint: %w", err)
@@ -199,7 +200,7 @@ func Retired(ctx context.Context, main *server.Server, unreadable map[string]err
 	}
 	old := map[string][]Old{}
 	for _, record := range records {
-		if err := checkFormat(record); err != nil {
+		if err := checkFormat(record, Format); err != nil {
 			unreadable[record["name"]] = fmt.Errorf("the row of %s in gormshard_retired: %w", record["physical"], err)
 		}
 		old[record["name"]] = append(old[record["name"]], Old{record["server"], record["physical"]})

@@ -155,8 +155,8 @@ func (t *tables) place(source int, rows []table.Row, into sides) error {
 	for _, row := range rows {
 		target := t.targetOf(row[t.key])
 		if target == anyTarget {
-			return fmt.Errorf("row %s of %s has NULL in %s, so no shard is its; give it a key, and run the command again",
-				t.values.Name(row), t.sources[source], t.to.Key)
+			return fmt.Errorf("row %s of %s has no shard, as its %s is NULL or is not %s; give it a key that is, and run the command again",
+				t.values.Name(row), t.sources[source], t.to.Key, t.to.KeyForm())
 		}
 		if t.sourceOf(row) != source {
 			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",

@@ -154,6 +154,8 @@ func (a *adoption) examine(ctx context.Context, subject *check.Subject, plan *Pl
 		remedy := "check --key, --hash and --gorm-sharding, or move the rows"
 		if p.Kind == "duplicate ID" {
 			remedy = "IDs must be unique over all shards, so renumber the rows"
+		} else if old.Rule == layout.Fold {
+			remedy += "; if they were placed without being put in lower case, give " + old.Key + " a _bin collation in every shard"
 		}
 		rows.Failures = append(rows.Failures, fmt.Sprintf("%s, %d times: %s; %s", p.Kind, p.Count, p.Examples[0], remedy))
 	}

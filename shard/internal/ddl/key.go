@@ -16,8 +16,10 @@ import (
 // The column's collation can come from its own definition, the table's options or the database, which may differ from
 // server to server. So each server creates the table once under a scratch name, and says what the column has become.
 func (r *Runner) withKeyRule(t Table, wanted *layout.Layout) (*layout.Layout, error) {
-	if !wanted.TextKey || r.config.DryRun {
+	if !wanted.TextKey {
 		return wanted, nil
+	} else if r.config.DryRun {
+		return r.likeParent(t, wanted), nil
 	}
 	if err := r.config.Cluster.Enroll(r.ctx, wanted); err != nil {
 		return nil, err
@@ -43,6 +45,17 @@ func (r *Runner) withKeyRule(t Table, wanted *layout.Layout) (*layout.Layout, er
 		}
 	}
 	return &l, nil
+}
+
+// likeParent is for a dry run, which may create nothing. A key that refers to another must have its collation, and so its rule.
+func (r *Runner) likeParent(t Table, wanted *layout.Layout) *layout.Layout {
+	l := *wanted
+	for _, key := range t.Change.Effects.ForeignKeys {
+		if parent := r.Entry(key.Parent).Layout; parent != nil && parent.IgnoresCase() {
+			l.Rule = parent.Rule
+		}
+	}
+	return &l
 }
 
 // createScratch returns the table that a shard of l would be, and leaves nothing behind.

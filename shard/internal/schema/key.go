@@ -16,12 +16,12 @@ var textBytes = map[string]int64{"tinytext": 1<<8 - 1, "text": 1<<16 - 1, "mediu
 // foldable matches the collations under which two strings of printable ASCII are equal only if they differ in nothing
 // but letter case and trailing spaces. It may tell more apart, as Turkish does with i and I, which does no harm.
 //
-// It is a list of those that the tests have put to the servers. Left out are Latin (i = j, u = v), Lithuanian (i = y),
-// Hungarian (ccs = cscs), and the character sets in which bytes of ASCII can mean something else.
+// It is a list of those that the tests have put to the servers. Left out are Latin (i = j, u = v), Latvian and
+// Lithuanian (i = y), Hungarian (ddzs = dzsdzs), and the character sets in which bytes of ASCII can mean something else.
 var foldable = regexp.MustCompile(`^(utf8|utf8mb3|utf8mb4|latin1|ascii)_(uca1400_)?` +
-	`((general|general_mysql500|unicode|unicode_520|croatian|czech|danish|esperanto|estonian|german1|german2|icelandic|latvian|` +
+	`((general|general_mysql500|unicode|unicode_520|croatian|czech|danish|esperanto|estonian|german1|german2|icelandic|` +
 	`persian|polish|romanian|sinhala|slovak|slovenian|spanish|spanish2|swedish|turkish|vietnamese|` +
-	`bg|bs|cs|da|de_pb|eo|es|es_trad|et|gl|hr|is|ja|lv|mn_cyrl|nb|nn|pl|ro|ru|sk|sl|sr_latn|sv|tr|vi|zh)_)?` +
+	`bg|bs|cs|da|de_pb|eo|es|es_trad|et|gl|hr|is|ja|mn_cyrl|nb|nn|pl|ro|ru|sk|sl|sr_latn|sv|tr|vi|zh)_)?` +
 	`(0900_)?(nopad_)?(a[is]_)?c[is](_ks)?$`)
 
 // TextRule returns the rule by which a column places rows as a text key. Under it, values that the column finds

@@ -21,8 +21,8 @@ const (
 
 // BufferOptions tune a Buffer. A field that is not positive takes its default.
 type BufferOptions struct {
-	// MinBlock is the size of the first and smallest block; the default is 17.
-	// Raise it to ride out longer outages at the price of wider gaps.
+	// MinBlock is the size of the first block, whose rest is kept for an outage; the
+	// default is 17. Raise it to ride out longer outages at the price of wider gaps.
 	MinBlock int
 
 	// MaxBlock is the most that is fetched ahead at once. The default and
@@ -33,14 +33,16 @@ type BufferOptions struct {
 	Timeout time.Duration
 }
 
-// A Buffer is a Source that hands out IDs from memory. It fetches the next
-// block in the background when half of one is spent, and sizes it to last about
-// two seconds at the recent demand. While the source is down it goes on until
-// its blocks are spent. It runs no goroutine between fetches.
+// A Buffer is a Source that hands out IDs from memory, and keeps the IDs of all
+// processes in the source's order to within about a second.
 //
-// IDs keep the order that the source gave them, but those of several Buffers
-// interleave by block. What an ID encodes, such as a Snowflake's time, dates
-// from its fetch.
+// Up to about ten calls a second each go to the source. Above that it fetches
+// blocks in the background, sized to last half a second at the recent demand. An
+// ID is set aside once another process may have had a higher one for a second.
+// Such IDs serve only while the source fails, or takes over half a second.
+//
+// It runs no goroutine between fetches. What an ID encodes, such as a Snowflake's
+// time, dates from its fetch.
 type Buffer struct {
 	source  Source
 	options BufferOptions
@@ -63,17 +65,11 @@ func NewBuffer(source Source, options *BufferOptions) *Buffer {
 	return b
 }
 
-// Next returns one ID of name. While a block lasts, it takes no lock and
-// allocates nothing.
+// Next returns one ID of name. While a block lasts, it allocates nothing and
+// rarely takes a lock.
 func (b *Buffer) Next(ctx context.Context, name string) (int64, error) {
-	if p := (*b.prefetchers.Load())[name]; p != nil && ctx.Err() == nil {
-		current := p.current.Load()
-		if i := current.taken.Add(1) - 1; i < int64(len(current.ids)) {
-			if i >= current.fetchAt.Load() {
-				p.fetchAhead(ctx)
-			}
-			return current.ids[i], nil
-		}
+	if id, ok := b.takeOpen(ctx, name); ok {
+		return id, nil
 	}
 	var one [1]int64
 	if err := b.fill(ctx, name, one[:]); err != nil {
@@ -86,6 +82,11 @@ func (b *Buffer) Next(ctx context.Context, name string) (int64, error) {
 func (b *Buffer) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
 	if err := request.CheckCount(ctx, name, n); err != nil {
 		return nil, request.Failed("idsource: reserve", name, err)
+	}
+	if n == 1 {
+		if id, ok := b.takeOpen(ctx, name); ok {
+			return []int64{id}, nil
+		}
 	}
 	ids := make([]int64, n)
 	if err := b.fill(ctx, name, ids); err != nil {
@@ -125,6 +126,26 @@ func (b *Buffer) Close() error {
 	return nil
 }
 
+// takeOpen takes an ID without the lock, if a block is open for that.
+func (b *Buffer) takeOpen(ctx context.Context, name string) (id int64, ok bool) {
+	p := (*b.prefetchers.Load())[name]
+	if p == nil || ctx.Err() != nil {
+		return 0, false
+	}
+	open := p.open.Load()
+	if open == nil {
+		return 0, false
+	}
+	i := open.taken.Add(1) - 1
+	if i >= int64(len(open.ids)) {
+		return 0, false
+	}
+	if i == open.fetchAt.Load() {
+		p.fetchAhead(ctx)
+	}
+	return open.ids[i], true
+}
+
 func (b *Buffer) fill(ctx context.Context, name string, ids []int64) error {
 	p, err := b.prefetcher(ctx, name)
 	if err != nil {
@@ -153,8 +174,7 @@ func (b *Buffer) prefetcher(ctx context.Context, name string) (*prefetcher, erro
 	}
 	prefetchers := maps.Clone(*b.prefetchers.Load())
 	if prefetchers[name] == nil {
-		prefetchers[name] = &prefetcher{buffer: b, name: name}
-		prefetchers[name].current.Store(newBlock(nil))
+		prefetchers[name] = &prefetcher{buffer: b, name: name, demand: demand{options: b.options}}
 		b.prefetchers.Store(&prefetchers)
 	}
 	return prefetchers[name], nil

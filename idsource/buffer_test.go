@@ -92,7 +92,7 @@ func TestBlocksFollowDemand(t *testing.T) {
 	source := &remote{delay: 5 * time.Millisecond}
 	withBuffer(t, source, nil, func(t *testing.T, buffer *idsource.Buffer) {
 		draw(t, buffer, 100, time.Second)
-		if sizes := source.fetches(); slices.Max(sizes) != 17 {
+		if sizes := source.fetches(); sizes[0] != 17 || slices.Max(sizes[1:]) != 1 {
 			t.Errorf("at one ID a second it fetched %v", sizes)
 		}
 		draw(t, buffer, 10_000, time.Millisecond)
@@ -100,11 +100,11 @@ func TestBlocksFollowDemand(t *testing.T) {
 		if waited := draw(t, buffer, 10_000, time.Millisecond); waited != 0 {
 			t.Errorf("in steady load it waited for %s", waited)
 		}
-		if sizes := source.fetches(); slices.Min(sizes) < 1800 || slices.Max(sizes) > 2200 {
-			t.Errorf("at 1,000 IDs a second it fetched %v, want two seconds' worth", sizes)
+		if sizes := source.fetches(); len(sizes) > 21 || slices.Max(sizes) > 1000 {
+			t.Errorf("at 1,000 IDs a second it fetched %v, want two fetches a second", sizes)
 		}
 		draw(t, buffer, 4000, time.Second)
-		if sizes := source.fetches(); sizes[len(sizes)-1] != 17 {
+		if sizes := source.fetches(); slices.Max(sizes[1:]) != 1 {
 			t.Errorf("after the rush it fetched %v", sizes)
 		}
 	})
@@ -124,11 +124,18 @@ func TestOutageIsRiddenOutUntilTheBlocksAreSpent(t *testing.T) {
 	source := &remote{}
 	withBuffer(t, source, &idsource.BufferOptions{MinBlock: 1000, MaxBlock: 1000}, func(t *testing.T, buffer *idsource.Buffer) {
 		draw(t, buffer, 600, time.Millisecond)
+		var fetched int64
+		for _, size := range source.fetches() {
+			fetched += int64(size)
+		}
+		if fetched < 600+500 {
+			t.Fatalf("it holds %d IDs, less than half of MinBlock", fetched-600)
+		}
 		source.setDown(true)
-		if ids, err := buffer.Reserve(t.Context(), users, 1401); ids != nil || !errors.Is(err, errDown) {
+		if ids, err := buffer.Reserve(t.Context(), users, int(fetched)-600+1); ids != nil || !errors.Is(err, errDown) {
 			t.Fatalf("a request for more than it holds gave %d IDs and the error %v", len(ids), err)
 		}
-		for want := int64(601); want <= 2000; want++ {
+		for want := int64(601); want <= fetched; want++ {
 			if id := next(t, buffer); id != want {
 				t.Fatalf("got %d, want %d", id, want)
 			}
@@ -141,7 +148,7 @@ func TestOutageIsRiddenOutUntilTheBlocksAreSpent(t *testing.T) {
 			t.Errorf("the failing source was asked %d times", tries)
 		}
 		source.setDown(false)
-		if id := next(t, buffer); id <= 2000 {
+		if id := next(t, buffer); id <= fetched {
 			t.Errorf("after the outage it gave %d", id)
 		}
 	})
@@ -173,7 +180,7 @@ func TestFetchThatHangsTimesOut(t *testing.T) {
 
 func TestAdvancePastReachesAFetchInFlight(t *testing.T) {
 	withBuffer(t, &remote{delay: time.Second}, nil, func(t *testing.T, buffer *idsource.Buffer) {
-		draw(t, buffer, 10, time.Millisecond) // 18 and up are on their way
+		draw(t, buffer, 2, time.Millisecond) // 18 is on its way
 		if err := buffer.AdvancePast(t.Context(), users, 20); err != nil {
 			t.Fatal(err)
 		}

@@ -58,24 +58,3 @@ func locateCommand(c *cli) *cobra.Command {
 	cmd.Flags().BoolVar(&byID, "id", false, "KEY is a row's ID, in a table that is sharded by another column")
 	return cmd
 }
-
-func verifyCommand(c *cli) *cobra.Command {
-	var o split.Options
-	cmd := &cobra.Command{Use: "verify TABLE", Short: "Read every row, for missing shards, misplaced rows, IDs in two shards, wrong lookups and a low counter"}
-	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		progress := c.startProgress()
-		o.Progress = progress.report
-		verdict, err := admin.Verify(ctx, args[0], o)
-		progress.close()
-		if err != nil {
-			return err
-		}
-		if err = c.print(verdict, func() { printVerdict(verdict) }); err == nil && len(verdict.Problems) > 0 {
-			return errProblems
-		}
-		return err
-	})
-	cmd.Flags().BoolVar(&o.UniquePerShard, "unique-per-shard", false, "unique indexes need no lookups, as UniquePerShard")
-	paceFlags(cmd, &o)
-	return cmd
-}

@@ -35,13 +35,16 @@ type audit struct {
 	shape   *table.Shape
 	key     int // where the shard key is in a row
 	lookups []*table.Lookup
-	mu      sync.Mutex // guards the verdict's problems
+	mu      sync.Mutex // guards the verdict's problems, and unserved
+	// unserved has the indexes whose lookups do not lead to some row.
+	unserved []string
 }
 
 // A rowFault is what is wrong with one row.
 type rowFault struct {
 	kind, detail string
 	key          table.Row
+	index        string // whose lookup is wrong, if that is the fault
 }
 
 func (a *audit) run(ctx context.Context, main *server.Server, o *Options) error {
@@ -87,6 +90,9 @@ func (a *audit) visit(ctx context.Context, reader *table.Reader, r table.Range) 
 	defer a.mu.Unlock()
 	for _, f := range faults {
 		a.verdict.addRow(f.kind, f.detail)
+		if f.index != "" && !slices.Contains(a.unserved, f.index) {
+			a.unserved = append(a.unserved, f.index)
+		}
 	}
 	return rows, err
 }
@@ -117,10 +123,10 @@ func (a *audit) inspect(ctx context.Context, reader *table.Reader, filter table.
 		for _, row := range rows {
 			key := a.shape.Key(row)
 			if kind, detail := a.misplaced(row, shard); kind != "" {
-				faults = append(faults, rowFault{kind, fmt.Sprintf("row %s of %s %s", a.name(row), p, detail), key})
+				faults = append(faults, rowFault{kind, fmt.Sprintf("row %s of %s %s", a.name(row), p, detail), key, ""})
 			}
 			if other, taken := holders[key.Identity()]; taken && a.layout.ID != "" {
-				faults = append(faults, rowFault{"duplicate ID", fmt.Sprintf("%s is in %s and in %s", a.name(row), a.parts[other], p), key})
+				faults = append(faults, rowFault{"duplicate ID", fmt.Sprintf("%s is in %s and in %s", a.name(row), a.parts[other], p), key, ""})
 			}
 			holders[key.Identity()] = shard
 		}
@@ -133,7 +139,7 @@ func (a *audit) inspect(ctx context.Context, reader *table.Reader, filter table.
 		}
 		for _, row := range unserved {
 			key := a.shape.Key(row)
-			faults = append(faults, rowFault{"lookup", fmt.Sprintf("the lookup of %s does not lead to row %s", lookup.Index, a.name(row)), key})
+			faults = append(faults, rowFault{"lookup", fmt.Sprintf("the lookup of %s does not lead to row %s", lookup.Index, a.name(row)), key, lookup.Index})
 		}
 	}
 	return faults, len(all), nil

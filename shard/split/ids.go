@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/gormshard/gormshard/idsource"
@@ -88,8 +87,8 @@ func (a *Admin) passRows(ctx context.Context, ids idsource.Source, k known, name
 	if err != nil {
 		return nil, 0, err
 	}
-	stored, _, err := table.Highest(ctx, parts, l.ID)
-	if number := l.Number(max(int64(min(stored, math.MaxInt64)), l.Floor)); err == nil && number > 0 {
+	highest, err := highestID(ctx, l, parts)
+	if number := l.Number(highest); err == nil && number > 0 {
 		err = ids.AdvancePast(ctx, name, number)
 	}
 	return l, slot, err

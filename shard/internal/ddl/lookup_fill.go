@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/lists"
@@ -31,7 +30,13 @@ type filler struct {
 	servers *cluster.Cluster
 	layout  *layout.Layout
 	sql     lookup.SQL
-	key     exact.Type // of the shard key
+	// afterBatch, if set, is told how many rows or entries have been read.
+	afterBatch func(rows int) error
+	// onDuplicate, if set, is told of each duplicate, and the fill goes on. It then also passes over rows that are in no slot.
+	onDuplicate func(description string)
+
+	table *schema.Table // the shard that was last described
+	key   exact.Type    // of the shard key
 }
 
 func (f *filler) fill() error {
@@ -63,18 +68,28 @@ func (f *filler) fillFrom(shard int) error {
 		var entries []lookup.Entry
 		for _, row := range rows {
 			slot, err := l.RowSlot(row[width])
-			if err != nil {
+			if err != nil && f.onDuplicate == nil {
 				return err
 			}
-			if entry := lookup.NewEntry(row[:width], slot); entry != nil {
+			if entry := lookup.NewEntry(row[:width], slot); entry != nil && err == nil {
 				entries = append(entries, entry)
 			}
 		}
 		if err := f.add(entries); err != nil {
 			return err
 		}
+		if err := f.passed(len(rows)); err != nil {
+			return err
+		}
 		after = lookup.Beyond(lookup.Quoted(primary), exact.Greater, rows[len(rows)-1][width+1:]).Between(" WHERE ", "")
 	}
+}
+
+func (f *filler) passed(rows int) error {
+	if f.afterBatch == nil {
+		return nil
+	}
+	return f.afterBatch(rows)
 }
 
 // describe returns a shard's primary key, and the types of the index's columns, the shard key and the primary key.
@@ -86,86 +101,46 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 	typeOf := func(name string) exact.Type { // the query reports a missing column
 		return cmp.Or(table.Column(name), &schema.Column{}).Carried(exact.Session{MariaDB: facts.MariaDB})
 	}
-	f.sql.Types, f.key = lists.Map(f.sql.Unique.Columns, typeOf), typeOf(l.Key).Key()
+	f.table, f.sql.Types, f.key = table, lists.Map(f.sql.Unique.Columns, typeOf), typeOf(l.Key).Key()
 	types = slices.Concat(f.sql.Types, []exact.Type{f.key}, lists.Map(lists.Map(table.Primary, typeOf), exact.Type.Ordered))
 	return table.Primary, types, cmp.Or(errFacts, errTable)
 }
 
-// add stores entries. Usually all of them are then there with their own slots, and one count proves it.
+// add stores the entries that are not there with their own slots. It locks no other, so as to be in no writer's way.
 func (f *filler) add(entries []lookup.Entry) error {
+	return f.eachLacking(layout.MainServer, f.sql.Count, entries, func(lacking []lookup.Entry) error {
+		if _, err := f.retry(layout.MainServer, f.sql.Offer(lacking...)); err != nil {
+			return err
+		}
+		return f.eachLacking(layout.MainServer, f.sql.Count, lacking, func(taken []lookup.Entry) (err error) {
+			for i := 0; i < len(taken) && err == nil; i++ {
+				err = f.resolve(taken[i])
+			}
+			return err
+		})
+	})
+}
+
+// eachLacking visits the runs of entries of which a server counts none. Only the server knows
+// which values are equal, so where a count falls short, each half is counted by itself.
+func (f *filler) eachLacking(server string, count func(...lookup.Entry) exact.Expr, entries []lookup.Entry, visit func([]lookup.Entry) error) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	if _, err := f.retry(layout.MainServer, f.sql.Offer(entries...)); err != nil {
+	counted, err := f.retry(server, count(entries...))
+	if err != nil {
 		return err
 	}
-	counted, err := f.retry(layout.MainServer, f.sql.Count(entries...))
-	if err != nil || counted[0][0] == int64(len(entries)) {
+	switch found, _ := layout.ParseInt(counted[0][0]); {
+	case found.Abs >= uint64(len(entries)):
+		return nil
+	case found.Abs == 0:
+		return visit(entries)
+	}
+	if err := f.eachLacking(server, count, entries[:len(entries)/2], visit); err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		if err := f.resolve(entry); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// resolve stores an entry whose values may be stored with another slot already.
-func (f *filler) resolve(entry lookup.Entry) error {
-	for {
-		if _, err := f.retry(layout.MainServer, f.sql.Offer(entry)); err != nil {
-			return err
-		}
-		if resolved, err := f.tryResolve(entry); resolved || err != nil && !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
-			return err
-		}
-	}
-}
-
-// tryResolve locks the stored entry, and looks for the rows of both. If both exist, they are duplicates.
-// If only the new entry's does, the stored one is an orphan: it is deleted, and the caller must offer the new one again.
-func (f *filler) tryResolve(entry lookup.Entry) (resolved bool, err error) {
-	main, err := f.servers.Main().DB()
-	if err != nil {
-		return false, err
-	}
-	tx, err := main.BeginTx(f.ctx, nil)
-	if err != nil {
-		return false, err
-	}
-	defer tx.Rollback() //nolint:errcheck // it has only locked, or is committed
-	stored, err := f.query(tx, f.sql.Select(" FOR UPDATE", entry), f.sql.Types)
-	if err != nil || len(stored) == 0 || lookup.Entry(stored[0]).Slot() == entry.Slot() {
-		return len(stored) > 0, err
-	}
-	l, hasRow := f.layout, map[int]bool{}
-	for _, slot := range []int{entry.Slot(), lookup.Entry(stored[0]).Slot()} {
-		shard := l.Shard(slot)
-		sought := lookup.NewEntry(entry.Values(), slot)
-		keys, err := f.retry(l.Server(shard), f.sql.SelectRow(l, f.key, sqltext.Quote(l.Name(shard)), sought, " LOCK IN SHARE MODE"), f.key)
-		if err != nil {
-			return false, err
-		}
-		hasRow[slot] = sought.HasRow(l, keys)
-	}
-	switch ours, theirs := hasRow[entry.Slot()], hasRow[lookup.Entry(stored[0]).Slot()]; {
-	case ours && theirs:
-		return false, f.duplicate(entry)
-	case ours:
-		if _, err := f.query(tx, f.sql.Delete(stored[0]), nil); err != nil {
-			return false, err
-		}
-		return false, tx.Commit()
-	}
-	return true, nil
-}
-
-// duplicate words the error as the server does. No other error may show an entry's values.
-func (f *filler) duplicate(entry lookup.Entry) error {
-	values := entry.Values()
-	shown := lists.Map(values, func(value driver.Value) string { return fmt.Sprint(value) })
-	return fault.AsServer(fault.DuplicateKey, "23000", "Duplicate entry '%.64s' for key '%s.%s'", strings.Join(shown, "-"), f.layout.Table, f.sql.Unique.Index)
+	return f.eachLacking(server, count, entries[len(entries)/2:], visit)
 }
 
 // retry runs a statement in a transaction of its own, and again for as long as writers' locks make it fail.

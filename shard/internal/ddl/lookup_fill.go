@@ -108,11 +108,14 @@ func (f *filler) describe(shard int) (primary []string, types []exact.Type, err 
 
 // add stores the entries that are not there with their own slots. It locks no other, so as to be in no writer's way.
 func (f *filler) add(entries []lookup.Entry) error {
-	return f.eachLacking(layout.MainServer, f.sql.Count, entries, func(lacking []lookup.Entry) error {
+	count := func(sought []lookup.Entry) ([][]driver.Value, error) {
+		return f.retry(layout.MainServer, f.sql.Count(sought...))
+	}
+	return eachLacking(entries, count, func(lacking []lookup.Entry) error {
 		if _, err := f.retry(layout.MainServer, f.sql.Offer(lacking...)); err != nil {
 			return err
 		}
-		return f.eachLacking(layout.MainServer, f.sql.Count, lacking, func(taken []lookup.Entry) (err error) {
+		return eachLacking(lacking, count, func(taken []lookup.Entry) (err error) {
 			for i := 0; i < len(taken) && err == nil; i++ {
 				err = f.resolve(taken[i])
 			}
@@ -123,11 +126,11 @@ func (f *filler) add(entries []lookup.Entry) error {
 
 // eachLacking visits the runs of entries of which a server counts none. Only the server knows
 // which values are equal, so where a count falls short, each half is counted by itself.
-func (f *filler) eachLacking(server string, count func(...lookup.Entry) exact.Expr, entries []lookup.Entry, visit func([]lookup.Entry) error) error {
+func eachLacking(entries []lookup.Entry, count func([]lookup.Entry) ([][]driver.Value, error), visit func([]lookup.Entry) error) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	counted, err := f.retry(server, count(entries...))
+	counted, err := count(entries)
 	if err != nil {
 		return err
 	}
@@ -137,10 +140,10 @@ func (f *filler) eachLacking(server string, count func(...lookup.Entry) exact.Ex
 	case found.Abs == 0:
 		return visit(entries)
 	}
-	if err := f.eachLacking(server, count, entries[:len(entries)/2], visit); err != nil {
+	if err := eachLacking(entries[:len(entries)/2], count, visit); err != nil {
 		return err
 	}
-	return f.eachLacking(server, count, entries[len(entries)/2:], visit)
+	return eachLacking(entries[len(entries)/2:], count, visit)
 }
 
 // retry runs a statement in a transaction of its own, and again for as long as writers' locks make it fail.

@@ -12,6 +12,7 @@ import (
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -31,13 +32,37 @@ type Watcher struct {
 // FindOrphans looks for the entries of a lookup that have no row. It takes no locks, and changes nothing.
 func FindOrphans(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u layout.Unique, w Watcher) error {
 	f := &filler{ctx: ctx, servers: servers, layout: l, sql: lookup.SQL{Unique: u}, afterBatch: w.AfterBatch}
-	if err := f.findOrphans(w.Found); err != nil {
+	err := f.eachSuspect(func(suspects []lookup.Entry) error {
+		orphans, err := f.lookAgain(suspects)
+		for _, entry := range orphans {
+			w.Found(fmt.Sprintf("%s has %s, which no row of %s has", u.Index, quoted(entry), l.Name(l.Shard(entry.Slot()))))
+		}
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("read the lookup of %s: %w", u.Index, err)
 	}
 	return nil
 }
 
-func (f *filler) findOrphans(found func(string)) error {
+// Prune deletes the entries of a lookup that have no row. Writers may go on.
+func Prune(ctx context.Context, servers *cluster.Cluster, l *layout.Layout, u layout.Unique) error {
+	f := &filler{ctx: ctx, servers: servers, layout: l, sql: lookup.SQL{Unique: u}}
+	err := f.eachSuspect(func(suspects []lookup.Entry) error {
+		for {
+			if err := f.tryPrune(suspects); !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("shard: table %s: prune the lookup of %s: %w", l.Table, u.Index, err)
+	}
+	return nil
+}
+
+// eachSuspect visits batches of entries whose rows were not there a moment after the entries were read.
+func (f *filler) eachSuspect(visit func([]lookup.Entry) error) error {
 	if _, _, err := f.describe(0); err != nil {
 		return err
 	}
@@ -51,12 +76,12 @@ func (f *filler) findOrphans(found func(string)) error {
 		if err != nil || len(rows) == 0 {
 			return err
 		}
-		orphans, err := f.lastingOrphans(lists.Map(rows, func(row []driver.Value) lookup.Entry { return row[:width+1] }))
+		suspects, err := f.rowless(lists.Map(rows, func(row []driver.Value) lookup.Entry { return row[:width+1] }), "")
+		if err == nil && len(suspects) > 0 {
+			err = visit(suspects)
+		}
 		if err != nil {
 			return err
-		}
-		for _, entry := range orphans {
-			found(fmt.Sprintf("%s has %s, which no row of %s has", u.Index, quoted(entry), f.layout.Name(f.layout.Shard(entry.Slot()))))
 		}
 		if err := f.passed(len(rows)); err != nil {
 			return err
@@ -65,12 +90,8 @@ func (f *filler) findOrphans(found func(string)) error {
 	}
 }
 
-// lastingOrphans looks twice, as a write between the reads of an entry and of its row makes it seem an orphan.
-func (f *filler) lastingOrphans(entries []lookup.Entry) ([]lookup.Entry, error) {
-	suspects, err := f.rowless(entries)
-	if err != nil || len(suspects) == 0 {
-		return nil, err
-	}
+// lookAgain leaves out the entries that only seemed orphans, because of a write between the two reads.
+func (f *filler) lookAgain(suspects []lookup.Entry) ([]lookup.Entry, error) {
 	if err := pause.For(f.ctx, settleTime); err != nil {
 		return nil, err
 	}
@@ -78,21 +99,51 @@ func (f *filler) lastingOrphans(entries []lookup.Entry) ([]lookup.Entry, error) 
 	if err != nil {
 		return nil, err
 	}
-	return f.rowless(lists.Map(stored, func(row []driver.Value) lookup.Entry { return row }))
+	return f.rowless(asEntries(stored), "")
+}
+
+// tryPrune locks the entries, so that no writer can come to rely on one, and waits for rows that are not committed yet.
+func (f *filler) tryPrune(suspects []lookup.Entry) error {
+	main, err := f.servers.Main().DB()
+	if err != nil {
+		return err
+	}
+	tx, err := main.BeginTx(f.ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // it has only locked, or is committed
+	stored, err := f.query(tx, f.sql.Exact(" FOR UPDATE", suspects...), f.sql.Types)
+	if err != nil {
+		return err
+	}
+	orphans, err := f.rowless(asEntries(stored), " LOCK IN SHARE MODE")
+	if err != nil || len(orphans) == 0 {
+		return err
+	}
+	if _, err := f.query(tx, f.sql.Delete(orphans...), nil); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func asEntries(rows [][]driver.Value) []lookup.Entry {
+	return lists.Map(rows, func(row []driver.Value) lookup.Entry { return row })
 }
 
 // rowless returns the entries whose values no row of their shard has.
-func (f *filler) rowless(entries []lookup.Entry) (rowless []lookup.Entry, err error) {
+func (f *filler) rowless(entries []lookup.Entry, lock string) (rowless []lookup.Entry, err error) {
 	l, byShard := f.layout, map[int][]lookup.Entry{}
 	for _, entry := range entries {
 		shard := l.Shard(entry.Slot())
 		byShard[shard] = append(byShard[shard], entry)
 	}
 	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
-		count := func(sought ...lookup.Entry) exact.Expr {
-			return lookup.Match(f.sql.Unique.Columns, sought...).Between("SELECT COUNT(*) FROM "+sqltext.Quote(l.Name(shard))+" WHERE ", "")
+		count := func(sought []lookup.Entry) ([][]driver.Value, error) {
+			query := lookup.Match(f.sql.Unique.Columns, sought...).Between("SELECT COUNT(*) FROM "+sqltext.Quote(l.Name(shard))+" WHERE ", lock)
+			return f.query(f.servers.Server(l.Server(shard)), query, nil)
 		}
-		err := f.eachLacking(l.Server(shard), count, byShard[shard], func(lacking []lookup.Entry) error {
+		err := eachLacking(byShard[shard], count, func(lacking []lookup.Entry) error {
 			rowless = append(rowless, lacking...)
 			return nil
 		})

@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"catalog", "lookup"},
 	{"cluster", "members", "plan"},
 	{"ddl", "rowset"},
-	{"engine", "health", "migrate", "session"},
+	{"engine", "health", "migrate", "names", "session"},
 	{"router"},
 }
 

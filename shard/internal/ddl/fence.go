@@ -32,6 +32,8 @@ type Move struct {
 	From    *layout.Layout      // From is nil for a plain table
 	To      *layout.Layout      // To is nil for an unsplit; its shards exist
 	Sources map[Holder][]string // by server
+	// OldLinks and NewLinks are the foreign keys to tables outside the fence: of the sources once they are retired, and of their successors.
+	OldLinks, NewLinks []Links
 }
 
 // A Fence stops all reads and writes of some tables, so that their last changes can be copied.
@@ -69,6 +71,9 @@ func (f *Fence) Raise(ctx context.Context, patience time.Duration, prepare func(
 		if err := f.Main.store(announcing, catalog.Entry{Table: m.Table, State: catalog.Moving, Layout: m.From}); err != nil {
 			return f.LiftAfter(ctx, err)
 		}
+	}
+	if err := f.announceLinks(announcing); err != nil {
+		return f.LiftAfter(ctx, err)
 	}
 	f.Report("intent", "")
 	// A process that still takes a table for plain must expect its view before it can meet it.
@@ -157,7 +162,7 @@ func (f *Fence) Flip(ctx context.Context, layouts []*layout.Layout, also func(tx
 			return err
 		}
 	}
-	if err := f.Main.commit(ctx, entries, also); err != nil {
+	if err := f.commit(ctx, entries, also); err != nil {
 		return err
 	}
 	f.Report("flip", "")

@@ -192,6 +192,9 @@ func (h *Hold) store(ctx context.Context, entry catalog.Entry) error {
 func (h *Hold) commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error {
 	h.pulse.quiet.Lock()
 	defer h.pulse.quiet.Unlock()
+	if err := catalog.Prepare(ctx, h, entries...); err != nil {
+		return err
+	}
 	tx, err := h.BeginTx(ctx, nil)
 	if err != nil {
 		return err

@@ -60,6 +60,9 @@ func (f *Fence) lift(ctx context.Context) error {
 	if err := f.Main.Take(ctx); err != nil {
 		return err
 	}
+	if err := f.resumeHandover(ctx); err != nil {
+		return err
+	}
 	moving, vacated, err := f.moving(ctx)
 	for _, table := range vacated {
 		err = errors.Join(err, finishUnsplit(ctx, f.Main, table))

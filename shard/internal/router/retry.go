@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/session"
@@ -72,6 +73,7 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 	// MariaDB keeps a failed UPDATE's lock on the missing name until its transaction
 	// ends, which keeps a cut-over that is given up from renaming the table back.
 	blocks := s.call.State().InTransaction && s.router.sessions.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
+	var lost error // why the transaction has ended
 	for began, waited := time.Now(), false; ; waited = true {
 		if s.router.catalog.Reload(ctx) != nil {
 			return false, ctx.Err()
@@ -80,9 +82,12 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 		if changed || moving == "" {
 			// A cut-over that was given up has put the old tables back, perhaps just now.
 			again, s.retried = changed || waited || !s.retried, true
-			return again, nil
+			return again, lost
 		}
-		blocks = blocks && !s.call.Restart(ctx)
+		if !waited {
+			lost = s.giveWay(ctx, moving)
+		}
+		blocks = blocks && lost == nil && !s.call.Restart(ctx)
 		if blocks && time.Since(began) > blockingWait {
 			return false, s.call.Abandon(moving, nil)
 		}
@@ -93,6 +98,18 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 			return false, err
 		}
 	}
+}
+
+// giveWay ends the transaction if the cut-over moves foreign keys, for which it needs the tables that they refer to.
+// The statement waits for the cut-over even so, or a caller that tries again at once would only get in the way again.
+func (s *statement) giveWay(ctx context.Context, moving string) error {
+	if !s.call.State().InTransaction {
+		return nil
+	}
+	if moves, _ := ddl.MovesLinks(ctx, s.router.Config.Cluster.Main(), moving); !moves { // without an answer, the cut-over gives up instead
+		return nil
+	}
+	return s.call.GiveWay(ctx, moving)
 }
 
 // afterRollback follows an error by which the server has ended the transaction. Only a cut-over makes that worth retrying.

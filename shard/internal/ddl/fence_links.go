@@ -1,0 +1,178 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+)
+
+// A foreign key to a table outside the fence must be on the tables that are in service, and on no others: the stale rows
+// of a copy or of a retired table would keep the application from deleting a parent. No statement moves a key, so
+// the new tables gain it behind the fence, and whichever side loses drops it before anything is in service again.
+//
+// The table gormshard_handovers has a row for each table of such a cut-over, so that any process can take that last step.
+// A flip then takes two commits. The first decides it, and the catalog follows once the retired tables have lost their keys.
+
+// hasLinks reports whether any of the tables has a foreign key to one outside the fence.
+func (f *Fence) hasLinks() bool {
+	return slices.ContainsFunc(f.Moves, func(m Move) bool { return len(m.NewLinks) > 0 })
+}
+
+// announceLinks comes before the sources are renamed away.
+func (f *Fence) announceLinks(ctx context.Context) error {
+	if !f.hasLinks() {
+		return nil
+	}
+	if _, err := f.Main.ExecContext(ctx, createHandovers); err != nil {
+		return err
+	}
+	for _, m := range f.Moves {
+		if err := (handover{Drop: m.NewLinks}).store(ctx, f.Main, m.Table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Link gives the new tables their foreign keys to the outside, while the fence is up. The sessions must not check foreign
+// keys, so that no row is read. It then waits for the transactions that may have cascaded into the old tables alone.
+func (f *Fence) Link(ctx context.Context) error {
+	for _, m := range f.Moves {
+		err := f.eachLinks(ctx, m.NewLinks, addKeys)
+		if err == nil {
+			err = f.eachLinks(ctx, m.OldLinks, awaitCascades)
+		}
+		if lostLockWait(err) {
+			return fmt.Errorf("%w: a transaction is using a table that %s refers to", ErrNotNow, m.Table)
+		} else if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachLinks takes a step on each one's server. A key holds both before and after a move, so that server has a source.
+func (f *Fence) eachLinks(ctx context.Context, all []Links, step func(context.Context, Holder, Links) error) error {
+	byName := map[string]Holder{}
+	for hold := range f.holders() {
+		byName[hold.name()] = hold
+	}
+	for _, links := range all {
+		hold := byName[links.Server]
+		if hold == nil {
+			return fmt.Errorf("server %s has a foreign key to move, and none of the old tables", links.Server)
+		}
+		ctx, cancel := Uninterrupted(ctx)
+		err := step(ctx, hold, links)
+		cancel()
+		if err != nil {
+			return failedOn(hold, fmt.Errorf("move the foreign keys of %s: %w", links.Table, err))
+		}
+	}
+	return nil
+}
+
+// addKeys leaves out the keys that an earlier run has added behind the same fence.
+func addKeys(ctx context.Context, on Holder, l Links) error {
+	d, err := definitionOf(ctx, on, l.Table)
+	if err != nil {
+		return err
+	}
+	var clauses []string
+	for _, wanted := range l.Keys {
+		if !slices.ContainsFunc(d.ForeignKeys(), func(has StoredKey) bool { return has.Key.Name == wanted.Key.Name }) {
+			clauses = append(clauses, "ADD "+wanted.Clause())
+		}
+	}
+	return alterPhysical(ctx, on, l.Table, clauses...)
+}
+
+// awaitCascades takes the table's exclusive lock, with a statement that does nothing on InnoDB.
+// On MariaDB, adding a key does not wait for the writers of its parent.
+func awaitCascades(ctx context.Context, on Holder, l Links) error {
+	return alterPhysical(ctx, on, l.Table, "ENABLE KEYS")
+}
+
+func dropKeys(ctx context.Context, on Holder, l Links) error {
+	for attempt := 1; ; attempt++ {
+		if err := on.Take(ctx); err != nil {
+			return err
+		}
+		err := DropForeignKeys(ctx, on, l.Table, func(stored StoredKey) bool { return slices.Contains(l.Parents, stored.ParentName()) })
+		if attempt == putBackAttempts || !lostLockWait(err) {
+			return err
+		}
+	}
+}
+
+// commit stores the entries of a flip, one for each move, and whatever also writes.
+func (f *Fence) commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error {
+	if !f.hasLinks() {
+		return f.Main.commit(ctx, entries, also)
+	}
+	err := f.Main.commit(ctx, nil, func(tx catalog.DB) error {
+		for i, m := range f.Moves {
+			if err := (handover{Drop: m.OldLinks, State: entries[i].State, Layout: entries[i].Layout}).store(ctx, tx, m.Table); err != nil {
+				return err
+			}
+		}
+		return also(tx)
+	})
+	if err != nil {
+		return err
+	}
+	f.Report("decided", "")
+	_, err = f.handOver(ctx)
+	return err
+}
+
+// handOver drops the keys of the side that has lost, and stores the entries that are due. It returns those.
+func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
+	exists, err := f.Main.tables(ctx)
+	if err != nil || !exists(handovers) {
+		return nil, err
+	}
+	var tables []string
+	for _, m := range f.Moves {
+		h, err := loadHandover(ctx, f.Main, m.Table)
+		if err != nil {
+			return nil, err
+		} else if h == nil {
+			continue
+		}
+		if err := f.eachLinks(ctx, h.Drop, dropKeys); err != nil {
+			return nil, err
+		}
+		tables = append(tables, m.Table)
+		if h.State != "" {
+			due = append(due, catalog.Entry{Table: m.Table, State: h.State, Layout: h.Layout})
+		}
+	}
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := Uninterrupted(ctx)
+	defer cancel()
+	return due, f.Main.UnderLock(ctx, func() error {
+		return f.Main.commit(ctx, due, func(tx catalog.DB) (err error) {
+			for _, table := range tables {
+				err = cmp.Or(err, forgetHandover(ctx, tx, table))
+			}
+			return err
+		})
+	})
+}
+
+// resumeHandover is the first step of lifting a fence. If the flip is decided, it leaves nothing to lift.
+func (f *Fence) resumeHandover(ctx context.Context) error {
+	due, err := f.handOver(ctx)
+	for _, entry := range due {
+		if err == nil && entry.State == catalog.Ready {
+			err = succeed(ctx, f.Main, entry.Table, stagedView(entry.Table))
+		}
+	}
+	return err
+}

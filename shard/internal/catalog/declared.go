@@ -7,7 +7,6 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
 // DeclaredTable holds what the last program to start has said of each table in its configuration, split or not.
@@ -25,37 +24,40 @@ const declarationFormat = 1
 // A Declaration is how a program's code wants the rows of a table placed. Its JSON form is stored.
 type Declaration struct {
 	Key            string `json:"key"`
+	TextKey        bool   `json:"text_key"`
 	Hash           bool   `json:"hash"`
 	ID             string `json:"id"` // empty if no column gets IDs
 	PlainIDs       bool   `json:"plain_ids"`
 	UniquePerShard bool   `json:"unique_per_shard"`
-	// Shards and On are for a table that shardctl creates.
-	Shards int      `json:"shards"`
-	On     []string `json:"on"`
+	// The rest are for shardctl ddl. DefaultIDs is true if the IDs come from the counter in auto_id.
+	DefaultIDs bool     `json:"default_ids"`
+	Shards     int      `json:"shards"`
+	On         []string `json:"on"`
 }
 
-// Declare records the configured tables. It writes only what has changed, so a restart needs no right to write.
-func Declare(ctx context.Context, db DB, tables []Configured) error {
-	for _, table := range tables {
-		l := table.Wanted
-		wanted, err := json.Marshal(Declaration{
-			Key: l.Key, Hash: l.Rule != layout.Modulo, ID: l.ID, PlainIDs: l.PlainIDs, UniquePerShard: table.UniquePerShard, Shards: l.Shards, On: l.On,
-		})
-		if err != nil {
-			return err
-		}
-		format, stored, err := loadDeclaration(ctx, db, l.Table)
-		if err != nil {
-			return err
-		}
-		if format == declarationFormat && stored == string(wanted) {
-			continue
-		}
-		if err := storeDeclaration(ctx, db, l.Table, string(wanted)); err != nil {
-			return fmt.Errorf("shard: table %s: write %s: %w", l.Table, DeclaredTable, err)
-		}
+// Declare records a Declaration. It writes only one that has changed, so a restart needs no right to write.
+func Declare(ctx context.Context, db DB, table string, d Declaration) error {
+	wanted, err := json.Marshal(d)
+	if err != nil {
+		return err
+	}
+	format, stored, err := loadDeclaration(ctx, db, table)
+	if err != nil || format == declarationFormat && stored == string(wanted) {
+		return err
+	}
+	if err := storeDeclaration(ctx, db, table, string(wanted)); err != nil {
+		return fmt.Errorf("shard: table %s: write %s: %w", table, DeclaredTable, err)
 	}
 	return nil
+}
+
+// DeclaredTables returns the names of the tables that have a Declaration.
+func DeclaredTables(ctx context.Context, db DB) ([]string, error) {
+	tables, err := sqlrows.Strings(ctx, db, "SELECT name FROM "+DeclaredTable+" ORDER BY name")
+	if err != nil && !fault.Is(err, fault.NoSuchTable) {
+		return nil, fmt.Errorf("shard: read %s: %w", DeclaredTable, err)
+	}
+	return tables, nil
 }
 
 func storeDeclaration(ctx context.Context, db DB, table, declaration string) error {

@@ -48,7 +48,7 @@ func (r *Runner) decideLayout(t Table) error {
 	}
 	state := r.Entry(t.Name).State
 	if state == catalog.Dropping {
-		return fmt.Errorf("shard: table %s: it is partly dropped; run DropTable again", t.Name)
+		return fmt.Errorf("shard: table %s: it is partly dropped; run DropTable or DROP TABLE again", t.Name)
 	}
 	if _, err := r.WholeLayout(t.Name); err != nil {
 		return err
@@ -70,7 +70,11 @@ func (r *Runner) decideLayout(t Table) error {
 	case sharded:
 		return nil
 	}
-	l, err := r.newLayout(configured.Wanted, t.Change.Effects.Indexes)
+	wanted, err := r.withKeyRule(t, configured.Wanted)
+	if err != nil {
+		return err
+	}
+	l, err := r.newLayout(wanted, t.Change.Effects.Indexes)
 	if err == nil && !r.config.DryRun {
 		err = r.config.Cluster.Enroll(r.ctx, l)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
+	"github.com/gormshard/gormshard/shard/internal/router"
 )
 
 // offerMigrator makes db.Migrator return the plugin's. GORM asks the dialector
@@ -47,7 +48,7 @@ type migrating struct {
 
 // Migrator implements gorm.Dialector.
 func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
-	own := db.WithContext(db.Statement.Context) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
+	own := db.WithContext(router.OnPrimary(db.Statement.Context)) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
 	m.installation.keepScope(db)
 	s := m.installation.setup.Load()
 	config := migrate.Config{Dialector: m.Dialector, Tables: s.tables, Failure: s.failure}

@@ -2,7 +2,11 @@
 // where a row goes. It finds the plugin in GORM's own list, so package shard need not export the answer.
 package tablekey
 
-import "gorm.io/gorm"
+import (
+	"context"
+
+	"gorm.io/gorm"
+)
 
 // PluginName is the name under which GORM knows the plugin. HostName is that
 // of the plugin's own entry, which is there even after a failed Use.
@@ -23,3 +27,14 @@ func KeyColumn(db *gorm.DB, table string) (column string, sharded bool) {
 	}
 	return "", false
 }
+
+type anyShardKey struct{}
+
+// WithAnyShard lets a SHOW COLUMNS or SHOW INDEX describe a sharded table by the shard that is cheapest to ask.
+// A migration needs the last shard, with its logical names; a page of rows does not.
+func WithAnyShard(ctx context.Context) context.Context {
+	return context.WithValue(ctx, anyShardKey{}, true)
+}
+
+// TakesAnyShard reports whether ctx comes from WithAnyShard.
+func TakesAnyShard(ctx context.Context) bool { return ctx.Value(anyShardKey{}) != nil }

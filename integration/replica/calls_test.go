@@ -233,5 +233,12 @@ func TestMigratorJudgesByThePrimary(t *testing.T) {
 			wantReads(t, "with no tables on the replica", db, "old")
 		}
 		wantEqual(t, "tables on the replica", count(t, s.replica, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()"), 0)
+
+		check(t, s.Resume(t.Context()))
+		check(t, s.Pause(t.Context()))
+		db := s.start(t, program{})
+		check(t, db.Exec("ALTER TABLE countries ADD COLUMN code INT").Error)
+		columns := must(db.Migrator().ColumnTypes(&Country{}))(t)
+		wantEqual(t, "the new column", columns[len(columns)-1].Name()+" "+columns[len(columns)-1].ScanType().Name(), "code NullInt64")
 	})
 }

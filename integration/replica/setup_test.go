@@ -1,7 +1,6 @@
 package replica_test
 
 import (
-	"context"
 	"database/sql"
 	"fmt"
 	"log/slog"
@@ -78,17 +77,22 @@ func each(t *testing.T, test func(t *testing.T, s *site)) {
 	for _, kind := range testdb.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
-			pair, started := pairs.Load(kind)
-			if !started {
-				primary := must(devserver.Start(context.Background(), kind, nil))(t)
-				pair = must(devserver.StartReplica(context.Background(), primary, nil))(t)
-				pairs.Store(kind, pair)
-			}
-			s := &site{Replica: pair.(*devserver.Replica)}
-			s.primary, s.replica = testdb.NewReplicated(t, s.Replica)
-			test(t, s)
+			test(t, newSite(t, kind))
 		})
 	}
+}
+
+func newSite(t *testing.T, kind devserver.Kind) *site {
+	t.Helper()
+	pair, started := pairs.Load(kind)
+	if !started {
+		primary := must(devserver.Start(t.Context(), kind, nil))(t)
+		pair = must(devserver.StartReplica(t.Context(), primary, nil))(t)
+		pairs.Store(kind, pair)
+	}
+	s := &site{Replica: pair.(*devserver.Replica)}
+	s.primary, s.replica = testdb.NewReplicated(t, s.Replica)
+	return s
 }
 
 // A program says how GORM is set up. The zero value registers the replica after the plugin.

@@ -96,7 +96,7 @@ func (r *Replica) read(ctx context.Context, query string, run func(*sql.DB) erro
 // rest passes over a replica that cannot be reached, or whose catalog cannot be read. It says so once for each outage.
 func (r *Replica) rest(ctx context.Context, cause error) {
 	r.restUntil.Set(clock.Now() + restAfterFailure)
-	if !r.warned.Swap(true) {
+	if r.main.running.Err() == nil && !r.warned.Swap(true) {
 		r.main.Config.Logger.WarnContext(ctx, "shard: a replica cannot be used; its reads of the configured tables go to the primary", "error", cause)
 	}
 }

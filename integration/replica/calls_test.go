@@ -25,6 +25,9 @@ var reads = map[string]func(t *testing.T, db *gorm.DB) []string{
 		check(t, db.Take(&u, "email = ?", "3@example.com").Error)
 		return []string{u.Name}
 	},
+	"by a unique value, with an unsplit table": func(t *testing.T, db *gorm.DB) []string {
+		return []string{names(t, db, "SELECT notes.name FROM users JOIN notes ON notes.id = 1 WHERE email = ?", "3@example.com")}
+	},
 	"Pluck": func(t *testing.T, db *gorm.DB) (all []string) {
 		check(t, db.Model(&User{}).Order("id DESC").Limit(users).Pluck("name", &all).Error)
 		wantEqual(t, "users", len(all), users)

@@ -112,10 +112,16 @@ func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
 			return held.Rows(), err
 		})
 	})
-	if !ran && err == nil {
+	switch {
+	case err != nil:
+		return err
+	case !ran:
 		return declined{errBehind}
+	case slices.ContainsFunc(p.tables, func(table *catalog.View) bool { return table.Layout == nil }):
+		// A cut-over may have put a view under its name meanwhile, whose shards were half copied in the snapshot.
+		return c.agree(ctx, p.tables, 0)
 	}
-	return err
+	return nil
 }
 
 func readsLookup(p *planned, args []driver.NamedValue) bool {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard"
 )
 
@@ -155,4 +156,20 @@ func TestCloseEndsItsOwnConnectionsOnly(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Replication can give a database another name. A copy on the same server stands in for that.
+func TestReplicaUnderAnotherName(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		s := &site{primary: d, replica: testdb.New(t, d.Kind)}
+		db := s.start(t, program{})
+		s.fill(t, db)
+		const stored = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+		for _, table := range must(sqlrows.Strings(t.Context(), d.Direct, stored))(t) {
+			must(s.replica.Direct.ExecContext(t.Context(), "CREATE TABLE "+table+" LIKE "+d.Name+"."+table))(t)
+			must(s.replica.Direct.ExecContext(t.Context(), "INSERT INTO "+table+" SELECT * FROM "+d.Name+"."+table))(t)
+		}
+		check(t, db.Exec("UPDATE users SET name = 'new'").Error)
+		wantReads(t, "from the copy", db, "old")
+	})
 }

@@ -119,6 +119,7 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 	if p.router, err = router.Open(db.Statement.Context, config); err != nil {
 		return err
 	}
+	p.declare(db.Statement.Context, config)
 	if openedByGORM {
 		owned = slices.Insert(owned, 0, io.Closer(pool)) // nobody else can reach it now
 	}

@@ -11,7 +11,7 @@ import (
 // copyOf loads a database under another name, as from a dump.
 func copyOf(t *testing.T, original *testdb.Database) *testdb.Database {
 	d := testdb.New(t, original.Kind)
-	for _, table := range list(t, original.Direct, "SHOW TABLES") {
+	for _, table := range list(t, original.Direct, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'") {
 		exec(t, d.Direct, fmt.Sprintf("CREATE TABLE %s LIKE %s.%[1]s", table, original.Name), fmt.Sprintf("INSERT INTO %s SELECT * FROM %s.%[1]s", table, original.Name))
 	}
 	return d

@@ -74,6 +74,7 @@ func TestAutoMigrateHidesNoRows(t *testing.T) {
 
 		s.exec(t, "DROP TABLE posts_07")
 		check(t, s.db.AutoMigrate(&Post{}))
+		s.exec(t, "DROP VIEW posts") // as for a table of the first release
 		s.exec(t, "CREATE TABLE posts AS SELECT 7 AS id")
 		wantMessage(t, s.db.AutoMigrate(&Post{}), "posts", "plain table")
 		wantError(t, s.db.First(&Post{}, 7).Error, gorm.ErrRecordNotFound)

@@ -30,7 +30,8 @@ var postTable = shard.Table{Model: &Post{}, Shards: shards}
 // wantIn checks which tables have a row in a view of information_schema.
 func (s site) wantIn(t *testing.T, view, condition string, tables ...string) {
 	t.Helper()
-	s.wantColumn(t, "SELECT DISTINCT table_name FROM information_schema."+view+" WHERE table_schema = DATABASE() AND "+condition, tables...)
+	s.wantColumn(t, "SELECT DISTINCT table_name FROM information_schema."+view+" WHERE table_schema = DATABASE() AND "+
+		"table_name NOT IN (SELECT table_name FROM information_schema.views WHERE table_schema = DATABASE()) AND "+condition, tables...)
 }
 
 func (s site) definitions(t *testing.T, tables ...string) (definitions []string) {

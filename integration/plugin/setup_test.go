@@ -203,7 +203,7 @@ func (s site) wantOrders(t *testing.T, orders ...Order) {
 
 func (s site) wantTables(t *testing.T, like string, want ...string) {
 	t.Helper()
-	s.wantColumn(t, "SHOW TABLES LIKE '"+like+"'", want...)
+	s.wantIn(t, "tables", "table_name LIKE '"+like+"' AND table_name <> 'gormshard_tables'", want...)
 }
 
 func shardsOf(table string) []string {

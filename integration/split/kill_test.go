@@ -163,18 +163,17 @@ func wantSound(t *testing.T, admin *split.Admin, table string) {
 	}
 }
 
-func TestDeathBehindTheFenceNamesTheCure(t *testing.T) {
+func TestAbortPutsTheTableBackWhileANewServerIsDown(t *testing.T) {
 	t.Parallel()
 	each(t, func(t *testing.T, d *testdb.Database) {
 		seed(t, d, 50)
 		other := testdb.New(t, d.Kind)
-		db, servers := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2}), map[string]string{"eu": other.DSN}
+		servers := map[string]string{"eu": other.DSN}
 		child{DSN: d.DSN, Shards: 2, Servers: servers, On: []string{"main", "eu"}}.run(t, "fence")
-		wantError(t, db.Create(&Item{}).Error, "shardctl split items", "shardctl abort items")
 
 		_, err := open(t, d, nil).Abort(t.Context(), "items") // as while the new server is down
 		wantError(t, err, "in service", "--server eu")
-		must(t, db.Create(&Item{}).Error)
+		run(t, d.Direct, "INSERT INTO items (owner, email, version, variant) VALUES (0, '', 0, 0)")
 		if aborted, err := open(t, d, servers).Abort(t.Context(), "items"); err != nil || !aborted {
 			t.Fatal(aborted, err)
 		}

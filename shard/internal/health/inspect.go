@@ -62,6 +62,8 @@ type verdict struct {
 	began   clock.Mark
 	version atomic.Uint64
 	started clock.Mark // of the last one, even if it is still running in the background
+	// plain is the last View under which the table is known to have existed as a plain one.
+	plain atomic.Pointer[catalog.View]
 }
 
 type defect struct {
@@ -95,6 +97,11 @@ func (in *Inspector) Admit(ctx context.Context, table *catalog.View, writesValue
 		in.config.Spawn(func(ctx context.Context) { in.inspect(ctx, table, Interval) })
 	}
 	return in.verdicts[table.Name].refusal(writesValues)
+}
+
+// PlainSeen returns where the process notes the last View under which a statement has met the plain table.
+func (in *Inspector) PlainSeen(table *catalog.View) *atomic.Pointer[catalog.View] {
+	return &in.verdicts[table.Name].plain
 }
 
 // inspect renews the verdict on a table as it is now. Callers that queue up share one inspection.

@@ -23,8 +23,7 @@ const serverCheckTimeout = 3 * time.Second
 // needsXA is true if transactions may write on several servers.
 func Start(ctx context.Context, config Config, needsXA bool) (*Inspector, error) {
 	in := &Inspector{config: config, verdicts: map[string]*verdict{}}
-	tables := config.Catalog.Views()
-	if err := checkEntries(tables); err != nil {
+	if err := checkEntries(config.Catalog.Views()); err != nil {
 		return nil, err
 	}
 	var down []string
@@ -37,12 +36,17 @@ func Start(ctx context.Context, config Config, needsXA bool) (*Inspector, error)
 			down = append(down, server.Name)
 		}
 	}
-	for _, table := range tables {
+	fences := fenceWatch{config: config, settled: map[string]*catalog.View{}, failing: map[string]bool{}}
+	if len(down) == 0 {
+		fences.look(ctx) // a migration may follow at once
+	}
+	for _, table := range config.Catalog.Views() {
 		in.verdicts[table.Name] = &verdict{running: semaphore.NewWeighted(1)}
 		if l := table.Layout; l == nil || !slices.ContainsFunc(l.Servers(), func(server string) bool { return slices.Contains(down, server) }) {
 			in.inspect(ctx, table, inspectTimeout)
 		}
 	}
+	config.Spawn(fences.run)
 	return in, nil
 }
 

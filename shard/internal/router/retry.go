@@ -26,8 +26,11 @@ const (
 func (s *statement) untilCurrent(ctx context.Context) error {
 	for attempt := 1; ; attempt++ {
 		err := s.attempt(ctx)
-		if err == nil || s.planned == nil {
+		if s.planned == nil {
 			return err
+		}
+		if err = s.afterView(ctx, err); err == nil {
+			return nil
 		}
 		if again, waitErr := s.worthRetrying(ctx, err); waitErr != nil {
 			return waitErr

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gormshard/gormshard/shard/split"
+)
+
+func viewCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{Use: "view TABLE", Short: "Put a read-only view under the name of a sharded table that has none"}
+	drop := cmd.Flags().Bool("drop", false, "remove the view, as before going back to the first release")
+	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		if *drop {
+			return dropView(ctx, c, admin, args[0])
+		}
+		if err := c.confirm(ctx, fmt.Sprintf("A program on the first release fails on the view. Has every one that uses %s been upgraded?", args[0])); err != nil {
+			return err
+		}
+		if err := admin.CreateView(ctx, args[0]); err != nil {
+			return err
+		}
+		return c.print(map[string]bool{"created": true}, func() { fmt.Printf("%s has its view.\n", args[0]) })
+	})
+}
+
+func dropView(ctx context.Context, c *cli, admin *split.Admin, table string) error {
+	if err := c.confirm(ctx, fmt.Sprintf("Programs without the plugin can then no longer read %s. Drop its view?", table)); err != nil {
+		return err
+	}
+	dropped, err := admin.DropView(ctx, table)
+	if err != nil {
+		return err
+	}
+	return c.print(map[string]bool{"dropped": dropped}, func() { fmt.Printf("%s has no view now.\n", table) })
+}

@@ -22,6 +22,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -52,6 +53,7 @@ type Router struct {
 	catalog   *catalog.Cache
 	sessions  *session.Factory
 	health    *health.Inspector
+	names     *names.Resolver
 	schemas   schemas
 	routines  sync.Map                             // by name, when a stored procedure was last found to hold no DDL
 	sequences *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
@@ -91,8 +93,8 @@ func Open(ctx context.Context, config Config) (*Router, error) {
 func (r *Router) connOf(s *session.Session) driver.Conn { return &conn{router: r, session: s} }
 
 func (r *Router) start(ctx context.Context, main *entrance) (err error) {
-	names := lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })
-	r.watch = sqltext.NewWatchlist(names...)
+	tables := lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })
+	r.watch = sqltext.NewWatchlist(tables...)
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
 		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger,
 		Load: func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
@@ -103,6 +105,7 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 			r.schemas.forget()
 		},
 	})
+	r.names = &names.Resolver{Cluster: r.Config.Cluster, Catalog: r.catalog, FenceWait: session.FenceWait}
 	r.sessions, err = session.NewFactory(ctx, session.Config{
 		Cluster: r.Config.Cluster, OneServerWrites: r.Config.OneServerWrites, Telemetry: r.Config.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
 	})

@@ -23,7 +23,7 @@ type installer struct {
 var installers = []installer{
 	{"docker", images, installWithDocker},
 	// These packages hold programs and start no service. Debian has no MySQL, and Ubuntu's conflicts with MariaDB.
-	{"apt-get", map[Kind]string{MariaDB: "mariadb-server-core mariadb-client-core", Redis: "redis-tools"}, installWithApt},
+	{"apt-get", map[Kind]string{MariaDB: "mariadb-server-core mariadb-client", Redis: "redis-tools"}, installWithApt},
 	// MySQL conflicts with MariaDB.
 	{"dnf", map[Kind]string{MariaDB: "mariadb-server", Redis: "redis"}, installWith(asRoot("dnf", "install", "--assumeyes")...)},
 	// Formulas that name a version can be installed together.
@@ -36,7 +36,7 @@ var installers = []installer{
 // package manager or micromamba. It tells log each command that it runs.
 func Install(ctx context.Context, kind Kind, log io.Writer) error {
 	if Available(ctx, kind) {
-		return nil
+		return installDumpProgram(ctx, kind, log)
 	}
 	logf(log, "%s is not on this machine; looking for a way to get it.", kind.Product())
 	var failures []error
@@ -63,6 +63,14 @@ func Install(ctx context.Context, kind Kind, log io.Writer) error {
 	}
 	return fmt.Errorf("devserver: cannot get %s; install it yourself or set %s: %w",
 		kind.Product(), kind.Variable(), errors.Join(failures...))
+}
+
+// installDumpProgram is for Debian, which packages mariadb-dump apart from the client. The test of the backup runbook needs it.
+func installDumpProgram(ctx context.Context, kind Kind, log io.Writer) error {
+	if _, err := exec.LookPath("apt-get"); err == nil && kind == MariaDB && len(candidates("mariadb")) > 0 && len(candidates("mariadb-dump")) == 0 {
+		return installWithApt(ctx, kind, []string{"mariadb-client"}, log)
+	}
+	return nil
 }
 
 // installAnySQL returns a kind of SQL server that is Available: one that the

@@ -84,6 +84,7 @@ const (
 	// Modulo puts an integer key in shard key % Shards. It is the default.
 	Modulo Rule = iota
 	// Hash goes by the CRC-32 of the key as text. It serves strings, and
-	// integers with a stride. A string's column must compare byte by byte.
+	// integers with a stride. A string is placed as its column compares: by its bytes
+	// under a binary collation, and otherwise in lower case, for which it must be printable ASCII.
 	Hash
 )

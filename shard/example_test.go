@@ -72,7 +72,7 @@ func ExampleConfig_servers() {
 
 func ExampleRule() {
 	type Login struct {
-		Token string `gorm:"primaryKey;type:varchar(64) COLLATE utf8mb4_bin"`
+		Token string `gorm:"primaryKey;size:64"`
 	}
 	db := openEmpty()
 	plugin := shard.New(shard.Config{Tables: []shard.Table{{Model: &Login{}, Shards: 4, Rule: shard.Hash}}})

@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"gorm.io/gorm"
-	"gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
 	"github.com/gormshard/gormshard/idsource"
@@ -112,6 +111,7 @@ func (m model) keyField() (*schema.Field, error) {
 	return nil, m.wrong("Key", "%q is not among the model's columns: %s", m.config.Key, strings.Join(m.schema.DBNames, ", "))
 }
 
+// checkKey leaves the type of a string key to the real column, which the model need not describe.
 func (m model) checkKey(key *schema.Field, columnType string) error {
 	switch kind := scalarType(key.FieldType).Kind(); {
 	case highestInteger(key) > 0:
@@ -122,19 +122,8 @@ func (m model) checkKey(key *schema.Field, columnType string) error {
 		return m.wrong("Key", "%s is a %s; it must be an integer or a string", key.Name, key.FieldType)
 	case m.config.Rule != Hash:
 		return m.wrong("Rule", "the key %s is a string, which needs shard.Hash", key.Name)
-	case !columns.CanBeKey(columnType, true) && choosesColumnType(key):
-		return m.wrong("Key", "%s is a %s, which makes its column %s whatever its tag says, and a key must compare byte by byte; "+
-			`make it a string tagged gorm:"type:varchar(64) COLLATE utf8mb4_bin", or for a UUID a datatypes.BinUUID`, key.Name, key.FieldType, columnType)
-	case !columns.CanBeKey(columnType, true):
-		return m.wrong("Key", "%s is %s, in which strings that differ can be equal by the collation; "+
-			`tag it gorm:"type:varchar(64) COLLATE utf8mb4_bin", or with varbinary(n)`, key.Name, columnType)
 	}
 	return nil
-}
-
-// choosesColumnType reports whether a field's Go type, and not its tag, decides the type of its column.
-func choosesColumnType(field *schema.Field) bool {
-	return reflect.PointerTo(field.IndirectFieldType).Implements(reflect.TypeFor[migrator.GormDataTypeInterface]())
 }
 
 func (m model) checkPrimaryKey(key, id *schema.Field) error {

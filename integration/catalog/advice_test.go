@@ -41,14 +41,15 @@ func TestRefusalNamesItsTableAndAWayRound(t *testing.T) {
 
 func TestKeyWhoseTypeChoosesItsColumn(t *testing.T) {
 	type Text struct {
-		ID datatypes.UUID `gorm:"primaryKey;type:varchar(64) COLLATE utf8mb4_bin"`
+		ID datatypes.UUID `gorm:"primaryKey;type:varchar(64) COLLATE utf8mb4_bin"` // which its type overrules with LONGTEXT
 	}
 	type Token struct {
 		ID datatypes.BinUUID `gorm:"primaryKey"`
 	}
 	onOne(t, func(t *testing.T, s site) {
-		_, err := s.tryStart(t, shard.Table{Model: &Text{}, Shards: 2, Rule: shard.Hash})
-		wantMessage(t, err, "texts", "datatypes.UUID", "whatever its tag says", "datatypes.BinUUID")
+		texts, err := s.tryStart(t, shard.Table{Model: &Text{}, Shards: 2, Rule: shard.Hash})
+		check(t, err)
+		wantMessage(t, texts.AutoMigrate(&Text{}), "BLOB/TEXT column 'id' used in key specification") // as on one table
 
 		db := s.migrated(t, shard.Table{Model: &Token{}, Shards: 2, Rule: shard.Hash})
 		token := Token{datatypes.BinUUIDFromString("6ba7b810-9dad-11d1-80b4-00c04fd430c8")}

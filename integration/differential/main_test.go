@@ -30,6 +30,7 @@ type config struct {
 	// floor marks the generated IDs as older than the shards, as a split does.
 	floor       bool
 	plainIDs    bool
+	folded      bool // the key ignores case; set only for one table, by of
 	foreignKeys bool
 	prepareStmt bool
 	// joinsByKey makes joins and subqueries tie sharded tables by their keys.

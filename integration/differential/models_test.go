@@ -106,6 +106,13 @@ type Session struct {
 	Hits  int32
 }
 
+// Ticket has a key that ignores case.
+type Ticket struct {
+	ID    int64
+	Token string `gorm:"size:20"`
+	Hits  int32
+}
+
 // Reading has the types whose values a driver or a connection can change.
 type Reading struct {
 	ID    int64

@@ -62,8 +62,10 @@ func newPair(t *testing.T, kind devserver.Kind, c config) *pair {
 		}
 	}
 	if p.sharded = c.open(t, home, settings); c.floor {
-		_, err := home.Direct.Exec("UPDATE gormshard_catalog SET layout = JSON_SET(layout, '$.floor', ?)", ownIDs)
-		must(t, err)
+		for _, stored := range []string{"gormshard_catalog", "gormshard_layouts"} {
+			_, err := home.Direct.Exec("UPDATE "+stored+" SET layout = JSON_SET(layout, '$.floor', ?)", ownIDs)
+			must(t, err)
+		}
 		p.sharded = c.open(t, home, settings)
 	}
 

@@ -33,7 +33,7 @@ func (g *gen) alias() string {
 
 // table picks a sharded table, most often one of the two big ones.
 func (g *gen) table() *table {
-	return tableNamed(pick(g, "users", "users", "users", "users", "orders", "orders", "orders", "items", "profiles", "notes", "user_tags", "accounts", "devices", "sessions"))
+	return tableNamed(pick(g, "users", "users", "users", "users", "orders", "orders", "orders", "items", "profiles", "notes", "user_tags", "accounts", "devices", "sessions", "tickets"))
 }
 
 // from makes a FROM clause. More than half have one table.

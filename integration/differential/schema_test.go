@@ -1,6 +1,7 @@
 package differential_test
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -68,6 +69,7 @@ var (
 	amounts  = []string{"0", "0.01", "0.10", "1.00", "-2.50", "33.33", "100.07", "999999.99"}
 	balances = append([]string{"12345678901234567890.01", "12345678901234567890.02"}, amounts...)
 	tokens   = append([]string{"7", "07"}, codes...)
+	slugs    = []string{"acme", "Acme", "ACME", "acme ", "cafe", "CAFE", "a", "A", "", "7", "07", "o'x", "N-1"}
 	tiers    = []string{"low", "mid", "high"}
 	statuses = []string{"new", "paid", "done"}
 	epoch    = time.Date(2024, 2, 28, 12, 0, 0, 0, time.UTC)
@@ -95,6 +97,14 @@ func token(g *gen) any {
 			return t
 		}
 	}
+}
+
+// slug is now and then a key without a sure place, which can be searched for and cannot be stored.
+func slug(g *gen) any {
+	if g.chance(15) {
+		return pick(g, "café", "ä", "a\t")
+	}
+	return pick(g, slugs...)
 }
 
 func instant(g *gen) any {
@@ -149,6 +159,9 @@ var tables = []*table{
 	{name: "sessions", model: &Session{}, key: "token", rows: 30, columns: []column{
 		idOf("id", "sessions", false), {"token", exact, false, "", token}, {"hits", integer, false, "", upTo(0, 9)},
 	}},
+	{name: "tickets", model: &Ticket{}, key: "token", rows: 30, columns: []column{
+		idOf("id", "tickets", false), {"token", folded, false, "", slug}, {"hits", integer, false, "", upTo(0, 9)},
+	}},
 	readings,
 	pulses,
 	{name: "user_tags", model: &UserTag{}, key: "user_id", rows: 40, columns: []column{idOf("user_id", "users", false), idOf("tag_id", "tags", false)}},
@@ -172,7 +185,7 @@ func (c config) slots() int64 {
 // of returns the config as it applies to a table.
 func (c config) of(t *table) config {
 	if t.textKey() {
-		c.rule, c.plainIDs = shard.Hash, true
+		c.rule, c.plainIDs, c.folded = shard.Hash, true, t.column(t.key).class == folded
 	}
 	return c
 }
@@ -185,6 +198,9 @@ func (c config) slot(key any) int64 {
 	text, _ := key.([]byte)
 	if isNumber {
 		text = strconv.AppendInt(nil, number, 10)
+	}
+	if c.folded {
+		text = bytes.ToLower(bytes.TrimRight(text, " "))
 	}
 	return int64(crc32.ChecksumIEEE(text)) % c.slots()
 }
@@ -225,7 +241,7 @@ func (g *gen) childID(key int64) int64 {
 
 func (g *gen) idFor(key any) int64 {
 	if token, ok := key.(string); ok {
-		return int64(slices.Index(tokens, token)*2 + 1 + g.n(2))
+		return int64((slices.Index(slices.Concat(tokens, slugs), token)+1)*2 + 1 + g.n(2))
 	}
 	return g.childID(key.(int64))
 }
@@ -235,6 +251,9 @@ func (g *gen) row(t *table) []any {
 	row := make([]any, len(t.columns))
 	for i, c := range t.columns {
 		if row[i] = g.cell(c); i == 1 && c.name == t.key && t.hasID() {
+			if c.class == folded {
+				row[i] = pick(g, slugs...) // one key without a place would have the whole statement refused
+			}
 			row[0] = g.idFor(row[1])
 		}
 	}

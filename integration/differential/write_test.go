@@ -27,7 +27,7 @@ func (g *gen) change() string {
 
 // written picks a table that has more than its key.
 func (g *gen) written() *table {
-	return tableNamed(pick(g, "users", "users", "users", "orders", "orders", "items", "profiles", "notes", "accounts", "accounts", "devices", "sessions"))
+	return tableNamed(pick(g, "users", "users", "users", "orders", "orders", "items", "profiles", "notes", "accounts", "accounts", "devices", "sessions", "tickets"))
 }
 
 func (g *gen) assignment(s source) string {

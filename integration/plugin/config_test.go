@@ -40,7 +40,6 @@ func TestBadConfigurationFailsAtUse(t *testing.T) {
 			"orders Key CreatedAt":             {{Model: &Order{}, Shards: 2, Key: "created_at"}},
 			"logs Key primary":                 {{Model: &Log{}, Shards: 2}},
 			"logins Rule Hash":                 {{Model: &Login{}, Shards: 2}},
-			"posts Key utf8mb4_bin":            {{Model: &Post{}, Shards: 2, Key: "title", Rule: shard.Hash}},
 			"tokens Key UserID UniquePerShard": {{Model: &Token{}, Shards: 2, Key: "user_id"}},
 		} {
 			wantMessage(t, db.Use(shard.New(config(tables...))), strings.Fields(words)...)

@@ -19,8 +19,9 @@ func read(t *testing.T, path string) string {
 func TestCodeInDocsIsCutFromExamplesThatCompile(t *testing.T) {
 	unindented := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	for page, examples := range map[string]string{
-		"docs/migrations.md": "shard/example_test.go",
-		"docs/repository.md": "repo/example_test.go",
+		"docs/migrations.md":    "shard/example_test.go",
+		"docs/multi-tenancy.md": "shard/example_tenants_test.go",
+		"docs/repository.md":    "repo/example_test.go",
 	} {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1)
 		if len(blocks) == 0 {

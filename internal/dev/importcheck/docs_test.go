@@ -21,6 +21,7 @@ func TestCodeInDocsIsCutFromExamplesThatCompile(t *testing.T) {
 	for page, examples := range map[string]string{
 		"docs/migrations.md":    "shard/example_test.go",
 		"docs/multi-tenancy.md": "shard/example_tenants_test.go",
+		"docs/outboxes.md":      "integration/outbox/example_test.go",
 		"docs/repository.md":    "repo/example_test.go",
 	} {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, page), -1)

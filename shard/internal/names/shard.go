@@ -1,6 +1,7 @@
 package names
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -53,6 +54,9 @@ func (q *question) lastShard(table *catalog.View, read func(*shard) error) (*sha
 func (q *question) definitionOf(l *layout.Layout, shard int) (*sqltext.Text, error) {
 	server := q.resolver.Cluster.Server(l.Server(shard))
 	definition, err := schema.ReadDefinition(sqlrows.Query(q.ctx, server), sqltext.Quote(l.Name(shard)))
+	if err == nil && definition == "" {
+		err = fmt.Errorf("the shard %s is a view; put its table back", l.Name(shard))
+	}
 	text, _ := sqltext.Scan(definition, sqltext.Mode{}) // it has the tokens even so
 	return text, server.Failed(err)
 }

@@ -68,25 +68,20 @@ func NewBuffer(source Source, options *BufferOptions) *Buffer {
 // Next returns one ID of name. While a block lasts, it allocates nothing and
 // rarely takes a lock.
 func (b *Buffer) Next(ctx context.Context, name string) (int64, error) {
-	if id, ok := b.takeOpen(ctx, name); ok {
-		return id, nil
-	}
-	var one [1]int64
-	if err := b.fill(ctx, name, one[:]); err != nil {
-		return 0, request.Failed("idsource: next ID of", name, err)
-	}
-	return one[0], nil
+	return b.one(ctx, name, "idsource: next ID of")
 }
 
 // Reserve returns n IDs of name, waiting for the source if too few are held.
 func (b *Buffer) Reserve(ctx context.Context, name string, n int) ([]int64, error) {
+	if n == 1 {
+		id, err := b.one(ctx, name, "idsource: reserve")
+		if err != nil {
+			return nil, err
+		}
+		return []int64{id}, nil
+	}
 	if err := request.CheckCount(ctx, name, n); err != nil {
 		return nil, request.Failed("idsource: reserve", name, err)
-	}
-	if n == 1 {
-		if id, ok := b.takeOpen(ctx, name); ok {
-			return []int64{id}, nil
-		}
 	}
 	ids := make([]int64, n)
 	if err := b.fill(ctx, name, ids); err != nil {
@@ -126,24 +121,23 @@ func (b *Buffer) Close() error {
 	return nil
 }
 
-// takeOpen takes an ID without the lock, if a block is open for that.
-func (b *Buffer) takeOpen(ctx context.Context, name string) (id int64, ok bool) {
-	p := (*b.prefetchers.Load())[name]
-	if p == nil || ctx.Err() != nil {
-		return 0, false
+// one takes an ID without the lock, if a block is open for that. Its error starts with doing.
+func (b *Buffer) one(ctx context.Context, name, doing string) (int64, error) {
+	if p := (*b.prefetchers.Load())[name]; p != nil && ctx.Err() == nil {
+		if open := p.open.Load(); open != nil {
+			if i := open.taken.Add(1) - 1; i < int64(len(open.ids)) {
+				if i == open.fetchAt.Load() {
+					p.fetchAhead(ctx)
+				}
+				return open.ids[i], nil
+			}
+		}
 	}
-	open := p.open.Load()
-	if open == nil {
-		return 0, false
+	var one [1]int64
+	if err := b.fill(ctx, name, one[:]); err != nil {
+		return 0, request.Failed(doing, name, err)
 	}
-	i := open.taken.Add(1) - 1
-	if i >= int64(len(open.ids)) {
-		return 0, false
-	}
-	if i == open.fetchAt.Load() {
-		p.fetchAhead(ctx)
-	}
-	return open.ids[i], true
+	return one[0], nil
 }
 
 func (b *Buffer) fill(ctx context.Context, name string, ids []int64) error {

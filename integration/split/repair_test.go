@@ -127,6 +127,24 @@ func TestRepairListsDuplicatesAndHidesNone(t *testing.T) {
 	}
 }
 
+func TestRepairListsEveryOrphanOfAnIndexOnSeveralTypes(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 600)
+		run(t, d.Direct, "ALTER TABLE items ADD e ENUM('z', 'a'), ADD at TIMESTAMP(3) NULL, ADD l CHAR(2) CHARACTER SET latin1, ADD b VARBINARY(4)",
+			"UPDATE items SET e = 1 + (id % 7 = 0), at = FROM_UNIXTIME(1e9 + id % 3 / 2), l = IF(id % 5, 'é', 'x'), b = UNHEX(HEX(id * 251))",
+			"ALTER TABLE items ADD UNIQUE KEY mixed (e, at, l, b)")
+		second, admin := splitOverTwo(t, d, split.Options{})
+		run(t, d.Direct, "DELETE FROM "+firstLookup(t, d)+" WHERE gormshard_slot % 100 = 0")
+		run(t, second.Direct, "DELETE FROM items_1 WHERE id % 3 = 0")
+		v := repairItems(t, admin)
+		if len(v.Problems) > 0 || v.Orphans == nil || v.Orphans.Count != 100 || len(slices.Compact(slices.Sorted(slices.Values(v.Orphans.Examples)))) != 100 {
+			t.Errorf("repair gave %+v and %v", v, v.Orphans)
+		}
+		wantValue(t, d.Direct, "SELECT COUNT(*) FROM "+firstLookup(t, d), "600")
+	})
+}
+
 func TestRepairUnderARunningProgram(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		seed(t, d, 600, "UNIQUE KEY (email)")
@@ -152,11 +170,13 @@ func TestInterruptedRepairLeavesTheLookupUnread(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		seed(t, d, 20, "UNIQUE KEY (email)")
 		second, admin := splitOverTwo(t, d, split.Options{})
+		db := application(t, d, map[string]*sql.DB{"second": second.Open(t)}, shard.Table{Model: &Item{}, Shards: 2})
 		run(t, d.Direct, "DROP TABLE "+firstLookup(t, d))
+		wantError(t, db.Create(&Item{Email: "new"}).Error, "is missing")
 		ctx, cancel := context.WithCancel(t.Context())
 		stopped := make(chan error, 1)
 		go func() {
-			_, err := admin.Repair(ctx, "items", split.Options{RowsPerSecond: 1000}, nil)
+			_, err := admin.Repair(ctx, "items", split.Options{}, nil)
 			stopped <- err
 		}()
 		for len(stopped) == 0 && valueOf(t, d.Direct, lookupIsReady+" WHERE SLEEP(0.01) = 0") == "true" {
@@ -168,11 +188,13 @@ func TestInterruptedRepairLeavesTheLookupUnread(t *testing.T) {
 		}
 		wantValue(t, d.Direct, lookupIsReady, "false")
 		repairItems(t, admin)
+		must(t, db.Create(&Item{Email: "new"}).Error)
+		wantError(t, db.Create(&Item{Email: "seed-7"}).Error, "1062")
 		wantEntriesOfRows(t, d, second)
 	})
 }
 
-func TestRepairWaitsForNoSplit(t *testing.T) {
+func TestRepairIsRefusedDuringASplit(t *testing.T) {
 	t.Parallel()
 	each(t, func(t *testing.T, d *testdb.Database) {
 		seed(t, d, 9)

@@ -99,7 +99,7 @@ func deleteKeys(ctx context.Context, client *redis.Client, prefix string) {
 const (
 	// steadyBurst calls a millisecond, over all goroutines, are the steady load.
 	steadyBurst = 96
-	// A block lasts about two seconds, so each measured turn has a fetch in it.
+	// A block lasts about half a second, so each measured turn has several fetches in it.
 	steadyWarmUp = time.Second
 	steadyTurn   = 2500 * time.Millisecond
 )

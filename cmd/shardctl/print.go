@@ -53,51 +53,6 @@ func describe(l *split.Layout) string {
 	return fmt.Sprintf("%s by %s on %s", count(l.Shards, "shard"), key, strings.Join(l.On, ", "))
 }
 
-func printPlan(plan *split.Plan) {
-	fmt.Printf("%s: to %s", plan.Table, describe(plan.To))
-	if plan.From != nil {
-		fmt.Printf(", from %s", describe(plan.From))
-	}
-	if plan.Resumed {
-		fmt.Print(" (resumed)")
-	}
-	fmt.Print("\n\n")
-	for _, check := range plan.Checks {
-		for _, failure := range check.Failures {
-			fmt.Printf("  FAIL  %s: %s\n", check.Name, failure)
-		}
-		for _, warning := range check.Warnings {
-			fmt.Printf("  warn  %s: %s\n", check.Name, warning)
-		}
-		if len(check.Failures)+len(check.Warnings) == 0 {
-			fmt.Printf("  ok    %s\n", check.Name)
-		}
-	}
-	fmt.Println()
-	printShards(plan.Shards)
-	if len(plan.To.Uniques) > 0 {
-		fmt.Printf("Unique over all shards, through lookups: %s\n", strings.Join(plan.To.Uniques, ", "))
-	}
-	fmt.Printf("Every program that uses the table must have the plugin, with: %s\n", configFor(plan.To))
-}
-
-// configFor lists what must match in the application, or it could not follow the cut-over.
-func configFor(l *split.Layout) string {
-	config := fmt.Sprintf("Key: %q", l.Key)
-	if l.Hash {
-		config += ", Rule: shard.Hash"
-	}
-	if l.ID != "" && l.ID != l.Key {
-		config += fmt.Sprint(", PlainIDs: ", l.PlainIDs)
-	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(l.On))) {
-		if name != "main" {
-			config += fmt.Sprintf(", Servers[%q]", name)
-		}
-	}
-	return config
-}
-
 func printShards(shards []split.Shard) {
 	if len(shards) == 0 {
 		return
@@ -139,6 +94,9 @@ func printStatus(status *split.Status) {
 				running = "stopped at " + s.Saved.Format(time.RFC3339) + "; run the same command again, or " + advice.Command("abort", t.Table)
 			}
 			fmt.Printf("  split to %s: %s, %d of about %d rows copied, %s\n", describe(s.To), s.Phase, s.Copied, s.Total, running)
+			if len(s.Family) > 0 {
+				fmt.Printf("  together with %s\n", strings.Join(s.Family, ", "))
+			}
 		}
 		if len(t.Old) > 0 {
 			fmt.Printf("  %s for %s, first %s\n", count(len(t.Old), "old table"), advice.Command("cleanup", t.Table), t.Old[0])

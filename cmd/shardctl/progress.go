@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/vbauerster/mpb/v8"
@@ -84,7 +85,7 @@ func (p *progress) show(r split.Progress) {
 	case r.Note != "":
 		fmt.Fprintf(out, "%s: %s\n", r.Step, r.Note)
 	case r.Step == "create":
-		fmt.Fprintln(out, "creating the shards")
+		fmt.Fprintln(out, "creating the new tables")
 	case r.Step == "cutover":
 		fmt.Fprintln(out, "cutting over")
 	}
@@ -108,17 +109,19 @@ func (p *progress) count(r split.Progress) {
 			p.bars = nil
 		}
 	case !p.counting:
-		fmt.Fprintf(os.Stderr, "%s: %d rows in %s\n", r.Step, r.Done, time.Since(p.began).Round(time.Millisecond))
+		fmt.Fprintf(os.Stderr, "%s: %d rows in %s\n", label(r), r.Done, time.Since(p.began).Round(time.Millisecond))
 	case time.Since(p.printed) >= lineEvery:
 		p.printed = time.Now()
-		fmt.Fprintf(os.Stderr, "%s: %d of about %d rows, %s\n", r.Step, r.Done, r.Total, pace(r.Done-p.from, r.Total-r.Done, p.began))
+		fmt.Fprintf(os.Stderr, "%s: %d of about %d rows, %s\n", label(r), r.Done, r.Total, pace(r.Done-p.from, r.Total-r.Done, p.began))
 	}
 }
+
+func label(r split.Progress) string { return strings.TrimSpace(r.Step + " " + r.Table) }
 
 func (p *progress) newBar(r split.Progress) *mpb.Bar {
 	from, began := p.from, p.began
 	rate := decor.Any(func(s decor.Statistics) string { return pace(s.Current-from, s.Total-s.Current, began) })
-	return p.bars.AddBar(0, mpb.PrependDecorators(decor.Name(r.Step, decor.WC{W: 8, C: decor.DindentRight})),
+	return p.bars.AddBar(0, mpb.PrependDecorators(decor.Name(label(r)+" ", decor.WC{W: 8, C: decor.DindentRight})),
 		mpb.AppendDecorators(decor.CountersNoUnit("%d/%d rows, "), decor.OnComplete(rate, "done")))
 }
 

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/split"
 )
 
@@ -18,7 +19,6 @@ func layoutFlags(cmd *cobra.Command, o *split.Options) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.IntVar(&o.Shards, "shards", 0, "the number of shards, from 1 to 1024")
-	flags.StringVar(&o.Key, "key", "", "the `column` that decides a row's shard (default the primary key)")
 	flags.StringSliceVar(&o.On, "on", nil, "the `servers` that take the shards in turn, such as main,eu")
 	flags.BoolVar(&o.Hash, "hash", false, "place rows by the key's hash, as Rule: shard.Hash")
 	flags.BoolVar(&o.PlainIDs, "plain-ids", false, "new IDs do not carry their row's place, as PlainIDs")
@@ -34,17 +34,69 @@ func paceFlags(cmd *cobra.Command, o *split.Options) {
 
 func splitCommand(c *cli) *cobra.Command {
 	var o split.Options
+	var keys []string
 	cmd := &cobra.Command{
-		Use:   "split TABLE --shards N",
-		Short: "Move a live table to shards, or to other shards; run it again to resume",
+		Use:   "split TABLE... --shards N",
+		Short: "Move live tables to shards, or to other shards; run it again to resume",
 		Example: `  shardctl split users --shards 16 --dry-run
-  shardctl split orders --shards 16 --key user_id
+  shardctl split users orders order_lines --shards 16
+  shardctl split users orders --shards 16 --key orders=user_id
   shardctl split users --shards 32 --server eu=DSN --on main,eu`,
 	}
-	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		return carryOut(ctx, c, admin.Split, args[0], o, "Split")
+	onTables(c, cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		if err := setKeys(&o, keys); err != nil {
+			return err
+		}
+		return carryOut(ctx, c, o, "Split", func(o split.Options) (*split.Plan, error) { return admin.SplitFamily(ctx, args, o) })
 	})
 	layoutFlags(cmd, &o)
+	cmd.Flags().StringArrayVar(&keys, "key", nil, "the `column` that decides a row's shard, or TABLE=COLUMN for one table; repeatable "+
+		"(default what the program has recorded, or else the primary key)")
+	moveFlags(cmd, &o)
+	return cmd
+}
+
+// setKeys reads the values of --key. A column whose name has a = in it must be in backticks.
+func setKeys(o *split.Options, values []string) error {
+	o.Keys = map[string]string{}
+	for _, value := range values {
+		if !strings.Contains(value, "=") || strings.Count(value, "`") == 2 && strings.HasPrefix(value, "`") && strings.HasSuffix(value, "`") {
+			if o.Key != "" && o.Key != value {
+				return usage("--key has both %s and %s; name the table of each, as TABLE=COLUMN", o.Key, value)
+			}
+			o.Key = value
+			continue
+		}
+		for pair := range strings.SplitSeq(value, ",") {
+			table, column, _ := strings.Cut(pair, "=")
+			table = strings.TrimSpace(table)
+			if table == "" || strings.TrimSpace(column) == "" || o.Keys[table] != "" {
+				return usage("--key takes a COLUMN, or one TABLE=COLUMN for each table")
+			}
+			o.Keys[table] = column
+		}
+	}
+	return nil
+}
+
+func unsplitCommand(c *cli) *cobra.Command {
+	var o split.Options
+	cmd := &cobra.Command{
+		Use:     "unsplit TABLE...",
+		Short:   "Make live sharded tables plain ones again; run it again to resume",
+		Example: "  shardctl unsplit users orders order_lines",
+	}
+	onTables(c, cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
+		return carryOut(ctx, c, o, "Unsplit", func(o split.Options) (*split.Plan, error) { return admin.Unsplit(ctx, args, o) })
+	})
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "stop after the checks")
+	paceFlags(cmd, &o)
+	moveFlags(cmd, &o)
+	return cmd
+}
+
+func moveFlags(cmd *cobra.Command, o *split.Options) {
 	flags := cmd.Flags()
 	flags.IntVar(&o.MaxRunning, "max-running", 0, "pause while a server has more `threads` running (default no limit)")
 	flags.StringArrayVar(&o.Replicas, "replica", nil, "pause while the replica at this `DSN` lags; repeatable")
@@ -52,6 +104,16 @@ func splitCommand(c *cli) *cobra.Command {
 	flags.BoolVar(&o.Postpone, "postpone", false, "keep the shards in step until shardctl cutover is run")
 	flags.DurationVar(&o.CutOverTimeout, "cutover-timeout", time.Minute, "how long to keep trying while transactions hold the cut-over up")
 	flags.BoolVar(&o.Offline, "offline", false, "use no binlog, and take the table out of service for the whole copy")
+}
+
+// onTables is onTable for a command that takes one table or more.
+func onTables(c *cli, cmd *cobra.Command, run func(ctx context.Context, admin *split.Admin, args []string) error) *cobra.Command {
+	c.onTable(cmd, run)
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return takes(max(len(args), 1))(cmd, args) }
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		names, directive := c.completeTables(cmd, nil, typed)
+		return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(args, name) }), directive
+	}
 	return cmd
 }
 
@@ -63,18 +125,17 @@ func adoptCommand(c *cli) *cobra.Command {
 		Example: "  shardctl adopt orders --shards 64 --key user_id --gorm-sharding --dry-run",
 	}
 	c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		return carryOut(ctx, c, admin.Adopt, args[0], o, "Adopt")
+		return carryOut(ctx, c, o, "Adopt", func(o split.Options) (*split.Plan, error) { return admin.Adopt(ctx, args[0], o) })
 	})
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	layoutFlags(cmd, &o)
+	cmd.Flags().StringVar(&o.Key, "key", "", "the `column` that decides a row's shard (default the primary key)")
 	cmd.Flags().BoolVar(&o.GormSharding, "gorm-sharding", false, "a string key that is a number goes by its value, as in gorm.io/sharding")
 	return cmd
 }
 
-type operation func(context.Context, string, split.Options) (*split.Plan, error)
-
 // carryOut shows the plan, asks, and shows progress.
-func carryOut(ctx context.Context, c *cli, operate operation, table string, o split.Options, verb string) error {
+func carryOut(ctx context.Context, c *cli, o split.Options, verb string, operate func(split.Options) (*split.Plan, error)) error {
 	if o.Shards < 0 || o.Shards > maxShards {
 		return usage("--shards must be from 1 to %d", maxShards)
 	}
@@ -84,75 +145,21 @@ func carryOut(ctx context.Context, c *cli, operate operation, table string, o sp
 		progress.close()
 		defer func() { progress = c.startProgress() }()
 		if !shown {
-			printPlan(plan)
+			printPlans(plan)
 		}
 		shown = true
-		return c.confirm(ctx, fmt.Sprintf("%s %s?", verb, plan.Table))
+		return c.confirm(ctx, fmt.Sprintf("%s %s?", verb, strings.Join(moving(plan), ", ")))
 	}
-	plan, err := operate(ctx, table, o)
+	plan, err := operate(o)
 	progress.close()
 	if plan == nil {
 		return err
 	}
-	if !shown && !plan.Unneeded {
-		printPlan(plan)
+	if !shown && len(moving(plan)) > 0 {
+		printPlans(plan)
 	}
 	if err != nil && !c.json {
 		return err
 	}
-	return cmp.Or(err, c.print(plan, func() {
-		switch {
-		case plan.Unneeded:
-			fmt.Printf("%s has %s already.\n", plan.Table, describe(plan.To))
-		case o.DryRun:
-			fmt.Println("The checks have passed. Nothing was changed.")
-		case verb == "Split":
-			fmt.Printf("%s now has %s. The old tables stay until you run %s.\n", plan.Table, describe(plan.To), advice.Command("cleanup", plan.Table))
-		default:
-			fmt.Printf("%s now has %s.\n", plan.Table, describe(plan.To))
-		}
-	}))
-}
-
-func cutOverCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "cutover TABLE", Aliases: []string{"cut-over"}, Short: "Tell a split that runs with --postpone to cut over"}
-	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		if err := admin.CutOver(ctx, args[0]); err != nil {
-			return err
-		}
-		return c.print(map[string]bool{"ordered": true}, func() { fmt.Println("The running split will compare the rows and cut over.") })
-	})
-}
-
-func abortCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "abort TABLE", Short: "Undo an unfinished split: put the table back in service and drop the copies"}
-	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		aborted, err := admin.Abort(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return c.print(map[string]bool{"aborted": aborted}, func() {
-			if aborted {
-				fmt.Printf("The split of %s is undone.\n", args[0])
-			} else {
-				fmt.Printf("No split of %s is unfinished. To go back from a finished one, split it again.\n", args[0])
-			}
-		})
-	})
-}
-
-func cleanupCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "cleanup TABLE", Short: "Drop the old tables that finished splits have left"}
-	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
-		dropped, err := admin.Cleanup(ctx, args[0], func(old []split.Shard) error {
-			if !c.json {
-				printShards(old)
-			}
-			return c.confirm(ctx, "Drop these tables for good?")
-		})
-		if err != nil {
-			return err
-		}
-		return c.print(append([]split.Shard{}, dropped...), func() { fmt.Printf("Dropped %s.\n", count(len(dropped), "old table")) })
-	})
+	return cmp.Or(err, c.print(plan, func() { printOutcome(plan, o.DryRun, verb != "Adopt") }))
 }

@@ -3,15 +3,24 @@
 package advice
 
 import (
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // Command returns the command for a table, in backticks.
 func Command(verb, table string, flags ...string) string {
-	words := append([]string{"shardctl", verb, shellWord(table)}, flags...)
-	if strings.HasPrefix(table, "-") {
-		words = append(append([]string{"shardctl", verb}, flags...), "--", shellWord(table))
+	return Tables(verb, []string{table}, flags...)
+}
+
+// Tables is like Command for several tables.
+func Tables(verb string, tables []string, flags ...string) string {
+	names := lists.Map(tables, shellWord)
+	words := slices.Concat([]string{"shardctl", verb}, names, flags)
+	if slices.ContainsFunc(tables, func(table string) bool { return strings.HasPrefix(table, "-") }) {
+		words = slices.Concat([]string{"shardctl", verb}, flags, []string{"--"}, names)
 	}
 	return "`" + strings.Join(words, " ") + "`"
 }

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
-	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -44,20 +45,61 @@ func (a *Admin) Close() error { return a.fleet.Close() }
 // other servers. The old tables stay until Cleanup. If it fails or ctx ends, the
 // table is in service as before, and the same call resumes. It returns the Plan,
 // once there is one, with any error.
-func (a *Admin) Split(ctx context.Context, name string, options Options) (plan *Plan, err error) {
-	err = a.with(ctx, name, func(name string, _ known) error {
-		if err := options.complete(); err != nil {
-			return err
+func (a *Admin) Split(ctx context.Context, name string, options Options) (*Plan, error) {
+	return a.SplitFamily(ctx, []string{name}, options)
+}
+
+// SplitFamily is Split for several tables, which are cut over together. It keeps the foreign keys that can hold
+// within a shard, and fails its checks for any other. To resume, CutOver or Abort it, one of the names is enough.
+func (a *Admin) SplitFamily(ctx context.Context, names []string, options Options) (*Plan, error) {
+	return a.move(ctx, names, &splitting{fleet: a.fleet, options: &options})
+}
+
+// Unsplit makes sharded tables plain ones on the main server again, in the way of SplitFamily. Each has its unique
+// indexes and foreign keys, and an AUTO_INCREMENT above its IDs. The options must not ask for shards or a key.
+func (a *Admin) Unsplit(ctx context.Context, names []string, options Options) (*Plan, error) {
+	if o := options; o.Shards != 0 || len(o.On)+len(o.Keys) > 0 || o.Key != "" || o.Hash || o.PlainIDs || o.UniquePerShard {
+		return nil, errors.New("an unsplit gives one plain table on the main server, so it takes no shards, servers, key or rule")
+	}
+	return a.move(ctx, names, &splitting{fleet: a.fleet, options: &options, unsplit: true})
+}
+
+func (a *Admin) move(ctx context.Context, typed []string, s *splitting) (*Plan, error) {
+	if len(typed) == 0 {
+		return nil, errors.New("no table is named")
+	}
+	var keyable []string
+	for _, name := range typed {
+		err := a.with(ctx, name, func(name string, k known) error {
+			if !slices.Contains(s.names, name) {
+				s.names = append(s.names, name)
+			}
+			keyable = append(keyable, name)
+			if k.jobs[name] != nil {
+				keyable = append(keyable, k.jobs[name].Tables()...)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		s := &splitting{fleet: a.fleet, name: name, options: &options}
-		err := s.run(ctx)
-		if errors.Is(err, binlog.ErrBroken) {
-			err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", name))
+	}
+	err := s.options.complete()
+	for name := range s.options.Keys {
+		if name = unqualified(a.fleet.Main, name); !slices.ContainsFunc(keyable, func(other string) bool { return a.fleet.Main.Facts.SameName(other, name) }) {
+			err = fmt.Errorf("a key is given for %s, which is not among the tables to split", name)
 		}
-		plan = s.plan
-		return err
-	})
-	return plan, err
+	}
+	if err == nil {
+		err = s.run(ctx)
+	}
+	if errors.Is(err, binlog.ErrBroken) {
+		err = fmt.Errorf("%w: run %s, and start it again", err, advice.Command("abort", s.names[0]))
+	}
+	if err != nil && len(s.names) > 1 {
+		return s.plan, fmt.Errorf("tables %s: %w", strings.Join(s.names, ", "), err)
+	}
+	return s.plan, about(s.names[0], err)
 }
 
 // Adopt registers tables that are split already, such as users_0 to users_15, in
@@ -84,7 +126,7 @@ func (a *Admin) CutOver(ctx context.Context, name string) error {
 		if !running {
 			return fmt.Errorf("its split is not running; %s finishes it", resuming(k.jobs[name]))
 		}
-		return job.Order(ctx, a.fleet.Main.DB, name, true)
+		return k.jobs[name].Order(ctx, a.fleet.Main.DB, true)
 	})
 }
 
@@ -100,7 +142,7 @@ func (a *Admin) withSession(ctx context.Context, name string, body func(*move.Se
 	})
 }
 
-// Abort undoes an unfinished split: the table is in service as before, and the
+// Abort undoes an unfinished split or unsplit: the table and any others of its family are in service as before, and the
 // copies are dropped. It reports whether there was one.
 func (a *Admin) Abort(ctx context.Context, name string) (aborted bool, err error) {
 	err = a.withSession(ctx, name, func(session *move.Session) error {

@@ -11,4 +11,7 @@
 // changes and stores the new layout. Applications that run the shard plugin wait
 // for that moment, and go on with the shards. Called again after any failure,
 // Split resumes.
+//
+// SplitFamily does the same for tables that foreign keys tie together, behind
+// one fence. Unsplit gives plain tables back.
 package split

@@ -66,8 +66,8 @@ func (k known) checkFree(name string) error {
 		return errors.New("it is one of gormshard's own tables, and must stay whole")
 	}
 	for _, owner := range k.names() {
-		j, l := k.jobs[owner], k.entries[owner].Layout
-		if l != nil && slices.Contains(l.Names(), name) || j != nil && slices.Contains(j.To.Names(), name) {
+		m, l := k.jobs[owner].Member(owner), k.entries[owner].Layout
+		if l != nil && slices.Contains(l.Names(), name) || m != nil && !m.Plain && slices.Contains(m.To.Names(), name) {
 			return fmt.Errorf("it is a shard of %s; name that table", owner)
 		}
 		if slices.ContainsFunc(k.retired[owner], func(old job.Old) bool { return old.Name == name }) {

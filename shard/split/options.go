@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 )
@@ -17,7 +19,7 @@ const (
 	defaultMaxLag         = 5 * time.Second
 )
 
-// Options configure Split and Adopt. Verify uses UniquePerShard, Workers, RowsPerSecond and Progress.
+// Options configure Split, Unsplit and Adopt. Verify uses UniquePerShard, Workers, RowsPerSecond and Progress.
 type Options struct {
 	// Shards is the number of physical tables, from 1 to 1,024. It may be 0 to resume a split.
 	Shards int
@@ -26,10 +28,12 @@ type Options struct {
 	On []string
 
 	// These are the Key, Rule, PlainIDs and UniquePerShard of the application's
-	// shard.Table, and must match it. A string key implies Hash. A table that is
-	// sharded already keeps what it has.
+	// shard.Table. A program records them when it starts, so they are needed only if none has, and
+	// are refused if they contradict it. A string key implies Hash. A table that is sharded already keeps what it has.
 	Key                            string
 	Hash, PlainIDs, UniquePerShard bool
+	// Keys has the Key of some tables of a family, by their names. The others have Key.
+	Keys map[string]string
 
 	// GormSharding makes Adopt place a string key as gorm.io/sharding does: by its value if it is a number.
 	GormSharding bool
@@ -57,14 +61,19 @@ type Options struct {
 	// Replicas are DSNs of servers whose lag pauses them while it is over MaxLag, by default 5 seconds.
 	Replicas []string
 	MaxLag   time.Duration
+
+	declared *catalog.Declaration // of one table; see forTable
 }
 
 // Progress is a report on work under way.
 type Progress struct {
 	// Step is, in order: create, copy, compare, postponed, cutover, intent, fence,
-	// drain and flip. Between them come throttle, differ and recover. Verify
+	// link, drain, decided and flip; link and decided only with a foreign key to a table outside the family.
+	// Between them come throttle, differ, view and recover. Verify
 	// and Adopt report verify and lookup.
 	Step string `json:"step"`
+	// Table is the one whose rows are being copied or compared.
+	Table string `json:"table,omitempty"`
 	// Done and Total count rows. Total is an estimate until Done equals it.
 	Done  int64  `json:"done,omitempty"`
 	Total int64  `json:"total,omitempty"`

@@ -16,17 +16,19 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// A Plan says what Split or Adopt does.
+// A Plan says what Split, Unsplit or Adopt does with a table.
 type Plan struct {
 	Table string  `json:"table"`
 	From  *Layout `json:"from"` // nil for a plain table
-	To    *Layout `json:"to"`
+	To    *Layout `json:"to"`   // likewise
 	// Shards has about how many rows each target gets.
 	Shards []Shard `json:"shards,omitempty"`
 	Checks []Check `json:"checks,omitempty"`
 	// Resumed is true if an earlier run has begun the work, and Unneeded if the table is as asked already.
 	Resumed  bool `json:"resumed"`
 	Unneeded bool `json:"unneeded"`
+	// Family has the plans of the other tables of the call. Only the first table's plan has it.
+	Family []*Plan `json:"family,omitempty"`
 }
 
 // A Layout says how a table is sharded.
@@ -82,9 +84,15 @@ func (p *Plan) add(findings ...check.Finding) {
 
 func (p *Plan) failure() error {
 	var failures []string
-	for _, c := range p.Checks {
-		if len(c.Failures) > 0 {
-			failures = append(failures, c.Name+": "+c.Failures[0])
+	for _, plan := range append([]*Plan{p}, p.Family...) {
+		for _, c := range plan.Checks {
+			name := c.Name
+			if len(p.Family) > 0 {
+				name += " of " + plan.Table
+			}
+			if len(c.Failures) > 0 {
+				failures = append(failures, name+": "+c.Failures[0])
+			}
 		}
 	}
 	if failures == nil {
@@ -97,7 +105,11 @@ var errNoShards = errors.New("give the number of shards, with --shards")
 
 // firstLayout returns the layout that the plugin would give a new table like t.
 func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout.Layout, error) {
-	id, key := t.ID(), t.Column(o.Key)
+	id, err := o.idOf(t)
+	if err != nil {
+		return nil, err
+	}
+	key := t.Column(o.Key)
 	switch {
 	case key != nil:
 	case o.Key != "":

@@ -8,42 +8,44 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/check"
+	"github.com/gormshard/gormshard/shard/split/internal/family"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
-	"github.com/gormshard/gormshard/shard/split/internal/table"
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
 )
 
-// splitting is one call of Split.
+// splitting is one call of SplitFamily or Unsplit.
 type splitting struct {
 	fleet   *server.Fleet
-	name    string
+	names   []string
 	options *Options
+	unsplit bool
 
 	session *move.Session // nil in a dry run
+	known   known
 	job     *job.Job
-	plan    *Plan
-	subject check.Subject
+	plans   map[string]*Plan
+	plan    *Plan // that of the first table, with the others
 }
 
 func (s *splitting) run(ctx context.Context) (err error) {
 	if !s.options.DryRun {
-		if s.session, err = move.Begin(ctx, s.fleet, s.name, s.options.report); err != nil {
+		if s.session, err = move.Begin(ctx, s.fleet, s.names[0], s.options.report, s.names[1:]...); err != nil {
 			return err
 		}
 		defer s.session.Close()
 		if err := s.session.Recover(ctx); err != nil {
 			return err
 		}
-		if s.session.Fenced { // the table is out of service until this ends
+		if s.session.Fenced { // the tables are out of service until this ends
 			s.options.Confirm = nil
 		}
 	}
-	if err := s.prepare(ctx); err != nil || s.plan.Unneeded {
+	if err := s.prepare(ctx); err != nil || len(s.job.Members) == 0 {
 		return err
 	}
 	replicas := s.openReplicas(ctx)
@@ -53,7 +55,7 @@ func (s *splitting) run(ctx context.Context) (err error) {
 	if approved, err := s.options.approve(s.plan); !approved {
 		return err
 	}
-	if !s.plan.Resumed {
+	if s.session.Job == nil {
 		if err := s.session.Start(ctx, s.job); err != nil {
 			return err
 		}
@@ -61,153 +63,145 @@ func (s *splitting) run(ctx context.Context) (err error) {
 	o := s.options
 	runner := &move.Runner{
 		Session: s.session, Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
-		Limits: throttle.Limits{
-			RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: replicas,
-			Servers: table.Servers(slices.Concat(s.subject.Sources, s.subject.Targets)),
-		},
+		Limits: throttle.Limits{RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: replicas},
 	}
 	return runner.Run(ctx)
 }
 
-// prepare finds or makes the job, and checks it. It changes nothing.
-func (s *splitting) prepare(ctx context.Context) error {
-	k, err := loadKnown(ctx, s.fleet.Main)
-	if err != nil {
+// about names a table in an error, if the call has several.
+func (s *splitting) about(name string, err error) error {
+	if err == nil || len(s.names) == 1 && s.names[0] == name {
 		return err
 	}
-	entry, resumed := k.entries[s.name], k.jobs[s.name] != nil
-	var findings []check.Finding
-	s.job = k.jobs[s.name]
-	if resumed {
-		err = s.checkSameJob()
-	} else {
-		findings, err = s.newJob(ctx, entry)
-	}
-	if err != nil {
-		return err
-	}
-	if s.job == nil {
-		s.plan = &Plan{Table: s.name, From: shown(entry.Layout), To: shown(entry.Layout), Unneeded: true}
-		return nil
-	}
-	s.subject = check.Subject{Fleet: s.fleet, From: s.job.From, To: s.job.To, Rows: s.job.Total, Offline: s.job.Offline, Resumed: resumed}
-	if s.subject.Sources, err = table.Parts(s.fleet, s.name, s.job.From); err != nil {
-		return err
-	}
-	if s.subject.Targets, err = table.Parts(s.fleet, s.name, s.job.To); err != nil {
-		return err
-	}
-	s.plan = &Plan{Table: s.name, From: shown(s.job.From), To: shown(s.job.To), Resumed: resumed}
-	if entry.State != catalog.Moving { // behind a fence the sources have other names, and cannot have changed
-		if err := s.check(ctx); err != nil {
-			return err
-		}
-	} else {
-		findings = append(findings, check.Finding{Name: "fence", Warnings: []string{"a cut-over has begun, so the table is out of service and was not checked; finish the split, or abort it"}})
-	}
-	s.plan.add(findings...)
-	return nil
+	return fmt.Errorf("%s: %w", name, err)
 }
 
-func (s *splitting) checkSameJob() error {
-	o, to := s.options, s.job.To
-	on, err := placement(s.fleet, o, to)
-	switch {
-	case err != nil:
+// prepare finds or makes the job, and checks it. It changes nothing. The job has no members if all is as asked already.
+func (s *splitting) prepare(ctx context.Context) (err error) {
+	if s.known, err = loadKnown(ctx, s.fleet.Main); err != nil {
 		return err
-	case s.job.Phase == job.Aborting:
-		return fmt.Errorf("an abort is unfinished; run %s again", advice.Command("abort", s.name))
-	case !to.PlacedAs(cmp.Or(o.Shards, to.Shards), on) || checkRule(to, o) != nil || o.Offline != s.job.Offline ||
-		o.UniquePerShard && len(s.job.NewLookups()) > 0:
-		return fmt.Errorf("another split is unfinished, to %d shards by %s on %s; finish it with %s, or undo it with %s",
-			to.Shards, to.Key, strings.Join(to.On, ","), resuming(s.job), advice.Command("abort", s.name))
 	}
-	return nil
+	if s.job, err = job.Load(ctx, s.fleet.Main, s.names...); err != nil {
+		return err
+	}
+	resumed := s.job != nil
+	s.plans = map[string]*Plan{}
+	if resumed {
+		err = s.checkSameJob(ctx)
+	} else {
+		err = s.newJob(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	fenced := false
+	for _, m := range s.job.Members {
+		plan := s.planOf(m.Table)
+		plan.To, plan.Resumed, plan.Unneeded = shown(m.Final()), resumed, false
+		fenced = fenced || s.known.entries[m.Table].State == catalog.Moving
+	}
+	s.plan = s.planOf(s.names[0])
+	for _, name := range slices.Concat(s.names, s.job.Tables()) {
+		if other := s.planOf(name); other != s.plan && !slices.Contains(s.plan.Family, other) {
+			s.plan.Family = append(s.plan.Family, other)
+		}
+	}
+	if fenced { // the sources have other names, and cannot have changed
+		s.plan.add(check.Finding{Name: "fence", Warnings: []string{"a cut-over has begun, so the table is out of service and was not checked; finish the split, or abort it"}})
+		return nil
+	}
+	return s.check(ctx, resumed)
+}
+
+// planOf returns a table's plan, which at first leaves it as it is.
+func (s *splitting) planOf(name string) *Plan {
+	if s.plans[name] == nil {
+		l := s.known.entries[name].Layout
+		s.plans[name] = &Plan{Table: name, From: shown(l), To: shown(l), Unneeded: true}
+	}
+	return s.plans[name]
+}
+
+// checkSameJob lets the name of any table of a job stand for all of them.
+func (s *splitting) checkSameJob(ctx context.Context) error {
+	if s.job.Phase == job.Aborting {
+		return fmt.Errorf("an abort is unfinished; run %s again", advice.Command("abort", s.job.Members[0].Table))
+	}
+	same := s.unsplit == s.job.Unsplits() && s.options.Offline == s.job.Offline
+	for _, name := range s.names {
+		same = same && s.job.Member(name) != nil
+	}
+	for _, m := range s.job.Members {
+		if !same || s.unsplit {
+			break
+		}
+		o, err := s.options.forTable(ctx, s.fleet.Main, m.Table, m.From)
+		if err != nil {
+			return s.about(m.Table, err)
+		}
+		on, err := placement(s.fleet, o, m.To)
+		if err != nil {
+			return err
+		}
+		same = m.To.PlacedAs(cmp.Or(o.Shards, m.To.Shards), on) && o.agreeWith(m.To) && !(o.UniquePerShard && len(m.NewLookups()) > 0)
+	}
+	if same {
+		return nil
+	}
+	first := s.job.Members[0]
+	goal := fmt.Sprintf("to %d shards by %s on %s", first.To.Shards, first.To.Key, strings.Join(first.To.On, ","))
+	if first.Plain {
+		goal = "back to a plain table"
+	}
+	if others := s.job.Tables()[1:]; len(others) > 0 {
+		goal = fmt.Sprintf("of %s %s, with %s", first.Table, goal, strings.Join(others, ", "))
+	}
+	return fmt.Errorf("another split is unfinished, %s; finish it with %s, or undo it with %s", goal, resuming(s.job), advice.Command("abort", first.Table))
 }
 
 // resuming returns the command that goes on with a job.
 func resuming(j *job.Job) string {
+	verb := "split"
+	if j.Unsplits() {
+		verb = "unsplit"
+	}
 	if j.Offline {
-		return advice.Command("split", j.Table, "--offline")
+		return advice.Command(verb, j.Members[0].Table, "--offline")
 	}
-	return advice.Command("split", j.Table)
+	return advice.Command(verb, j.Members[0].Table)
 }
 
-// newJob sets no job if the table is as asked already.
-func (s *splitting) newJob(ctx context.Context, entry catalog.Entry) (findings []check.Finding, err error) {
-	o, from := s.options, entry.Layout
-	on, err := placement(s.fleet, o, from)
-	// With one shard, no row depends on the key or the rule, so they can be chosen anew.
-	// That is the way back from a split that did not match the code.
-	anew := from == nil || from.Shards == 1 && o.Key != "" && checkRule(from, o) != nil
-	switch {
-	case err != nil:
-		return nil, err
-	case o.Shards == 0:
-		return nil, errNoShards
-	case entry.State != "" && entry.State != catalog.Ready:
-		return nil, fmt.Errorf("a migration has left it in the state %q; run that again first", entry.State)
-	case !anew:
-		if err := checkRule(from, o); err != nil || from.PlacedAs(o.Shards, on) {
-			return nil, err
-		}
-	}
-	sources, err := table.Parts(s.fleet, s.name, from)
+func (s *splitting) check(ctx context.Context, resumed bool) error {
+	f, err := family.Read(ctx, s.fleet, s.job.Members, false)
 	if err != nil {
-		return nil, err
-	}
-	// The fingerprint comes first, so that it shows any change under what is read after it.
-	definitions, err := table.Definitions(ctx, sources, from)
-	if err != nil {
-		return nil, err
-	}
-	j := &job.Job{Table: s.name, From: from, Offline: o.Offline, Schema: ddl.Fingerprint(definitions...)}
-	t, err := sources[0].Describe(ctx)
-	if err == nil && anew {
-		j.To, err = firstLayout(s.name, t, o, on)
-	} else if err == nil {
-		j.To, err = nextLayout(from, o, on)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if from != nil {
-		j.To.Generation = from.Generation + 1
-	}
-	if len(sources) == 1 {
-		var finding check.Finding
-		_, j.To.Uniques, finding = lookupsFor(ctx, sources[0], j.To, o)
-		findings = append(findings, finding)
-	}
-	s.job = j
-	j.Total, err = estimate(ctx, sources)
-	return findings, err
-}
-
-func estimate(ctx context.Context, parts []table.Part) (rows int64, err error) {
-	for _, p := range parts {
-		size, err := p.Size(ctx, countUpTo/len(parts))
-		if err != nil {
-			return 0, err
-		}
-		rows += size.Rows
-	}
-	return rows, nil
-}
-
-func (s *splitting) check(ctx context.Context) (err error) {
-	if s.subject.Schema, err = s.subject.Sources[0].Describe(ctx); err != nil {
 		return err
 	}
-	if s.subject.Schema.Column(s.job.To.Key) == nil {
-		return fmt.Errorf("it has lost its key column %s", s.job.To.Key)
+	for _, t := range f.Members {
+		m, plan := t.Member, s.plans[t.Name]
+		if t.Schema.Column(m.To.Key) == nil {
+			return s.about(t.Name, fmt.Errorf("it has lost its key column %s", m.To.Key))
+		}
+		subject := &check.Subject{
+			Fleet: s.fleet, From: m.From, To: m.To, Sources: t.Sources, Targets: t.Targets, Schema: t.Schema, Rows: m.Total,
+			Offline: s.job.Offline, Resumed: resumed, Family: f, Member: t,
+			Retired: lists.Map(s.known.retired[t.Name], func(old job.Old) string { return old.Name }),
+		}
+		findings, err := check.Run(ctx, subject, false)
+		if err != nil {
+			return err
+		}
+		own := plan.Checks
+		plan.Checks = nil
+		plan.add(findings...)
+		plan.Checks = append(plan.Checks, own...)
+		for shard, rows := range subject.Shares {
+			plan.Shards = append(plan.Shards, Shard{Server: t.Targets[shard].Server.Name, Table: t.Targets[shard].Name, Rows: rows})
+			if m.Plain {
+				plan.Shards[shard].Table = t.Name
+			}
+		}
 	}
-	findings, err := check.Run(ctx, &s.subject, false)
-	s.plan.add(findings...)
-	for shard, rows := range s.subject.Shares {
-		s.plan.Shards = append(s.plan.Shards, Shard{Server: s.job.To.Server(shard), Table: s.job.To.Name(shard), Rows: rows})
-	}
-	return err
+	return nil
 }
 
 func (s *splitting) openReplicas(ctx context.Context) (replicas []*server.Server) {

@@ -49,12 +49,14 @@ type TableStatus struct {
 
 // SplitStatus is the last checkpoint of an unfinished split.
 type SplitStatus struct {
-	To      *Layout   `json:"to"`
+	To      *Layout   `json:"to"` // nil for an unsplit
 	Phase   string    `json:"phase"`
 	Running bool      `json:"running"`
 	Copied  int64     `json:"copied"`
 	Total   int64     `json:"total"` // an estimate
 	Saved   time.Time `json:"saved"`
+	// Family has the other tables that move with this one.
+	Family []string `json:"family,omitempty"`
 }
 
 // Status describes the named tables, or all that are sharded or being split.
@@ -105,7 +107,9 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 		t.Old = append(t.Old, old.Name)
 	}
 	if j := k.jobs[name]; j != nil {
-		t.Split = &SplitStatus{To: shown(j.To), Phase: string(j.Phase), Copied: j.Rows, Total: j.Total, Saved: j.Saved}
+		m := j.Member(name)
+		t.Split = &SplitStatus{To: shown(m.Final()), Phase: string(j.Phase), Copied: m.Rows, Total: m.Total, Saved: j.Saved}
+		t.Split.Family = slices.DeleteFunc(j.Tables(), func(other string) bool { return other == name })
 		if t.Split.Running, err = a.fleet.Main.Hold(name).Taken(ctx); err != nil {
 			return t, err
 		}

@@ -155,5 +155,10 @@ func Drift(definitions []TableDefinition) []string {
 
 // CreateStatement makes a shard of l from a logical definition, unless it exists.
 func (d TableDefinition) CreateStatement(l *layout.Layout, shard int) string {
-	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(l.Name(shard)) + " (\n" + string(d.OfShard(l, shard))
+	return d.OfShard(l, shard).CreateAs(l.Name(shard))
+}
+
+// CreateAs makes a table from a logical definition, with the constraints named as they are, unless it exists.
+func (d TableDefinition) CreateAs(table string) string {
+	return "CREATE TABLE IF NOT EXISTS " + sqltext.Quote(table) + " (\n" + string(d)
 }

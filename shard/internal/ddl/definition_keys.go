@@ -64,6 +64,12 @@ func (s StoredKey) Clause() string {
 	return clause
 }
 
+// Like reports whether two keys have one name, parent and effect. Servers print an action that only refuses in several ways.
+func (s StoredKey) Like(other StoredKey) bool {
+	effect := strings.NewReplacer(" ON DELETE RESTRICT", "", " ON DELETE NO ACTION", "", " ON UPDATE RESTRICT", "", " ON UPDATE NO ACTION", "").Replace
+	return strings.EqualFold(effect(s.Clause()), effect(other.Clause()))
+}
+
 // WithoutForeignKeys leaves their indexes.
 func (d TableDefinition) WithoutForeignKeys() TableDefinition {
 	return TableDefinition(foreignKeyLine.ReplaceAllString(string(d), ""))

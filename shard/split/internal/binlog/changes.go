@@ -4,30 +4,35 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
-	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// source finds a watched table, or gives -1.
-func (f *Follower) source(database, name string) int {
-	if !f.Server.Facts.SameName(database, f.Server.Database()) {
-		return -1
+// find returns the Watch of a table, and its index among that one's Parts. Both are -1 if it has none.
+func (f *Follower) find(database, name string) (watch, source int) {
+	for i := 0; i < len(f.watches) && f.Server.Facts.SameName(database, f.Server.Database()); i++ {
+		if source := table.Find(f.watches[i].Parts, f.Server, name); source >= 0 {
+			return i, source
+		}
 	}
-	return slices.IndexFunc(f.watch.Parts, func(p table.Part) bool { return p.Server == f.Server && f.Server.Facts.SameName(p.Name, name) })
+	return -1, -1
+}
+
+func (f *Follower) isWatched(database, name string) bool {
+	watch, _ := f.find(database, name)
+	return watch >= 0
 }
 
 // decode skips the rows of other tables, the copies above all.
 func (f *Follower) decode(event *replication.RowsEvent, data []byte) error {
 	at, err := event.DecodeHeader(data)
-	if err != nil || f.source(string(event.Table.Schema), string(event.Table.Table)) < 0 {
+	if err != nil || !f.isWatched(string(event.Table.Schema), string(event.Table.Table)) {
 		return err
 	}
 	return event.DecodeData(at, data)
@@ -47,54 +52,38 @@ func (f *Follower) changesIn(event *replication.BinlogEvent) ([]Change, error) {
 }
 
 func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.EventType) (changes []Change, err error) {
-	source := f.source(string(event.Table.Schema), string(event.Table.Table))
-	if source < 0 {
+	watch, source := f.find(string(event.Table.Schema), string(event.Table.Table))
+	if watch < 0 {
 		return nil, nil
 	}
-	updates := event.Type() == replication.EnumRowsEventTypeUpdate || kind == replication.PARTIAL_UPDATE_ROWS_EVENT
-	columns := append(f.watch.Shape.KeyColumns(), f.watch.ShardKey)
-	var before table.Row
-	for i, image := range event.Rows {
-		values := make(table.Row, len(columns))
-		for j, c := range columns {
-			if c.Position >= 0 && c.Position < len(image) {
-				values[j] = valueOf(c.Schema, image[c.Position])
-			}
-			if values[j] == nil && updates && i%2 == 1 { // a minimal after-image has only what changed
-				values[j] = before[j]
-			}
+	w := &f.watches[watch]
+	for before, after := range versions(event, kind) {
+		cascades, complete := w.cascades(before, after)
+		if !complete {
+			return nil, fmt.Errorf("a change of %s in the binlog lacks a column that a foreign key refers to; set binlog_row_image=FULL; %w", w.Parts[source].Name, ErrBroken)
 		}
-		key := values[:len(values)-1]
-		if slices.Contains(key, nil) {
-			return nil, fmt.Errorf("a change of %s in the binlog lacks the primary key; set binlog_row_image=FULL; %w", f.watch.Parts[source].Name, ErrBroken)
+		if w.Shape == nil && len(cascades) > 0 {
+			changes = append(changes, Change{Watch: watch, Source: source, Cascades: cascades})
 		}
-		before, changes = values, append(changes, Change{source, key, values[len(key)]})
+		for _, version := range []*image{before, after} {
+			if version == nil || w.Shape == nil {
+				continue
+			}
+			key, _ := version.values(w.Shape.KeyColumns())
+			if slices.Contains(key, nil) {
+				return nil, fmt.Errorf("a change of %s in the binlog lacks the primary key; set binlog_row_image=FULL; %w", w.Parts[source].Name, ErrBroken)
+			}
+			shardKey, _ := version.value(w.ShardKey)
+			changes = append(changes, Change{Watch: watch, Source: source, Key: key, ShardKey: shardKey, Cascades: cascades})
+			cascades = nil
+		}
 	}
 	return changes, nil
 }
 
-// valueOf turns a key's value into the form in which a query gives it.
-func valueOf(c *schema.Column, logged any) any {
-	if text, ok := logged.(string); ok {
-		value := []byte(text)
-		if c.Is("binary") { // the binlog drops the padding
-			value = append(value, make([]byte, max(c.Bytes-len(value), 0))...)
-		}
-		return value
-	}
-	switch number := reflect.ValueOf(logged); {
-	case !number.CanInt():
-		return nil
-	case c.Unsigned: // the binlog does not say so
-		return table.Unsigned(uint64(number.Int()) << (64 - c.Bits) >> (64 - c.Bits))
-	default:
-		return number.Int()
-	}
-}
-
 // checkStatement refuses a statement that may have changed a watched table, as it comes without rows.
 func (f *Follower) checkStatement(database, statement string) error {
-	if statement == "BEGIN" || strings.HasPrefix(statement, ddl.FencePrefix) { // the fence's own renames change no row
+	if statement == "BEGIN" || strings.HasPrefix(statement, ddl.FencePrefix) || strings.HasPrefix(statement, ddl.AlterPrefix) { // a split's own change no row
 		return nil
 	}
 	// The session's mode is not known. Read so, a word in double quotes can only raise a false alarm.
@@ -106,7 +95,7 @@ func (f *Follower) checkStatement(database, statement string) error {
 	creates := text.Is(verb, "CREATE") && text.Is(verb+1, "TABLE")
 	for i, ref := range text.Tables() {
 		onlyRead := creates && i > 0 && !text.Is(ref.At-1, "REFERENCES") && !text.Is(ref.At-3, "REFERENCES")
-		if onlyRead || f.source(cmp.Or(ref.Database, database), ref.Name) < 0 {
+		if onlyRead || !f.isWatched(cmp.Or(ref.Database, database), ref.Name) {
 			continue
 		}
 		// The statement itself is not shown: it may hold the application's data.

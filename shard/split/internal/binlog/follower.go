@@ -28,23 +28,40 @@ const (
 
 // A Change names a row that was written.
 type Change struct {
-	Source int       // in Watch.Parts
-	Key    table.Row // the primary key
+	Watch, Source int       // the indexes of its Watch, and of its table among that one's Parts
+	Key           table.Row // the primary key; nil if the Watch has no Shape
 	// ShardKey is the value of Watch.ShardKey in that version of the row, or nil if the event lacks it or the column is computed.
 	ShardKey any
+	Cascades []Cascade
 }
 
-// A Watch says which tables to follow.
+// A Watch says how to follow one logical table.
 type Watch struct {
-	Parts    []table.Part
+	Parts []table.Part
+	// Shape and ShardKey are nil for a table that is followed only for its Triggers.
 	Shape    *table.Shape
 	ShardKey *table.Column
+	Triggers []Trigger
+}
+
+// A Trigger asks for the values of some columns whenever a row gains or loses them in one of these ways.
+// They are what a foreign key refers to, as the rows that its action changes are not in the log.
+type Trigger struct {
+	Columns                      []*table.Column
+	OnInsert, OnUpdate, OnDelete bool
+}
+
+// A Cascade is the values that have set off a Trigger. None is NULL.
+type Cascade struct {
+	Trigger int
+	Values  table.Row
+	Updated bool
 }
 
 // A Follower reads one server's binlog in the background.
 type Follower struct {
 	Server  *server.Server
-	watch   Watch
+	watches []Watch
 	syncer  *replication.BinlogSyncer
 	decoder *decoder
 	stop    context.CancelFunc
@@ -60,11 +77,11 @@ type Follower struct {
 }
 
 // Follow starts reading at a position, and returns once the server has accepted it.
-func Follow(ctx context.Context, s *server.Server, from Position, watch Watch) (*Follower, error) {
+func Follow(ctx context.Context, s *server.Server, from Position, watches ...Watch) (*Follower, error) {
 	if err := checkAvailable(ctx, s, from); err != nil {
 		return nil, err
 	}
-	f := &Follower{Server: s, watch: watch, reached: from, safe: from, done: make(chan struct{})}
+	f := &Follower{Server: s, watches: watches, reached: from, safe: from, done: make(chan struct{})}
 	f.moved = sync.NewCond(&f.mu)
 	config, err := f.config(ctx)
 	if err != nil {

@@ -8,7 +8,8 @@ package check
 import (
 	"context"
 	"fmt"
-	"slices"
+
+	"github.com/gormshard/gormshard/shard/split/internal/family"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -16,7 +17,7 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
-// A Subject is a split that is about to start or resume.
+// A Subject is one table of a split that is about to start or resume.
 type Subject struct {
 	Fleet            *server.Fleet
 	From, To         *layout.Layout // From is nil for a plain table
@@ -26,6 +27,13 @@ type Subject struct {
 	// Shares has about how many rows each target gets, once the checks have run.
 	Shares           []int64
 	Offline, Resumed bool
+
+	// The rest is not set for tables that stay in place.
+
+	Family *family.Family
+	Member *family.Table // the one that is checked
+	// Retired has the names of the member's tables that cleanup may drop.
+	Retired []string
 }
 
 // A Finding is the outcome of one check. With neither list filled, it has passed.
@@ -49,6 +57,9 @@ type check struct {
 	adopted bool // it also applies to tables that stay in place
 }
 
+// unsplitCheck is made only for an unsplit.
+const unsplitCheck = "next ID"
+
 var checks = []check{
 	{"privileges", privileges, false},
 	{"connections", connections, false},
@@ -68,13 +79,14 @@ var checks = []check{
 	{"binlog", binlogSettings, false},
 	{"old transactions", oldTransactions, false},
 	{"ID width", idWidth, true},
+	{unsplitCheck, nextID, false},
 	{"skew", skew, false},
 }
 
 // Run makes every check, or if adopting only those that concern tables which stay in place.
 func Run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, err error) {
 	for _, c := range checks {
-		if adopting && !c.adopted {
+		if adopting && !c.adopted || c.name == unsplitCheck && !s.Member.Member.Plain {
 			continue
 		}
 		finding := Finding{Name: c.name}
@@ -93,7 +105,7 @@ func (s *Subject) shape(keep func(*schema.Column) bool) *table.Shape {
 
 // isSource reports whether a table of a server's own database is one of the sources.
 func (s *Subject) isSource(on *server.Server, name string) bool {
-	return slices.ContainsFunc(s.Sources, func(p table.Part) bool { return p.Server == on && on.Facts.SameName(p.Name, name) })
+	return table.Find(s.Sources, on, name) >= 0
 }
 
 // eachRecord runs a query on every source's server.

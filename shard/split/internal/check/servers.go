@@ -20,8 +20,12 @@ var grantLine = regexp.MustCompile("^GRANT (.+?) ON (\\*|`(?:[^`]|``)+`)\\.\\* T
 
 // privileges reads the account's grants, which include those of its active roles.
 func privileges(ctx context.Context, s *Subject, f *Finding) error {
+	wanted := needed
+	if len(s.Family.LinksOf(s.Member)) > 0 {
+		wanted = append(slices.Clip(needed), "REFERENCES")
+	}
 	for _, on := range table.Servers(slices.Concat([]table.Part{{Server: s.Fleet.Main}}, s.Sources, s.Targets)) {
-		missing, err := missingOn(ctx, on)
+		missing, err := missingOn(ctx, on, wanted)
 		if err != nil {
 			return err
 		}
@@ -39,9 +43,9 @@ func privileges(ctx context.Context, s *Subject, f *Finding) error {
 	return nil
 }
 
-func missingOn(ctx context.Context, on *server.Server) ([]string, error) {
+func missingOn(ctx context.Context, on *server.Server, wanted []string) ([]string, error) {
 	grants, err := on.Strings(ctx, "SHOW GRANTS")
-	missing := slices.Clone(needed)
+	missing := slices.Clone(wanted)
 	for _, grant := range grants {
 		if parts := grantLine.FindStringSubmatch(grant); parts != nil && covers(parts[2], on.Database()) {
 			granted := strings.Split(parts[1], ", ")
@@ -118,7 +122,7 @@ func binlogOf(ctx context.Context, on *server.Server, f *Finding) error {
 	if err != nil {
 		return err
 	}
-	follower, err := binlog.Follow(ctx, on, end, binlog.Watch{})
+	follower, err := binlog.Follow(ctx, on, end)
 	if err != nil {
 		f.fail("%v; use --offline, or %s", err, on.GrantGlobal(ctx, "REPLICATION SLAVE"))
 		return nil

@@ -42,38 +42,28 @@ func drift(ctx context.Context, s *Subject, f *Finding) error {
 
 // names makes sure that the split takes over no table of someone else's.
 func names(ctx context.Context, s *Subject, f *Finding) error {
-	if name := s.To.Name(0); utf8.RuneCountInString(name) > layout.MaxNameLength {
+	if name := s.Targets[0].Name; utf8.RuneCountInString(name) > layout.MaxNameLength {
 		f.fail("%s would be over %d characters; give the table a shorter name", name, layout.MaxNameLength)
 	}
 	if s.Resumed {
 		return nil
 	}
 	needed := slices.Concat(s.Targets, table.Retired(s.Sources))
-	if s.From != nil {
-		needed = append(needed, table.Part{Server: s.Fleet.Main, Name: s.To.Table})
+	if s.From == nil && slices.Contains(s.Retired, layout.Retired(s.To.Table)) { // an earlier split's, which makes way
+		needed = s.Targets
 	}
 	taken, err := table.Existing(ctx, needed)
+	if s.From != nil && err == nil {
+		var plain bool
+		if plain, err = s.Fleet.Main.Has(ctx, s.To.Table); plain {
+			taken = append(taken, table.Part{Server: s.Fleet.Main, Name: s.To.Table})
+		}
+	}
 	if len(taken) > 0 {
 		f.fail("tables are in the way (%d, first %s); rename them, or adopt them if they are its shards; %s drops those that a split has retired",
 			len(taken), taken[0], advice.Command("cleanup", s.To.Table))
 	}
 	return err
-}
-
-// foreignKeys refuses one from or to a source. A foreign key follows a renamed table,
-// so it would stay with the old one, and the rows that it cascades to are not in the binlog.
-func foreignKeys(ctx context.Context, s *Subject, f *Finding) error {
-	const query = "SELECT constraint_schema, constraint_name, table_name, unique_constraint_schema, referenced_table_name " +
-		"FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() OR unique_constraint_schema = DATABASE()"
-	return s.eachRecord(ctx, query, func(on *server.Server, r server.Record) {
-		child := on.Facts.SameName(r["constraint_schema"], on.Database()) && s.isSource(on, r["table_name"])
-		parent := on.Facts.SameName(r["unique_constraint_schema"], on.Database()) && s.isSource(on, r["referenced_table_name"])
-		if child || parent {
-			f.fail(`%s refers to %s; tag the association gorm:"constraint:-" and run ALTER TABLE %s.%s DROP FOREIGN KEY %s`,
-				r["table_name"], r["referenced_table_name"],
-				sqltext.Quote(r["constraint_schema"]), sqltext.Quote(r["table_name"]), sqltext.Quote(r["constraint_name"]))
-		}
-	})
 }
 
 // triggers refuses those on a source, which would stay with the old table, and those that use one.
@@ -98,14 +88,16 @@ func (s *Subject) usedBy(on *server.Server, program string) bool {
 	return false
 }
 
-// views refuses those that would lose their table. The server stores every name in full.
+// views refuses those that would lose their table, apart from the one under its logical name. The server stores every name in full.
 func views(ctx context.Context, s *Subject, f *Finding) error {
 	const query = "SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE table_schema <> 'sys'"
 	return s.eachRecord(ctx, query, func(on *server.Server, r server.Record) {
 		reads := func(p table.Part) bool {
 			return p.Server == on && strings.Contains(strings.ToLower(r["view_definition"]), strings.ToLower(sqltext.Quote(on.Database())+"."+p.Quoted()))
 		}
-		if slices.ContainsFunc(s.Sources, reads) {
+		name := r["table_name"]
+		ours := on.Facts.SameName(r["table_schema"], on.Database()) && (s.From != nil && on.Facts.SameName(name, s.To.Table) || strings.HasPrefix(name, "gormshard_"))
+		if !ours && slices.ContainsFunc(s.Sources, reads) {
 			f.fail("%s reads the table and would stop working; query the table through the plugin, and run DROP VIEW %s.%s",
 				r["table_name"], sqltext.Quote(r["table_schema"]), sqltext.Quote(r["table_name"]))
 		}
@@ -122,4 +114,18 @@ func routines(ctx context.Context, s *Subject, f *Finding) error {
 		}
 	}
 	return cmp.Or(s.eachRecord(ctx, query, visit), s.eachRecord(ctx, events, visit))
+}
+
+// nextID warns if the plain table of an unsplit cannot know how far its IDs have come.
+func nextID(ctx context.Context, s *Subject, f *Finding) error {
+	id := s.Schema.Column(s.To.ID)
+	if id == nil {
+		return nil
+	}
+	_, found, err := table.Issued(ctx, s.Fleet.Main, s.From, id)
+	if !found && err == nil {
+		f.warn("no source of IDs has a record of it in this database, so AUTO_INCREMENT will be above the rows and the floor; " +
+			"if its source is elsewhere, such as in Redis, the ID of a row that has been deleted can come again unless you then raise AUTO_INCREMENT")
+	}
+	return err
 }

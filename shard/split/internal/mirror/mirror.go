@@ -4,21 +4,23 @@
 // ranges of primary keys, and the catch-up by the keys that the binlog names. The binlog gives only keys,
 // never values, so any step can be repeated and a checkpoint may lag. The comparison reads both sides once more.
 //
-// The invariant is that a row which the copy has passed either equals its source, or has a change
-// in the backlog or in the unread part of the binlog. The checkpoint is before all of those changes.
+// The rows that a foreign key's action changes are not in the binlog. So the change of a parent brings references:
+// the values that children may have referred to. Those children are looked for, and read again like any other change.
+//
+// The invariant is that a row which the copy has passed either equals its source, or is reached by a change in the
+// backlog or in the unread part of the binlog, or is a copy whose parent is missing. The checkpoint is before all
+// of those changes. The comparison finds the last kind, and after it none arises that no change reaches.
 package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
-	"github.com/gormshard/gormshard/internal/advice"
-	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
+	"github.com/gormshard/gormshard/shard/split/internal/family"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 	"github.com/gormshard/gormshard/shard/split/internal/throttle"
@@ -26,18 +28,17 @@ import (
 
 // Config says what to mirror.
 type Config struct {
-	From, To         *layout.Layout // From is nil for a plain table
-	Sources, Targets []table.Part
-	// NewLookups are the indexes whose entries are written and compared too, on the server Main.
-	NewLookups []layout.Unique
-	Main       *server.Server
-	Workers    int
-	Throttle   *throttle.Throttle
+	Family   *family.Family
+	Main     *server.Server // which has the lookups
+	Workers  int
+	Throttle *throttle.Throttle
 }
 
 // A Mirror is safe for concurrent use.
 type Mirror struct {
-	tables    *tables
+	members   []*tables
+	links     []*link
+	watched   []watched
 	workers   int
 	throttle  *throttle.Throttle
 	followers []*binlog.Follower
@@ -46,35 +47,63 @@ type Mirror struct {
 	// copying is shared by the chunks of the copy, and the catch-up takes it alone.
 	// Otherwise a chunk could put an older version of a row over a newer.
 	copying sync.RWMutex
+	linked  bool // see Linked
+}
+
+// A watched is a table whose changes are read from the binlog.
+type watched struct {
+	watch  binlog.Watch
+	member *tables // nil outside the job
+	links  []*link // one for each trigger
 }
 
 // New returns a Mirror that follows no binlog yet.
-func New(ctx context.Context, c Config) (*Mirror, error) {
-	source, err := c.Sources[0].Describe(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t := &tables{from: c.From, to: c.To, sources: c.Sources, targets: c.Targets, described: table.NewShape(source, c.Sources[0].Server)}
-	indexed := func(column *schema.Column) bool { return table.Indexed(c.To.Uniques, column) }
-	t.values, t.key = t.described.Only(func(column *schema.Column) bool { return !column.Generated || indexed(column) }).Placed(c.To.Key)
-	t.full = t.values.With(t.described.DigestByColumn())
-	t.digests = t.values.With(t.described.Digest())
-	for i, column := range t.values.Columns {
-		if i != t.key && !slices.Contains(t.values.Primary, i) && !indexed(column.Schema) {
-			t.digests.Columns[i] = table.Expression("NULL")
+func New(c Config) (*Mirror, error) {
+	m := &Mirror{workers: c.Workers, throttle: c.Throttle}
+	for _, spec := range c.Family.Members {
+		t, err := newTables(c.Family, spec, c.Main)
+		if err != nil {
+			return nil, err
 		}
-		t.hasJSON = t.hasJSON || column.Schema.Is("json")
+		m.members = append(m.members, t)
 	}
-	t.lookups, err = table.Lookups(c.Main, c.To, c.NewLookups, t.values, t.key)
-	return &Mirror{tables: t, workers: c.Workers, throttle: c.Throttle}, err
+	m.links = newLinks(c.Family, m.member)
+	for _, spec := range slices.Concat(c.Family.Members, c.Family.Outside) {
+		w := watched{watch: binlog.Watch{Parts: spec.Sources}, member: m.member(spec)}
+		if t := w.member; t != nil {
+			w.watch.Shape, w.watch.ShardKey = t.full, t.full.Columns[t.key]
+		}
+		for _, l := range m.links {
+			if l.spec.Parent == spec && spec.Schema != nil {
+				w.links, w.watch.Triggers = append(w.links, l), append(w.watch.Triggers, l.trigger(c.Family))
+			}
+		}
+		if w.member != nil || len(w.links) > 0 {
+			m.watched = append(m.watched, w)
+		}
+	}
+	return m, nil
 }
 
-// Follow starts reading each source server's binlog.
+// member returns nil for a table outside the job.
+func (m *Mirror) member(spec *family.Table) *tables {
+	for _, t := range m.members {
+		if t.spec == spec {
+			return t
+		}
+	}
+	return nil
+}
+
+// Follow starts reading the binlog of each server that has a source. A table that can cascade into one is on the same server.
 func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position) error {
-	watch := binlog.Watch{Parts: m.tables.sources, Shape: m.tables.full, ShardKey: m.tables.full.Columns[m.tables.key]}
+	var sources []table.Part
+	for _, t := range m.members {
+		sources = append(sources, t.sources...)
+	}
 	m.backlog.taken = &cursor{positions: maps.Clone(from)}
-	for _, s := range table.Servers(m.tables.sources) {
-		follower, err := binlog.Follow(ctx, s, from[s.Name], watch)
+	for _, s := range table.Servers(sources) {
+		follower, err := binlog.Follow(ctx, s, from[s.Name], lists.Map(m.watched, func(w watched) binlog.Watch { return w.watch })...)
 		if err != nil {
 			return err
 		}
@@ -85,26 +114,32 @@ func (m *Mirror) Follow(ctx context.Context, from map[string]binlog.Position) er
 
 // Checkpoint returns where a later run must start reading the binlogs.
 func (m *Mirror) Checkpoint() map[string]binlog.Position {
-	b := &m.backlog
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	oldest := b.taken
-	if oldest == nil {
-		return nil
+	m.backlog.mu.Lock()
+	defer m.backlog.mu.Unlock()
+	if oldest := m.backlog.oldest(); oldest != nil {
+		return oldest.positions
 	}
-	for _, c := range b.changes {
-		if c.since.number < oldest.number {
-			oldest = c.since
-		}
-	}
-	return oldest.positions
+	return nil
 }
 
-// ReadFrom gives the sources' new names.
-func (m *Mirror) ReadFrom(sources []table.Part) {
+// Fenced says whether the sources have their retired names.
+func (m *Mirror) Fenced(fenced bool) {
 	m.copying.Lock()
 	defer m.copying.Unlock()
-	m.tables.sources = sources
+	for _, t := range m.members {
+		t.sources = t.spec.Sources
+		if fenced {
+			t.sources = table.Retired(t.sources)
+		}
+	}
+}
+
+// Linked says whether the targets have their foreign keys to the outside. A cascade then changes both sides at once,
+// and can come between the reading of a row and its writing. So a change stays until it is read and found in place.
+func (m *Mirror) Linked(linked bool) {
+	m.copying.Lock()
+	defer m.copying.Unlock()
+	m.linked = linked
 }
 
 // Close stops following.
@@ -112,81 +147,4 @@ func (m *Mirror) Close() {
 	for _, follower := range m.followers {
 		follower.Close()
 	}
-}
-
-// tables reads and writes both sides of a Mirror.
-type tables struct {
-	from, to *layout.Layout
-	sources  []table.Part // changes only while Mirror.copying is locked
-	targets  []table.Part
-	lookups  []*table.Lookup
-
-	// Rows are read in three shapes, which have each column at the same index. The
-	// copy reads values, the comparison digests, and the catch-up full, which has both.
-	values, digests, full *table.Shape
-	described             *table.Shape // every column of the table
-	key                   int          // where the shard key is in a row
-	hasJSON               bool         // MySQL's own type
-}
-
-// sourceOf returns the source in which a row belongs.
-func (t *tables) sourceOf(row table.Row) int {
-	if t.from == nil {
-		return 0
-	}
-	slot, ok := t.from.KeySlot(row[t.key])
-	if !ok {
-		return 0 // place refuses such a row in a source, so this is a stray copy, and any source will do to find that it lacks it
-	}
-	return t.from.Shard(slot)
-}
-
-// targetOf returns the target of a shard key, or anyTarget if there is no key.
-func (t *tables) targetOf(key any) int {
-	slot, ok := t.to.KeySlot(key)
-	if !ok {
-		return anyTarget
-	}
-	return t.to.Shard(slot)
-}
-
-// place sorts a source's rows by their targets.
-func (t *tables) place(source int, rows []table.Row, into sides) error {
-	for _, row := range rows {
-		target := t.targetOf(row[t.key])
-		if target == anyTarget {
-			return fmt.Errorf("row %s of %s has no shard, as its %s is NULL or is not %s; give it a key that is, and run the command again",
-				t.values.Name(row), t.sources[source], t.to.Key, t.to.KeyForm())
-		}
-		if t.sourceOf(row) != source {
-			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",
-				t.values.Name(row), t.sources[source], t.sources[t.sourceOf(row)], advice.Command("verify", t.to.Table))
-		}
-		into[target].want = append(into[target].want, row)
-	}
-	return nil
-}
-
-// describe names a difference, without the row's contents.
-func (t *tables) describe(d difference) string {
-	key, target := t.values.Name(d.row()), t.targets[d.target]
-	switch {
-	case d.index != "":
-		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
-	case d.have == nil:
-		return fmt.Sprintf("%s lacks row %s", target, key)
-	case d.want == nil:
-		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
-	}
-	column := t.full.Columns[d.want.Differs(d.have)]
-	if digest := len(t.values.Columns); column == t.full.Columns[digest] {
-		want, _ := d.want[digest].([]byte)
-		have, _ := d.have[digest].([]byte)
-		column = t.described.Changed(want, have)
-	}
-	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, column.Schema.Name)
-}
-
-func (t *tables) changeOf(d difference) *change {
-	return &change{source: t.sourceOf(d.row()), key: t.full.Key(d.row()), targets: []int{d.target}}
 }

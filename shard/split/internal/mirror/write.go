@@ -138,19 +138,27 @@ func (t *tables) insert(ctx context.Context, tx *sql.Tx, target int, rows []tabl
 	return shape.Insert(ctx, tx, to, far)
 }
 
-// applyBatch copies some changed rows again. It returns those that are still being written, and those that it failed to copy.
-func (t *tables) applyBatch(ctx context.Context, batch []*change) (locked []*change, failures []failure, err error) {
+// An outcome is what became of a batch of changes.
+type outcome struct {
+	locked   []*change // those that are still being written
+	written  []difference
+	failures []failure
+}
+
+// applyBatch copies some changed rows again.
+func (t *tables) applyBatch(ctx context.Context, batch []*change) (done outcome, err error) {
 	both, locked, err := t.readChanges(ctx, batch)
 	if err != nil {
-		return nil, nil, err
+		return done, err
 	}
-	differences := both.differences(t.full)
-	failures, err = t.write(ctx, both, t.groups(differences, fanOut))
-	if err != nil || len(failures) == 0 && len(differences) == 0 {
-		return locked, nil, err
+	done = outcome{locked: locked, written: both.differences(t.full)}
+	done.failures, err = t.write(ctx, both, t.groups(done.written, fanOut))
+	if err != nil || len(done.written) == 0 {
+		return done, err
 	}
-	altered, err := t.readBack(ctx, differences, failures)
-	return locked, append(failures, altered...), err
+	altered, err := t.readBack(ctx, done.written, done.failures)
+	done.failures = append(done.failures, altered...)
+	return done, err
 }
 
 // readBack compares what has just been written, since the comparison of the whole may be past these rows.

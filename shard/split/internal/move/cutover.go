@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/gormshard/gormshard/shard/split/internal/family"
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
@@ -38,7 +41,8 @@ func (r *Runner) retryFence(ctx context.Context, attempt func(ctx context.Contex
 			return err
 		}
 		// More patience helps with short transactions. With an old one it would only stall the writers for longer.
-		if old := oldTransactions(ctx, s.sources); old != "" {
+		sources, _ := r.family.Parts()
+		if old := oldTransactions(ctx, sources); old != "" {
 			err = fmt.Errorf("%w; open for long: %s", err, old)
 		} else {
 			patience = min(patience*3/2, mostPatience)
@@ -75,9 +79,36 @@ func (r *Runner) cutOver(ctx context.Context, patience time.Duration) error {
 	if err != nil {
 		return err
 	}
-	r.mirror.ReadFrom(table.Retired(s.sources))
-	defer r.mirror.ReadFrom(s.sources) // for the next attempt
-	return s.fence.LiftAfter(ctx, r.finish(ctx))
+	r.mirror.Fenced(true)
+	defer r.mirror.Fenced(false) // for the next attempt
+	defer r.mirror.Linked(false)
+	return s.fence.LiftAfter(ctx, inOrder(ctx, r.drainAndLink, r.finish))
+}
+
+// drainAndLink waits with the keys until the targets equal the sources, so that they refuse nothing which those would allow.
+func (r *Runner) drainAndLink(ctx context.Context) error {
+	if !r.hasOutwardKeys() {
+		return nil
+	}
+	return inOrder(ctx, r.drain, r.link)
+}
+
+// link gives the targets their foreign keys to the outside. The fence does not stop a
+// cascade from there, so the sources can change until the flip, and now the targets change with them.
+func (r *Runner) link(ctx context.Context) error {
+	if !r.hasOutwardKeys() {
+		return nil
+	}
+	r.mirror.Linked(true)
+	if err := r.Session.fence.Link(ctx); err != nil {
+		return err
+	}
+	r.Session.note("link", "")
+	return nil
+}
+
+func (r *Runner) hasOutwardKeys() bool {
+	return slices.ContainsFunc(r.family.Links, func(l *family.Link) bool { return l.Parent.Member == nil })
 }
 
 // narrowLag catches up until little is left for the time behind the fence.
@@ -108,28 +139,56 @@ func (r *Runner) finish(ctx context.Context) error {
 	}
 	ctx, cancel := ddl.Uninterrupted(ctx)
 	defer cancel()
-	to := *s.Job.To
-	// Under another key or rule, the existing IDs do not tell their rows' slots. The floor marks where those end.
-	if from := s.Job.From; to.ID != "" && (from == nil || from.Key != to.Key || from.Rule != to.Rule || from.PlainIDs != to.PlainIDs) {
-		stored, counter, err := table.Highest(ctx, table.Retired(s.sources), to.ID)
+	layouts, old := make([]*layout.Layout, len(s.Job.Members)), map[string][]table.Part{}
+	for _, t := range r.family.Members {
+		l, err := r.passIDs(ctx, t)
 		if err != nil {
 			return err
 		}
-		if max(stored, counter) >= math.MaxInt64 {
-			return fmt.Errorf("%s has reached 2^63, so no new ID can be above it", to.ID)
+		layouts[slices.Index(s.Job.Members, t.Member)], old[t.Name] = l, table.Retired(t.Sources)
+		if t.From != nil && len(t.Targets) == 1 {
+			old[t.Name] = append(old[t.Name], table.LookupParts(s.Fleet.Main, t.From.Uniques)...)
 		}
-		to.Floor = int64(max(stored, counter, 1)) // with 0, a negative ID would be taken to carry a slot
 	}
-	old := table.Retired(s.sources)
-	if s.Job.From != nil && to.Shards == 1 {
-		old = append(old, table.LookupParts(s.Fleet.Main, s.Job.From.Uniques)...)
-	}
-	return s.fence.Flip(ctx, []*layout.Layout{&to}, func(tx catalog.DB) error {
-		if err := job.Retire(ctx, tx, s.Table, old); err != nil {
-			return err
+	return s.fence.Flip(ctx, layouts, func(tx catalog.DB) error {
+		for name, parts := range old {
+			if err := job.Retire(ctx, tx, name, parts); err != nil {
+				return err
+			}
 		}
 		return s.Job.Remove(ctx, tx)
 	})
+}
+
+// passIDs makes sure that a member's new IDs will be above the old ones. It returns the layout to store, or nil for a plain table.
+func (r *Runner) passIDs(ctx context.Context, t *family.Table) (*layout.Layout, error) {
+	m := t.Member
+	if m.To.ID == "" || !m.Plain && !m.NeedsFloor() {
+		return t.To, nil
+	}
+	stored, counter, err := table.Highest(ctx, table.Retired(t.Sources), m.To.ID)
+	if err != nil {
+		return nil, err
+	}
+	if max(stored, counter) >= math.MaxInt64 {
+		return nil, fmt.Errorf("%s of %s has reached 2^63, so no new ID can be above it", m.To.ID, t.Name)
+	}
+	highest := int64(max(stored, counter))
+	if !m.Plain {
+		to := *m.To
+		to.Floor = max(highest, 1) // with 0, a negative ID would be taken to carry a slot
+		return &to, nil
+	}
+	issued, _, err := table.Issued(ctx, r.Session.Fleet.Main, m.From, t.Schema.Column(m.To.ID))
+	if err != nil {
+		return nil, err
+	}
+	// The plain table has counted the rows that were copied and then deleted.
+	_, copied, err := table.Highest(ctx, t.Targets, m.To.ID)
+	if err != nil {
+		return nil, err
+	}
+	return nil, ddl.SetCounter(ctx, r.Session.main(), t.Targets[0].Name, max(uint64(max(highest, issued, m.From.Floor))+1, copied))
 }
 
 // drain copies the changes that are left once nothing can write to the sources.

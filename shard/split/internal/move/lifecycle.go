@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -29,11 +27,16 @@ func (s *Session) Start(ctx context.Context, j *job.Job) error {
 		if err := s.checkUnchanged(ctx); err != nil {
 			return err
 		}
-		if err := s.Fleet.Cluster.Enroll(ctx, j.To); err != nil {
-			return err
-		}
 		if err := job.Setup(ctx, s.main()); err != nil {
 			return err
+		}
+		for _, m := range j.Members {
+			if err := s.Fleet.Cluster.Enroll(ctx, m.To); err != nil {
+				return err
+			}
+			if err := s.makeRoom(ctx, m); err != nil {
+				return fmt.Errorf("free the names that %s has: %w", layout.Retired(m.Table), err)
+			}
 		}
 		return j.Save(ctx, s.main())
 	})
@@ -41,18 +44,27 @@ func (s *Session) Start(ctx context.Context, j *job.Job) error {
 
 // checkUnchanged refuses sources that are not as the job found them.
 func (s *Session) checkUnchanged(ctx context.Context) error {
-	entry, err := catalog.Get(ctx, s.Fleet.Main.DB, s.Table)
-	if err != nil {
-		return err
+	for _, m := range s.Job.Members {
+		entry, err := catalog.Get(ctx, s.Fleet.Main.DB, m.Table)
+		if err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(entry.Layout, m.From) || entry.Layout != nil && entry.State != catalog.Ready && entry.State != catalog.Moving {
+			return fmt.Errorf("a migration has changed the entry of %s in the catalog; %w", m.Table, binlog.ErrBroken)
+		}
+		sources, err := m.Sources(s.Fleet)
+		if err != nil {
+			return err
+		}
+		definitions, err := table.Definitions(ctx, sources, m.From)
+		if err != nil {
+			return err
+		}
+		if ddl.Fingerprint(definitions...) != m.Schema {
+			return fmt.Errorf("the schema changed since the split began, in %s; %w", m.Table, binlog.ErrBroken)
+		}
 	}
-	if !reflect.DeepEqual(entry.Layout, s.Job.From) || entry.Layout != nil && entry.State != catalog.Ready && entry.State != catalog.Moving {
-		return fmt.Errorf("a migration has changed its entry in the catalog; %w", binlog.ErrBroken)
-	}
-	definitions, err := table.Definitions(ctx, s.sources, s.Job.From)
-	if err == nil && ddl.Fingerprint(definitions...) != s.Job.Schema {
-		err = fmt.Errorf("the schema changed since the split began; %w", binlog.ErrBroken)
-	}
-	return err
+	return nil
 }
 
 // Recover ends a cut-over that an earlier run left unfinished, so that the application
@@ -64,31 +76,54 @@ func (s *Session) Recover(ctx context.Context) (err error) {
 	return err
 }
 
-// Abort puts the table back in service and removes the job. It drops the
-// copies only if every source is there, and otherwise leaves them to Cleanup.
+// Abort puts the tables back in service and removes the job. It drops a table's
+// copies only if every source of it is there, and otherwise leaves them to Cleanup.
 func (s *Session) Abort(ctx context.Context) error {
 	if err := s.fence.Lift(ctx); err != nil {
 		return err
 	}
-	if err := s.findTargets(); err != nil {
-		return fmt.Errorf("it is in service, but its copies remain: %w", err)
+	for _, m := range s.Job.Members {
+		if _, err := m.Targets(s.Fleet); err != nil {
+			return fmt.Errorf("it is in service, but its copies remain: %w", err)
+		}
 	}
 	if err := s.enter(job.Aborting)(ctx); err != nil {
 		return err
 	}
-	present, err := table.Existing(ctx, s.sources)
-	if err != nil {
-		return err
-	}
-	if len(present) == len(s.sources) {
-		err = s.dropCopies(ctx)
-	} else {
-		err = job.Retire(ctx, s.main(), s.Table, s.copies())
-	}
-	if err != nil {
-		return err
+	for _, m := range s.Job.Members {
+		if err := s.discard(ctx, m); err != nil {
+			return err
+		}
 	}
 	return s.Job.Remove(ctx, s.main())
+}
+
+func (s *Session) discard(ctx context.Context, m *job.Member) error {
+	sources, errSources := m.Sources(s.Fleet)
+	copies, errCopies := s.copies(m)
+	present, err := table.Existing(ctx, sources)
+	if err = cmp.Or(errSources, errCopies, err); err != nil {
+		return err
+	}
+	if len(present) < len(sources) {
+		return job.Retire(ctx, s.main(), m.Table, copies)
+	}
+	return drop(ctx, copies...)
+}
+
+// copies returns every table that the job makes for a member.
+func (s *Session) copies(m *job.Member) ([]table.Part, error) {
+	targets, err := m.Targets(s.Fleet)
+	return append(targets, table.LookupParts(s.Fleet.Main, m.NewLookups())...), err
+}
+
+func drop(ctx context.Context, parts ...table.Part) error {
+	for _, p := range parts {
+		if err := ddl.DropPhysical(ctx, p.Server.DB, p.Name); err != nil {
+			return p.Server.Failed(err)
+		}
+	}
+	return nil
 }
 
 // Adopt builds the lookups of tables that stay in place, retires a plain table of their name, and stores their layout.
@@ -133,73 +168,4 @@ func (s *Session) retirePlain(ctx context.Context) error {
 		return err
 	}
 	return job.Retire(ctx, s.main(), s.Table, []table.Part{{Server: s.Fleet.Main, Name: layout.Retired(s.Table)}})
-}
-
-// Cleanup drops the retired tables, unless confirm, which gets those that still exist, returns an error.
-func (s *Session) Cleanup(ctx context.Context, confirm func([]table.Part) error) error {
-	if s.Job != nil {
-		return fmt.Errorf("a split is unfinished; finish it, or run %s", advice.Command("abort", s.Table))
-	}
-	unreadable := map[string]error{}
-	retired, err := job.Retired(ctx, s.Fleet.Main, unreadable)
-	if err = cmp.Or(err, unreadable[s.Table]); err != nil {
-		return err
-	}
-	entries, err := catalog.Load(ctx, s.Fleet.Main.DB)
-	if err != nil {
-		return err
-	}
-	var parts []table.Part
-	for _, old := range retired[s.Table] {
-		on, err := s.Fleet.Find(old.Server)
-		if err != nil {
-			return err
-		}
-		if !inUse(entries, old.Name) {
-			parts = append(parts, table.Part{Server: on, Name: old.Name})
-		}
-	}
-	existing, err := table.Existing(ctx, parts)
-	if err = cmp.Or(s.checkLive(ctx, entries[s.Table]), err); err != nil {
-		return err
-	}
-	if err := confirm(existing); err != nil {
-		return err
-	}
-	for _, p := range parts {
-		if err := drop(ctx, p); err != nil {
-			return err
-		}
-		if err := job.Forget(ctx, s.main(), p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// inUse is true of a lookup that a later migration has taken up again.
-func inUse(entries map[string]catalog.Entry, name string) bool {
-	isLookup := func(u layout.Unique) bool { return u.Table == name }
-	for _, entry := range entries {
-		if l := entry.Layout; l != nil && (slices.Contains(l.Names(), name) || slices.ContainsFunc(l.Uniques, isLookup)) {
-			return true
-		}
-	}
-	return false
-}
-
-// checkLive keeps the old tables while they may have the only copy of some rows.
-func (s *Session) checkLive(ctx context.Context, entry catalog.Entry) error {
-	if entry.Layout == nil {
-		return entry.Err
-	}
-	shards, err := table.Parts(s.Fleet, s.Table, entry.Layout)
-	if err != nil {
-		return err
-	}
-	present, err := table.Existing(ctx, shards)
-	if err == nil && len(present) < len(shards) {
-		err = fmt.Errorf("%d of its shards are missing, so the old tables are kept; see %s", len(shards)-len(present), advice.Command("status", s.Table))
-	}
-	return err
 }

@@ -1,15 +1,22 @@
-// Package move takes a table from one layout to another.
+// Package move takes a family of tables, or just one, to other layouts.
 //
-// The sources are the physical tables that have its rows now, and the targets are the shards of the new
-// layout. A move creates the targets, has package mirror fill and compare them, and then cuts over:
-// it raises a fence (see ddl.Fence), copies the last changes, and flips the catalog to the new layout.
+// The sources are the physical tables that have the rows now, and the targets are the shards of the new
+// layouts, or the plain tables of an unsplit. A move creates the targets, has package mirror fill and compare them, and then cuts over:
+// it raises a fence (see ddl.Fence), copies the last changes, and flips the catalog to the new layouts.
 // The job (see package job) records how far it has come.
 //
-// The invariant is that the sources hold the truth for as long as the job exists. The commit that flips
-// the catalog also removes the job, so the targets of a job have never been live and may be dropped.
+// The invariant is that the sources hold the truth for as long as the job exists. The commit that decides
+// the flip also removes the job, so the targets of a job have never been live and may be dropped.
 package move
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gormshard/gormshard/internal/pause"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+
 	"context"
 	"errors"
 	"sync"
@@ -17,99 +24,153 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
-	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // Progress is one report. Package split documents it.
 type Progress struct {
-	Step        string
+	Step, Table string
 	Done, Total int64
 	Note        string
 }
 
-// A Session has the sole right to work on one table.
+// A Session has the sole right to work on some tables.
 type Session struct {
 	Fleet *server.Fleet
-	Table string
+	Table string   // the one that it was begun for
 	Job   *job.Job // nil if no split is unfinished
 	// Fenced is true if Recover has left the fence of an offline split up.
 	Fenced bool
 
-	sources, targets []table.Part
-	holds            map[*server.Server]*ddl.Hold
-	fence            *ddl.Fence
+	locked []string
+	holds  map[*server.Server]*ddl.Hold
+	fence  *ddl.Fence
 
 	jobMu    sync.Mutex // guards Job while rows are copied
 	reportMu sync.Mutex
 	progress func(Progress)
 }
 
-// Begin takes the table's lock, and loads its job. Progress may be nil.
-func Begin(ctx context.Context, fleet *server.Fleet, name string, progress func(Progress)) (*Session, error) {
-	s := &Session{Fleet: fleet, Table: name, holds: map[*server.Server]*ddl.Hold{}, progress: progress}
-	err := s.hold(fleet.Main).Take(ctx)
-	if err == nil {
-		s.Job, err = job.Load(ctx, fleet.Main, name)
-	}
-	if err == nil && s.Job != nil {
-		err = s.locate(ctx)
-	}
-	if err != nil {
+// Begin takes the locks of a table, of any others, and of those that share a job with them. It loads that job. Progress may be nil.
+func Begin(ctx context.Context, fleet *server.Fleet, name string, progress func(Progress), others ...string) (*Session, error) {
+	s := &Session{Fleet: fleet, Table: name, locked: append([]string{name}, others...), holds: map[*server.Server]*ddl.Hold{}, progress: progress}
+	for {
+		settled, err := s.begin(ctx)
+		if settled && err == nil {
+			return s, nil
+		}
 		s.Close()
-		return nil, err
+		if err = cmp.Or(err, pause.For(ctx, releasePause)); err != nil {
+			return nil, err
+		}
 	}
-	return s, nil
 }
 
-// locate finds the job's sources, and takes the lock wherever one may be renamed.
-func (s *Session) locate(ctx context.Context) (err error) {
-	if s.sources, err = table.Parts(s.Fleet, s.Table, s.Job.From); err != nil {
+// releasePause lets the server notice that a connection has been closed, and free its locks.
+const releasePause = 50 * time.Millisecond
+
+// begin reports false if it must be called again: what it needs to lock, or to heal, is certain only under the locks.
+func (s *Session) begin(ctx context.Context) (settled bool, err error) {
+	if err := s.heal(ctx); err != nil {
+		return false, err
+	}
+	if err := s.hold(s.Fleet.Main).Take(ctx); err != nil {
+		return false, err
+	}
+	if s.Job, err = job.Load(ctx, s.Fleet.Main, s.locked...); err != nil {
+		return false, err
+	}
+	entries, err := catalog.Load(ctx, s.Fleet.Main.DB, s.locked...)
+	for name, entry := range entries {
+		if entry.State == catalog.Moving && s.Job.Member(name) == nil {
+			return false, err
+		}
+	}
+	if err != nil || s.Job == nil {
+		return true, err
+	}
+	if all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.locked, s.Job.Tables())))); len(all) > len(s.locked) {
+		s.locked = all
+		return false, nil
+	}
+	return true, s.locate(ctx)
+}
+
+// heal finishes the cut-overs that were decided by a process which has died. They have no job that would tell
+// their families, so it looks at every table. Only a failure with one of the session's own is an error.
+func (s *Session) heal(ctx context.Context) error {
+	entries, err := catalog.Load(ctx, s.Fleet.Main.DB)
+	if err != nil {
 		return err
 	}
-	for _, on := range append([]*server.Server{s.Fleet.Main}, table.Servers(s.sources)...) {
-		if err := s.hold(on).Take(ctx); err != nil {
+	unreadable := map[string]error{}
+	jobs, err := job.All(ctx, s.Fleet.Main, unreadable)
+	if err != nil {
+		return err
+	}
+	for name, entry := range entries {
+		if jobs[name] != nil || unreadable[name] != nil || entry.Err != nil {
+			continue
+		}
+		if _, err := ddl.Heal(ctx, s.Fleet.Cluster, name, entry.State); err != nil && !errors.Is(err, ddl.ErrBusy) && slices.Contains(s.locked, name) {
 			return err
 		}
 	}
-	move := ddl.Move{Table: s.Table, From: s.Job.From, Sources: map[ddl.Holder][]string{}}
-	for _, p := range s.sources {
-		hold := s.hold(p.Server)
-		move.Sources[hold] = append(move.Sources[hold], p.Name)
+	return nil
+}
+
+// locate finds the job's sources, and takes the locks wherever one may be renamed.
+// It needs no target, so a fence can be lifted while a target's server is down or not named.
+func (s *Session) locate(ctx context.Context) error {
+	s.fence = &ddl.Fence{Main: s.main(), CheckOwner: s.checkOwner, Report: s.note}
+	for _, m := range s.Job.Members {
+		sources, err := m.Sources(s.Fleet)
+		if err != nil {
+			return err
+		}
+		move := ddl.Move{Table: m.Table, From: m.From, To: m.Final(), Sources: map[ddl.Holder][]string{}}
+		for _, p := range sources {
+			hold := s.hold(p.Server)
+			move.Sources[hold] = append(move.Sources[hold], p.Name)
+		}
+		s.fence.Moves = append(s.fence.Moves, move)
 	}
-	s.fence = &ddl.Fence{Moves: []ddl.Move{move}, Main: s.main(), CheckOwner: s.checkOwner, Report: s.note}
+	for _, on := range s.Fleet.All {
+		if hold := s.holds[on]; hold != nil {
+			if err := hold.Take(ctx); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 
 // checkOwner fails unless the stored job is still this one. Another run can replace it while the lock's connection is down.
 func (s *Session) checkOwner(ctx context.Context) error {
-	stored, err := job.Load(ctx, s.Fleet.Main, s.Table)
-	if err != nil || stored == nil || stored.To.Generation != s.Job.To.Generation {
-		return errors.Join(err, errors.New("another run has taken over"))
+	stored, err := job.Load(ctx, s.Fleet.Main, s.Job.Tables()...)
+	for _, m := range s.Job.Members {
+		if other := stored.Member(m.Table); other == nil || other.To.Generation != m.To.Generation {
+			return errors.Join(err, errors.New("another run has taken over"))
+		}
 	}
 	return nil
 }
 
-// findTargets is apart from locate so that a fence can be lifted while a target's server is down or not named.
-func (s *Session) findTargets() (err error) {
-	s.targets, err = table.Parts(s.Fleet, s.Table, s.Job.To)
-	return err
-}
-
-// hold returns the table's lock on a server, and has Close release it.
+// hold returns the tables' locks on a server, and has Close release them.
 func (s *Session) hold(on *server.Server) *ddl.Hold {
 	if s.holds[on] == nil {
-		s.holds[on] = on.Hold(s.Table)
+		s.holds[on] = on.Hold(s.locked...)
 	}
 	return s.holds[on]
 }
 
 func (s *Session) main() *ddl.Hold { return s.holds[s.Fleet.Main] }
 
-// Close frees the table.
+// Close frees the tables.
 func (s *Session) Close() {
 	for _, hold := range s.holds {
 		hold.Release()
 	}
+	clear(s.holds)
 }
 
 func (s *Session) report(p Progress) {

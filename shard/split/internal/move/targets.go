@@ -9,57 +9,121 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
+	"github.com/gormshard/gormshard/shard/split/internal/family"
 	"github.com/gormshard/gormshard/shard/split/internal/job"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
 // create makes the targets, unless an earlier run has. It notes where the binlogs are before any row is read.
-func (s *Session) create(ctx context.Context) error {
+func (r *Runner) create(ctx context.Context) error {
+	s := r.Session
 	if s.Job.Phase != job.Creating {
 		return nil
 	}
 	s.note("create", "")
-	err := inOrder(ctx, s.createTargets, s.createLookups)
-	if err != nil {
-		return err
+	for _, t := range r.family.Members {
+		if err := r.createTargets(ctx, t); err != nil {
+			return err
+		}
+		if err := r.createLookups(ctx, t); err != nil {
+			return err
+		}
 	}
 	positions := map[string]binlog.Position{}
-	for _, on := range table.Servers(s.sources) {
+	sources, _ := r.family.Parts()
+	for _, on := range table.Servers(sources) {
 		if s.Job.Offline {
 			break
 		}
-		if positions[on.Name], err = binlog.End(ctx, on); err != nil {
+		end, err := binlog.End(ctx, on)
+		if err != nil {
 			return err
 		}
+		positions[on.Name] = end
 	}
 	return s.update(ctx, func(j *job.Job) { j.Phase, j.Positions = job.Copying, positions })
 }
 
+// A model is what the targets of a member are made from.
+type model struct {
+	table *family.Table
+	// definition is the logical one of the first source, without foreign keys.
+	definition ddl.TableDefinition
+	// links are those within the family. The others wait for the cut-over, as a stale copy would keep a live parent from being deleted.
+	links  []*family.Link
+	source table.Part
+}
+
+func (r *Runner) modelOf(ctx context.Context, t *family.Table) (model, error) {
+	m := model{table: t, source: r.family.Now(t)[0]}
+	m.links = slices.DeleteFunc(r.family.LinksOf(t), func(l *family.Link) bool { return l.Parent.Member == nil })
+	d, err := m.source.ExactDefinition(ctx)
+	if err != nil {
+		return m, err
+	}
+	d = d.Unretired(t.Sources[0].Name).Logical(t.From, 0)
+	switch id := t.Member.To.ID; {
+	case id == "" && t.Schema.NumbersRows(): // the plugin numbers only an ID
+		d = d.NumberingRows()
+	case id != "" && t.Member.Plain && d.CanNumber(id):
+		d = d.Numbering(id)
+	}
+	m.definition = d.WithoutForeignKeys()
+	return m, nil
+}
+
+func (m model) statement(shard int) string {
+	d := m.definition
+	if m.table.To != nil {
+		d = d.OfShard(m.table.To, shard)
+	}
+	for _, l := range m.links {
+		d = d.With(l.OfTarget(shard).Clause())
+	}
+	return d.CreateAs(m.table.Targets[shard].Name)
+}
+
+// unlikeTarget says how the first target that differs from the model does so, or is empty.
+func (m model) unlikeTarget(ctx context.Context) (string, error) {
+	for shard, p := range m.table.Targets {
+		made, err := p.ExactDefinition(ctx)
+		if err != nil {
+			return "", err
+		}
+		// The two products print the actions of a foreign key differently, so those are compared by themselves.
+		comparable := func(d ddl.TableDefinition) ddl.TableDefinition {
+			return d.Logical(nil, 0).WithoutForeignKeys().Current()
+		}
+		difference := comparable(made).Difference(comparable(ddl.TableDefinition(m.statement(shard))))
+		for _, l := range m.links {
+			if wanted := l.OfTarget(shard); !slices.ContainsFunc(made.ForeignKeys(), wanted.Like) {
+				difference = "lacks " + wanted.Clause()
+			}
+		}
+		if difference != "" {
+			return fmt.Sprintf("%s is unlike %s: it %s", p, m.source, difference), nil
+		}
+	}
+	return "", nil
+}
+
 // createTargets makes each target like the first source, and proves that it is.
-func (s *Session) createTargets(ctx context.Context) error {
-	model, err := s.sources[0].ExactDefinition(ctx)
+func (r *Runner) createTargets(ctx context.Context, t *family.Table) error {
+	m, err := r.modelOf(ctx, t)
 	if err != nil {
 		return err
 	}
-	t, err := s.sources[0].Describe(ctx)
-	if err != nil {
-		return err
-	}
-	model = model.Logical(s.Job.From, 0)
-	if t.NumbersRows() && s.Job.To.ID == "" { // the plugin numbers only an ID
-		model = model.NumberingRows()
-	}
-	for shard, p := range s.targets {
-		_, err := p.Server.DB.ExecContext(ctx, model.CreateStatement(s.Job.To, shard))
+	for shard, p := range t.Targets {
+		_, err := p.Server.DB.ExecContext(ctx, m.statement(shard))
 		if fault.Server(err) != nil {
-			return s.refuse(ctx, fmt.Errorf("create %s: %w", p, err))
+			return r.refuse(ctx, fmt.Errorf("create %s: %w", p, err))
 		} else if err != nil {
 			return fmt.Errorf("create %s: %w", p, err)
 		}
 	}
-	unlike, err := s.unlikeTarget(ctx, s.sources[0])
+	unlike, err := m.unlikeTarget(ctx)
 	if unlike != "" {
-		return s.refuse(ctx, errors.New(unlike))
+		return r.refuse(ctx, errors.New(unlike))
 	}
 	return err
 }
@@ -68,39 +132,21 @@ func (s *Session) createTargets(ctx context.Context) error {
 var ErrUnfit = errors.New("a check failed")
 
 // refuse undoes a job whose targets cannot be made like the source. Only making them can tell.
-func (s *Session) refuse(ctx context.Context, cause error) error {
-	if err := s.Abort(ctx); err != nil {
+func (r *Runner) refuse(ctx context.Context, cause error) error {
+	if err := r.Session.Abort(ctx); err != nil {
 		return errors.Join(cause, err)
 	}
 	return fmt.Errorf("%w: definition: %w; nothing was copied, and the split is undone; "+
 		"give the servers the same version, settings and tablespaces, or take that part out of the table", ErrUnfit, cause)
 }
 
-// unlikeTarget says how the first target that differs from a source does so, or is empty.
-func (s *Session) unlikeTarget(ctx context.Context, source table.Part) (string, error) {
-	model, err := source.ExactDefinition(ctx)
-	if err != nil {
-		return "", err
-	}
-	model = model.Logical(s.Job.From, 0).Current()
-	for shard, p := range s.targets {
-		made, err := p.ExactDefinition(ctx)
-		if err != nil {
-			return "", err
-		}
-		if difference := made.Logical(nil, 0).Current().Difference(model.OfShard(s.Job.To, shard)); difference != "" {
-			return fmt.Sprintf("%s is unlike %s: it %s", p, source, difference), nil
-		}
-	}
-	return "", nil
-}
-
 // createLookups may find one that an earlier layout had. Its old entries are overwritten, or harmless.
-func (s *Session) createLookups(ctx context.Context) error {
-	if len(s.Job.NewLookups()) == 0 {
+func (r *Runner) createLookups(ctx context.Context, t *family.Table) error {
+	s := r.Session
+	if len(t.Member.NewLookups()) == 0 {
 		return nil
 	}
-	needed, err := ddl.Needed(ctx, s.sources[0].Server.DB, s.sources[0].Name, s.Job.To)
+	needed, err := ddl.Needed(ctx, t.Sources[0].Server.DB, t.Sources[0].Name, t.To)
 	if err != nil {
 		return err
 	}
@@ -115,20 +161,16 @@ func (s *Session) createLookups(ctx context.Context) error {
 	return nil
 }
 
-// copies returns every table that the job makes.
-func (s *Session) copies() []table.Part {
-	return slices.Concat(s.targets, table.LookupParts(s.Fleet.Main, s.Job.NewLookups()))
-}
-
-func (s *Session) dropCopies(ctx context.Context) error {
-	for _, p := range s.copies() {
-		if err := drop(ctx, p); err != nil {
+// dropCopies drops every table that the job makes.
+func (r *Runner) dropCopies(ctx context.Context) error {
+	for _, m := range r.Session.Job.Members {
+		copies, err := r.Session.copies(m)
+		if err != nil {
+			return err
+		}
+		if err := drop(ctx, copies...); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func drop(ctx context.Context, p table.Part) error {
-	return p.Server.Failed(ddl.DropPhysical(ctx, p.Server.DB, p.Name))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -59,10 +60,28 @@ func (s *Server) Query(ctx context.Context) schema.Query {
 	}
 }
 
-// Has reports whether the server has a table or a view of the name now.
+// Has reports whether the server has a table of the name now. A view does not count.
 func (s *Server) Has(ctx context.Context, table string) (bool, error) {
 	exists, err := schema.ReadNames(s.Query(ctx))
-	return exists(table), err
+	if err != nil || !exists(table) {
+		return false, err
+	}
+	isView, err := schema.IsView(s.Query(ctx), table)
+	return !isView, err
+}
+
+// A Reference is a foreign key as the server lists it.
+type Reference struct {
+	Name, Database, Child, Parent string
+}
+
+// References returns the foreign keys, in any database that the account can see, that refer to tables of this one.
+func (s *Server) References(ctx context.Context) ([]Reference, error) {
+	records, err := s.Records(ctx, "SELECT constraint_name, constraint_schema, table_name, referenced_table_name "+
+		"FROM information_schema.referential_constraints WHERE unique_constraint_schema = DATABASE() ORDER BY table_name, constraint_name")
+	return lists.Map(records, func(r Record) Reference {
+		return Reference{Name: r["constraint_name"], Database: r["constraint_schema"], Child: r["table_name"], Parent: r["referenced_table_name"]}
+	}), err
 }
 
 // OldTransactions describes the transactions that have been open for some seconds.

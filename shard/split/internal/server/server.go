@@ -34,6 +34,8 @@ var session = []string{
 	// Results come in each column's own encoding. The mode admits whatever a table may already hold.
 	"SET character_set_results = binary, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'" +
 		" /*M! , check_constraint_checks = 0 */, unique_checks = 1, lock_wait_timeout = 60, wait_timeout = 28800" +
+		// A copy neither cascades nor waits for its parent, and gets any foreign key that its source has.
+		", foreign_key_checks = 0 /*!80400 , restrict_fk_on_non_standard_key = 0 */" +
 		// A table is shown in full, and made as it is written. MySQL's statistics would be up to a day old.
 		", sql_quote_show_create = 1 /*!80002 , explicit_defaults_for_timestamp = 1 */ /*M!100902 , explicit_defaults_for_timestamp = 1 */" +
 		" /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */ /*!80003 , information_schema_stats_expiry = 0 */",

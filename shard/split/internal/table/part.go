@@ -72,6 +72,11 @@ func Retired(parts []Part) []Part {
 	return lists.Map(parts, func(p Part) Part { return Part{p.Server, layout.Retired(p.Name)} })
 }
 
+// Find returns the index of a server's table among the parts, or -1.
+func Find(parts []Part, on *server.Server, name string) int {
+	return slices.IndexFunc(parts, func(p Part) bool { return p.Server == on && on.Facts.SameName(p.Name, name) })
+}
+
 func (p Part) String() string {
 	if p.Server.Name == layout.MainServer {
 		return p.Name

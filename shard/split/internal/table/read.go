@@ -25,14 +25,16 @@ type Filter = exact.Expr
 type Range struct{ After, Through Row }
 
 // Keys matches the rows with these primary keys.
-func (s *Shape) Keys(keys []Row) Filter {
-	primary := s.KeyColumns()
-	columns := lists.Map(primary, (*Column).quoted)
-	if first := values(primary, keys[0]); len(first) == 1 && exact.Listable(first[0]) {
-		parts := lists.Map(keys, func(key Row) Filter { return exact.Write(primary[0].value(key[0])) })
-		return exact.Join(",", parts...).Between(columns[0]+" IN (", ")")
+func (s *Shape) Keys(keys []Row) Filter { return AnyOf(s.KeyColumns(), keys) }
+
+// AnyOf matches the rows that have one of some tuples in the columns.
+func AnyOf(columns []*Column, tuples []Row) Filter {
+	names := lists.Map(columns, (*Column).quoted)
+	if first := values(columns, tuples[0]); len(first) == 1 && exact.Listable(first[0]) {
+		parts := lists.Map(tuples, func(tuple Row) Filter { return exact.Write(columns[0].value(tuple[0])) })
+		return exact.Join(",", parts...).Between(names[0]+" IN (", ")")
 	}
-	parts := lists.Map(keys, func(key Row) Filter { return exact.Match(columns, values(primary, key)) })
+	parts := lists.Map(tuples, func(tuple Row) Filter { return exact.Match(names, values(columns, tuple)) })
 	return exact.Join(" OR ", parts...)
 }
 
@@ -83,11 +85,27 @@ func (r *Reader) Edge(ctx context.Context, p Part, n int, end bool) ([]Row, erro
 
 // ByKey returns the rows that match a filter on the primary key.
 func (r *Reader) ByKey(ctx context.Context, p Part, f Filter) ([]Row, error) {
+	return r.read(ctx, p, " FORCE INDEX (PRIMARY)", f)
+}
+
+// Page returns the first n rows above a key that match any filter, in the order of their keys. A nil key is below all.
+func (r *Reader) Page(ctx context.Context, p Part, f Filter, after Row, n int) ([]Row, error) {
+	limit := " LIMIT " + strconv.Itoa(n)
+	if after == nil { // most pages are the only one, and an order can make the server scan the primary key
+		if rows, err := r.read(ctx, p, "", f.Between("", limit)); err != nil || len(rows) < n {
+			return rows, err
+		}
+	}
+	f = exact.Join(" AND ", f.Between("(", ")"), r.Shape.Within(Range{After: after}))
+	return r.read(ctx, p, "", f.Between("", " ORDER BY "+list(r.Shape.KeyColumns(), (*Column).quoted)+limit))
+}
+
+func (r *Reader) read(ctx context.Context, p Part, hint string, f Filter) ([]Row, error) {
 	db := p.Server.Rows
 	if r.Dirty {
 		db = p.Server.Dirty
 	}
-	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Arguments()...)
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, f.Arguments()...)
 	if err != nil {
 		return nil, p.failed(err)
 	}

@@ -46,6 +46,11 @@ func (s *Shape) Index(name string) int {
 	return slices.IndexFunc(s.Columns, func(c *Column) bool { return strings.EqualFold(c.Schema.Name, name) })
 }
 
+// Named returns some of the shape's columns.
+func (s *Shape) Named(names []string) []*Column {
+	return lists.Map(names, func(name string) *Column { return s.Columns[s.Index(name)] })
+}
+
 // Only returns the shape of the primary key and of the columns that keep accepts.
 func (s *Shape) Only(keep func(*schema.Column) bool) *Shape {
 	narrow := &Shape{}

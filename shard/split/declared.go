@@ -1,0 +1,72 @@
+package split
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+)
+
+// forTable returns the options for one table, whose layout is from. If its key can be chosen, they have what the program
+// has declared of it, and are refused if they say otherwise: the program would refuse the table after the cut-over.
+func (o *Options) forTable(ctx context.Context, main *server.Server, name string, from *layout.Layout) (*Options, error) {
+	own := *o
+	for table, key := range o.Keys {
+		if main.Facts.SameName(unqualified(main, table), name) {
+			own.Key = bare(key)
+		}
+	}
+	if from != nil && from.Shards > 1 {
+		return &own, nil
+	}
+	d, err := catalog.Declared(ctx, main.DB, name)
+	if d == nil {
+		return &own, err
+	}
+	var flag, declared string
+	switch {
+	case own.Key != "" && !strings.EqualFold(own.Key, d.Key):
+		flag, declared = "--key "+own.Key, "the Key "+d.Key
+	case own.Hash && !d.Hash:
+		flag, declared = "--hash", "the Rule shard.Modulo"
+	case own.PlainIDs && carriesSlot(d):
+		flag, declared = "--plain-ids", "IDs that carry their slot"
+	case own.UniquePerShard && !d.UniquePerShard:
+		flag, declared = "--unique-per-shard", "unique indexes that hold over all shards"
+	default:
+		own.Key, own.Hash, own.PlainIDs, own.UniquePerShard, own.declared = d.Key, d.Hash, d.PlainIDs, d.UniquePerShard, d
+		return &own, nil
+	}
+	return nil, fmt.Errorf("%w: %s contradicts the program, which has %s; leave the flag out, or change the program and start it first", ErrCheckFailed, flag, declared)
+}
+
+func carriesSlot(d *catalog.Declaration) bool {
+	return (&layout.Layout{Key: d.Key, ID: d.ID, PlainIDs: d.PlainIDs}).IDsCarrySlot()
+}
+
+// agreeWith reports whether a layout has the key and the rule that the options ask for.
+func (o *Options) agreeWith(l *layout.Layout) bool {
+	d := o.declared
+	return checkRule(l, o) == nil && (d == nil || d.Hash == l.Hashed() && carriesSlot(d) == l.IDsCarrySlot() && strings.EqualFold(d.ID, l.ID))
+}
+
+// idOf returns the column that the plugin will number, or nil. The program's model decides, if it is known.
+func (o *Options) idOf(t *schema.Table) (*schema.Column, error) {
+	own := t.ID()
+	if o.declared == nil {
+		return own, nil
+	}
+	id := t.Column(o.declared.ID)
+	switch {
+	case o.declared.ID != "" && (id == nil || id.Bits == 0):
+		return nil, fmt.Errorf("%w: the program's model has the ID %s, and the table has no such integer; make the two agree", ErrCheckFailed, o.declared.ID)
+	case own != nil && own.AutoIncrement && own != id:
+		return nil, fmt.Errorf("%w: %s is AUTO_INCREMENT but not the ID of the program's model, so nothing would number it; "+
+			"make it the model's primary key, with the tag autoIncrement if that has several fields", ErrCheckFailed, own.Name)
+	}
+	return id, nil
+}

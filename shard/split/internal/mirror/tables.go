@@ -1,0 +1,119 @@
+package mirror
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/split/internal/family"
+	"github.com/gormshard/gormshard/shard/split/internal/server"
+	"github.com/gormshard/gormshard/shard/split/internal/table"
+)
+
+// tables reads and writes both sides of one member.
+type tables struct {
+	spec     *family.Table
+	from, to *layout.Layout
+	sources  []table.Part // changes only while Mirror.copying is locked
+	targets  []table.Part
+	lookups  []*table.Lookup
+
+	// Rows are read in three shapes, which have each column at the same index. The
+	// copy reads values, the comparison digests, and the catch-up full, which has both.
+	values, digests, full *table.Shape
+	described             *table.Shape // every column of the table
+	key                   int          // where the shard key is in a row
+	hasJSON               bool         // MySQL's own type
+	// located has only the primary key, and the shard key at locatedKey.
+	located    *table.Shape
+	locatedKey int
+}
+
+func newTables(f *family.Family, spec *family.Table, main *server.Server) (_ *tables, err error) {
+	to := spec.Member.To
+	t := &tables{spec: spec, from: spec.From, to: to, sources: f.Now(spec), targets: spec.Targets, described: table.NewShape(spec.Schema, spec.Sources[0].Server)}
+	indexed := func(column *schema.Column) bool { return table.Indexed(to.Uniques, column) }
+	referred := func(column *schema.Column) bool {
+		return slices.ContainsFunc(f.Links, func(l *family.Link) bool {
+			return l.Parent == spec && family.Position(l.Key.References, column.Name) >= 0
+		})
+	}
+	t.values, t.key = t.described.Only(func(column *schema.Column) bool { return !column.Generated || indexed(column) || referred(column) }).Placed(to.Key)
+	t.located, t.locatedKey = t.described.Only(func(column *schema.Column) bool { return column == spec.Schema.Column(to.Key) }).Placed(to.Key)
+	t.full = t.values.With(t.described.DigestByColumn())
+	t.digests = t.values.With(t.described.Digest())
+	for i, column := range t.values.Columns {
+		if i != t.key && !slices.Contains(t.values.Primary, i) && !indexed(column.Schema) {
+			t.digests.Columns[i] = table.Expression("NULL")
+		}
+		t.hasJSON = t.hasJSON || column.Schema.Is("json")
+	}
+	t.lookups, err = table.Lookups(main, to, spec.Member.NewLookups(), t.values, t.key)
+	return t, err
+}
+
+// sourceOf returns the source in which a row belongs.
+func (t *tables) sourceOf(row table.Row) int { return t.sourceOfKey(row[t.key]) }
+
+func (t *tables) sourceOfKey(key any) int {
+	if t.from == nil {
+		return 0
+	}
+	slot, ok := t.from.KeySlot(key)
+	if !ok {
+		return 0 // place refuses such a row in a source, so this is a stray copy, and any source will do to find that it lacks it
+	}
+	return t.from.Shard(slot)
+}
+
+// targetOf returns the target of a shard key, or anyTarget if there is no key.
+func (t *tables) targetOf(key any) int {
+	slot, ok := t.to.KeySlot(key)
+	if !ok {
+		return anyTarget
+	}
+	return t.to.Shard(slot)
+}
+
+// place sorts a source's rows by their targets.
+func (t *tables) place(source int, rows []table.Row, into sides) error {
+	for _, row := range rows {
+		target := t.targetOf(row[t.key])
+		if target == anyTarget {
+			return fmt.Errorf("row %s of %s has no shard, as its %s is NULL or is not %s; give it a key that is, and run the command again",
+				t.values.Name(row), t.sources[source], t.to.Key, t.to.KeyForm())
+		}
+		if t.sourceOf(row) != source {
+			return fmt.Errorf("row %s of %s belongs in %s; move it there (%s lists such rows), and run the command again",
+				t.values.Name(row), t.sources[source], t.sources[t.sourceOf(row)], advice.Command("verify", t.to.Table))
+		}
+		into[target].want = append(into[target].want, row)
+	}
+	return nil
+}
+
+// describe names a difference, without the row's contents.
+func (t *tables) describe(d difference) string {
+	key, target := t.values.Name(d.row()), t.targets[d.target]
+	switch {
+	case d.index != "":
+		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
+	case d.have == nil:
+		return fmt.Sprintf("%s lacks row %s", target, key)
+	case d.want == nil:
+		return fmt.Sprintf("%s has row %s, which does not belong there", target, key)
+	}
+	column := t.full.Columns[d.want.Differs(d.have)]
+	if digest := len(t.values.Columns); column == t.full.Columns[digest] {
+		want, _ := d.want[digest].([]byte)
+		have, _ := d.have[digest].([]byte)
+		column = t.described.Changed(want, have)
+	}
+	return fmt.Sprintf("row %s of %s differs from its source in %s", key, target, column.Schema.Name)
+}
+
+func (t *tables) changeOf(d difference) *change {
+	return &change{member: t, source: t.sourceOf(d.row()), key: t.full.Key(d.row()), targets: []int{d.target}}
+}

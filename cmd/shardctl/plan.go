@@ -30,7 +30,7 @@ func printPlans(plan *split.Plan) {
 	}
 }
 
-func printOutcome(plan *split.Plan, dryRun, retires bool) {
+func printMoved(plan *split.Plan, dryRun, retires bool) {
 	moved := moving(plan)
 	if dryRun && len(moved) > 0 {
 		fmt.Println("The checks have passed. Nothing was changed.")

@@ -114,13 +114,6 @@ func printStatus(status *split.Status) {
 	}
 }
 
-func printVerdict(verdict *split.Verdict) {
-	fmt.Printf("%s: %s, %s\n", verdict.Table, count(int(verdict.Rows), "row"), count(len(verdict.Problems), "problem"))
-	for _, problem := range verdict.Problems {
-		fmt.Printf("%s, %s:\n  %s\n", problem.Kind, count(int(problem.Count), "time"), strings.Join(problem.Examples, "\n  "))
-	}
-}
-
 // confirm asks, unless --yes was given.
 func (c *cli) confirm(ctx context.Context, question string) error {
 	if c.yes {

@@ -161,5 +161,5 @@ func carryOut(ctx context.Context, c *cli, o split.Options, verb string, operate
 	if err != nil && !c.json {
 		return err
 	}
-	return cmp.Or(err, c.print(plan, func() { printOutcome(plan, o.DryRun, verb != "Adopt") }))
+	return cmp.Or(err, c.print(plan, func() { printMoved(plan, o.DryRun, verb != "Adopt") }))
 }

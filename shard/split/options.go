@@ -19,7 +19,7 @@ const (
 	defaultMaxLag         = 5 * time.Second
 )
 
-// Options configure Split, Unsplit and Adopt. Verify uses UniquePerShard, Workers, RowsPerSecond and Progress.
+// Options configure Split, Unsplit and Adopt. Verify and Repair use UniquePerShard, Workers, RowsPerSecond and Progress.
 type Options struct {
 	// Shards is the number of physical tables, from 1 to 1,024. It may be 0 to resume a split.
 	Shards int
@@ -70,7 +70,7 @@ type Progress struct {
 	// Step is, in order: create, copy, compare, postponed, cutover, intent, fence,
 	// link, drain, decided and flip; link and decided only with a foreign key to a table outside the family.
 	// Between them come throttle, differ, view and recover. Verify
-	// and Adopt report verify and lookup.
+	// and Adopt report verify and lookup, and Repair verify and repair.
 	Step string `json:"step"`
 	// Table is the one whose rows are being copied or compared.
 	Table string `json:"table,omitempty"`

@@ -127,6 +127,9 @@ func firstLayout(name string, t *schema.Table, o *Options, on []string) (*layout
 	if key.IsRowNumber() {
 		return nil, errors.New("the server has added the hidden primary key my_row_id, which no model has; choose the shard key with --key")
 	}
+	if d := o.declared; d != nil && d.TextKey != (key.Bits == 0) {
+		return nil, fmt.Errorf("%w: the key %s is an integer in only one of the table and the program's model; make the two agree", ErrCheckFailed, key.Name)
+	}
 	spec := layout.Spec{Table: name, Key: key.Name, TextKey: key.Bits == 0, Hash: o.Hash, PlainIDs: o.PlainIDs, Shards: o.Shards, On: on}
 	spec.TextRule, _ = key.TextRule() // an integer has none, and the check of the shard key reports any other column without one
 	if id != nil {

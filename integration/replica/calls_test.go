@@ -8,6 +8,7 @@ import (
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
+	"gorm.io/gorm/migrator"
 	"gorm.io/plugin/dbresolver"
 
 	"github.com/gormshard/gormshard/shard"
@@ -236,5 +237,12 @@ func TestMigratorJudgesByThePrimary(t *testing.T) {
 			wantReads(t, "with no tables on the replica", db, "old")
 		}
 		wantEqual(t, "tables on the replica", count(t, s.replica, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()"), 0)
+
+		check(t, s.Resume(t.Context()))
+		check(t, s.Pause(t.Context()))
+		db := s.start(t, program{})
+		check(t, db.Exec("ALTER TABLE countries ADD COLUMN code INT").Error)
+		columns := must(db.Migrator().ColumnTypes(&Country{}))(t)
+		wantEqual(t, "the new column has its type", columns[len(columns)-1].(migrator.ColumnType).SQLColumnType != nil, true)
 	})
 }

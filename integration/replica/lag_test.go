@@ -114,6 +114,10 @@ func TestReadsAreWholeWhereverTheReplicaIs(t *testing.T) {
 			{"a lookup that is dropped and filled again", func() error {
 				return errors.Join(db.Migrator().DropIndex(&User{}, "Email"), db.Migrator().CreateIndex(&User{}, "Email"))
 			}},
+			{"an unsplit", func() error {
+				_, err := admin.Unsplit(t.Context(), []string{"users"}, split.Options{})
+				return err
+			}},
 		} {
 			s.lagThrough(t, db, phase.what, phase.change)
 			s.wantReplicaInUse(t, db, phase.what)

@@ -1,6 +1,9 @@
 package backup_test
 
 import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,5 +160,35 @@ func TestCopyUnderOtherNamesLeavesTheOriginalAlone(t *testing.T) {
 		wantRows(t, staging, saved)
 		wantService(t, staging, last)
 		wantRows(t, s, saved)
+	})
+}
+
+func TestTransactionInDoubtStopsTheBackupUntilAProgramSettlesIt(t *testing.T) {
+	eachShop(t, 2, func(t *testing.T, s site, o *operator, _ *gorm.DB, stop func()) {
+		stop()
+		cluster, transaction := list(t, s.main, "SELECT cluster FROM gormshard_server")[0], rand.Text()[:26]
+		tag := func(server string, d *testdb.Database) string {
+			sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", cluster, server, d.Name))
+			return fmt.Sprintf("%.12x", sum[:])
+		}
+		// This is what a program leaves if it dies right after the commit on main.
+		xid := fmt.Sprintf("'%s','%s%s%.16s',%d", transaction, tag("main", s.main), tag("eu", s.eu), rand.Text(), 0x677301)
+		session := s.eu.Open(t)
+		session.SetMaxOpenConns(1)
+		for _, statement := range []string{"XA START " + xid, "INSERT INTO orders_1 VALUES (102401, 1)", "XA END " + xid, "XA PREPARE " + xid} {
+			_, err := session.Exec(statement)
+			check(t, err)
+		}
+		_, err := s.main.Direct.Exec("INSERT INTO gormshard_decisions (xid, committed) VALUES (?, TRUE)", transaction)
+		check(t, errors.Join(err, session.Close()))
+
+		o.run("Back up several servers", 1)
+		_, stop = s.start(t)
+		list(t, s.eu, "SELECT id FROM orders_1 FOR UPDATE") // it waits for the branch
+		stop()
+		o.follow("Back up several servers", "Load each further server")
+		if got := list(t, s.eu, "SELECT user_id FROM orders_1 WHERE id = 102401"); len(got) != 1 {
+			t.Errorf("the backup has %d rows of the transaction", len(got))
+		}
 	})
 }

@@ -52,6 +52,7 @@ type Runner struct {
 	db      database
 	entries map[string]catalog.Entry // of the configured tables
 	tried   map[[2]string]bool       // the table and the column of each trial
+	passed  []*sqltext.DDL           // the statements that have passed a trial, in their order
 }
 
 // Inspect runs body with the catalog as it is now. The body must change nothing.
@@ -81,12 +82,17 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 	if db.main, err = db.own(layout.MainServer); err != nil {
 		return err
 	}
+	views := viewKeeper{database: db, ctx: ctx, logger: config.Logger, creating: map[string]bool{}}
 	run := func() error {
 		entries, err := catalog.Load(ctx, db.main, lists.Map(config.Catalog.Views(), func(view *catalog.View) string { return view.Name })...)
 		if err != nil {
 			return err
 		}
-		return body(&Runner{ctx: ctx, config: config, db: db, entries: entries, tried: map[[2]string]bool{}})
+		err = body(&Runner{ctx: ctx, config: config, db: views, entries: entries, tried: map[[2]string]bool{}})
+		if err == nil && lock && !config.DryRun {
+			views.refreshAll(entries, config.Catalog)
+		}
+		return err
 	}
 	if lock {
 		return catalog.UnderLock(ctx, db.main, run)

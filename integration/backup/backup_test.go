@@ -95,6 +95,11 @@ func TestOneServerIsBackedUpUnderWritesAndRestoredAfterAReshard(t *testing.T) {
 		if strings.Count(output, " 0 problems") != 2 || strings.Contains(output, "Done:") || strings.Contains(output, "without a row") {
 			t.Errorf("the dump was not of one moment:\n%s", output)
 		}
+		// The views are back too.
+		counts := list(t, s.main, "SELECT COUNT(*) FROM users UNION ALL SELECT COUNT(*) FROM orders UNION ALL SELECT COUNT(*) FROM users WHERE email LIKE 'lost%'")
+		if want := fmt.Sprint(len(s.rows(t)) / 2); !slices.Equal(counts, []string{want, want, "0"}) {
+			t.Errorf("the users, the orders and the later users number %v; want %s of each, and no later one", counts, want)
+		}
 		wantService(t, s, last)
 	})
 }
@@ -109,6 +114,8 @@ func TestSeveralServersAreRestoredToOneMoment(t *testing.T) {
 			t.Errorf("the servers were not of one moment:\n%s", output)
 		}
 		wantRows(t, s, saved)
+		_, err := s.main.Open(t).Exec("SELECT * FROM users")
+		wantText(t, fmt.Sprint(err), "shards on other servers")
 		wantService(t, s, last)
 	})
 }

@@ -125,29 +125,30 @@ func TestReadsAreWholeWhereverTheReplicaIs(t *testing.T) {
 	})
 }
 
-// The replica now and then learns of a cut-over before the program does.
-func TestReadsAreWholeOnAReplicaThatKeepsUp(t *testing.T) {
+func TestShardsOnAnotherServer(t *testing.T) {
 	each(t, func(t *testing.T, s *site) {
-		second := testdb.New(t, s.primary.Kind)
+		ctx, second := t.Context(), testdb.New(t, s.primary.Kind)
 		s.servers = map[string]*sql.DB{"second": second.Direct}
 		s.fill(t, s.plain(t))
 		db, admin := s.start(t, program{}), s.admin(t, map[string]string{"second": second.DSN})
-		idle := s.start(t, program{})
-		check(t, s.Resume(t.Context()))
-		// The view of a table with shards on other servers gives its error only with the first row.
-		for _, on := range [][]string{{"main", "second"}, {"second", "main"}} {
-			check(t, whileReading(t.Context(), db, func() error {
-				_, err := admin.Split(t.Context(), "users", split.Options{Shards: 4, On: on, Progress: func(p split.Progress) {
-					if p.Step == "intent" {
-						_, err := readWhole(idle) // which gives it a copy of the catalog that is about to be stale
-						wantEqual(t, "a read before the fence", err, nil)
-					}
-				}})
-				return errors.Join(err, s.Resume(t.Context()))
-			}))
-			must(readWhole(idle))(t)
-			must(admin.Cleanup(t.Context(), "users", nil))(t)
-		}
+
+		// The table is plain at both ends. The replica leaps from there to its view, which gives an error.
+		check(t, s.Resume(ctx))
+		check(t, s.Pause(ctx))
+		check(t, splitUsers(t, admin, 4, "main", "second")())
+		withView := must(s.End(ctx))(t)
+		must(admin.Unsplit(ctx, []string{"users"}, split.Options{}))(t)
+		must(admin.Cleanup(ctx, "users", nil))(t)
+		must(readWhole(db))(t)
+		check(t, s.AdvanceTo(ctx, withView))
+		wantEqual(t, "a subquery", names(t, db, "SELECT (SELECT MAX(name) FROM users WHERE users.id = notes.id) FROM notes"), "old")
+		wantEqual(t, "a union", names(t, db, "SELECT name FROM notes UNION ALL SELECT name FROM users"), "old")
+		wantEqual(t, "a join", names(t, db, "SELECT users.name FROM notes LEFT JOIN users USING (id)"), "old")
+		must(readWhole(db))(t)
+
+		// A replica that keeps up can learn of a cut-over before the program does.
+		check(t, s.Resume(ctx))
+		check(t, whileReading(ctx, db, splitUsers(t, admin, 4, "second", "main")))
 
 		s.diverge(t, db, "new")
 		wantEqual(t, "a shard of main", names(t, db, "SELECT name FROM users WHERE id = 1"), "old")

@@ -101,16 +101,13 @@ func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
 		if err := c.agree(ctx, p.tables, catalog.RefreshInterval); err != nil {
 			return err
 		}
-		return runAs(ctx, s, p, rowset.Start)
+		return runAs(ctx, s, p, false)
 	}
 	ran, err := s.call.InOneSnapshot(ctx, func() error {
 		if err := c.agree(ctx, p.tables, 0); err != nil {
 			return err
 		}
-		return runAs(ctx, s, p, func(rows driver.Rows) (driver.Rows, error) {
-			held, err := rowset.Hold(rows, nil)
-			return held.Rows(), err
-		})
+		return runAs(ctx, s, p, true)
 	})
 	switch {
 	case err != nil:
@@ -133,14 +130,16 @@ func readsLookup(p *planned, args []driver.NamedValue) bool {
 	return err != nil || route.Locate != nil
 }
 
-// runAs runs a statement, and fails unless that went by the layouts of p. start reads as much of the result as must be read now.
-func runAs(ctx context.Context, s *statement, p *planned, start func(driver.Rows) (driver.Rows, error)) error {
+// runAs runs a statement, and fails unless that went by the layouts of p. If hold is true, it reads the whole result now.
+func runAs(ctx context.Context, s *statement, p *planned, hold bool) error {
 	err := s.attempt(ctx)
 	if err == nil && !slices.EqualFunc(s.planned.tables, p.tables, func(a, b *catalog.View) bool { return a.Layout == b.Layout }) {
 		err = cmp.Or(s.rows.Close(), engine.ErrReplan)
 	}
-	if err == nil {
-		s.rows, err = start(s.rows)
+	if err == nil && hold {
+		var held rowset.Held
+		held, err = rowset.Hold(s.rows, nil)
+		s.rows = held.Rows()
 	}
 	if err != nil {
 		return declined{err}

@@ -106,8 +106,11 @@ func TestAdoptTakesKeysThatWerePlacedInLowerCase(t *testing.T) {
 		}
 		home := func(key string) string { return "orders_" + list(t, d.Direct, "SELECT CRC32(?) % ?", key, shards)[0] }
 		run(t, d.Direct, "INSERT INTO "+home("strasse")+" (id, tenant_id) VALUES (1, 'strasse')", "INSERT INTO "+home("STRASSE")+" (id, tenant_id) VALUES (2, 'STRASSE')")
-		a, options := admin(t, d), split.Options{Shards: shards, Key: "tenant_id"}
-		_, err := a.Adopt(t.Context(), "orders", options)
+		start(t, d.DSN, byTenant(&Order{})) // which records the key
+		a, options := admin(t, d), split.Options{Shards: shards}
+		_, err := a.Adopt(t.Context(), "orders", split.Options{Shards: shards, Key: "number"})
+		wantError(t, err, split.ErrCheckFailed, "contradicts the program")
+		_, err = a.Adopt(t.Context(), "orders", options)
 		wantError(t, err, split.ErrCheckFailed, "misplaced row", "_bin collation")
 		run(t, d.Direct, "DELETE FROM "+home("STRASSE")+" WHERE id = 2")
 		_, err = a.Adopt(t.Context(), "orders", options)

@@ -28,10 +28,15 @@ type adoption struct {
 }
 
 func (a *adoption) run(ctx context.Context) (*Plan, error) {
-	name, o := a.name, a.options
-	if err := o.complete(); err != nil {
+	if err := a.options.complete(); err != nil {
 		return nil, err
 	}
+	o, err := a.options.forTable(ctx, a.fleet.Main, a.name, nil)
+	if err != nil {
+		return nil, err
+	}
+	a.options = o
+	name := a.name
 	session, err := move.Begin(ctx, a.fleet, name, o.report)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
+
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 )
 
@@ -21,16 +23,32 @@ func (f *Fence) hasLinks() bool {
 	return slices.ContainsFunc(f.Moves, func(m Move) bool { return len(m.NewLinks) > 0 })
 }
 
-// announceLinks comes before the sources are renamed away.
-func (f *Fence) announceLinks(ctx context.Context) error {
-	if !f.hasLinks() {
-		return nil
-	}
-	if _, err := f.Main.ExecContext(ctx, createHandovers); err != nil {
-		return err
+// Announce comes before Raise, and says whether any of the tables has a foreign key. The tables come back one by one at
+// the end of an unsplit, and when a fence is healed, so even a key between two of them can then tie one that is in service.
+func (f *Fence) Announce(ctx context.Context, related, unsplit bool) error {
+	ctx, cancel := Uninterrupted(ctx)
+	defer cancel()
+	if related {
+		if _, err := f.Main.ExecContext(ctx, createHandovers); err != nil {
+			return err
+		}
 	}
 	for _, m := range f.Moves {
-		if err := (handover{Drop: m.NewLinks}).store(ctx, f.Main, m.Table); err != nil {
+		err := forgetHandover(ctx, f.Main, m.Table)
+		if related {
+			err = handover{}.store(ctx, f.Main, m.Table, unsplit)
+		}
+		if err != nil && !fault.Is(err, fault.NoSuchTable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// announceLinks comes before the sources are renamed away.
+func (f *Fence) announceLinks(ctx context.Context) error {
+	for i := 0; i < len(f.Moves) && f.hasLinks(); i++ {
+		if err := (handover{Drop: f.Moves[i].NewLinks}).store(ctx, f.Main, f.Moves[i].Table, true); err != nil {
 			return err
 		}
 	}
@@ -115,7 +133,7 @@ func (f *Fence) commit(ctx context.Context, entries []catalog.Entry, also func(t
 	}
 	err := f.Main.commit(ctx, nil, func(tx catalog.DB) error {
 		for i, m := range f.Moves {
-			if err := (handover{Drop: m.OldLinks, State: entries[i].State, Layout: entries[i].Layout}).store(ctx, tx, m.Table); err != nil {
+			if err := (handover{Drop: m.OldLinks, State: entries[i].State, Layout: entries[i].Layout}).store(ctx, tx, m.Table, true); err != nil {
 				return err
 			}
 		}
@@ -131,8 +149,11 @@ func (f *Fence) commit(ctx context.Context, entries []catalog.Entry, also func(t
 
 // handOver drops the keys of the side that has lost, and stores the entries that are due. It returns those.
 func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
-	exists, err := f.Main.tables(ctx)
-	if err != nil || !exists(handovers) {
+	if exists, err := f.Main.tables(ctx); err != nil || !exists(handovers) {
+		return nil, err
+	}
+	// The rows do not say which are one family. Those of no cut-over are written anew by the next.
+	if _, err := f.Main.ExecContext(ctx, "UPDATE "+handovers+" SET urgent = TRUE"); err != nil {
 		return nil, err
 	}
 	var tables []string
@@ -140,7 +161,7 @@ func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
 		h, err := loadHandover(ctx, f.Main, m.Table)
 		if err != nil {
 			return nil, err
-		} else if h == nil {
+		} else if h == nil || len(h.Drop) == 0 && h.State == "" {
 			continue
 		}
 		if err := f.eachLinks(ctx, h.Drop, dropKeys); err != nil {
@@ -159,20 +180,9 @@ func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
 	return due, f.Main.UnderLock(ctx, func() error {
 		return f.Main.commit(ctx, due, func(tx catalog.DB) (err error) {
 			for _, table := range tables {
-				err = cmp.Or(err, forgetHandover(ctx, tx, table))
+				err = cmp.Or(err, handover{}.store(ctx, tx, table, true)) // renames may follow
 			}
 			return err
 		})
 	})
-}
-
-// resumeHandover is the first step of lifting a fence. If the flip is decided, it leaves nothing to lift.
-func (f *Fence) resumeHandover(ctx context.Context) error {
-	due, err := f.handOver(ctx)
-	for _, entry := range due {
-		if err == nil && entry.State == catalog.Ready {
-			err = succeed(ctx, f.Main, entry.Table, stagedView(entry.Table))
-		}
-	}
-	return err
 }

@@ -16,6 +16,7 @@ const handovers = "gormshard_handovers"
 const createHandovers = "CREATE TABLE IF NOT EXISTS " + handovers + ` (
 	name     VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL PRIMARY KEY,
 	format   INT NOT NULL,
+	urgent   BOOL NOT NULL,
 	handover MEDIUMTEXT CHARACTER SET utf8mb4 NOT NULL
 ) ENGINE=InnoDB`
 
@@ -39,16 +40,17 @@ func (s StoredKey) ParentName() string { return s.Database + "/" + s.Key.Parent 
 
 // A handover is what remains to be done for one table when its fence ends. The JSON form is stored.
 type handover struct {
-	Drop []Links `json:"drop"`
+	Drop []Links `json:"drop,omitempty"`
 	// State and Layout are the entry that is due, once the flip is decided.
 	State  catalog.State  `json:"state,omitempty"`
 	Layout *layout.Layout `json:"layout,omitempty"`
 }
 
-func (h handover) store(ctx context.Context, db catalog.DB, table string) error {
+// store takes what MovesLinks is to report.
+func (h handover) store(ctx context.Context, db catalog.DB, table string, urgent bool) error {
 	stored, err := json.Marshal(h)
 	if err == nil {
-		_, err = db.ExecContext(ctx, "REPLACE INTO "+handovers+" VALUES ("+handoverName+", ?, ?)", table, table, handoverFormat, string(stored))
+		_, err = db.ExecContext(ctx, "REPLACE INTO "+handovers+" VALUES ("+handoverName+", ?, ?, ?)", table, table, handoverFormat, urgent, string(stored))
 	}
 	return err
 }
@@ -76,11 +78,14 @@ func loadHandover(ctx context.Context, db catalog.DB, table string) (*handover, 
 	return h, nil
 }
 
-// MovesLinks reports whether the cut-over of a table is moving foreign keys. It then needs
-// locks on tables outside its fence, so a transaction must not hold any while it waits for the fence.
-func MovesLinks(ctx context.Context, main catalog.DB, table string) (bool, error) {
-	h, err := loadHandover(ctx, main, table)
-	return h != nil, err
+// MovesLinks reports whether the cut-over of a table, which must be under way, needs the locks of tables that are in service:
+// a foreign key ties them to one that it changes or renames. A transaction must then not hold any while it waits for the fence.
+func MovesLinks(ctx context.Context, main catalog.DB, table string) (urgent bool, err error) {
+	err = sqlrows.Each(ctx, main, "SELECT urgent FROM "+handovers+" WHERE name = "+handoverName, []any{table, table}, []any{&urgent}, func() {})
+	if fault.Is(err, fault.NoSuchTable) {
+		return false, nil
+	}
+	return urgent, err
 }
 
 func forgetHandover(ctx context.Context, db catalog.DB, table string) error {

@@ -72,7 +72,7 @@ func (r *Runner) cutOver(ctx context.Context, patience time.Duration) error {
 	if err := inOrder(ctx, r.narrowLag, s.checkUnchanged); err != nil {
 		return err
 	}
-	err := s.fence.Raise(ctx, patience, func() error {
+	err := r.raise(ctx, patience, func() error {
 		_, err := r.mirror.CatchUp(ctx)
 		return err
 	})
@@ -83,6 +83,14 @@ func (r *Runner) cutOver(ctx context.Context, patience time.Duration) error {
 	defer r.mirror.Fenced(false) // for the next attempt
 	defer r.mirror.Linked(false)
 	return s.fence.LiftAfter(ctx, inOrder(ctx, r.drainAndLink, r.finish))
+}
+
+func (r *Runner) raise(ctx context.Context, patience time.Duration, prepare func() error) error {
+	s := r.Session
+	if err := s.fence.Announce(ctx, len(r.family.Links) > 0, s.Job.Unsplits()); err != nil {
+		return err
+	}
+	return s.fence.Raise(ctx, patience, prepare)
 }
 
 // drainAndLink waits with the keys until the targets equal the sources, so that they refuse nothing which those would allow.

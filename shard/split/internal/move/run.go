@@ -77,7 +77,7 @@ func (r *Runner) startOffline(ctx context.Context) error {
 		if err := s.checkUnchanged(ctx); err != nil {
 			return err
 		}
-		return s.fence.Raise(ctx, patience, func() error { return nil })
+		return r.raise(ctx, patience, func() error { return nil })
 	})
 }
 

@@ -127,7 +127,7 @@ func (s *Session) locate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		move := ddl.Move{Table: m.Table, From: m.From, To: m.Final(), Sources: map[ddl.Holder][]string{}}
+		move := ddl.Move{Table: m.Table, From: m.From, Sources: map[ddl.Holder][]string{}}
 		for _, p := range sources {
 			hold := s.hold(p.Server)
 			move.Sources[hold] = append(move.Sources[hold], p.Name)

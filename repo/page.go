@@ -10,8 +10,8 @@ import (
 
 	"gorm.io/gorm/clause"
 
+	"github.com/gormshard/gormshard/internal/anyshard"
 	"github.com/gormshard/gormshard/internal/exact"
-	"github.com/gormshard/gormshard/internal/tablekey"
 )
 
 var (
@@ -113,7 +113,7 @@ func (r *Repo[T, ID]) newWalk(ctx context.Context, q Query) (walk, error) {
 	if err != nil {
 		return walk{}, err
 	}
-	t, err := inspectTable(r.session(tablekey.WithAnyShard(ctx)), r.model.Table)
+	t, err := inspectTable(r.session(anyshard.Allow(ctx)), r.model.Table)
 	if err != nil {
 		return walk{}, err
 	}

@@ -3,8 +3,6 @@
 package tablekey
 
 import (
-	"context"
-
 	"gorm.io/gorm"
 )
 
@@ -27,14 +25,3 @@ func KeyColumn(db *gorm.DB, table string) (column string, sharded bool) {
 	}
 	return "", false
 }
-
-type anyShardKey struct{}
-
-// WithAnyShard lets a SHOW COLUMNS or SHOW INDEX describe a sharded table by the shard that is cheapest to ask.
-// A migration needs the last shard, with its logical names; a page of rows does not.
-func WithAnyShard(ctx context.Context) context.Context {
-	return context.WithValue(ctx, anyShardKey{}, true)
-}
-
-// TakesAnyShard reports whether ctx comes from WithAnyShard.
-func TakesAnyShard(ctx context.Context) bool { return ctx.Value(anyShardKey{}) != nil }

@@ -35,7 +35,7 @@ func (a *Admin) CreateView(ctx context.Context, name string) error {
 		if err != nil {
 			return on.Failed(err)
 		}
-		return ddl.CreateView(ctx, main, l.Table, l, columns)
+		return ddl.CreateView(ctx, main, l, columns)
 	})
 }
 

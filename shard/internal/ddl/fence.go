@@ -30,7 +30,6 @@ var ErrNotNow = errors.New("the cut-over must wait")
 type Move struct {
 	Table   string
 	From    *layout.Layout      // From is nil for a plain table
-	To      *layout.Layout      // To is nil for an unsplit; its shards exist
 	Sources map[Holder][]string // by server
 	// OldLinks and NewLinks are the foreign keys to tables outside the fence: of the sources once they are retired, and of their successors.
 	OldLinks, NewLinks []Links
@@ -76,34 +75,52 @@ func (f *Fence) Raise(ctx context.Context, patience time.Duration, prepare func(
 		return f.LiftAfter(ctx, err)
 	}
 	f.Report("intent", "")
-	// A process that still takes a table for plain must expect its view before it can meet it.
-	noticed, firstView := time.Now().Add(catalog.NoticeTime), f.stageViews(announcing)
-	for {
-		if err := prepare(); err != nil {
-			return f.LiftAfter(ctx, err)
-		}
-		if !firstView || time.Now().After(noticed) {
-			return f.LiftAfter(ctx, f.renameAway(ctx, patience))
-		}
-		if err := pause.For(ctx, preparePause); err != nil {
-			return f.LiftAfter(ctx, err)
-		}
-	}
+	return f.LiftAfter(ctx, f.prepareAndRename(ctx, patience, prepare))
 }
 
-// stageViews reports whether a table that is plain now is going to have a view.
-func (f *Fence) stageViews(ctx context.Context) (first bool) {
-	for _, m := range f.Moves {
-		staged, err := m.stageView(ctx, f.Main)
-		f.reportView(m.Table, err)
-		first = first || staged && m.From == nil
+func (f *Fence) prepareAndRename(ctx context.Context, patience time.Duration, prepare func() error) error {
+	// A process that still takes a table for plain must expect its view before it can meet it.
+	noticed := time.Now().Add(catalog.NoticeTime)
+	firstView, err := f.oweViews(ctx)
+	for ; err == nil; err = pause.For(ctx, preparePause) {
+		if err := prepare(); err != nil {
+			return err
+		}
+		if !firstView || time.Now().After(noticed) {
+			return f.renameAway(ctx, patience)
+		}
 	}
-	return first
+	return err
+}
+
+// oweViews reports whether a table that is plain now is going to have a view.
+func (f *Fence) oweViews(ctx context.Context) (first bool, err error) {
+	ctx, cancel := Uninterrupted(ctx)
+	defer cancel()
+	for _, m := range f.Moves {
+		owed, err := m.oweView(ctx, f.Main)
+		if lostLockWait(err) {
+			return false, fmt.Errorf("%w: a transaction is using the view %s", ErrNotNow, m.Table)
+		}
+		f.reportView(m.Table, err)
+		first = first || owed && m.From == nil
+	}
+	return first, nil
+}
+
+// end follows a flip or a lift. The tables are in service, so a view that cannot be made is only reported.
+func (f *Fence) end(ctx context.Context) {
+	for _, m := range f.Moves {
+		f.reportView(m.Table, settleView(ctx, f.Main, m.Table))
+	}
+	for hold := range f.holders() {
+		hold.untie()
+	}
 }
 
 func (f *Fence) reportView(table string, err error) {
 	if err != nil {
-		f.Report("view", fmt.Sprintf("no view of the new shards takes the name %s (%v); afterwards, %s", table, err, viewAdvice(table)))
+		f.Report("view", fmt.Sprintf("%s is left without a view of its shards (%v); afterwards, %s", table, err, viewAdvice(table)))
 	}
 }
 
@@ -121,12 +138,6 @@ func (f *Fence) tieToProcess(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (f *Fence) untie() {
-	for hold := range f.holders() {
-		hold.untie()
-	}
 }
 
 func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
@@ -168,11 +179,12 @@ func (f *Fence) Flip(ctx context.Context, layouts []*layout.Layout, also func(tx
 	f.Report("flip", "")
 	for i, m := range f.Moves {
 		if layouts[i] != nil {
-			f.reportView(m.Table, succeed(ctx, f.Main, m.Table, stagedView(m.Table)))
-		} else if err := finishUnsplit(ctx, f.Main, m.Table); err != nil {
+			continue
+		}
+		if err := finishUnsplit(ctx, f.Main, m.Table); err != nil {
 			return err
 		}
 	}
-	f.untie()
+	f.end(ctx)
 	return nil
 }

@@ -11,11 +11,12 @@ import (
 )
 
 // Heal ends a table's cut-over if the process that began it has died: it lifts the fence, or takes the steps that
-// follow the flip. It reports whether there was anything to do, and returns ErrBusy while that process is alive.
+// follow the flip. It returns ErrBusy while that process is alive. If it reports that it has healed the table,
+// that is in service, and any error is about its view.
 // Each table of a family can be healed by itself, because one connection has the locks of all and flips them together.
 func Heal(ctx context.Context, servers *cluster.Cluster, table string, state catalog.State) (healed bool, err error) {
 	if state != catalog.Moving {
-		if staged, err := schema.IsView(sqlrows.Query(ctx, servers.Main()), stagedView(table)); !staged {
+		if owed, err := schema.IsView(sqlrows.Query(ctx, servers.Main()), owedView(table)); !owed {
 			return false, err
 		}
 	}
@@ -34,19 +35,21 @@ func Heal(ctx context.Context, servers *cluster.Cluster, table string, state cat
 		return false, err
 	}
 	entry, err := main.entry(ctx, table)
-	if err != nil || entry.State != catalog.Moving && entry.Layout == nil {
-		return false, err
-	}
-	if entry.State != catalog.Moving {
-		return true, succeed(ctx, main, table, stagedView(table))
-	}
-	move, err := holds.moveOf(entry)
 	if err != nil {
 		return false, err
 	}
-	// The lock was free, so no other process has the move.
-	fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
-	return true, fence.lift(ctx)
+	if entry.State == catalog.Moving {
+		move, err := holds.moveOf(entry)
+		if err != nil {
+			return false, err
+		}
+		// The lock was free, so no other process has the move.
+		fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
+		if err := fence.lift(ctx); err != nil {
+			return false, err
+		}
+	}
+	return true, settleView(ctx, main, table)
 }
 
 // clusterHolds are one table's Holds on the servers of a running program.

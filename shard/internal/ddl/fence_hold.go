@@ -37,6 +37,7 @@ type Holder interface {
 	Rename(ctx context.Context, names []string, back bool) error
 	renameAway(ctx context.Context, names []string, patience time.Duration) error
 	tables(ctx context.Context) (exists func(string) bool, err error)
+	isView(ctx context.Context, name string) (bool, error)
 	name() string
 	// tieToProcess has the server end the connection, and so free the lock, if this process falls silent. untie ends that.
 	tieToProcess(ctx context.Context) error
@@ -45,6 +46,7 @@ type Holder interface {
 	// The rest is only for the main server, which has the catalog.
 	UnderLock(ctx context.Context, body func() error) error
 	entry(ctx context.Context, table string) (catalog.Entry, error)
+	declared(ctx context.Context, table string) (bool, error)
 	store(ctx context.Context, entry catalog.Entry) error
 	commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error
 }
@@ -178,8 +180,17 @@ func (h *Hold) tables(ctx context.Context) (exists func(string) bool, err error)
 	return schema.ReadNames(sqlrows.Query(ctx, h))
 }
 
+func (h *Hold) isView(ctx context.Context, name string) (bool, error) {
+	return schema.IsView(sqlrows.Query(ctx, h), name)
+}
+
 func (h *Hold) entry(ctx context.Context, table string) (catalog.Entry, error) {
 	return catalog.Get(ctx, h.Pool, table)
+}
+
+func (h *Hold) declared(ctx context.Context, table string) (bool, error) {
+	declaration, err := catalog.Declared(ctx, h, table)
+	return declaration != nil, err
 }
 
 func (h *Hold) store(ctx context.Context, entry catalog.Entry) error {

@@ -49,7 +49,7 @@ func (f *Fence) LiftAfter(ctx context.Context, cause error) error {
 func (f *Fence) Lift(ctx context.Context) error {
 	ctx, cancel := Uninterrupted(ctx)
 	defer cancel()
-	defer f.untie()
+	defer f.end(ctx)
 	if err := f.lift(ctx); err != nil {
 		return fmt.Errorf("the table may be out of service; run this command again, or %s: %w", advice.Command("abort", f.Moves[0].Table), err)
 	}
@@ -79,18 +79,9 @@ func (f *Fence) lift(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	exists, err := f.Main.tables(ctx)
-	if err != nil {
-		return err
-	}
 	// The connection that had the migration lock may have ended.
 	return f.Main.UnderLock(ctx, func() error {
 		for _, m := range moving {
-			if view := stagedView(m.Table); exists(view) { // or it would be taken for that of a flip
-				if _, err := DropView(ctx, f.Main, view); err != nil {
-					return err
-				}
-			}
 			if err := f.Main.store(ctx, catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: m.From}); err != nil {
 				return err
 			}

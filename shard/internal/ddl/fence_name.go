@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
@@ -11,26 +12,22 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// After a flip the logical name goes to a view of the new shards, or to the plain table of an unsplit.
-// Either is made beforehand under another name. That it exists tells whoever finds the flip that it is due.
+// When a fence ends, the logical name goes to a view of the shards, or to the plain table of an unsplit.
+// What is due shows in the database from before the flip, so any process can take that step.
 
 // Returning returns the name under which an unsplit builds the plain table, on the main server.
 func Returning(table string) string { return layout.Staged("plain", table) }
 
-func stagedView(table string) string { return layout.Staged("view", table) }
-
-// stageView makes the view of a move's new shards, if the table has a view or its first split is to give it one.
+// oweView records that a table is to have a view once the fence ends: it has one, or its first split gives it one.
 // The first release's plugin takes a view for a plain table, and does not declare its tables. So a table that is not declared gets none.
-func (m Move) stageView(ctx context.Context, main Holder) (staged bool, err error) {
-	if m.To == nil {
-		return false, nil
-	}
+//
+// A view that is there gives way to one that names no shard. MySQL would open all its shards again for each one that is renamed.
+func (m Move) oweView(ctx context.Context, main Holder) (owed bool, err error) {
 	if m.From == nil {
-		declared, err := catalog.Declared(ctx, main, m.Table)
-		if declared == nil {
+		if declared, err := main.declared(ctx, m.Table); !declared {
 			return false, err
 		}
-	} else if isView, err := schema.IsView(sqlrows.Query(ctx, main), m.Table); !isView {
+	} else if isView, err := main.isView(ctx, m.Table); !isView {
 		return false, err
 	}
 	var columns []string
@@ -39,31 +36,60 @@ func (m Move) stageView(ctx context.Context, main Holder) (staged bool, err erro
 			return false, err
 		}
 	}
-	err = CreateView(ctx, main, stagedView(m.Table), m.To, columns)
+	standIn := failing(columns, "shardctl is moving this table: try again")
+	if err = putView(ctx, main, owedView(m.Table), standIn); err == nil && m.From != nil {
+		err = putView(ctx, main, m.Table, standIn)
+	}
+	if err != nil && m.From != nil && !lostLockWait(err) { // a view of tables that are gone would fail every dump
+		_, errDrop := DropView(ctx, main, m.Table)
+		err = errors.Join(err, errDrop)
+	}
 	return err == nil, err
 }
 
-// succeed gives a table's logical name to its successor, unless that has it already or was never made.
-func succeed(ctx context.Context, main Holder, table, successor string) error {
+// settleView makes the view that a table is owed, unless its fence is still up. A plain table needs none.
+func settleView(ctx context.Context, main Holder, table string) error {
+	if owed, err := main.isView(ctx, owedView(table)); !owed {
+		return err
+	}
+	return main.UnderLock(ctx, func() error {
+		entry, err := main.entry(ctx, table)
+		if err != nil || entry.State == catalog.Moving {
+			return err
+		}
+		if entry.State != catalog.Ready {
+			_, err := dropIfView(ctx, main, owedView(table))
+			return err
+		}
+		columns, err := schema.VisibleColumns(sqlrows.Query(ctx, main), sqltext.Quote(owedView(table)))
+		if err != nil {
+			return err
+		}
+		return CreateView(ctx, main, entry.Layout, columns)
+	})
+}
+
+// finishUnsplit follows the commit of a vacated layout. The rename comes first, so no process takes the table for plain before it is.
+func finishUnsplit(ctx context.Context, main Holder, table string) error {
+	if err := takeNameBack(ctx, main, table); err != nil {
+		return fmt.Errorf("give %s the name %s: %w", Returning(table), table, err)
+	}
+	return main.UnderLock(ctx, func() error { return main.store(ctx, catalog.Entry{Table: table, State: catalog.Ready}) })
+}
+
+// takeNameBack does nothing if an earlier attempt has renamed the table.
+func takeNameBack(ctx context.Context, main Holder, table string) error {
 	exists, err := main.tables(ctx)
-	if err != nil || !exists(successor) {
+	if err != nil || !exists(Returning(table)) {
 		return err
 	}
 	if _, err := DropView(ctx, main, table); err != nil {
 		return err
 	}
 	for attempt := 1; ; attempt++ {
-		_, err := main.ExecContext(ctx, FencePrefix+sqltext.Quote(successor)+" TO "+sqltext.Quote(table))
+		_, err := main.ExecContext(ctx, FencePrefix+sqltext.Quote(Returning(table))+" TO "+sqltext.Quote(table))
 		if attempt == putBackAttempts || !lostLockWait(err) {
 			return err
 		}
 	}
-}
-
-// finishUnsplit follows the commit of a vacated layout. The rename comes first, so no process takes the table for plain before it is.
-func finishUnsplit(ctx context.Context, main Holder, table string) error {
-	if err := succeed(ctx, main, table, Returning(table)); err != nil {
-		return fmt.Errorf("give %s the name %s: %w", Returning(table), table, err)
-	}
-	return main.UnderLock(ctx, func() error { return main.store(ctx, catalog.Entry{Table: table, State: catalog.Ready}) })
 }

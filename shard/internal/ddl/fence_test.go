@@ -83,7 +83,7 @@ func (w *fenceWorld) want(t *testing.T, steps, state string) {
 
 // A fenceServer is a Holder in memory.
 type fenceServer struct {
-	catalog.DB // nil, as these tables have no view
+	catalog.DB // nil, as no test needs SQL
 	world      *fenceWorld
 	server     string
 	has        map[string]bool
@@ -92,6 +92,8 @@ type fenceServer struct {
 
 func (s *fenceServer) name() string                                         { return s.server }
 func (s *fenceServer) tieToProcess(context.Context) error                   { return nil }
+func (s *fenceServer) isView(context.Context, string) (bool, error)         { return false, nil }
+func (s *fenceServer) declared(context.Context, string) (bool, error)       { return false, nil }
 func (s *fenceServer) untie()                                               {}
 func (s *fenceServer) Take(context.Context) error                           { return nil }
 func (s *fenceServer) UnderLock(_ context.Context, body func() error) error { return body() }

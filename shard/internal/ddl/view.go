@@ -21,30 +21,51 @@ import (
 // A view that has not been kept up lacks a new column or gives an error, since the shards that it names never
 // get another meaning. It never gives wrong rows. So a failure to keep it up is reported, and stops nothing.
 
-// elsewhere is a condition that fails when it is evaluated, with an error that quotes it. A view of a missing
-// table would fail too, but so would a dump of the database. RAND keeps the server from evaluating it any sooner.
-const elsewhere = "LENGTH('this table has shards on other servers: read it through the gormshard plugin') + (RAND() < 2) + ~0"
+// failing returns a query that has the columns, and fails with an error that quotes the reason. A view of a missing
+// table would fail too, but so would a dump of the database. RAND keeps the server from evaluating the condition
+// any sooner, and LIMIT keeps a reader's own from being pushed in, where it would prove the view empty.
+func failing(columns []string, reason string) string {
+	return "SELECT NULL AS " + strings.Join(lists.Map(columns, sqltext.Quote), ", NULL AS ") + " FROM DUAL WHERE LENGTH('" + reason + "') + (RAND() < 2) + ~0 LIMIT 1"
+}
 
 // viewQuery returns the query that gives some columns of all the rows of l.
 func viewQuery(l *layout.Layout, columns []string) string {
-	quoted := lists.Map(columns, sqltext.Quote)
 	if !slices.Equal(l.Servers(), []string{layout.MainServer}) {
-		// LIMIT keeps a reader's condition from being pushed in, where it would prove the view empty.
-		return "SELECT NULL AS " + strings.Join(quoted, ", NULL AS ") + " FROM DUAL WHERE " + elsewhere + " LIMIT 1"
+		return failing(columns, "this table has shards on other servers: read it through the gormshard plugin")
 	}
-	read := "SELECT " + strings.Join(quoted, ", ") + " FROM "
+	read := "SELECT " + strings.Join(lists.Map(columns, sqltext.Quote), ", ") + " FROM "
 	return read + strings.Join(lists.Map(l.Names(), sqltext.Quote), " UNION ALL "+read)
 }
 
-// CreateView makes or replaces a view of the rows of l on the main server. TEMPTABLE makes even that of one shard read-only.
-// It has its definer's rights, so a grant on the logical name goes on working.
-func CreateView(ctx context.Context, main catalog.DB, name string, l *layout.Layout, columns []string) error {
-	_, err := main.ExecContext(ctx, "CREATE OR REPLACE ALGORITHM = TEMPTABLE VIEW "+sqltext.Quote(name)+" AS "+viewQuery(l, columns))
+// owedView names a view that shows, by being there, that a table's own is due to be made. It has that one's columns.
+func owedView(table string) string { return layout.Staged("view", table) }
+
+// CreateView makes or replaces the view of l on the main server.
+func CreateView(ctx context.Context, main catalog.DB, l *layout.Layout, columns []string) error {
+	if err := putView(ctx, main, l.Table, viewQuery(l, columns)); err != nil {
+		return err
+	}
+	_, err := dropIfView(ctx, main, owedView(l.Table))
 	return err
 }
 
-// DropView drops a view, and reports whether there was one. If not, it needs no privilege.
-func DropView(ctx context.Context, main catalog.DB, name string) (dropped bool, err error) {
+// putView uses TEMPTABLE, which makes even a view of one shard read-only. The view has
+// its definer's rights, so an account with a grant on the logical name alone can read it.
+func putView(ctx context.Context, main catalog.DB, name, query string) error {
+	_, err := main.ExecContext(ctx, "CREATE OR REPLACE ALGORITHM = TEMPTABLE VIEW "+sqltext.Quote(name)+" AS "+query)
+	return err
+}
+
+// DropView drops the view of a table, and reports whether there was one.
+func DropView(ctx context.Context, main catalog.DB, table string) (dropped bool, err error) {
+	if _, err := dropIfView(ctx, main, owedView(table)); err != nil {
+		return false, err
+	}
+	return dropIfView(ctx, main, table)
+}
+
+// dropIfView needs no privilege unless there is such a view.
+func dropIfView(ctx context.Context, main catalog.DB, name string) (dropped bool, err error) {
 	if isView, err := schema.IsView(sqlrows.Query(ctx, main), name); err != nil || !isView {
 		return false, err
 	}
@@ -96,7 +117,7 @@ func (v viewKeeper) create(l *layout.Layout) error {
 	if err != nil {
 		return err
 	}
-	return CreateView(v.ctx, main, l.Table, l, columns)
+	return CreateView(v.ctx, main, l, columns)
 }
 
 // refreshAll follows a migration. It does not ask which tables that has changed, as an interrupted one may have changed any.
@@ -111,6 +132,11 @@ func (v viewKeeper) refreshAll(entries map[string]catalog.Entry, cache *catalog.
 // refresh gives a table's view, if it has one, the columns that its shards have now.
 func (v viewKeeper) refresh(l *layout.Layout) error {
 	main := v.query(layout.MainServer)
+	if owed, err := schema.IsView(main, owedView(l.Table)); err != nil {
+		return err
+	} else if owed {
+		return v.create(l)
+	}
 	if isView, err := schema.IsView(main, l.Table); err != nil || !isView {
 		return err
 	}

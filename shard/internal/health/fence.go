@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
@@ -63,9 +64,13 @@ func (w fenceWatch) heal(ctx context.Context, table *catalog.View) error {
 	ctx, cancel := context.WithTimeout(ctx, healTimeout)
 	defer cancel()
 	healed, err := ddl.Heal(ctx, w.config.Cluster, table.Name, table.State)
-	if err != nil || !healed {
+	if !healed {
 		return err
 	}
-	w.config.Logger.WarnContext(ctx, "shard: shardctl stopped in a cut-over, and this process has ended it", "table", table.Name)
+	if err != nil {
+		w.config.Logger.WarnContext(ctx, "shard: a table lacks its view after a cut-over; run "+advice.Command("view", table.Name), "error", err)
+	} else {
+		w.config.Logger.WarnContext(ctx, "shard: shardctl stopped in a cut-over, and this process has ended it", "table", table.Name)
+	}
 	return w.config.Catalog.Reload(ctx)
 }

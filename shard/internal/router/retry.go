@@ -77,6 +77,7 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 	// ends, which keeps a cut-over that is given up from renaming the table back.
 	blocks := s.call.State().InTransaction && s.router.sessions.Env().Mode.MariaDB && sqltext.Verb(s.call.SQL) == "UPDATE"
 	var lost error // why the transaction has ended
+	gaveWay := false
 	for began, waited := time.Now(), false; ; waited = true {
 		if s.router.catalog.Reload(ctx) != nil {
 			return false, ctx.Err()
@@ -87,8 +88,8 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 			again, s.retried = changed || waited || !s.retried, true
 			return again, lost
 		}
-		if !waited {
-			lost = s.giveWay(ctx, moving)
+		if !gaveWay {
+			gaveWay, lost = s.giveWay(ctx, moving)
 		}
 		blocks = blocks && lost == nil && !s.call.Restart(ctx)
 		if blocks && time.Since(began) > blockingWait {
@@ -105,14 +106,14 @@ func (s *statement) awaitLayout(ctx context.Context) (again bool, err error) {
 
 // giveWay ends the transaction if the cut-over moves foreign keys, for which it needs the tables that they refer to.
 // The statement waits for the cut-over even so, or a caller that tries again at once would only get in the way again.
-func (s *statement) giveWay(ctx context.Context, moving string) error {
+func (s *statement) giveWay(ctx context.Context, moving string) (ended bool, lost error) {
 	if !s.call.State().InTransaction {
-		return nil
+		return false, nil
 	}
 	if moves, _ := ddl.MovesLinks(ctx, s.router.Config.Cluster.Main(), moving); !moves { // without an answer, the cut-over gives up instead
-		return nil
+		return false, nil
 	}
-	return s.call.GiveWay(ctx, moving)
+	return true, s.call.GiveWay(ctx, moving)
 }
 
 // afterRollback follows an error by which the server has ended the transaction. Only a cut-over makes that worth retrying.

@@ -146,7 +146,7 @@ func TestRowCannotMove(t *testing.T) {
 			t.Run(fmt.Sprint(i), func(t *testing.T) { wantError(t, refused.Error, shard.ErrKeyChange) })
 		}
 		wantError(t, s.db.Model(&users[1]).Association("Orders").Append(&Order{ID: order.ID}), shard.ErrKeyChange, "orders")
-		wantError(t, s.db.Exec("ALTER TABLE users ADD COLUMN extra INT").Error, shard.ErrUnsupported, "users", "Migrator")
+		wantError(t, s.db.Exec("ALTER TABLE users RENAME TO people").Error, shard.ErrUnsupported, "users", "INSERT .. SELECT")
 		s.wantUsers(t, users...)
 		s.wantOrders(t, order)
 	})

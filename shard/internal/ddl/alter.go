@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -84,13 +85,23 @@ func (r *Runner) applyWithLookups(l *layout.Layout, c Change) error {
 	if l == nil || r.config.DryRun {
 		return r.apply(l, c)
 	}
+	if err := FinishInterrupted(r, l.Table); err != nil {
+		return err
+	}
+	l = r.entries[l.Table].Layout
 	before, err := r.spread(l)
 	if err != nil {
 		return err
 	}
-	err = r.apply(l, c)
+	applied := 0
+	err = r.apply(l, Change{Done: c.Done, Apply: func(t Target) error {
+		applied = t.Shard
+		return c.Apply(t)
+	}})
 	if err == nil {
 		err = lifecycle{r, l.Table}.follow()
+	} else if fault.Server(err) != nil && applied == 0 && r.entries[l.Table].Layout != l { // a trial has stopped the reads of a lookup for nothing
+		err = firstOrJoined(err, lifecycle{r, l.Table}.follow())
 	}
 	if !fault.Is(err, fault.DuplicateKey) && !errors.Is(err, fault.ErrUnsupported) {
 		return err
@@ -124,11 +135,15 @@ func (r *Runner) dropNewIndexes(l *layout.Layout, before map[string]bool) error 
 	if err != nil {
 		return err
 	}
-	for _, index := range slices.Sorted(maps.Keys(now)) {
+	return r.dropIndexes(l, slices.DeleteFunc(slices.Sorted(maps.Keys(now)), func(index string) bool {
 		reached, existed := before[index]
-		if existed && reached == now[index] || index == schema.PrimaryKey {
-			continue
-		}
+		return existed && reached == now[index] || index == schema.PrimaryKey
+	}))
+}
+
+// dropIndexes drops unique indexes from the shards that have them, and their lookups.
+func (r *Runner) dropIndexes(l *layout.Layout, names []string) error {
+	for _, index := range names {
 		err := r.EachShard(l, func(t Target) error {
 			indexes, err := r.uniqueIndexes(l, t.Shard)
 			if err != nil || !lookup.HasIndex(indexes, index) {
@@ -161,6 +176,21 @@ func (r *Runner) Drop(table string) error {
 	if err := r.store(l, catalog.Dropping); err != nil {
 		return err
 	}
+	if err := r.dropShards(l); err != nil {
+		return err
+	}
+	delete(r.entries, l.Table)
+	if r.config.DryRun {
+		return nil
+	}
+	if err := (journal{r.onMain().query}).remove(l.Table, ""); err != nil {
+		return err
+	}
+	return r.db.forget(l)
+}
+
+// dropShards drops the physical tables of a layout, with any copies that an interrupted trial has left.
+func (r *Runner) dropShards(l *layout.Layout) error {
 	for shard := range l.Shards {
 		t, err := r.Target(l, shard)
 		if err != nil {
@@ -175,9 +205,13 @@ func (r *Runner) Drop(table string) error {
 			return err
 		}
 	}
-	delete(r.entries, l.Table)
 	if r.config.DryRun {
 		return nil
 	}
-	return r.db.forget(l)
+	return sweepScratch(r, l)
+}
+
+// sameName compares the names of tables as the servers do.
+func (r *Runner) sameName(a, b string) bool {
+	return a == b || r.config.FoldCase && strings.EqualFold(a, b)
 }

@@ -29,7 +29,9 @@ type Loan interface {
 type database interface {
 	// conn returns the connection for the statements that change tables.
 	conn(server string) (Conn, error)
-	// query is for the statements that only look.
+	// own returns the Runner's own connection, which is that one too unless there is a Caller.
+	own(server string) (*sql.Conn, error)
+	// query runs on that one.
 	query(server string) schema.Query
 	describe(server, table string) (*schema.Table, error)
 	// requireWhole refuses a layout that has lost a shard, from a server or from its entry.

@@ -79,7 +79,7 @@ func (f *fake) migrate(body func(*Runner) error) (err error) {
 			Tables: []catalog.Configured{f.configured}, Require: servers.Require, Logger: logger,
 		})
 		config := Config{Cluster: servers, Catalog: cache, Logger: logger, Strict: f.strict, Exec: f.exec, DryRun: f.dryRun}
-		err = body(&Runner{ctx: t.Context(), config: config, db: f, entries: map[string]catalog.Entry{"users": f.entry}, tried: map[[2]string]bool{}})
+		err = body(&Runner{ctx: t.Context(), config: config, db: f, entries: map[string]catalog.Entry{"users": f.entry}})
 	})
 	return err
 }
@@ -162,10 +162,11 @@ func (f *fake) dropIndex() Change {
 }
 
 func (f *fake) exec(t Target, statement string) error {
-	physical, err := t.Translate(statement)
-	if err != nil || strings.HasPrefix(statement, "SET") {
-		return err
+	if strings.HasPrefix(statement, "SET") {
+		return nil
 	}
+	text, _ := t.Scan(statement)
+	physical := t.Rename(text)
 	return f.do(physical, func() {
 		name := strings.Trim(physical[strings.LastIndex(physical, " ")+1:], "`")
 		if strings.HasPrefix(statement, "DROP INDEX") {
@@ -181,6 +182,7 @@ func (f *fake) ExecContext(_ context.Context, statement string, _ ...any) (sql.R
 }
 
 func (f *fake) conn(string) (Conn, error)                    { return f, nil }
+func (f *fake) own(string) (*sql.Conn, error)                { return nil, errors.ErrUnsupported }
 func (f *fake) requireWhole(*layout.Layout) error            { return nil }
 func (f *fake) dropped(string) (*layout.Layout, error)       { return f.last, nil }
 func (f *fake) compare(*layout.Layout) ([]Difference, error) { return nil, nil }

@@ -2,13 +2,11 @@ package ddl
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // withKeyRule returns the layout in the code with the rule that the text key of a new table needs.
@@ -79,36 +77,4 @@ func (r *Runner) createScratch(t Table, l *layout.Layout, shard int) (*schema.Ta
 		return nil, errors.Join(err, errDrop)
 	}
 	return table, err
-}
-
-// checkModified refuses a new definition of a column if rows would then not be found where they are.
-func (t Target) checkModified(column, definition string) error {
-	l := t.Layout
-	if !l.Places(column) {
-		return nil
-	}
-	refusal := func(problem error) error {
-		return fault.New(fault.ErrUnsupported, "table %s: cannot make %s a %s, as rows are placed and found by it: %v",
-			l.Table, column, strings.TrimSpace(definition), problem)
-	}
-	if !l.TextKey || !strings.EqualFold(column, l.Key) {
-		if !schema.CanBeKey(definition, false) {
-			return refusal(errors.New("an integer must stay one"))
-		}
-		return nil
-	}
-	// A definition that names no collation gets the table's, so the server must say what the column becomes.
-	return withCopy(t, l.Name(t.Shard), func() error {
-		if err := t.exec("ALTER TABLE " + trialTable + " MODIFY COLUMN " + sqltext.Quote(column) + " " + definition); err != nil {
-			return err
-		}
-		modified, err := t.runner.db.describe(t.server, trialTable)
-		if err != nil {
-			return err
-		}
-		if problem := modified.CheckPlacement(l); problem != nil {
-			return refusal(problem)
-		}
-		return nil
-	})
 }

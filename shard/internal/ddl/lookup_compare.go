@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -62,7 +63,8 @@ func (p physicalTables) differences(l *layout.Layout) (found []Difference) {
 	for _, u := range l.Uniques {
 		keys := p.indexes[u.Table]
 		if len(keys) != 1 || slices.ContainsFunc(p.notInnoDB, func(name string) bool { return strings.EqualFold(name, u.Table) }) {
-			add(Stale, u.Index, "the lookup %s of the unique index %s is missing, has other keys or is not InnoDB; %s, which builds it again", u.Table, u.Index, p.advice(u.Index))
+			add(Stale, u.Index, "the lookup %s of the unique index %s is missing, has other keys or is not InnoDB; %s, which builds it again; or run %s",
+				u.Table, u.Index, p.advice(u.Index), advice.Command("verify", l.Table, "--repair"))
 			continue
 		}
 		served = append(served, keys[0])
@@ -72,7 +74,8 @@ func (p physicalTables) differences(l *layout.Layout) (found []Difference) {
 		case without != "":
 			add(Stale, u.Index, "the unique index %s was dropped or changed on the shards, and its lookup was not; %s, which has the lookups follow", u.Index, p.advice(u.Index))
 		case !u.Ready:
-			add(Unfilled, u.Index, "a migration has left the lookup of the unique index %s unfinished; %s", u.Index, p.advice(u.Index))
+			add(Unfilled, u.Index, "a migration has left the lookup of the unique index %s unfinished; run it again, or %s; or run %s",
+				u.Index, p.advice(u.Index), advice.Command("verify", l.Table, "--repair"))
 		}
 	}
 	for _, shard := range p.shards {

@@ -157,3 +157,13 @@ func (c lifecycle) list(name string, replacement ...layout.Unique) error {
 	l.Uniques = append(others, replacement...)
 	return c.runner.store(&l, c.runner.entries[c.table].State)
 }
+
+// prune deletes the entries of rows that have gone without a DELETE, as those of a dropped partition do.
+func (c lifecycle) prune() error {
+	for _, u := range c.layout().Uniques {
+		if err := Prune(c.runner.ctx, c.runner.config.Cluster, c.layout(), u); err != nil {
+			return fmt.Errorf("shard: table %s: %w", c.table, err)
+		}
+	}
+	return nil
+}

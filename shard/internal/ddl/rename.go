@@ -15,6 +15,8 @@ type Renames struct {
 	Index func(name string) string
 	// Constraint gets a CHECK or a FOREIGN KEY that is being defined, and DroppedConstraint one after DROP.
 	Constraint, DroppedConstraint func(name string) string
+	// DroppedIndex gets an index after DROP. Both of those also get a name after ALTER or RENAME.
+	DroppedIndex func(name string) string
 	// NoAutoIncrement removes that attribute from columns, and NoCounter the table option AUTO_INCREMENT=n.
 	NoAutoIncrement, NoCounter bool
 }
@@ -60,13 +62,23 @@ func (r Renames) removes(text *sqltext.Text, i int) (last int, removed bool) {
 
 // renamerOf returns the function for token i, or nil.
 func (r Renames) renamerOf(text *sqltext.Text, i int, isTable bool) func(string) string {
+	word := i - 1 // the keyword before the name, and before its IF EXISTS
+	if text.Is(word, "EXISTS") && text.Is(word-1, "NOT") {
+		word -= 3
+	} else if text.Is(word, "EXISTS") {
+		word -= 2
+	}
 	switch {
-	case !text.IsName(i):
+	case !text.IsName(i) || text.Is(i, "IF", "NOT", "EXISTS", "CHECK", "FOREIGN"):
 		return nil
-	case text.Is(i-1, "CONSTRAINT") && text.Is(i+1, "CHECK", "FOREIGN"):
+	case text.Is(word, "CONSTRAINT") && text.Is(i+1, "CHECK", "FOREIGN", "REFERENCES"):
 		return r.Constraint
-	case text.Is(i-2, "DROP") && text.Is(i-1, "CONSTRAINT", "CHECK"), text.Is(i-3, "DROP") && text.Is(i-2, "FOREIGN"):
+	case text.Is(word-1, "DROP", "ALTER") && text.Is(word, "CONSTRAINT", "CHECK"), text.Is(word-2, "DROP") && text.Is(word-1, "FOREIGN"):
 		return r.DroppedConstraint
+	case text.Is(word-1, "FOREIGN") && text.Mode.MariaDB && !text.Is(word-3, "CONSTRAINT"): // there the index names the constraint too
+		return r.Constraint
+	case text.Is(word-1, "DROP", "ALTER", "RENAME") && text.Is(word, "INDEX", "KEY"):
+		return r.DroppedIndex
 	case text.Is(i-1, "KEY") && text.Kind(i) == sqltext.Quoted:
 		return r.Index
 	case isTable:
@@ -75,11 +87,17 @@ func (r Renames) renamerOf(text *sqltext.Text, i int, isTable bool) func(string)
 	return nil
 }
 
-// tableTokens finds the names of tables. Package sqltext errs on the side of more, and takes the columns
-// that follow an ON UPDATE for a list of tables. So here only a statement that can have such a list has one.
+// tableTokens finds the names of tables. Outside whole DDL, package sqltext errs on the side of more, and takes the
+// columns that follow an ON UPDATE for a list of tables. So here only a statement that can have such a list has one.
 func tableTokens(text *sqltext.Text) map[int]bool {
-	canList := text.IsDML() || text.Is(0, "DROP", "RENAME")
 	tokens := map[int]bool{}
+	if d := text.DDL(); d != nil {
+		for _, ref := range d.Named() {
+			tokens[ref.At] = true
+		}
+		return tokens
+	}
+	canList := text.IsDML()
 	for _, ref := range text.Tables() {
 		tokens[ref.At] = canList || !text.Is(ref.At-1, ",")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -71,7 +72,24 @@ func (r *Router) run(ctx context.Context, call session.Call) (driver.Rows, drive
 	if err := call.Start(ctx); err != nil {
 		return nil, nil, err
 	}
-	if !r.watch.Mentioned(call.SQL) {
+	mentioned := r.watch.Mentioned(call.SQL)
+	if !sqltext.IsOneDML(call.SQL) && (mentioned || indirect.Mentioned(call.SQL) || names.Mentioned(call.SQL)) {
+		return script{r, call}.run(ctx)
+	}
+	return r.runOne(ctx, call, mentioned)
+}
+
+// runOne is run for a statement that is no DDL on a sharded table. mentioned says that it has the name of a configured table.
+func (r *Router) runOne(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error) {
+	if r.names.Concerns(call.SQL, mentioned) {
+		return r.answer(ctx, call)
+	}
+	return r.route(ctx, call, mentioned)
+}
+
+// route is runOne for a statement that asks nothing about the schema.
+func (r *Router) route(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error) {
+	if !mentioned {
 		return call.Pass(ctx)
 	}
 	s := &statement{router: r, call: call, options: CallOf(ctx)}

@@ -67,6 +67,44 @@ func Cut(script string, mode Mode, version int) (statement, rest string) {
 	return trimmed(cut.String(), blocks.end), ""
 }
 
+// SkipBlank returns the offset of the first token or conditional comment, or else the end of the text.
+func SkipBlank(sql string, mode Mode) int {
+	lex := newLexer(sql, mode)
+	for lex.at < len(lex.sql) {
+		kind, end := lex.measure(lex.at)
+		if kind != None || lex.conditional != 0 || lex.err != nil {
+			break
+		}
+		lex.at = end
+	}
+	return lex.at
+}
+
+// Index returns the offset of the first delimiter outside quotes and comments, or else the end of the text.
+func Index(sql, delimiter string, mode Mode) int {
+	lex := newLexer(sql, mode)
+	for lex.at < len(lex.sql) && !strings.HasPrefix(sql[lex.at:], delimiter) {
+		kind, end := lex.measure(lex.at)
+		if inside := strings.Index(sql[lex.at:end], delimiter); inside >= 0 && (kind == Word || kind == Variable) { // as in END$$
+			return lex.at + inside
+		}
+		lex.at = end
+	}
+	return lex.at
+}
+
+// Controls returns BEGIN, COMMIT or ROLLBACK for a statement that does just that to a transaction, and otherwise "".
+func Controls(statement string) string {
+	const longest = 32
+	switch words := strings.TrimSuffix(strings.ToUpper(strings.Join(strings.Fields(statement[:min(len(statement), longest)]), " ")), " WORK"); words {
+	case "START TRANSACTION":
+		return "BEGIN"
+	case "BEGIN", "COMMIT", "ROLLBACK":
+		return words
+	}
+	return ""
+}
+
 func trimmed(statement string, end int) string { return statement[:min(end, len(statement))] }
 
 // runs takes the opening of a conditional comment, with its digits.
@@ -92,70 +130,4 @@ func skipComment(script string, at int) int {
 		}
 	}
 	return len(script)
-}
-
-// blocks follows the compound statements of a stored program, from one semicolon to the next.
-type blocks struct {
-	stack []string // the words that have opened them
-	read  int      // how much of the statement has been followed
-	end   int      // of the statement's last token
-}
-
-// open reports whether a semicolon after a statement's beginning is inside a block.
-func (b *blocks) open(begun string, mode Mode) bool {
-	if b.read == 0 && !IsProgram(begun, mode) {
-		return false
-	}
-	text, _ := Scan(begun[b.read:], mode) // it has the tokens even so
-	b.read = len(begun)
-	for i := 0; i < text.Len(); i++ {
-		switch top := len(b.stack) - 1; {
-		case text.Is(i, "END") && top >= 0 && b.stack[top] != "BEGIN" && text.Is(i+1, b.stack[top]):
-			b.stack, i = b.stack[:top], i+1
-		case text.Is(i, "END") && top >= 0 && (b.stack[top] == "CASE" || b.stack[top] == "BEGIN" && text.Is(i-1, ";", "BEGIN", "ATOMIC")):
-			b.stack = b.stack[:top]
-		case !text.Is(i-1, "END") && opensBlock(text, i):
-			b.stack = append(b.stack, strings.ToUpper(text.Token(i)))
-		}
-	}
-	return len(b.stack) > 0
-}
-
-// opensBlock tells the keywords from the functions, the clauses and the columns of the same names.
-func opensBlock(text *Text, i int) bool {
-	switch {
-	case text.Is(i, "BEGIN"):
-		isOperand := text.Kind(i-1) == Symbol && !text.Is(i-1, ";", ":", ")") || text.Is(i-1, "SELECT", "SET", "WHERE", "BY", "AND", "OR", "DECLARE", "COLUMN")
-		return !isOperand && (text.IsName(i+1) || text.Is(i+1, "(")) && !text.Is(i+1, "FROM")
-	case text.Is(i, "IF") && text.Is(i+1, "("):
-		return len(text.List(text.Inside(i+1))) != 3
-	case text.Is(i, "IF"):
-		exists := i + 1
-		if text.Is(exists, "NOT") {
-			exists++
-		}
-		return !text.Is(exists, "EXISTS") || text.Is(exists+1, "(") && text.Is(exists+2, "SELECT", "WITH", "(")
-	case text.Is(i, "REPEAT"):
-		return !text.Is(i+1, "(")
-	case text.Is(i, "FOR"):
-		return text.Is(i+2, "IN")
-	}
-	return text.Is(i, "CASE", "LOOP", "WHILE")
-}
-
-// IsProgram reports whether a statement defines a stored program, or is one of MariaDB's compound statements.
-func IsProgram(statement string, mode Mode) bool {
-	w := newWindow(statement, mode)
-	if !w.advance() {
-		return false
-	}
-	if text := &w.text; !text.Is(w.i, "CREATE", "ALTER") {
-		return text.Is(w.i, "IF", "CASE", "LOOP", "WHILE", "REPEAT", "FOR") || text.Is(w.i, "BEGIN") && text.Is(w.i+1, "NOT")
-	}
-	for w.advance() && !w.text.Is(w.i, "TABLE", "INDEX", "VIEW", "DATABASE", "SCHEMA", "USER", "ROLE") {
-		if w.text.Is(w.i, "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT") {
-			return true
-		}
-	}
-	return false
 }

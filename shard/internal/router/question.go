@@ -1,0 +1,65 @@
+package router
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/gormshard/gormshard/internal/anyshard"
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/names"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/session"
+)
+
+// answer runs a statement that may ask about the schema, so that it sees the logical tables.
+func (r *Router) answer(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
+	if anyshard.Allowed(ctx) {
+		return r.route(ctx, call, r.watch.Mentioned(call.SQL))
+	}
+	// run sends other text in the caller's session. It never leaves the preparing to database/sql, which would start over.
+	run := func(sql string, args []driver.NamedValue, wantsRows bool) (driver.Rows, driver.Result, error) {
+		other := session.Call{Session: call.Session, SQL: sql, Args: args, WantsRows: wantsRows}
+		if call.Prepared != nil || len(call.Args) > 0 {
+			other.Prepared = &session.Prepared{}
+		}
+		return r.route(ctx, other, r.watch.Mentioned(sql))
+	}
+	hold := func(sql string, args []driver.NamedValue) (rowset.Held, error) {
+		rows, _, err := run(sql, args, true)
+		return rowset.Hold(rows, err)
+	}
+	question := names.Statement{SQL: call.SQL, Args: call.Args, Env: r.sessions.Env()}
+	question.OwnEnv = func() (plan.Env, error) {
+		env, err := call.Session.Env(ctx)
+		if env.CutsResults { // no read of the plugin's goes through the session, so the limit does only what the caller wants
+			return env, nil
+		}
+		return env, err
+	}
+	question.Evaluate = func(expression string) (string, error) {
+		held, err := hold("SELECT "+expression+" LIMIT 1", nil)
+		if len(held.Values) == 0 {
+			return "", err
+		}
+		return exact.Printed(held.Values[0][0]), err
+	}
+	rewritten, err := r.names.Rewrite(ctx, question)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case rewritten.SQL == "":
+		return r.route(ctx, call, r.watch.Mentioned(call.SQL))
+	case rewritten.Header.SQL == "" || !call.WantsRows:
+		return run(rewritten.SQL, call.Args, call.WantsRows)
+	}
+	header, err := hold(rewritten.Header.SQL, rewritten.Header.Args)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, _, err := run(rewritten.SQL, call.Args, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	return rowset.Relabel(rows, header.Columns), nil, nil
+}

@@ -32,6 +32,9 @@ type child struct {
 	Key     string
 	Offline bool
 	KillAt  string
+	// Tables is a family, in place of items.
+	Tables  []string
+	Unsplit bool
 }
 
 func TestMain(m *testing.M) {
@@ -64,7 +67,14 @@ func runChild(task string) error {
 			time.Sleep(time.Minute)
 		}
 	}
-	_, err = admin.Split(context.Background(), "items", split.Options{
+	move := admin.SplitFamily
+	if c.Unsplit {
+		move = admin.Unsplit
+	}
+	if c.Tables == nil {
+		c.Tables = []string{"items"}
+	}
+	_, err = move(context.Background(), c.Tables, split.Options{
 		Shards: c.Shards, On: c.On, Key: c.Key, Offline: c.Offline, RowsPerSecond: 5000, Progress: progress,
 	})
 	return err
@@ -212,11 +222,11 @@ func at(step string, act func()) func(split.Progress) {
 }
 
 // application opens GORM with the plugin.
-func application(t testing.TB, d *testdb.Database, servers map[string]*sql.DB, table shard.Table) *gorm.DB {
+func application(t testing.TB, d *testdb.Database, servers map[string]*sql.DB, tables ...shard.Table) *gorm.DB {
 	t.Helper()
 	db, err := gorm.Open(mysql.Open(d.DSN), &gorm.Config{Logger: logger.Discard})
 	must(t, err)
-	plugin := shard.New(shard.Config{Tables: []shard.Table{table}, Servers: servers, Logger: slog.New(slog.DiscardHandler)})
+	plugin := shard.New(shard.Config{Tables: tables, Servers: servers, Logger: slog.New(slog.DiscardHandler)})
 	must(t, db.Use(plugin))
 	t.Cleanup(func() { must(t, plugin.Close()) })
 	pool, err := db.DB()

@@ -58,6 +58,11 @@ func (f *Fence) announceLinks(ctx context.Context) error {
 // Link gives the new tables their foreign keys to the outside, while the fence is up. The sessions must not check foreign
 // keys, so that no row is read. It then waits for the transactions that may have cascaded into the old tables alone.
 func (f *Fence) Link(ctx context.Context) error {
+	announcing, cancel := Uninterrupted(ctx)
+	defer cancel()
+	if err := f.announceLinks(announcing); err != nil { // again, as a process that failed to heal this fence may have emptied the rows
+		return err
+	}
 	for _, m := range f.Moves {
 		err := f.eachLinks(ctx, m.NewLinks, addKeys)
 		if err == nil {
@@ -109,8 +114,10 @@ func addKeys(ctx context.Context, on Holder, l Links) error {
 }
 
 // awaitCascades takes the table's exclusive lock, with a statement that does nothing on InnoDB.
-// On MariaDB, adding a key does not wait for the writers of its parent.
 func awaitCascades(ctx context.Context, on Holder, l Links) error {
+	if !l.Unawaited {
+		return nil
+	}
 	return alterPhysical(ctx, on, l.Table, "ENABLE KEYS")
 }
 

@@ -33,6 +33,8 @@ type Links struct {
 	Parents []string `json:"parents"` // as ParentName gives them
 	// Keys are what a new table gains. Those of a retired one are found by their parents, as a rename can change their names.
 	Keys []StoredKey `json:"-"`
+	// Unawaited is true of a retired table that a cascade can reach, on a server where adding a key does not wait for the writers of its parent.
+	Unawaited bool `json:"-"`
 }
 
 // ParentName tells the parents of different databases apart.

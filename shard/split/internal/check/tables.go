@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -122,10 +123,14 @@ func nextID(ctx context.Context, s *Subject, f *Finding) error {
 	if id == nil {
 		return nil
 	}
-	_, found, err := table.Issued(ctx, s.Fleet.Main, s.From, id)
-	if !found && err == nil {
-		f.warn("no source of IDs has a record of it in this database, so AUTO_INCREMENT will be above the rows and the floor; " +
-			"if its source is elsewhere, such as in Redis, the ID of a row that has been deleted can come again unless you then raise AUTO_INCREMENT")
+	stored, _, err := table.Highest(ctx, s.Sources, id.Name)
+	if err != nil {
+		return err
+	}
+	_, known, err := table.Issued(ctx, s.Fleet.Main, s.From, id, int64(min(stored, math.MaxInt64)))
+	if !known && err == nil {
+		f.warn("no source of IDs has a record of it in its default table here, so AUTO_INCREMENT will be just above the rows and the floor; " +
+			"if its source is elsewhere, raise AUTO_INCREMENT above that afterwards, or the ID of a deleted row can come again")
 	}
 	return err
 }

@@ -90,7 +90,7 @@ func (f *Family) Outward(t *Table) (old, fresh []ddl.Links) {
 	// An outside parent stays as it is, so a source refers to the same table of it as a target of that number would.
 	of := func(parts []table.Part) (all []ddl.Links) {
 		for shard, p := range parts {
-			keys := ddl.Links{Server: p.Server.Name, Table: p.Name}
+			keys := ddl.Links{Server: p.Server.Name, Table: p.Name, Unawaited: p.Server.Facts.MariaDB && slices.ContainsFunc(links, (*Link).Acts)}
 			for _, l := range links {
 				stored := l.OfTarget(shard)
 				keys.Keys, keys.Parents = append(keys.Keys, stored), append(keys.Parents, stored.ParentName())

@@ -1,11 +1,12 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
-	"database/sql/driver"
 	"fmt"
 
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -13,30 +14,78 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 )
 
-// Issued returns the highest ID that the sources on the main server can have given to a sharded table, with their default
-// tables. That covers the IDs which processes hold in their buffers, and those of deleted rows. It reports false if none has a record.
-func Issued(ctx context.Context, main *server.Server, l *layout.Layout, id *schema.Column) (highest int64, found bool, err error) {
-	sequence := func(name string) Filter { return Filter{SQL: "SELECT id FROM " + sqltext.Quote("id_seq_"+name)} }
-	records := []Filter{{SQL: "SELECT id FROM auto_id WHERE idname = ?", Args: []driver.Value{l.Table}}, sequence(fmt.Sprintf("%.16x", sha256.Sum256([]byte(l.Table))))}
-	if len(l.Table) <= layout.MaxNameLength-len("id_seq_") {
-		records = append(records, sequence(l.Table))
+// Issued returns the highest ID that the sources on the main server can have given to a sharded table, if they have their
+// default tables. That covers the IDs in the buffers of processes and in Redis, and those of deleted rows. Stored is
+// the highest in a row. It reports false if the table's source may be one that has no record there.
+func Issued(ctx context.Context, main *server.Server, l *layout.Layout, id *schema.Column, stored int64) (highest int64, known bool, err error) {
+	last := l.Number(id.MaxInt())
+	own, err := lastOwn(ctx, main, l.Table)
+	if err != nil {
+		return 0, false, err
 	}
-	records = append(records, Filter{SQL: "SELECT MAX(id) AS id FROM create_id"})
-	for i, query := range records {
-		record, err := main.Record(ctx, query.SQL, query.Arguments()...)
-		if err != nil && !fault.Is(err, fault.NoSuchTable, fault.UnknownColumn) {
+	declared, err := catalog.Declared(ctx, main.DB, l.Table)
+	if err != nil {
+		return 0, false, err
+	}
+	known = declared != nil && declared.DefaultIDs || own > 0 && (own >= l.Number(stored) || stored <= l.Floor)
+	number := own
+	if !known {
+		shared, err := lastShared(ctx, main)
+		if err != nil {
 			return 0, false, err
 		}
-		number, last := record.Int("id"), l.Number(id.MaxInt())
-		// All tables share the tickets, so those may be another's, and far beyond this one's column.
-		if number <= 0 || i == len(records)-1 && number >= last {
-			continue
+		for _, n := range shared {
+			if n > 0 && n < last { // one that is beyond the column is another table's
+				number, known = max(number, n), true
+			}
 		}
-		made := id.MaxInt()
-		if number < last {
-			made, _ = l.MakeID(number, l.Slots-1)
-		}
-		highest, found = max(highest, made), true
 	}
-	return highest, found, nil
+	if number >= last {
+		return id.MaxInt(), known, nil
+	} else if number > 0 {
+		highest, _ = l.MakeID(number, l.Slots-1)
+	}
+	return highest, known, nil
+}
+
+// lastOwn returns the last number of the sources that keep a sequence for each name.
+func lastOwn(ctx context.Context, main *server.Server, name string) (last int64, err error) {
+	records, err := sourceRecords(ctx, main, "SELECT id FROM auto_id WHERE idname = ?", name)
+	const prefix = "id_seq_"
+	for _, sequence := range []string{prefix + name, fmt.Sprintf("%s%.16x", prefix, sha256.Sum256([]byte(name)))} {
+		if err == nil && len(sequence) <= layout.MaxNameLength {
+			var more []server.Record
+			more, err = sourceRecords(ctx, main, "SELECT id FROM "+sqltext.Quote(sequence))
+			records = append(records, more...)
+		}
+	}
+	for _, record := range records {
+		last = max(last, record.Int("id"))
+	}
+	return last, err
+}
+
+// lastShared returns the last numbers of the sources that have one sequence for all names: tickets, and each layout of Snowflake IDs.
+func lastShared(ctx context.Context, main *server.Server) (numbers []int64, err error) {
+	tickets, errTickets := sourceRecords(ctx, main, "SELECT MAX(id) AS id FROM create_id")
+	leases, errLeases := sourceRecords(ctx, main, "SELECT layout, MAX(next_tick) AS tick FROM snowflake_leases GROUP BY layout")
+	for _, ticket := range tickets {
+		numbers = append(numbers, ticket.Int("id"))
+	}
+	for _, lease := range leases {
+		var epoch, tick, timeBits, datacenterBits, workerBits, sequenceBits uint64
+		if _, err := fmt.Sscanf(lease["layout"], "%d+%dms/%d.%d.%d.%d", &epoch, &tick, &timeBits, &datacenterBits, &workerBits, &sequenceBits); err == nil {
+			numbers = append(numbers, lease.Int("tick")<<(datacenterBits+workerBits+sequenceBits))
+		}
+	}
+	return numbers, cmp.Or(errTickets, errLeases)
+}
+
+// sourceRecords gives nothing if the table is missing, or is somebody else's.
+func sourceRecords(ctx context.Context, main *server.Server, query string, args ...any) ([]server.Record, error) {
+	records, err := main.Records(ctx, query, args...)
+	if fault.Is(err, fault.NoSuchTable, fault.UnknownColumn) {
+		return nil, nil
+	}
+	return records, err
 }

@@ -115,7 +115,7 @@ func (m model) keyField() (*schema.Field, error) {
 func (m model) checkKey(key *schema.Field, columnType string) error {
 	switch kind := scalarType(key.FieldType).Kind(); {
 	case highestInteger(key) > 0:
-		if !columns.CanBeKey(columnType, false) {
+		if !columns.IsInteger(columnType) {
 			return m.wrong("Key", "%s is an integer in Go and %s in the database; make it an integer in both", key.Name, columnType)
 		}
 	case kind != reflect.String && kind != reflect.Slice && kind != reflect.Array:

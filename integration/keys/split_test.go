@@ -99,6 +99,43 @@ func TestASplitNamesRowsWithoutASurePlace(t *testing.T) {
 	})
 }
 
+func TestAFamilyChangesItsRuleThroughUnsplit(t *testing.T) {
+	each(t, func(t *testing.T, d *testdb.Database) {
+		plainOrders(t, d, "CHAR(36)")
+		run(t, d.Direct, "ALTER TABLE orders ADD UNIQUE (tenant_id, id)",
+			"CREATE TABLE badges (id BIGINT AUTO_INCREMENT PRIMARY KEY, tenant_id CHAR(36) NOT NULL, order_id BIGINT, "+
+				"CONSTRAINT of_order FOREIGN KEY (tenant_id, order_id) REFERENCES orders (tenant_id, id) ON DELETE CASCADE)",
+			"INSERT INTO badges (tenant_id, order_id) SELECT LOWER(tenant_id), id FROM orders")
+		db, a, family := start(t, d.DSN, byTenant(&Order{}), byTenant(&Badge{})), admin(t, d), []string{"orders", "badges"}
+		_, err := a.SplitFamily(t.Context(), family, split.Options{Shards: shards})
+		check(t, err)
+		check(t, db.Delete(&Order{}, "tenant_id = 'Strasse'").Error)
+		left := 2*len(tenants) - 2
+		equal(t, "badges after the cascade", placedRows(t, d.Direct, "badges_", shards), left)
+
+		for _, table := range family {
+			_, err = a.Cleanup(t.Context(), table, nil)
+			check(t, err)
+		}
+		_, err = a.Unsplit(t.Context(), family, split.Options{})
+		check(t, err)
+		equal(t, "entries", list(t, d.Direct, "SELECT name FROM gormshard_catalog UNION SELECT name FROM gormshard_layouts"), "[]")
+		check(t, db.First(&Order{}).Error) // by which the program learns of the plain table
+		check(t, db.Create(&Order{TenantID: "café"}).Error)
+		for _, table := range family {
+			_, err = a.Cleanup(t.Context(), table, nil)
+			check(t, err)
+		}
+		run(t, d.Direct, "DROP TABLE badges", "ALTER TABLE orders MODIFY tenant_id CHAR(36) COLLATE utf8mb4_bin NOT NULL")
+		_, err = a.Split(t.Context(), "orders", split.Options{Shards: shards})
+		check(t, err)
+		equal(t, "the rule", storedRule(t, d.Direct, "orders"), "1 crc32")
+		var found []Order
+		check(t, db.Find(&found, "tenant_id IN ?", append([]string{"café"}, tenants[:2]...)).Error)
+		equal(t, "rows found by their bytes", len(found), 4)
+	})
+}
+
 func TestAdoptTakesKeysThatWerePlacedInLowerCase(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		for i := range shards {

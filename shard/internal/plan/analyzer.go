@@ -121,7 +121,6 @@ func (a *analyzer) noteOrdering(c *column, written span) {
 }
 
 // planUtility plans the few statements besides DML that have a meaning on shards. ref is the first sharded table.
-// Its refusals advise the Migrator only for what that can do.
 func planUtility(p *Plan, names *resolver, ref sqltext.TableRef) error {
 	text := p.text
 	last, definesOther := ref.At == text.Len()-1, text.Is(0, "CREATE", "ALTER") && p.subject != ref.Name
@@ -141,7 +140,7 @@ func planUtility(p *Plan, names *resolver, ref sqltext.TableRef) error {
 	case definesOther && text.Is(0, "CREATE") && text.Is(1, "TABLE", "TEMPORARY"):
 		return p.unsupported("a table cannot be made from %s; create it with its own columns, then copy the rows with INSERT .. SELECT", ref.Name)
 	default:
-		return p.unsupported("%s cannot be routed; change the schema through db.Migrator(), or name the physical tables", strings.ToUpper(text.Token(0)))
+		return p.unsupported("%s cannot be routed; name the physical tables, or do without it", strings.ToUpper(text.Token(0)))
 	}
 	return nil
 }

@@ -1,31 +1,51 @@
 package schema
 
-import "testing"
+import (
+	"testing"
 
-func TestCanBeKey(t *testing.T) {
-	const neither, integer, text = 0, 1, 2
-	for declared, want := range map[string]int{
-		"bigint unsigned AUTO_INCREMENT": integer,
-		" INT(11)":                       integer,
-		"varbinary(64)":                  text,
-		"binary":                         text,
-		"varchar(64) COLLATE utf8mb4_bin NOT NULL":          text,
-		"char(9) CHARACTER SET latin1 COLLATE 'latin1_BIN'": text,
-		"varchar(9) COLLATE utf8mb4_0900_bin":               text,
-		"varchar(9) BINARY":                                 text,
-		"varchar(9) CHARACTER SET binary":                   text,
-		"varchar(9)":                                        neither,
-		"varchar(9) COLLATE":                                neither,
-		"varchar(9) COLLATE utf8mb4_0900_as_cs":             neither,
-		"varchar(9) COMMENT 'is binary, or utf8_bin '":      neither,
-		"text COLLATE utf8mb4_bin":                          neither,
-		"enum('a') COLLATE utf8mb4_bin":                     neither,
-		"decimal(9)":                                        neither,
-		"point":                                             neither,
-		"":                                                  neither,
+	"github.com/gormshard/gormshard/shard/internal/layout"
+)
+
+func TestIsInteger(t *testing.T) {
+	for declared, want := range map[string]bool{
+		"bigint unsigned AUTO_INCREMENT": true, " INT(11)": true, "varchar(9) COMMENT 'int'": false, "decimal(9)": false, "point": false, "": false,
 	} {
-		if CanBeKey(declared, false) != (want == integer) || CanBeKey(declared, true) != (want == text) {
-			t.Errorf("%q as an integer key: %t, as a text key: %t", declared, CanBeKey(declared, false), CanBeKey(declared, true))
+		if IsInteger(declared) != want {
+			t.Errorf("%q: want %t", declared, want)
+		}
+	}
+}
+
+func TestATextKeysRuleAndTheRulesThatItCanFollow(t *testing.T) {
+	for _, c := range []struct {
+		columnType, collation string
+		rule                  layout.Rule
+		keepsFolded           bool
+	}{
+		{"varbinary(64)", "", layout.CRC32, true},
+		{"binary(16)", "", layout.CRC32, false},
+		{"varchar(64)", "utf8mb4_bin", layout.CRC32, true},
+		{"char(9)", "latin1_bin", layout.CRC32, true},
+		{"varchar(9)", "utf16_bin", layout.CRC32, false},
+		{"text", "utf8mb4_0900_bin", layout.CRC32, true},
+		{"char(36)", "utf8mb4_0900_ai_ci", layout.Fold, true},
+		{"varchar(9)", "utf8mb4_0900_as_cs", layout.Fold, true},
+		{"longtext", "utf8_general_ci", layout.Fold, true},
+		{"uuid", "", layout.UUID, false},
+		{"varchar(9)", "utf8mb4_lv_0900_ai_ci", "", false},
+		{"varchar(9)", "utf16_general_ci", "", false},
+		{"enum('a')", "utf8mb4_bin", "", false},
+		{"blob", "", "", false},
+		{"bigint", "", "", false},
+	} {
+		column := NewColumn("k", c.columnType, c.collation, "")
+		if rule, err := column.TextRule(); rule != c.rule || (err == nil) != (rule != "") {
+			t.Errorf("%+v: got the rule %q and the error %v", c, rule, err)
+		}
+		for _, rule := range []layout.Rule{layout.CRC32, layout.Fold, layout.UUID} {
+			if err := column.checkRule(rule); (err == nil) != (rule == c.rule || rule == layout.Fold && c.keepsFolded) {
+				t.Errorf("%+v under %s: got the error %v", c, rule, err)
+			}
 		}
 	}
 }

@@ -3,7 +3,6 @@ package migrate
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"gorm.io/gorm"
 
@@ -147,33 +146,6 @@ func (m *Migrator) RenameTable(from, to any) error {
 		}
 		return m.Migrator.RenameTable(from, to)
 	})
-}
-
-// GetTables implements gorm.Migrator. It lists a sharded table under its own
-// name, and leaves out its shards and the plugin's bookkeeping.
-func (m *Migrator) GetTables() ([]string, error) {
-	tables, err := m.Migrator.GetTables()
-	if err != nil || m.config.Plugin == nil {
-		return tables, err
-	}
-	hidden := map[string]bool{}
-	err = m.start(ddl.Inspect, func(r *ddl.Runner) error {
-		for _, table := range m.config.Tables {
-			entry := r.Entry(table)
-			if entry.State != "" {
-				tables = append(tables, table)
-			}
-			if entry.Layout != nil {
-				for _, name := range entry.Layout.Names() {
-					hidden[name] = true
-				}
-			}
-		}
-		return nil
-	})
-	tables = slices.DeleteFunc(tables, func(name string) bool { return hidden[name] || strings.HasPrefix(name, "gormshard_") })
-	slices.Sort(tables)
-	return slices.Compact(tables), err
 }
 
 // TableType implements gorm.Migrator.

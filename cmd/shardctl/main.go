@@ -117,24 +117,33 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check or verify found a problem
 	root.SetOut(masked{os.Stdout})
 	root.SetErr(masked{os.Stderr})
 	root.AddCommand(splitCommand(c), unsplitCommand(c), cutOverCommand(c), abortCommand(c), cleanupCommand(c), adoptCommand(c), viewCommand(c),
-		statusCommand(c), locateCommand(c), verifyCommand(c), idCommand(c))
+		statusCommand(c), locateCommand(c), verifyCommand(c), idCommand(c), ddlCommand(c))
 	return root
 }
 
 func (c *cli) open(ctx context.Context) (*split.Admin, error) {
+	dsn, servers, err := c.databases()
+	if err != nil {
+		return nil, err
+	}
+	return split.Open(ctx, dsn, servers)
+}
+
+// databases returns the DSN of the main server, and those of the others by name.
+func (c *cli) databases() (string, map[string]string, error) {
 	dsn := cmp.Or(c.dsn, os.Getenv("SHARDCTL_DSN"))
 	if dsn == "" {
-		return nil, usage("name the database with --dsn or SHARDCTL_DSN")
+		return "", nil, usage("name the database with --dsn or SHARDCTL_DSN")
 	}
 	servers := map[string]string{}
 	for _, pair := range append(strings.Fields(os.Getenv("SHARDCTL_SERVERS")), c.servers...) {
 		name, dsn, found := strings.Cut(pair, "=")
 		if !found || strings.ContainsAny(name, ":@/") {
-			return nil, usage("a server must be given as NAME=DSN")
+			return "", nil, usage("a server must be given as NAME=DSN")
 		}
 		servers[strings.TrimSpace(name)] = dsn
 	}
-	return split.Open(ctx, dsn, servers)
+	return dsn, servers, nil
 }
 
 // onTable completes a command whose argument is a table, and which runs with the database.

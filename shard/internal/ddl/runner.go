@@ -51,7 +51,6 @@ type Runner struct {
 	config  Config
 	db      database
 	entries map[string]catalog.Entry // of the configured tables
-	tried   map[[2]string]bool       // the table and the column of each trial
 	passed  []*sqltext.DDL           // the statements that have passed a trial, in their order
 }
 
@@ -88,8 +87,8 @@ func start(ctx context.Context, config Config, lock bool, body func(*Runner) err
 		if err != nil {
 			return err
 		}
-		err = body(&Runner{ctx: ctx, config: config, db: views, entries: entries, tried: map[[2]string]bool{}})
-		if err == nil && lock && !config.DryRun {
+		err = body(&Runner{ctx: ctx, config: config, db: views, entries: entries})
+		if lock && !config.DryRun && ctx.Err() == nil { // a failed migration may have done a part
 			views.refreshAll(entries, config.Catalog)
 		}
 		return err

@@ -18,6 +18,8 @@ func TestAlterationsAreThoseOfOneTable(t *testing.T) {
 			"ALTER TABLE users MODIFY score DECIMAL(5,1), ADD twice DECIMAL(7,1) AS (score * 2) STORED",
 			"ALTER TABLE users ADD CONSTRAINT positive CHECK (score > 0), ADD CHECK (points < 100)",
 			"ALTER TABLE users DROP CONSTRAINT positive",
+			"ALTER TABLE users ADD CONSTRAINT own UNIQUE (id, points)",
+			"ALTER TABLE users DROP CONSTRAINT own",
 			"ALTER TABLE users CONVERT TO CHARACTER SET latin1",
 			"ALTER TABLE users ENGINE=InnoDB",
 		} {
@@ -74,6 +76,9 @@ func TestARowInALateShardLeavesEveryShardAsItWas(t *testing.T) {
 		}
 		equal(t, "through the Migrator", number(s.gorm.Table("users").Migrator().AlterColumn(&Narrow{}, "Score")), 1264)
 		s.both(t, "SET foreign_key_checks = 0", "ALTER TABLE orders ADD CONSTRAINT owner FOREIGN KEY (user_id) REFERENCES users (id)")
+		s.both(t, "SET foreign_key_checks = 1", "INSERT INTO orders VALUES (773, 5), (1541, 5)", "ALTER TABLE orders DROP FOREIGN KEY owner, DROP KEY owner",
+			"DELETE FROM orders WHERE user_id = 11", "ALTER TABLE orders ADD FOREIGN KEY (user_id) REFERENCES users (id)")
+		s.fails(t, "CREATE UNIQUE INDEX one ON orders (user_id)") // the foreign key would come to need it
 		s.same(t, "users", "orders")
 	})
 }

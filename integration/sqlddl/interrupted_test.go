@@ -3,6 +3,7 @@ package sqlddl_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -102,5 +103,36 @@ func TestAnInterruptedDropIsRunAgain(t *testing.T) {
 		s.interrupt(t, "DROP TABLE plain, orders, users", 2)
 		exec(t, s.db, "DROP TABLE plain, orders, users")
 		equal(t, "tables", s.tables(t, "users%")+s.tables(t, "orders%")+s.tables(t, "plain"), "")
+	})
+}
+
+func TestARowThatArrivesAfterTheTrialStopsTheAlterUntilItIsMended(t *testing.T) {
+	each(t, "", func(t *testing.T, s *site) {
+		const narrow = "ALTER TABLE users MODIFY email VARCHAR(20)"
+		s.both(t, createUsers, seedUsers)
+		s.interrupt(t, narrow, 1)
+		exec(t, s.db, "INSERT INTO users (id, email) VALUES (8, REPEAT('x', 30))")
+		for statement, words := range map[string]string{narrow: "the shards before users_2 are migrated", "ALTER TABLE users ADD a INT": "must be finished first"} {
+			if _, err := s.db.ExecContext(t.Context(), statement); number(err) <= 0 || !strings.Contains(err.Error(), words) {
+				t.Errorf("%s: got %v", statement, err)
+			}
+		}
+		exec(t, s.db, "DELETE FROM users WHERE id = 8")
+		s.both(t, narrow)
+		s.same(t, "users")
+	})
+}
+
+func TestAnInterruptedCreateIsRunAgain(t *testing.T) {
+	each(t, "", func(t *testing.T, s *site) {
+		const create = "CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(60) UNIQUE, CONSTRAINT known CHECK (id > 0))"
+		exec(t, s.db, create)
+		exec(t, s.main.Direct, "DROP VIEW users", "DROP TABLE users_2, "+s.tables(t, "gormshard\\_unique%"),
+			"UPDATE gormshard_catalog SET state = 'creating', layout = JSON_REMOVE(layout, '$.uniques')")
+		s.start(t, "")
+		s.both(t, create, "INSERT INTO users VALUES (1, 'a')")
+		s.fails(t, create, "INSERT INTO users VALUES (2, 'a')")
+		s.same(t, "users")
+		equal(t, "the tables", s.tables(t, "users%"), "users users_0 users_2 users_1")
 	})
 }

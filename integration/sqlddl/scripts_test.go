@@ -80,6 +80,10 @@ func TestDDLThatTheServerWouldRunItself(t *testing.T) {
 		}
 		s.same(t, "users")
 
+		// A text with placeholders on an unsplit table stays the server's.
+		s.both(t, "CREATE TABLE orders (id INT)", "INSERT INTO orders VALUES (1), (2)", "PREPARE z FROM 'DELETE FROM orders ORDER BY id LIMIT ?'", "SET @n = 1", "EXECUTE z USING @n")
+		equal(t, "its rows", fmt.Sprint(list(t, s.main.Direct, "SELECT id FROM orders")), "[2]")
+
 		const hidden = "CREATE PROCEDURE hidden() BEGIN IF 0 THEN ALTER TABLE users DROP a; END IF; END"
 		s.refuses(t, hidden, "would not reach its shards")
 		exec(t, s.main.Direct, hidden, "CREATE PROCEDURE outer_one() CALL hidden()")

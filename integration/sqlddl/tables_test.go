@@ -3,6 +3,13 @@ package sqlddl_test
 import (
 	"fmt"
 	"testing"
+
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/shard"
 )
 
 func TestCreateTable(t *testing.T) {
@@ -12,6 +19,7 @@ func TestCreateTable(t *testing.T) {
 		s.refuses(t, "CREATE TABLE users (id CHAR(9) PRIMARY KEY)", "must be an integer")
 		s.refuses(t, "CREATE TABLE users (id BIGINT PRIMARY KEY) ENGINE=MyISAM", "InnoDB")
 		s.refuses(t, "CREATE TABLE users AS SELECT 1 AS id", "INSERT .. SELECT")
+		s.refuses(t, "CREATE TABLE users (id BIGINT) AS VALUES "+map[bool]string{false: "ROW"}[s.mariaDB()]+"(1)", "INSERT .. SELECT")
 		equal(t, "tables after the failures", s.tables(t, "users%"), "")
 
 		s.both(t, "CREATE TABLE IF NOT EXISTS users (id SERIAL PRIMARY KEY, email VARCHAR(60) UNIQUE, CHECK (email <> '')) AUTO_INCREMENT=500",
@@ -54,5 +62,24 @@ func TestDropTable(t *testing.T) {
 			"INSERT INTO orders (id, user_id) VALUES (772, 4)")
 		s.fails(t, "INSERT INTO orders (id, user_id) VALUES (775, 7)")
 		s.same(t, "users", "orders")
+	})
+}
+
+func TestAPlainTableRefersToATableOfOneShard(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		db, err := gorm.Open(mysql.New(mysql.Config{Conn: open(t, d.DSN+"&sql_mode='ANSI,STRICT_ALL_TABLES'")}), &gorm.Config{Logger: logger.Discard, PrepareStmt: true})
+		check(t, err)
+		plugin := shard.New(shard.Config{Tables: []shard.Table{{Model: &User{}, Shards: 1}}})
+		check(t, db.Use(plugin))
+		defer plugin.Close()
+		for _, statement := range []string{
+			`CREATE TABLE "users" ("id" BIGINT PRIMARY KEY)`, `ALTER TABLE "users" ADD CONSTRAINT "known" CHECK ("id" < 2)`, `ALTER TABLE "users" DROP CONSTRAINT "known"`,
+			`CREATE TABLE tags (user_id BIGINT, FOREIGN KEY (user_id) REFERENCES "users" (id))`, "INSERT INTO users VALUES (7)", "INSERT INTO tags VALUES (7)",
+		} {
+			check(t, db.Exec(statement).Error)
+		}
+		equal(t, "a tag without its user", number(db.Exec("INSERT INTO tags VALUES (8)").Error), 1452)
+		equal(t, "dropping the parent fails", number(db.Exec("DROP TABLE users").Error) > 0, true)
+		equal(t, "the parent's rows", fmt.Sprint(list(t, d.Direct, "SELECT id FROM users_0")), "[7]")
 	})
 }

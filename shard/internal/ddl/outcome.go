@@ -62,19 +62,18 @@ func (o outcome) intact(name string) bool {
 	if c == nil || old == nil || !strings.EqualFold(old.Name, name) {
 		return false
 	}
-	if c.Generated {
-		inputs := func(other schema.Column) bool { return sqltext.NewWatchlist(other.Name).Mentioned(c.Expression) }
-		earlier := o.after.table.Columns[:slices.IndexFunc(o.after.table.Columns, func(other schema.Column) bool { return other.Name == c.Name })]
-		for _, other := range o.after.table.Columns {
-			follows := !other.Generated || slices.ContainsFunc(earlier, func(e schema.Column) bool { return e.Name == other.Name })
-			if follows && inputs(other) && !o.intact(other.Name) {
-				return false
-			}
+	// A generated column can use any stored column, and the generated ones before it.
+	before := true
+	for _, other := range o.after.table.Columns {
+		before = before && other.Name != c.Name
+		if c.Generated && (before || !other.Generated) && sqltext.NewWatchlist(other.Name).Mentioned(c.Expression) && !o.intact(other.Name) {
+			return false
 		}
 	}
-	// In strict mode NOT NULL refuses rows, and changes none.
-	onlyRefuses := o.strict && c.NotNull && !old.NotNull && c.Type == old.Type && !c.Enumerated() && c.Collation == old.Collation && c.Expression == old.Expression
-	return onlyRefuses || !o.converts(c)
+	// In strict mode NOT NULL refuses rows and changes none, except that a TIMESTAMP may get the time.
+	nullable := *c
+	nullable.NotNull = c.NotNull && (!o.strict || c.IsTimestamp())
+	return !o.converts(&nullable)
 }
 
 func (o outcome) allIntact(columns []string) bool {
@@ -158,7 +157,9 @@ func (o outcome) onlyNewUniques() (names []string) {
 	}
 	for _, line := range o.after.linesBeyond(o.before) {
 		text, _ := sqltext.Scan(line, sqltext.Mode{}) // it has the tokens even so
-		if !text.Is(0, "UNIQUE") {
+		// An index that a foreign key comes to rely on cannot be dropped.
+		servesKey := slices.ContainsFunc(o.after.definition.ForeignKeys(), func(s StoredKey) bool { return s.Key.Columns[0] == text.Value(4) })
+		if !text.Is(0, "UNIQUE") || servesKey {
 			return nil
 		}
 		names = append(names, text.Value(2))

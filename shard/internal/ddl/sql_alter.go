@@ -176,11 +176,18 @@ func (a *alteration) complete(rec *record) error {
 		if errUndo := r.dropIndexes(a.layout(), rec.progress.Undo); errUndo != nil {
 			return errors.Join(err, errUndo)
 		}
-		cause := reworded(err, func(message string) string { return message }) // without the advice to go on
-		return firstOrJoined(cause, a.journal().remove(a.table, rec.digest))
+		return firstOrJoined(bare(err), a.journal().remove(a.table, rec.digest))
 	case fault.Server(err) != nil && rec.progress.Shard == 0: // the reads of some lookups may have been stopped for nothing
 		_, errSettle := a.settle(rec.digest)
 		return firstOrJoined(err, errSettle)
+	}
+	return err
+}
+
+// bare takes a server's error out of the advice to go on, for a statement that has been undone.
+func bare(err error) error {
+	if server := fault.Server(err); server != nil {
+		return server
 	}
 	return err
 }

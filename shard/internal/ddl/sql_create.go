@@ -96,7 +96,7 @@ type creation struct {
 // run returns ErrPlain for a table without the key column.
 func (c *creation) run() error {
 	r, l := c.runner, c.wanted
-	if c.statement.Text.Mentions(c.statement.Body, "SELECT") {
+	if hasQuery(c.statement) {
 		return fault.New(fault.ErrUnsupported, "table %s: its shards cannot be made from a query; create it with its own columns, then copy the rows with INSERT .. SELECT", l.Table)
 	}
 	onMain := r.onMain()
@@ -131,9 +131,19 @@ func (c *creation) run() error {
 	table.AddForeignKey = func(Target, string) error { return nil } // the statement has them
 	err = r.Ensure(table)
 	if r.Entry(l.Table).State == catalog.Creating && (fault.Server(err) != nil || errors.Is(err, fault.ErrUnsupported)) {
-		return firstOrJoined(reworded(err, func(message string) string { return message }), c.clearName())
+		return firstOrJoined(bare(err), c.clearName())
 	}
 	return err
+}
+
+// hasQuery reports whether a CREATE TABLE takes rows from somewhere.
+func hasQuery(d *sqltext.DDL) bool {
+	for i := d.Body.From; i < d.Body.To; i++ {
+		if d.Text.Is(i, "SELECT", "TABLE") || d.Text.Is(i, "VALUES") && !d.Text.Is(i+1, "LESS", "IN") {
+			return true
+		}
+	}
+	return false
 }
 
 // learn creates the table under a scratch name, and returns what must hold over all its shards.

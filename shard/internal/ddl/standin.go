@@ -159,7 +159,12 @@ func (s *standIn) run(d *sqltext.DDL, numbering bool) error {
 	defined, dropped := renames.Constraint, renames.DroppedConstraint
 	renames.Table, renames.NoAutoIncrement = s.table, !numbering
 	renames.Constraint = func(name string) string { return s.constraint(defined(name)) }
-	renames.DroppedConstraint = func(name string) string { return s.constraint(dropped(name)) }
+	renames.DroppedConstraint = func(name string) string {
+		if stored := dropped(name); slices.Contains(s.of.definition().constraints(), stored) {
+			return s.constraint(stored)
+		}
+		return name // of a unique index, or of nothing
+	}
 	return s.inCallersTerms(s.exec(renames.Apply(d.Text)))
 }
 

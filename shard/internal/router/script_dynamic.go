@@ -3,18 +3,11 @@ package router
 import (
 	"context"
 	"database/sql/driver"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
-	"github.com/gormshard/gormshard/internal/lists"
-	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
-	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/health"
 	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -35,7 +28,11 @@ func (d dynamic) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 	switch {
 	case text.Is(0, "PREPARE") && text.Is(2, "FROM") && text.Len() > 3:
 		return d.prepare(ctx, strings.ToLower(text.Value(1)))
-	case text.Is(0, "EXECUTE") && text.Is(1, "IMMEDIATE") && text.Len() > 2 && !text.Is(2, "USING") && text.Mode.MariaDB && len(d.script.call.Args) == 0:
+	case text.Is(0, "EXECUTE") && text.Is(1, "IMMEDIATE") && text.Len() > 2 && !text.Is(2, "USING") && text.Mode.MariaDB:
+		if len(d.script.call.Args) > 0 { // its parts cannot be sent one by one
+			err = d.checkProgram(text.SQL+" "+strings.Join(d.arguments(), " "), true)
+			break
+		}
 		source := sqltext.Span{From: 2, To: text.FindWord(text.All(), "USING")}
 		statement, asked, err := d.evaluate(ctx, source)
 		if err != nil {
@@ -110,16 +107,14 @@ func (d dynamic) read(ctx context.Context, expression string) (string, error) {
 
 func (d dynamic) prepare(ctx context.Context, name string) (driver.Rows, driver.Result, error) {
 	session, source := d.script.call.Session, sqltext.Span{From: 3, To: d.text.Len()}
-	if !d.text.Mode.MariaDB && (source.To > source.From+1 || d.text.Kind(source.From) != sqltext.String && d.text.Kind(source.From) != sqltext.Variable) && len(d.script.call.Args) == 0 {
-		return d.script.call.Pass(ctx) // only MariaDB takes an expression
-	}
 	statement, variable, err := d.evaluate(ctx, source)
 	if err != nil {
 		return nil, nil, err
 	}
 	delete(session.Named, name)
 	onServer := d.with(source, variable)
-	if d.needsRouting(statement) { // the server keeps the name, for DEALLOCATE
+	// DDL has no placeholders, and a text that has some may still be the server's to run.
+	if prepared, _ := sqltext.Scan(statement, d.text.Mode); prepared.Params == 0 && d.needsRouting(statement) {
 		onServer = d.with(source, "'DO 0'")
 	}
 	rows, result, err := onServer.call.Pass(ctx)
@@ -132,18 +127,20 @@ func (d dynamic) prepare(ctx context.Context, name string) (driver.Rows, driver.
 	return rows, result, err
 }
 
-// needsRouting is false for a text that a server can run by itself.
+// needsRouting is false for a text that the server can run by itself, whether or not its tables are split later.
 func (d dynamic) needsRouting(statement string) bool {
-	r := d.script.router
-	return r.mentionsSharded(statement) != "" || names.Mentioned(statement) || !sqltext.IsOneDML(statement) && (r.watch.Mentioned(statement) || indirect.Mentioned(statement))
+	return d.script.router.watch.Mentioned(statement) || names.Mentioned(statement) || indirect.Mentioned(statement) && !sqltext.IsOneDML(statement)
 }
 
 // execute runs a text that the caller has prepared, or else has the server do so by onServer.
 func (d dynamic) execute(ctx context.Context, statement string, onServer script) (driver.Rows, driver.Result, error) {
 	prepared, _ := sqltext.Scan(statement, d.text.Mode) // the server reports a fault
-	// In a transaction over several servers EXECUTE is refused, as it could be anything.
-	spans := d.script.call.State().InTransaction && len(d.script.router.Config.Cluster.Servers) > 1
-	if !d.script.router.watch.Mentioned(statement) && !d.needsRouting(statement) && !spans {
+	r := d.script.router
+	routed := r.mentionsSharded(statement) != "" || names.Mentioned(statement)
+	if prepared.Params == 0 { // in a transaction over several servers an EXECUTE is refused, as it could be anything
+		routed = d.needsRouting(statement) || d.script.call.State().InTransaction && len(r.Config.Cluster.Servers) > 1
+	}
+	if !routed {
 		return onServer.call.Pass(ctx)
 	}
 	const wrongArguments, syntaxError = 1210, 1064
@@ -160,77 +157,4 @@ func (d dynamic) execute(ctx context.Context, statement string, onServer script)
 		}
 	}
 	return d.script.inner(statement, d.script.call.WantsRows).route(ctx)
-}
-
-var (
-	changesSchema = regexp.MustCompile(`(?i)\b(ALTER|CREATE|DROP|RENAME)\s+(\w+\s+){0,2}?(TABLE|INDEX)\b`)
-	temporary     = regexp.MustCompile(`(?i)\b(CREATE|DROP)\s+(OR\s+REPLACE\s+)?TEMPORARY\s+TABLE\b`)
-	runsText      = sqltext.NewWatchlist("execute")
-)
-
-func mayChangeSchema(sql string) bool {
-	return changesSchema.MatchString(temporary.ReplaceAllString(sql, ""))
-}
-
-// checkProgram refuses SQL that the server would run by itself, if it is certain to run and may be DDL on a sharded table.
-func (d dynamic) checkProgram(sql string, runs bool) error {
-	table := d.script.router.mentionsSharded(sql)
-	if table == "" || !runs || !mayChangeSchema(sql) {
-		return nil
-	}
-	return fault.New(fault.ErrUnsupported, "table %s: DDL in a stored program or a compound statement would not reach its shards; "+
-		"send the DDL by itself, or choose it with SET @s = IF(..) and run it with PREPARE and EXECUTE", table)
-}
-
-// checkCall looks at a procedure, those that it calls, and its arguments. One that cannot run DDL is not read again for a while.
-func (d dynamic) checkCall(ctx context.Context) error {
-	r, text := d.script.router, d.text
-	if !slices.ContainsFunc(r.catalog.Views(), func(table *catalog.View) bool { return table.State != "" }) {
-		return nil
-	}
-	name := calledAt(text, 0)
-	if at, known := r.routines.Load(name); known && clock.Now()-at.(time.Duration) < health.Interval {
-		return nil
-	}
-	var bodies []string
-	for names, i := []string{name}, 0; i < len(names); i++ {
-		found, err := sqlrows.Strings(ctx, r.Config.Cluster.Main(), "SELECT IFNULL(routine_definition, '') FROM information_schema.routines "+
-			"WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND routine_name = ?", names[i])
-		if err != nil {
-			return r.Config.Cluster.Main().Failed(err)
-		}
-		bodies = append(bodies, found...)
-		body, _ := sqltext.Scan(strings.Join(found, " "), text.Mode) // it has the tokens even so
-		for at := range body.Len() {
-			if body.Is(at, "CALL") && !slices.Contains(names, calledAt(body, at)) {
-				names = append(names, calledAt(body, at))
-			}
-		}
-	}
-	all := strings.Join(bodies, " ")
-	if !mayChangeSchema(all) && !runsText.Mentioned(all) {
-		if len(bodies) > 0 {
-			r.routines.Store(name, clock.Now())
-		}
-		return nil
-	}
-	given := lists.Map(d.script.call.Args, func(arg driver.NamedValue) string { return exact.Printed(arg.Value) })
-	for i := range text.Len() {
-		if text.Kind(i) == sqltext.Variable {
-			value, err := d.read(ctx, text.Token(i))
-			if err != nil {
-				return err
-			}
-			given = append(given, value)
-		}
-	}
-	return d.checkProgram(strings.Join(append(given, text.SQL, all), " "), true)
-}
-
-// calledAt returns the procedure that the CALL at a token names, in lower case.
-func calledAt(text *sqltext.Text, call int) string {
-	if text.Is(call+2, ".") {
-		call += 2
-	}
-	return strings.ToLower(text.Value(call + 1))
 }

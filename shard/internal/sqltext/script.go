@@ -12,7 +12,7 @@ func IsOneDML(sql string) bool {
 	for first.kind == Symbol && sql[first.start] == '(' {
 		first = lex.next()
 	}
-	if first.kind != Word || lex.conditionals > 0 || strings.IndexByte(sql, ';') >= 0 {
+	if first.kind != Word || lex.conditionals > 0 || strings.IndexByte(strings.TrimRight(sql, "; \t\r\n"), ';') >= 0 {
 		return false
 	}
 	for _, verb := range [...]string{"SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"} {

@@ -18,6 +18,9 @@ var (
 
 // read cuts a script into its statements.
 func read(script string, mode sqltext.Mode, version int) (statements []Statement, err error) {
+	if !strings.Contains(script, "\n") { // a server would take the first comment to run to the end
+		script = strings.ReplaceAll(script, "\r", "\n")
+	}
 	lineAt := func(offset int) int { return 1 + strings.Count(script[:offset], "\n") }
 	if at := downPart.FindStringIndex(script); at != nil {
 		return nil, fmt.Errorf("line %d starts the part of a migration that undoes it, which would be run too; keep only one part, or use the file's own tool", lineAt(at[0]))

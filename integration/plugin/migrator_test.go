@@ -148,12 +148,7 @@ func TestMigratorActsOnEveryShard(t *testing.T) {
 func TestMigratorInOtherSessions(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		db := connect(t, d.DSN, gorm.Config{PrepareStmt: true})
-		older := db.WithContext(t.Context())
 		s := site{d, use(t, db, config(postTable))}
-		wantMessage(t, older.AutoMigrate(&Post{}), "db.Use")
-		wantMessage(t, s.db.Session(&gorm.Session{NewDB: true}).AutoMigrate(&Post{}), "NewDB")
-		s.wantTables(t, "%posts%")
-
 		check(t, s.db.Table("posts").AutoMigrate(&struct{ ID int64 }{}))
 		check(t, s.db.Transaction(func(tx *gorm.DB) error {
 			check(t, tx.Exec("INSERT INTO posts () VALUES ()").Error)

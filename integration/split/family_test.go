@@ -225,7 +225,15 @@ func TestACascadeIsFinishedAfterAResume(t *testing.T) {
 		unchecked := d.Open(t)
 		unchecked.SetMaxOpenConns(1)
 		run(t, unchecked, "SET foreign_key_checks = 0", "DELETE FROM purchases_0 WHERE id IN (2, 4)")
-		splitFamily(t, admin, storeFamily, split.Options{Progress: script(t, nil)})
+		splitFamily(t, admin, storeFamily, split.Options{Progress: script(t, map[string]func(){"compare buyers": func() {
+			// The new position clashes with one of those, and cannot wait for a comparison that may be hours away.
+			for tries := 0; valueOf(t, d.Direct, "SELECT COUNT(*) FROM positions_0 WHERE id = 100") == "0" && tries < 3000; tries++ {
+				time.Sleep(10 * time.Millisecond)
+			}
+			wantValue(t, d.Direct, "SELECT COUNT(*) FROM positions_0 WHERE id = 100", "1")
+			s.both(t, "DELETE FROM buyers WHERE id = 8")
+			run(t, unchecked, "DELETE FROM purchases_0 WHERE id = 8")
+		}})})
 		s.check(t)
 	})
 }
@@ -330,7 +338,12 @@ func TestKeysComeFromTheProgram(t *testing.T) {
 	t.Parallel()
 	each(t, func(t *testing.T, d *testdb.Database) {
 		s, admin := newStore(t, d, false), open(t, d, nil)
+		stopAtStep(t, admin, "compare", split.Options{Shards: 2, Keys: storeKeys, Hash: true})
 		db := s.application(t, nil)
+		_, err := admin.Split(t.Context(), "buyers", split.Options{})
+		wantError(t, err, "another key or rule than the program", "`shardctl abort buyers`")
+		_, err = admin.Abort(t.Context(), "buyers")
+		must(t, err)
 		for want, options := range map[string]split.Options{
 			"--key id contradicts": {Keys: map[string]string{"positions": "id"}}, "--hash contradicts": {Hash: true},
 			"--plain-ids contradicts": {PlainIDs: true}, "--unique-per-shard contradicts": {UniquePerShard: true},

@@ -125,6 +125,49 @@ func TestAProgramCanLeave(t *testing.T) {
 	}
 }
 
+// Author and Book are a family that GORM makes.
+type (
+	Author struct {
+		ID    int64
+		Age   int64
+		Books []Book `gorm:"constraint:OnDelete:CASCADE"`
+	}
+	Book struct{ ID, AuthorID int64 }
+)
+
+func TestAFamilyThatWasMadeAsShardsCanLeave(t *testing.T) {
+	t.Parallel()
+	for name, migrate := range map[string]func(*gorm.DB) error{
+		"AutoMigrate": func(db *gorm.DB) error { return db.AutoMigrate(&Author{}, &Book{}) },
+		"SQL": func(db *gorm.DB) error {
+			return errors.Join(db.Exec("CREATE TABLE authors (id BIGINT AUTO_INCREMENT PRIMARY KEY, age BIGINT)").Error,
+				db.Exec("CREATE TABLE books (id BIGINT AUTO_INCREMENT PRIMARY KEY, author_id BIGINT, CHECK (author_id > 0), "+
+					"CONSTRAINT written FOREIGN KEY (author_id) REFERENCES authors (id) ON DELETE CASCADE)").Error)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, d *testdb.Database) {
+				twin, admin, tables := testdb.New(t, d.Kind), open(t, d, nil), []string{"authors", "books"}
+				plain, err := gorm.Open(mysql.New(mysql.Config{Conn: twin.Open(t)}), &gorm.Config{Logger: logger.Discard})
+				must(t, err)
+				db := application(t, d, nil, shard.Table{Model: &Author{}, Shards: 2}, shard.Table{Model: &Book{}, Shards: 2, Key: "author_id"})
+				must(t, errors.Join(migrate(plain), migrate(db)))
+				authors := []Author{{Books: make([]Book, 2)}, {Books: make([]Book, 1)}}
+				must(t, db.Create(&authors).Error)
+				splitFamily(t, admin, tables, split.Options{Shards: 3})
+				unsplit(t, admin, split.Options{}, tables...)
+				for _, table := range tables {
+					if got, want := definitionOf(t, d, table), definitionOf(t, twin, table); got != want {
+						t.Errorf("%s is\n%s\nand without the plugin\n%s", table, got, want)
+					}
+				}
+				must(t, db.Delete(&authors[0]).Error)
+				wantValue(t, d.Direct, "SELECT GROUP_CONCAT(id) FROM books", fmt.Sprint(authors[1].Books[0].ID))
+			})
+		})
+	}
+}
+
 func TestUnsplitPassesTheIDsOfOtherSources(t *testing.T) {
 	t.Parallel()
 	each(t, func(t *testing.T, d *testdb.Database) {

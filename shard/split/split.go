@@ -143,7 +143,12 @@ func (s *splitting) checkSameJob(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		same = m.To.PlacedAs(cmp.Or(o.Shards, m.To.Shards), on) && o.agreeWith(m.To) && !(o.UniquePerShard && len(m.NewLookups()) > 0)
+		if o.declared != nil && !o.agreeWith(m.To) {
+			return s.about(m.Table, fmt.Errorf("%w: its unfinished split has another key or rule than the program, which would refuse the table; undo it with %s",
+				ErrCheckFailed, advice.Command("abort", m.Table)))
+		}
+		otherLookups := s.options.UniquePerShard && len(m.NewLookups()) > 0
+		same = m.To.PlacedAs(cmp.Or(o.Shards, m.To.Shards), on) && o.agreeWith(m.To) && !otherLookups
 	}
 	if same {
 		return nil

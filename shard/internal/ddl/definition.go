@@ -53,7 +53,13 @@ func (d TableDefinition) Logical(l *layout.Layout, shard int) TableDefinition {
 				return unsuffixed(name)
 			}
 		}
-		unsuffixed := func(name string) string { return strings.TrimSuffix(name, l.Suffix(shard)) }
+		unsuffixed := func(name string) string {
+			// MariaDB calls a CHECK without a name CONSTRAINT_1 in every shard, and that number is no suffix.
+			if logical := strings.TrimSuffix(name, l.Suffix(shard)); logical != "CONSTRAINT" {
+				return logical
+			}
+			return name
+		}
 		keys := d.ForeignKeys()
 		renames.Constraint = orElse(unsuffixed)
 		renames.Index = orElse(func(name string) string {

@@ -76,6 +76,10 @@ func slotlessKeys(ctx context.Context, s *Subject, key *schema.Column, f *Findin
 	if condition == "" || len(s.Schema.Primary) == 0 {
 		return nil
 	}
+	remedy := "change their keys there"
+	if s.From == nil && !s.Resumed { // otherwise the rule has been chosen
+		remedy += ", or give the column the collation " + key.Charset() + "_bin"
+	}
 	reader := &table.Reader{Shape: s.shape(func(*schema.Column) bool { return false })}
 	for _, p := range s.Sources {
 		rows, err := reader.ByKey(ctx, p, table.Filter{SQL: condition + " LIMIT " + strconv.Itoa(namedRows+1)})
@@ -87,8 +91,8 @@ func slotlessKeys(ctx context.Context, s *Subject, key *schema.Column, f *Findin
 			names[namedRows] = "and more"
 		}
 		if len(names) > 0 {
-			f.fail("%s must be %s, and is not in these rows of %s: %s; change their keys, or give the column the collation %s_bin; "+
-				"\"SELECT * FROM %s WHERE %s\" lists them", key.Name, s.To.KeyForm(), p, strings.Join(names, ", "), key.Charset(), p.Quoted(), condition)
+			f.fail("%s must be %s, and is not in these rows of %s: %s; %s; \"SELECT * FROM %s WHERE %s\" lists them",
+				key.Name, s.To.KeyForm(), p, strings.Join(names, ", "), remedy, p.Quoted(), condition)
 		}
 	}
 	return nil

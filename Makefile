@@ -1,6 +1,6 @@
 # docs/development.md describes these targets.
 
-PACKAGES ?= ./... ./examples/service/... ./integration/...
+PACKAGES ?= ./... ./examples/service/... ./examples/shop/... ./integration/...
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
@@ -8,10 +8,13 @@ BENCHFLAGS ?=
 tool = "$$(GOWORK=off go tool -modfile=tools/go.mod -n $(1))"
 withservers := bin/withservers
 
-.PHONY: demo test bench soak servers fmt-check lint vet wire wire-check $(withservers)
+.PHONY: demo shop test bench soak servers fmt-check lint vet wire wire-check $(withservers)
 
 demo:
 	go run ./examples/quickstart
+
+shop: servers
+	go run ./examples/shop
 
 test: $(withservers)
 	$(withservers) go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)

@@ -162,6 +162,11 @@ func (f *Fence) renameAway(ctx context.Context, patience time.Duration) error {
 // Flip puts the tables in service with their new layouts. It stores them, and whatever also writes, in one commit.
 // For a nil layout, the table that is named by Returning becomes the plain table. The caller has the migration lock.
 func (f *Fence) Flip(ctx context.Context, layouts []*layout.Layout, also func(tx catalog.DB) error) error {
+	if moving, _, err := f.moving(ctx); err != nil {
+		return err
+	} else if len(moving) < len(f.Moves) {
+		return errors.New("another process has lifted the fence; run the command again")
+	}
 	entries := make([]catalog.Entry, len(f.Moves))
 	for i, m := range f.Moves {
 		entries[i] = catalog.Entry{Table: m.Table, State: catalog.Ready, Layout: layouts[i]}

@@ -34,20 +34,9 @@ func Heal(ctx context.Context, servers *cluster.Cluster, table string, state cat
 	if err := main.Take(ctx); err != nil {
 		return false, err
 	}
-	entry, err := main.entry(ctx, table)
-	if err != nil {
+	// A live cut-over has the migration lock too, so this could not undo one even if the table's own lock had failed.
+	if err := main.UnderLock(ctx, func() error { return holds.lift(ctx, main) }); err != nil {
 		return false, err
-	}
-	if entry.State == catalog.Moving {
-		move, err := holds.moveOf(entry)
-		if err != nil {
-			return false, err
-		}
-		// The lock was free, so no other process has the move.
-		fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
-		if err := fence.lift(ctx); err != nil {
-			return false, err
-		}
 	}
 	return true, settleView(ctx, main, table)
 }
@@ -68,6 +57,20 @@ func (c clusterHolds) on(server string) (*Hold, error) {
 		c.byServer[server] = &Hold{Pool: pool, Server: server, Tables: []string{c.table}}
 	}
 	return c.byServer[server], nil
+}
+
+func (c clusterHolds) lift(ctx context.Context, main *Hold) error {
+	entry, err := main.entry(ctx, c.table)
+	if err != nil || entry.State != catalog.Moving {
+		return err
+	}
+	move, err := c.moveOf(entry)
+	if err != nil {
+		return err
+	}
+	// The table's lock was free, so no other process has the move.
+	fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
+	return fence.lift(ctx)
 }
 
 // moveOf returns the Move that has stored an entry, as far as lifting its fence needs it.

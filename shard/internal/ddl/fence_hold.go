@@ -23,7 +23,8 @@ import (
 var ErrBusy = errors.New("another shardctl is working on it")
 
 const (
-	holdName = "CONCAT('gormshard-split:', LEFT(SHA2(CONCAT(DATABASE(), '/', ?), 256), 40))"
+	// holdName takes a table's name twice. A server that ignores case has one lock for all spellings.
+	holdName = "CONCAT('gormshard-split:', LEFT(SHA2(IF(@@lower_case_table_names = 0, CONCAT(DATABASE(), '/', ?), LOWER(CONCAT(DATABASE(), '/', ?))), 256), 40))"
 	// holdWait, in seconds, outlasts the last statement of a process that was killed.
 	holdWait         = 4
 	putBackAttempts  = 5
@@ -89,7 +90,7 @@ func (h *Hold) lock(ctx context.Context) error {
 	for _, table := range slices.Sorted(slices.Values(h.Tables)) {
 		var taken sql.NullBool
 		var holder sql.NullInt64
-		err := h.Conn.QueryRowContext(ctx, "SELECT GET_LOCK("+holdName+", ?), IS_USED_LOCK("+holdName+"), CONNECTION_ID()", table, holdWait, table).
+		err := h.Conn.QueryRowContext(ctx, "SELECT GET_LOCK("+holdName+", ?), IS_USED_LOCK("+holdName+"), CONNECTION_ID()", table, table, holdWait, table, table).
 			Scan(&taken, &holder, &h.id)
 		if err != nil {
 			return err
@@ -124,7 +125,7 @@ func (h *Hold) Release() {
 // Taken reports whether any process has one of the locks.
 func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
 	for i := 0; i < len(h.Tables) && !taken && err == nil; i++ {
-		err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Tables[i]).Scan(&taken)
+		err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Tables[i], h.Tables[i]).Scan(&taken)
 	}
 	return taken, failedOn(h, err)
 }

@@ -199,6 +199,16 @@ func TestFenceIsNotLiftedAfterTheFlip(t *testing.T) {
 	}
 }
 
+func TestFenceThatHasBeenLiftedCannotBeFlipped(t *testing.T) {
+	w := newFenceWorld().raised(t)
+	check(t, w.fence.Lift(t.Context()))
+	w.log = nil
+	if err := w.fence.Flip(t.Context(), []*layout.Layout{shardedT(4)}, func(catalog.DB) error { return nil }); err == nil {
+		t.Error("it was flipped")
+	}
+	w.want(t, "", stateInService)
+}
+
 func TestFenceLift(t *testing.T) {
 	for _, c := range []struct {
 		name                string

@@ -96,7 +96,7 @@ func TestDDLThatTheServerWouldRunItself(t *testing.T) {
 }
 
 func TestDDLCommitsTheTransactionOnEveryServer(t *testing.T) {
-	each(t, "", func(t *testing.T, s *site) {
+	onOneAndTwo(t, "", func(t *testing.T, s *site) {
 		s.both(t, createUsers, seedUsers)
 		for i, c := range []struct {
 			ddl []string

@@ -31,7 +31,7 @@ type (
 	Order struct{ ID, UserID int64 }
 	Note  struct {
 		ID     int64
-		Tenant string `gorm:"type:varbinary(9)"`
+		Tenant string
 	}
 )
 
@@ -61,6 +61,18 @@ func each(t *testing.T, options string, test func(t *testing.T, s *site)) {
 	})
 }
 
+// onOneAndTwo is each, and runs the test again with all the shards on the main server.
+func onOneAndTwo(t *testing.T, options string, test func(t *testing.T, s *site)) {
+	t.Parallel()
+	t.Run("two", func(t *testing.T) { each(t, options, test) })
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		t.Parallel()
+		s := &site{main: d, second: d, twin: testdb.New(t, d.Kind)}
+		s.start(t, options)
+		test(t, s)
+	})
+}
+
 func (s *site) mariaDB() bool { return s.main.Kind == devserver.MariaDB }
 
 // open returns a pool of one, so that a session's state lasts.
@@ -74,9 +86,12 @@ func open(t *testing.T, dsn string) *sql.DB {
 
 // start is a new process.
 func (s *site) start(t *testing.T, options string) {
-	on := []string{"main", "second"}
+	on, servers := []string{"main"}, map[string]*sql.DB{}
+	if s.second != s.main {
+		on, servers["second"] = append(on, "second"), open(t, s.second.DSN+options)
+	}
 	plugin := shard.New(shard.Config{
-		Logger: slog.New(slog.DiscardHandler), Servers: map[string]*sql.DB{"second": open(t, s.second.DSN+options)},
+		Logger: slog.New(slog.DiscardHandler), Servers: servers,
 		Tables: []shard.Table{
 			{Model: &User{}, Shards: shards, On: on}, {Model: &Order{}, Shards: shards, On: on, Key: "user_id"},
 			{Model: &Note{}, Shards: shards, On: on, Key: "tenant", Rule: shard.Hash},

@@ -29,7 +29,7 @@ func TestGoose(t *testing.T) {
 	for i, m := range migrations {
 		files[fmt.Sprint(i+1, "_step.sql")] = &fstest.MapFile{Data: []byte("-- +goose Up\n" + m[0] + "\n-- +goose Down\n" + m[1])}
 	}
-	each(t, "", func(t *testing.T, s *site) {
+	onOneAndTwo(t, "", func(t *testing.T, s *site) {
 		onBoth := func(step func(*goose.Provider) ([]*goose.MigrationResult, error)) {
 			t.Helper()
 			for _, db := range []*sql.DB{s.plain, s.db} {

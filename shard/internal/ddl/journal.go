@@ -10,6 +10,7 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -124,4 +125,34 @@ func Unfinished(ctx context.Context, main catalog.DB) ([]string, error) {
 		return nil, fmt.Errorf("shard: read %s: %w", journalTable, err)
 	}
 	return tables, nil
+}
+
+// onShard runs body with a shard's fingerprint, while the connection to its server has some settings.
+//
+// A server goes on with the statement of a client that has gone. So each is sent under a
+// lock on its own server, which the next attempt waits for before it looks at the shard.
+func onShard(t Target, s settings, body func(definition string) error) error {
+	conn, err := t.runner.db.own(t.server)
+	if err != nil {
+		return err
+	}
+	return catalog.UnderLock(t.runner.ctx, conn, func() error {
+		return s.during(t.query, func() error {
+			definition, err := t.fingerprint()
+			if err != nil {
+				return err
+			}
+			return body(definition)
+		})
+	})
+}
+
+// checkRepeatable refuses a statement that leaves the definition as it was, yet would do harm if a shard got it twice.
+func (o outcome) checkRepeatable(l *layout.Layout) error {
+	for from, to := range o.statement.Moves() {
+		if to != "" && o.before.table.Column(from) != nil {
+			return fault.New(fault.ErrUnsupported, "table %s: no shard would show whether it has had this exchange of %s and %s; rename them in two statements", l.Table, from, to)
+		}
+	}
+	return nil
 }

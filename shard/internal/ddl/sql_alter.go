@@ -148,16 +148,6 @@ func (a *alteration) begin(d *sqltext.DDL, digest string) (*record, error) {
 	return rec, err
 }
 
-// checkRepeatable refuses a statement that leaves the definition as it was, yet would do harm if a shard got it twice.
-func (o outcome) checkRepeatable(l *layout.Layout) error {
-	for from, to := range o.statement.Moves() {
-		if to != "" && o.before.table.Column(from) != nil {
-			return fault.New(fault.ErrUnsupported, "table %s: no shard would show whether it has had this exchange of %s and %s; rename them in two statements", l.Table, from, to)
-		}
-	}
-	return nil
-}
-
 // complete takes a statement through the remaining shards, and has the lookups follow.
 func (a *alteration) complete(rec *record) error {
 	r, l := a.runner, a.layout()
@@ -229,24 +219,4 @@ func (a *alteration) give(t Target, d *sqltext.DDL) error {
 	affected, err := t.run(d)
 	a.affected += affected
 	return err
-}
-
-// onShard runs body with a shard's fingerprint, while the connection to its server has some settings.
-//
-// A server goes on with the statement of a client that has gone. So each is sent under a
-// lock on its own server, which the next attempt waits for before it looks at the shard.
-func onShard(t Target, s settings, body func(definition string) error) error {
-	conn, err := t.runner.db.own(t.server)
-	if err != nil {
-		return err
-	}
-	return catalog.UnderLock(t.runner.ctx, conn, func() error {
-		return s.during(t.query, func() error {
-			definition, err := t.fingerprint()
-			if err != nil {
-				return err
-			}
-			return body(definition)
-		})
-	})
 }

@@ -121,9 +121,9 @@ func (p planSource) Describe(database, name string) (*schema.Table, error) {
 	case table.Problem != nil:
 		return nil, table.Problem
 	case table.State == catalog.Creating:
-		return nil, fmt.Errorf("shard: table %s: %w: its shards are not all created; run AutoMigrate", name, errUnfinished)
+		return nil, fmt.Errorf("shard: table %s: %w: its shards are not all created; run AutoMigrate or its CREATE TABLE again", name, errUnfinished)
 	case table.State == catalog.Dropping:
-		return nil, fmt.Errorf("shard: table %s: %w: it is partly dropped; run DropTable again", name, errUnfinished)
+		return nil, fmt.Errorf("shard: table %s: %w: it is partly dropped; run DropTable or DROP TABLE again", name, errUnfinished)
 	case table.Layout != nil:
 		key = schemaKey{p.env.Home, table.Layout.Table}
 	}

@@ -11,12 +11,15 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
@@ -150,6 +153,27 @@ func (r *Router) DDLConfig() ddl.Config {
 		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, Changed: r.schemas.forget, Borrow: r.borrow,
 		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
 	}
+}
+
+// ServerVersion returns the main server's as a conditional comment has it, such as 80402.
+func (r *Router) ServerVersion(ctx context.Context) (int, error) {
+	main := r.Config.Cluster.Main()
+	printed, err := sqlrows.Strings(ctx, main, "SELECT VERSION()")
+	var major, minor, patch int
+	if err == nil {
+		_, err = fmt.Sscanf(strings.Join(printed, ""), "%d.%d.%d", &major, &minor, &patch)
+	}
+	return major*10000 + minor*100 + patch, main.Failed(err)
+}
+
+// mentionsSharded returns a sharded table whose name is anywhere in a text, or "".
+func (r *Router) mentionsSharded(text string) string {
+	for _, table := range r.catalog.Views() {
+		if table.State != "" && sqltext.NewWatchlist(table.Name).Mentioned(text) {
+			return table.Name
+		}
+	}
+	return ""
 }
 
 // Table returns what is known of a configured table, or nil for any other.

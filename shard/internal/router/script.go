@@ -5,11 +5,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/session"
@@ -66,17 +63,6 @@ func (s script) mode(ctx context.Context) (sqltext.Mode, error) {
 	return env.Mode, err
 }
 
-// ServerVersion returns the main server's as a conditional comment has it, such as 80402.
-func (r *Router) ServerVersion(ctx context.Context) (int, error) {
-	main := r.Config.Cluster.Main()
-	printed, err := sqlrows.Strings(ctx, main, "SELECT VERSION()")
-	var major, minor, patch int
-	if err == nil {
-		_, err = fmt.Sscanf(strings.Join(printed, ""), "%d.%d.%d", &major, &minor, &patch)
-	}
-	return major*10000 + minor*100 + patch, main.Failed(err)
-}
-
 func (s script) asWritten(ctx context.Context) (driver.Rows, driver.Result, error) {
 	return s.router.runOne(ctx, s.call, s.router.watch.Mentioned(s.call.SQL))
 }
@@ -126,16 +112,6 @@ func (s script) needsCutting(mode sqltext.Mode, version int) bool {
 		}
 	}
 	return s.router.mentionsSharded(s.call.SQL) != "" || names.Mentioned(s.call.SQL)
-}
-
-// mentionsSharded returns a sharded table whose name is anywhere in a text, or "".
-func (r *Router) mentionsSharded(text string) string {
-	for _, table := range r.catalog.Views() {
-		if table.State != "" && sqltext.NewWatchlist(table.Name).Mentioned(text) {
-			return table.Name
-		}
-	}
-	return ""
 }
 
 // refuseSeveral gets the server's own error for a second statement where it takes only one.

@@ -63,7 +63,7 @@ func Run(ctx context.Context, dsn string, servers map[string]string, script stri
 	}
 	statements, err := read(script, r.DDLConfig().Mode, version)
 	if err == nil {
-		err = checkCounters(statements, tables)
+		err = checkStatements(fleet, statements, tables)
 	}
 	if err == nil && options.Confirm != nil {
 		err = options.Confirm(statements)
@@ -96,6 +96,8 @@ func (s *session) runAll(ctx context.Context, statements []Statement) error {
 	for i, statement := range statements {
 		if err := s.run(ctx, &statement); err != nil && len(statements) == 1 {
 			return err
+		} else if err != nil && ctx.Err() != nil {
+			return fmt.Errorf("stopped at line %d, statement %d of %d; those before it have run, so run the rest from there", statement.Line, i+1, len(statements))
 		} else if err != nil {
 			return fmt.Errorf("line %d, statement %d of %d (those before it have run): %w", statement.Line, i+1, len(statements), err)
 		}

@@ -92,15 +92,26 @@ func (unknownSource) Reserve(context.Context, string, int) ([]int64, error) {
 // AdvancePast lets rows in that have their own IDs. A program that draws one of those draws again.
 func (unknownSource) AdvancePast(context.Context, string, int64) error { return nil }
 
-var setsCounter = regexp.MustCompile(`(?i)\bAUTO_INCREMENT\s*[=\d]`)
+var (
+	setsCounter  = regexp.MustCompile(`(?i)\bAUTO_INCREMENT\s*[=\d]`)
+	createsTable = regexp.MustCompile(`(?i)\bCREATE\s+(OR\s+REPLACE\s+)?TABLE\b`)
+)
 
-// checkCounters refuses an AUTO_INCREMENT=n that an unknownSource would pass over.
-func checkCounters(statements []Statement, tables []catalog.Configured) error {
+// checkStatements refuses an AUTO_INCREMENT=n that an unknownSource would pass over, and a new table whose servers are not all named.
+func checkStatements(fleet *server.Fleet, statements []Statement, tables []catalog.Configured) error {
 	for _, table := range tables {
 		names := sqltext.NewWatchlist(table.Wanted.Table)
 		for _, s := range statements {
-			if table.IDs == (unknownSource{}) && setsCounter.MatchString(s.SQL) && names.Mentioned(s.SQL) {
-				return fmt.Errorf("line %d: table %s: %w", s.Line, table.Wanted.Table, errUnknownSource)
+			var err error
+			switch {
+			case !names.Mentioned(s.SQL):
+			case table.IDs == (unknownSource{}) && setsCounter.MatchString(s.SQL):
+				err = fmt.Errorf("table %s: %w", table.Wanted.Table, errUnknownSource)
+			case createsTable.MatchString(s.SQL):
+				err = requireServers(fleet, table.Wanted)
+			}
+			if err != nil {
+				return fmt.Errorf("line %d: %w", s.Line, err)
 			}
 		}
 	}

@@ -100,7 +100,6 @@ func (in *installation) guardDelete(db *gorm.DB) {
 
 // guardRow leaves a refusal to the watched pool: after an error here, Row would return nil.
 func (in *installation) guardRow(db *gorm.DB) {
-	in.answerPlainMigrator(db)
 	in.begin(db, false)
 }
 

@@ -2,11 +2,8 @@ package shard
 
 import (
 	"iter"
-	"reflect"
 	"runtime"
 	"strings"
-
-	"github.com/gormshard/gormshard/shard/internal/migrate"
 )
 
 // GORM tells a plugin nothing about which of its methods is at work. Where that
@@ -45,22 +42,6 @@ func runnerOfScope() string {
 		}
 	}
 	return ""
-}
-
-var migratePackage = reflect.TypeFor[migrate.Migrator]().PkgPath()
-
-// plainMigratorMethod returns the innermost method of GORM's own migrator that is under way,
-// or nothing if there is none or if it works for the plugin's Migrator.
-func plainMigratorMethod() (method string) {
-	for function := range callers(make([]uintptr, deepestWrapping)) {
-		if strings.HasPrefix(function, migratePackage+".") {
-			return ""
-		}
-		if name, found := strings.CutPrefix(function, gormPackage+"/migrator.Migrator."); found && method == "" {
-			method, _, _ = strings.Cut(name, ".")
-		}
-	}
-	return method
 }
 
 // isBatch reports whether the callbacks under way were started by CreateInBatches.

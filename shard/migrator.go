@@ -3,7 +3,6 @@ package shard
 import (
 	"gorm.io/gorm"
 
-	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/migrate"
 	"github.com/gormshard/gormshard/shard/internal/router"
 )
@@ -56,44 +55,4 @@ func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 		config.Plugin = s.router.DDLConfig
 	}
 	return migrate.New(own, config)
-}
-
-var errPlainMigrator = fault.New(ErrUnsupported, "this session has GORM's own Migrator, which does not see shards, "+
-	"as it is older than db.Use or was made with NewDB; use the *gorm.DB that Use was called on")
-
-// answerPlainMigrator keeps GORM's own migrator from concluding that a sharded table does not exist. Each of its
-// queries on information_schema binds a database, a table and perhaps a name. Those for a yes or a no get
-// the answer of the plugin's Migrator, as they cannot fail. The others are refused.
-func (in *installation) answerPlainMigrator(db *gorm.DB) {
-	statement, r := db.Statement, in.setup.Load().router
-	if r == nil || len(statement.Vars) < 2 {
-		return
-	}
-	table, _ := statement.Vars[1].(string)
-	if known := r.Table(table); known == nil || known.State == "" {
-		return
-	}
-	method := plainMigratorMethod()
-	if method == "" {
-		return
-	}
-	own := migrating{db.Dialector, in}.Migrator(db.Session(&gorm.Session{NewDB: true}).Scopes())
-	name, _ := statement.Vars[len(statement.Vars)-1].(string)
-	var has bool
-	switch method {
-	case "HasTable":
-		has = own.HasTable(table)
-	case "HasColumn":
-		has = own.HasColumn(table, name)
-	case "HasIndex":
-		has = own.HasIndex(table, name)
-	case "HasConstraint":
-		has = own.HasConstraint(table, name)
-	default:
-		statement.Context = refused{statement.Context, errPlainMigrator}
-		return
-	}
-	statement.SQL.Reset()
-	statement.SQL.WriteString("SELECT ?")
-	statement.Vars = []any{has}
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 
 	"gorm.io/gorm"
 
@@ -22,9 +21,6 @@ var errNotRouted = fault.New(ErrUnsupported, "the statement names a sharded tabl
 func (s *setup) refuseEarly(db *gorm.DB) {
 	statement := db.Statement
 	refusal := s.refusalOf(statement.ConnPool)
-	if refusal == nil && strings.HasPrefix(statement.SQL.String(), "CREATE TABLE") && plainMigratorMethod() != "" {
-		refusal = errPlainMigrator
-	}
 	if refusal != nil && s.concerns(statement) {
 		_ = db.AddError(refusal)
 	}

@@ -113,13 +113,6 @@ func TestEverySessionKnowsAShardedTable(t *testing.T) {
 				t.Errorf("%T answers %v, want %v", m, got, want)
 			}
 		}
-		plain := db.Session(&gorm.Session{NewDB: true}).Migrator()
-		_, errColumns := plain.ColumnTypes(&Note{})
-		_, errIndexes := plain.GetIndexes(&Note{})
-		_, errType := plain.TableType(&Note{})
-		for _, err := range []error{errColumns, errIndexes, errType, plain.AutoMigrate(&Note{})} {
-			wantMessage(t, err, "NewDB")
-		}
 	})
 }
 

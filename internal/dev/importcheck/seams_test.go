@@ -20,6 +20,7 @@ var layers = [][]string{
 	{"cluster", "members", "plan"},
 	{"ddl", "rowset"},
 	{"engine", "health", "migrate", "names", "session"},
+	{"dispatch"},
 	{"router"},
 }
 

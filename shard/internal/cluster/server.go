@@ -139,6 +139,16 @@ func requireWritable(ctx context.Context, conn *sql.Conn) error {
 	return errNotPrimary
 }
 
+// Version returns the server's as a conditional comment has it, such as 80402.
+func (s *Server) Version(ctx context.Context) (int, error) {
+	printed, err := sqlrows.Strings(ctx, s, "SELECT VERSION()")
+	var major, minor, patch int
+	if err == nil {
+		_, err = fmt.Sscanf(strings.Join(printed, ""), "%d.%d.%d", &major, &minor, &patch)
+	}
+	return major*10000 + minor*100 + patch, s.Failed(err)
+}
+
 // Facts are what cannot change while a server runs.
 type Facts struct {
 	MariaDB  bool

@@ -23,12 +23,12 @@ func (c *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedV
 			return driver.ResultNoRows, visit(c.session)
 		}
 	}
-	_, result, err := c.router.run(ctx, session.Call{Session: c.session, SQL: sql, Args: args})
+	_, result, err := c.router.dispatcher.Run(ctx, session.Call{Session: c.session, SQL: sql, Args: args})
 	return result, err
 }
 
 func (c *conn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
-	rows, _, err := c.router.run(ctx, session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: true})
+	rows, _, err := c.router.dispatcher.Run(ctx, session.Call{Session: c.session, SQL: sql, Args: args, WantsRows: true})
 	return rows, err
 }
 
@@ -114,12 +114,12 @@ func (p *stmt) NumInput() int { return p.prepared.NumInput() }
 func (p *stmt) Close() error { return p.prepared.Close() }
 
 func (p *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	_, result, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared})
+	_, result, err := p.conn.router.dispatcher.Run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared})
 	return result, err
 }
 
 func (p *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	rows, _, err := p.conn.router.run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared, WantsRows: true})
+	rows, _, err := p.conn.router.dispatcher.Run(ctx, session.Call{Session: p.conn.session, SQL: p.sql, Args: args, Prepared: &p.prepared, WantsRows: true})
 	return rows, err
 }
 

@@ -11,21 +11,18 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/internal/lists"
-	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/dispatch"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
-	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -53,13 +50,12 @@ type Router struct {
 	pools  pools              // the others
 	watch  *sqltext.Watchlist // of the configured tables' names
 
-	catalog   *catalog.Cache
-	sessions  *session.Factory
-	health    *health.Inspector
-	names     *names.Resolver
-	schemas   schemas
-	routines  sync.Map                             // by name, when a stored procedure was last found to hold no DDL
-	sequences *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
+	catalog    *catalog.Cache
+	sessions   *session.Factory
+	health     *health.Inspector
+	dispatcher *dispatch.Dispatcher
+	schemas    schemas
+	sequences  *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
 
 	shortPlans, longPlans *lru.Cache[planKey, *planned]
 
@@ -108,7 +104,6 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 			r.schemas.forget()
 		},
 	})
-	r.names = &names.Resolver{Cluster: r.Config.Cluster, Catalog: r.catalog, FenceWait: session.FenceWait}
 	r.sessions, err = session.NewFactory(ctx, session.Config{
 		Cluster: r.Config.Cluster, OneServerWrites: r.Config.OneServerWrites, Telemetry: r.Config.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
 	})
@@ -116,6 +111,9 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 		return err
 	}
 	main.sessions = r.sessions
+	r.dispatcher = dispatch.New(dispatch.Config{
+		Cluster: r.Config.Cluster, Catalog: r.catalog, Sessions: r.sessions, Watch: r.watch, DDL: r.DDLConfig, Route: r.route,
+	})
 	if err := r.catalog.Reload(ctx); err != nil {
 		return err
 	}
@@ -153,27 +151,6 @@ func (r *Router) DDLConfig() ddl.Config {
 		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, Changed: r.schemas.forget, Borrow: r.borrow,
 		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
 	}
-}
-
-// ServerVersion returns the main server's as a conditional comment has it, such as 80402.
-func (r *Router) ServerVersion(ctx context.Context) (int, error) {
-	main := r.Config.Cluster.Main()
-	printed, err := sqlrows.Strings(ctx, main, "SELECT VERSION()")
-	var major, minor, patch int
-	if err == nil {
-		_, err = fmt.Sscanf(strings.Join(printed, ""), "%d.%d.%d", &major, &minor, &patch)
-	}
-	return major*10000 + minor*100 + patch, main.Failed(err)
-}
-
-// mentionsSharded returns a sharded table whose name is anywhere in a text, or "".
-func (r *Router) mentionsSharded(text string) string {
-	for _, table := range r.catalog.Views() {
-		if table.State != "" && sqltext.NewWatchlist(table.Name).Mentioned(text) {
-			return table.Name
-		}
-	}
-	return ""
 }
 
 // Table returns what is known of a configured table, or nil for any other.

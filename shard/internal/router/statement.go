@@ -9,7 +9,6 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
-	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -67,27 +66,8 @@ type statement struct {
 	explanation *engine.Explanation
 }
 
-// run gives a statement's rows or its result, as the Call wants.
-func (r *Router) run(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
-	if err := call.Start(ctx); err != nil {
-		return nil, nil, err
-	}
-	mentioned := r.watch.Mentioned(call.SQL)
-	if !sqltext.IsOneDML(call.SQL) && (mentioned || indirect.Mentioned(call.SQL) || names.Mentioned(call.SQL)) {
-		return script{r, call}.run(ctx)
-	}
-	return r.runOne(ctx, call, mentioned)
-}
-
-// runOne is run for a statement that is no DDL on a sharded table. mentioned says that it has the name of a configured table.
-func (r *Router) runOne(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error) {
-	if r.names.Concerns(call.SQL, mentioned) {
-		return r.answer(ctx, call)
-	}
-	return r.route(ctx, call, mentioned)
-}
-
-// route is runOne for a statement that asks nothing about the schema.
+// route runs one statement that is neither DDL on a sharded table nor a question about the schema.
+// mentioned says that it has the name of a configured table.
 func (r *Router) route(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error) {
 	if !mentioned {
 		return call.Pass(ctx)

@@ -121,6 +121,18 @@ func (c *Call) Abandon(table string, cause error) error {
 	return c.Session.tx.abandon(movedError(table, cause))
 }
 
+// GiveWay rolls back the caller's transaction, as a cut-over of a table needs its locks. It returns nil
+// if the statement can run again even so, and otherwise the error with which the transaction now fails.
+func (c *Call) GiveWay(ctx context.Context, table string) error {
+	tx := c.Session.tx
+	if c.Restart(ctx) || tx == nil { // one that was begun in SQL is beyond reach
+		return nil
+	}
+	_ = tx.rollBack() // a connection that fails is closed, which does the same
+	tx.branches = nil
+	return c.Abandon(table, nil)
+}
+
 // TakeBack undoes a write that has been answered in the caller's transaction. If that costs the
 // transaction more than this statement, it gives the transaction up and returns the refusal.
 func (c *Call) TakeBack(ctx context.Context, refusal error) error {

@@ -57,7 +57,7 @@ func Run(ctx context.Context, dsn string, servers map[string]string, script stri
 		return err
 	}
 	defer r.DB().Close()
-	version, err := r.ServerVersion(ctx)
+	version, err := r.Config.Cluster.Main().Version(ctx)
 	if err != nil {
 		return err
 	}

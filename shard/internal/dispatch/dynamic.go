@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"context"
@@ -48,7 +48,7 @@ func (d dynamic) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 	case text.Is(0, "CALL"):
 		err = d.checkCall(ctx)
 	case text.Is(0, "CREATE", "ALTER"):
-		d.script.router.routines.Clear()
+		d.script.dispatcher.routines.Clear()
 		err = d.checkProgram(text.SQL, slices.ContainsFunc(text.Tables(), d.isSharded))
 	default:
 		err = d.checkProgram(text.SQL, true)
@@ -60,7 +60,7 @@ func (d dynamic) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 }
 
 func (d dynamic) isSharded(ref sqltext.TableRef) bool {
-	table := d.script.router.Table(ref.Name)
+	table := d.script.dispatcher.table(ref.Name)
 	return table != nil && table.State != ""
 }
 
@@ -129,16 +129,16 @@ func (d dynamic) prepare(ctx context.Context, name string) (driver.Rows, driver.
 
 // needsRouting is false for a text that the server can run by itself, whether or not its tables are split later.
 func (d dynamic) needsRouting(statement string) bool {
-	return d.script.router.watch.Mentioned(statement) || names.Mentioned(statement) || indirect.Mentioned(statement) && !sqltext.IsOneDML(statement)
+	return d.script.dispatcher.config.Watch.Mentioned(statement) || names.Mentioned(statement) || indirect.Mentioned(statement) && !sqltext.IsOneDML(statement)
 }
 
 // execute runs a text that the caller has prepared, or else has the server do so by onServer.
 func (d dynamic) execute(ctx context.Context, statement string, onServer script) (driver.Rows, driver.Result, error) {
 	prepared, _ := sqltext.Scan(statement, d.text.Mode) // the server reports a fault
-	r := d.script.router
+	r := d.script.dispatcher
 	routed := r.mentionsSharded(statement) != "" || names.Mentioned(statement)
 	if prepared.Params == 0 { // in a transaction over several servers an EXECUTE is refused, as it could be anything
-		routed = d.needsRouting(statement) || d.script.call.State().InTransaction && len(r.Config.Cluster.Servers) > 1
+		routed = d.needsRouting(statement) || d.script.call.State().InTransaction && len(r.config.Cluster.Servers) > 1
 	}
 	if !routed {
 		return onServer.call.Pass(ctx)

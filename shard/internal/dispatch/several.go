@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"context"
@@ -74,7 +74,7 @@ func (o *ownTransaction) step(ctx context.Context, statement, rest string, mode 
 	case tx != nil && verb == "ROLLBACK":
 		o.tx = nil
 		return true, tx.Rollback()
-	case verb != "BEGIN" || len(o.script.router.Config.Cluster.Servers) == 1 || tx != nil || call.State().InTransaction:
+	case verb != "BEGIN" || len(o.script.dispatcher.config.Cluster.Servers) == 1 || tx != nil || call.State().InTransaction:
 		return false, nil
 	}
 	for statement, rest = sqltext.Cut(rest, mode, version); statement != ""; statement, rest = sqltext.Cut(rest, mode, version) {

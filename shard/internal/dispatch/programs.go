@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"context"
@@ -30,7 +30,7 @@ func mayChangeSchema(sql string) bool {
 
 // checkProgram refuses SQL that the server would run by itself, if it is certain to run and may be DDL on a sharded table.
 func (d dynamic) checkProgram(sql string, runs bool) error {
-	table := d.script.router.mentionsSharded(sql)
+	table := d.script.dispatcher.mentionsSharded(sql)
 	if table == "" || !runs || !mayChangeSchema(sql) {
 		return nil
 	}
@@ -40,8 +40,8 @@ func (d dynamic) checkProgram(sql string, runs bool) error {
 
 // checkCall looks at a procedure, those that it calls, and its arguments. One that cannot run DDL is not read again for a while.
 func (d dynamic) checkCall(ctx context.Context) error {
-	r, text := d.script.router, d.text
-	if !slices.ContainsFunc(r.catalog.Views(), func(table *catalog.View) bool { return table.State != "" }) {
+	r, text := d.script.dispatcher, d.text
+	if !slices.ContainsFunc(r.config.Catalog.Views(), func(table *catalog.View) bool { return table.State != "" }) {
 		return nil
 	}
 	name := calledAt(text, 0)
@@ -50,10 +50,10 @@ func (d dynamic) checkCall(ctx context.Context) error {
 	}
 	var bodies []string
 	for names, i := []string{name}, 0; i < len(names); i++ {
-		found, err := sqlrows.Strings(ctx, r.Config.Cluster.Main(), "SELECT IFNULL(routine_definition, '') FROM information_schema.routines "+
+		found, err := sqlrows.Strings(ctx, r.config.Cluster.Main(), "SELECT IFNULL(routine_definition, '') FROM information_schema.routines "+
 			"WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND routine_name = ?", names[i])
 		if err != nil {
-			return r.Config.Cluster.Main().Failed(err)
+			return r.config.Cluster.Main().Failed(err)
 		}
 		bodies = append(bodies, found...)
 		body, _ := sqltext.Scan(strings.Join(found, " "), text.Mode) // it has the tokens even so

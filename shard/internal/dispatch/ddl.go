@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 
 // define runs DDL. What changes no shard and makes none is planned or passed on like any other statement.
 func (s script) define(ctx context.Context, d *sqltext.DDL) (driver.Rows, driver.Result, error) {
-	if !s.router.watch.Mentioned(d.Text.SQL) {
+	if !s.dispatcher.config.Watch.Mentioned(d.Text.SQL) {
 		return s.asWritten(ctx)
 	}
 	env, err := s.call.Session.Env(ctx)
@@ -59,25 +59,25 @@ func (s script) define(ctx context.Context, d *sqltext.DDL) (driver.Rows, driver
 
 // concerned returns a table of the statement that is sharded, or that it may create as shards. Otherwise it returns "".
 func (s script) concerned(ctx context.Context, d *sqltext.DDL, env plan.Env) (string, error) {
-	r := s.router
-	configured := slices.DeleteFunc(d.Named(), func(ref sqltext.TableRef) bool { return !env.AtHome(ref.Database) || r.Table(ref.Name) == nil })
+	r := s.dispatcher
+	configured := slices.DeleteFunc(d.Named(), func(ref sqltext.TableRef) bool { return !env.AtHome(ref.Database) || r.table(ref.Name) == nil })
 	if len(configured) == 0 {
 		return "", nil
 	}
-	if err := r.catalog.Reload(ctx); err != nil { // by an old copy, IF EXISTS would pass over a table that has just been split
+	if err := r.config.Catalog.Reload(ctx); err != nil { // by an old copy, IF EXISTS would pass over a table that has just been split
 		return "", err
 	}
 	for _, ref := range configured {
-		if r.Table(ref.Name).State != "" {
+		if r.table(ref.Name).State != "" {
 			return ref.Name, nil
 		}
 	}
 	if d.Action != sqltext.Create || configured[0] != d.Tables[0] {
 		return "", nil
 	}
-	exists, err := schema.ReadNames(sqlrows.Query(ctx, r.Config.Cluster.Main()))
+	exists, err := schema.ReadNames(sqlrows.Query(ctx, r.config.Cluster.Main()))
 	if err != nil || exists(configured[0].Name) {
-		return "", r.Config.Cluster.Main().Failed(err)
+		return "", r.config.Cluster.Main().Failed(err)
 	}
 	return configured[0].Name, nil
 }
@@ -111,15 +111,15 @@ func withoutQualifiers(d *sqltext.DDL, env plan.Env, table string, args int) (*s
 
 // migrate runs body with a Runner whose connections have the settings of the caller's session.
 func (s script) migrate(ctx context.Context, env plan.Env, body func(*ddl.Runner) error) error {
-	config := s.router.DDLConfig()
+	config := s.dispatcher.config.DDL()
 	config.Mode, config.Strict, config.Exec = env.Mode, env.Strict, ddl.Target.Exec
 	config.Borrow = func(ctx context.Context, _ ddl.Conn) (ddl.Loan, error) {
-		loan := s.router.sessions.NewLoan()
+		loan := s.dispatcher.config.Sessions.NewLoan()
 		return loan, loan.From(ctx, s.call.Session)
 	}
 	err := ddl.Migrate(ctx, config, body)
 	if err != nil && ctx.Err() == nil {
-		_ = s.router.catalog.Reload(ctx) // a part may have been done; if this fails too, the copy expires within a second
+		_ = s.dispatcher.config.Catalog.Reload(ctx) // a part may have been done; if this fails too, the copy expires within a second
 	}
 	return err
 }
@@ -127,7 +127,7 @@ func (s script) migrate(ctx context.Context, env plan.Env, body func(*ddl.Runner
 // finishInterrupted is for a migration that chooses between DDL and doing nothing, by what it sees of a table. If its
 // ALTER was interrupted after the last shard, it would choose nothing, and the lookups would never follow.
 func (s script) finishInterrupted(ctx context.Context) error {
-	tables, err := ddl.Unfinished(ctx, s.router.Config.Cluster.Main())
+	tables, err := ddl.Unfinished(ctx, s.dispatcher.config.Cluster.Main())
 	tables = slices.DeleteFunc(tables, func(table string) bool { return !sqltext.NewWatchlist(table).Mentioned(s.call.SQL) })
 	if err != nil || len(tables) == 0 {
 		return err

@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"context"
@@ -13,9 +13,9 @@ import (
 )
 
 // answer runs a statement that may ask about the schema, so that it sees the logical tables.
-func (r *Router) answer(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
+func (r *Dispatcher) answer(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
 	if anyshard.Allowed(ctx) {
-		return r.route(ctx, call, r.watch.Mentioned(call.SQL))
+		return r.config.Route(ctx, call, r.config.Watch.Mentioned(call.SQL))
 	}
 	// run sends other text in the caller's session. It never leaves the preparing to database/sql, which would start over.
 	run := func(sql string, args []driver.NamedValue, wantsRows bool) (driver.Rows, driver.Result, error) {
@@ -23,13 +23,13 @@ func (r *Router) answer(ctx context.Context, call session.Call) (driver.Rows, dr
 		if call.Prepared != nil || len(call.Args) > 0 {
 			other.Prepared = &session.Prepared{}
 		}
-		return r.route(ctx, other, r.watch.Mentioned(sql))
+		return r.config.Route(ctx, other, r.config.Watch.Mentioned(sql))
 	}
 	hold := func(sql string, args []driver.NamedValue) (rowset.Held, error) {
 		rows, _, err := run(sql, args, true)
 		return rowset.Hold(rows, err)
 	}
-	question := names.Statement{SQL: call.SQL, Args: call.Args, Env: r.sessions.Env()}
+	question := names.Statement{SQL: call.SQL, Args: call.Args, Env: r.config.Sessions.Env()}
 	question.OwnEnv = func() (plan.Env, error) {
 		env, err := call.Session.Env(ctx)
 		if env.CutsResults { // no read of the plugin's goes through the session, so the limit does only what the caller wants
@@ -49,7 +49,7 @@ func (r *Router) answer(ctx context.Context, call session.Call) (driver.Rows, dr
 	case err != nil:
 		return nil, nil, err
 	case rewritten.SQL == "":
-		return r.route(ctx, call, r.watch.Mentioned(call.SQL))
+		return r.config.Route(ctx, call, r.config.Watch.Mentioned(call.SQL))
 	case rewritten.Header.SQL == "" || !call.WantsRows:
 		return run(rewritten.SQL, call.Args, call.WantsRows)
 	}

@@ -1,4 +1,4 @@
-package router
+package dispatch
 
 import (
 	"cmp"
@@ -19,8 +19,8 @@ var indirect = sqltext.NewWatchlist("prepare", "execute", "call")
 // A script is a text of the caller's that may be more than one query or one change of rows: DDL, several
 // statements, or one that runs another. Each of its statements goes the way that it would go alone.
 type script struct {
-	router *Router
-	call   session.Call
+	dispatcher *Dispatcher
+	call       session.Call
 }
 
 func (s script) run(ctx context.Context) (driver.Rows, driver.Result, error) {
@@ -30,7 +30,7 @@ func (s script) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 	}
 	version := 0
 	if sqltext.HasConditional(s.call.SQL) {
-		if version, err = s.router.ServerVersion(ctx); err != nil {
+		if version, err = s.dispatcher.config.Cluster.Main().Version(ctx); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -64,7 +64,7 @@ func (s script) mode(ctx context.Context) (sqltext.Mode, error) {
 }
 
 func (s script) asWritten(ctx context.Context) (driver.Rows, driver.Result, error) {
-	return s.router.runOne(ctx, s.call, s.router.watch.Mentioned(s.call.SQL))
+	return s.dispatcher.runOne(ctx, s.call, s.dispatcher.config.Watch.Mentioned(s.call.SQL))
 }
 
 // inner returns a script for another text in the same session.
@@ -73,12 +73,12 @@ func (s script) inner(sql string, wantsRows bool, args ...driver.NamedValue) scr
 	if len(args) > 0 { // database/sql cannot prepare it and call again
 		call.Prepared = &session.Prepared{}
 	}
-	return script{s.router, call}
+	return script{s.dispatcher, call}
 }
 
 // route runs the text as if the caller had sent it.
 func (s script) route(ctx context.Context) (driver.Rows, driver.Result, error) {
-	return s.router.run(ctx, s.call)
+	return s.dispatcher.Run(ctx, s.call)
 }
 
 // one runs a text that has one statement, which is given as sqltext.Cut returns it.
@@ -111,7 +111,7 @@ func (s script) needsCutting(mode sqltext.Mode, version int) bool {
 			return true
 		}
 	}
-	return s.router.mentionsSharded(s.call.SQL) != "" || names.Mentioned(s.call.SQL)
+	return s.dispatcher.mentionsSharded(s.call.SQL) != "" || names.Mentioned(s.call.SQL)
 }
 
 // refuseSeveral gets the server's own error for a second statement where it takes only one.

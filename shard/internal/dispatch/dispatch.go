@@ -10,7 +10,7 @@ package dispatch
 import (
 	"context"
 	"database/sql/driver"
-	"sync"
+	"sync/atomic"
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -36,7 +36,7 @@ type Config struct {
 type Dispatcher struct {
 	config   Config
 	names    *names.Resolver
-	routines sync.Map // by name, when a stored procedure was last found to hold no DDL
+	routines atomic.Pointer[routines]
 }
 
 // New does no I/O.

@@ -45,10 +45,8 @@ func (d dynamic) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 		}
 	case text.Is(1, "PREPARE"):
 		delete(session.Named, strings.ToLower(text.Value(2)))
-	case text.Is(0, "CALL"):
-		err = d.checkCall(ctx)
+	case text.Is(0, "CALL"): // its routine is checked on the way
 	case text.Is(0, "CREATE", "ALTER"):
-		d.script.dispatcher.routines.Clear()
 		err = d.checkProgram(text.SQL, slices.ContainsFunc(text.Tables(), d.isSharded))
 	default:
 		err = d.checkProgram(text.SQL, true)

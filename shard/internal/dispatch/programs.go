@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -38,57 +39,113 @@ func (d dynamic) checkProgram(sql string, runs bool) error {
 		"send the DDL by itself, or choose it with SET @s = IF(..) and run it with PREPARE and EXECUTE", table)
 }
 
-// checkCall looks at a procedure, those that it calls, and its arguments. One that cannot run DDL is not read again for a while.
-func (d dynamic) checkCall(ctx context.Context) error {
-	r, text := d.script.dispatcher, d.text
-	if !slices.ContainsFunc(r.config.Catalog.Views(), func(table *catalog.View) bool { return table.State != "" }) {
-		return nil
+// routines are the stored procedures and functions of the home database.
+type routines struct {
+	bodies map[string]*sqltext.Text // by name, in lower case
+	readAt time.Duration
+}
+
+// knownRoutines reads them again once a second, and for a procedure that may have been created just now.
+func (r *Dispatcher) knownRoutines(ctx context.Context, procedure string) (*routines, error) {
+	known := r.routines.Load()
+	if known != nil && clock.Now()-known.readAt < catalog.RefreshInterval && (procedure == "" || known.bodies[procedure] != nil) {
+		return known, nil
 	}
-	name := calledAt(text, 0)
-	if at, known := r.routines.Load(name); known && clock.Now()-at.(time.Duration) < health.Interval {
-		return nil
-	}
-	var bodies []string
-	for names, i := []string{name}, 0; i < len(names); i++ {
-		found, err := sqlrows.Strings(ctx, r.config.Cluster.Main(), "SELECT IFNULL(routine_definition, '') FROM information_schema.routines "+
-			"WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND routine_name = ?", names[i])
-		if err != nil {
-			return r.config.Cluster.Main().Failed(err)
+	known = &routines{bodies: map[string]*sqltext.Text{}, readAt: clock.Now()}
+	const query = "SELECT LOWER(routine_name), IFNULL(routine_definition, '') FROM information_schema.routines WHERE routine_schema = DATABASE()"
+	var name, body string
+	main := r.config.Cluster.Main()
+	err := sqlrows.Each(ctx, main, query, nil, []any{&name, &body}, func() {
+		if namesake := known.bodies[name]; namesake != nil { // a procedure and a function
+			body += " " + namesake.SQL
 		}
-		bodies = append(bodies, found...)
-		body, _ := sqltext.Scan(strings.Join(found, " "), text.Mode) // it has the tokens even so
-		for at := range body.Len() {
-			if body.Is(at, "CALL") && !slices.Contains(names, calledAt(body, at)) {
-				names = append(names, calledAt(body, at))
-			}
-		}
+		known.bodies[name], _ = sqltext.Scan(body, r.config.Sessions.Env().Mode) // it has the tokens even so
+	})
+	if err != nil {
+		return nil, main.Failed(fmt.Errorf("read the stored routines: %w", err))
 	}
-	all := strings.Join(bodies, " ")
-	if !mayChangeSchema(all) && !runsText.Mentioned(all) {
-		r.routines.Store(name, clock.Now())
-		return nil
-	}
-	given := d.arguments()
+	r.routines.Store(known)
+	return known, nil
+}
+
+// called returns the names, in lower case, of the procedures and functions that a text may call.
+func called(text *sqltext.Text) (routines []string) {
 	for i := range text.Len() {
-		if text.Kind(i) == sqltext.Variable {
-			value, err := d.read(ctx, text.Token(i))
-			if err != nil {
-				return err
-			}
-			given = append(given, value)
+		isProcedure := text.Is(i-1, "CALL") && !text.Is(i+1, ".") || text.Is(i-1, ".") && text.Is(i-3, "CALL")
+		if text.IsName(i) && (isProcedure || text.Is(i+1, "(") && text.MayBeStored(i)) {
+			routines = append(routines, strings.ToLower(text.Value(i)))
 		}
 	}
-	return d.checkProgram(strings.Join(append(given, text.SQL, all), " "), true)
+	return routines
+}
+
+// checkRoutines refuses a statement that has a routine change a sharded table or ask about it, as a migration
+// would then skip its change. The table's name may be in the statement, in one of its variables, or in a routine.
+func (d dynamic) checkRoutines(ctx context.Context) error {
+	r, reached := d.script.dispatcher, called(d.text)
+	if names.DefinesProgram(d.text) {
+		r.routines.Store(nil)
+		return nil
+	}
+	if len(reached) == 0 || !slices.ContainsFunc(r.config.Catalog.Views(), func(table *catalog.View) bool { return table.State != "" }) {
+		return nil
+	}
+	procedure := ""
+	if d.text.Is(0, "CALL") && !d.text.Is(2, ".") {
+		procedure = reached[0]
+	}
+	known, err := r.knownRoutines(ctx, procedure)
+	if err != nil {
+		return err
+	}
+	var asking, bodies string
+	for i := 0; i < len(reached); i++ {
+		body := known.bodies[reached[i]]
+		if body == nil || slices.Index(reached, reached[i]) < i {
+			continue
+		}
+		reached, bodies = append(reached, called(body)...), bodies+" "+body.SQL
+		if names.Asks(body) {
+			asking = reached[i]
+		}
+	}
+	changes := mayChangeSchema(bodies) || runsText.Mentioned(bodies)
+	if asking == "" && !changes {
+		return nil
+	}
+	given, err := d.given(ctx)
+	if err != nil {
+		return err
+	}
+	if err := d.checkProgram(given+bodies, changes); err != nil {
+		return err
+	}
+	if table := r.mentionsSharded(given + bodies); table != "" && asking != "" {
+		return fault.New(fault.ErrUnsupported, "table %s: the stored routine %s looks at the schema, where it would not find a sharded table as it is; "+
+			"ask outside the routine, as in SET @s = IF((SELECT COUNT(*) FROM information_schema..) = 0, 'ALTER TABLE ..', 'DO 0'), then PREPARE and EXECUTE @s",
+			table, asking)
+	}
+	return nil
+}
+
+// given returns what a statement can pass to a routine: its strings, its bound values and those of its variables.
+func (d dynamic) given(ctx context.Context) (string, error) {
+	values := d.arguments()
+	for i := range d.text.Len() {
+		switch token := d.text.Token(i); {
+		case d.text.Kind(i) == sqltext.String:
+			values = append(values, d.text.Value(i))
+		case d.text.Kind(i) == sqltext.Variable && !strings.HasPrefix(token, "@@"):
+			value, err := d.read(ctx, token)
+			if err != nil {
+				return "", err
+			}
+			values = append(values, value)
+		}
+	}
+	return strings.Join(values, " "), nil
 }
 
 func (d dynamic) arguments() []string {
 	return lists.Map(d.script.call.Args, func(arg driver.NamedValue) string { return exact.Printed(arg.Value) })
-}
-
-// calledAt returns the procedure that the CALL at a token names, in lower case.
-func calledAt(text *sqltext.Text, call int) string {
-	if text.Is(call+2, ".") {
-		call += 2
-	}
-	return strings.ToLower(text.Value(call + 1))
 }

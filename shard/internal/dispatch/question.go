@@ -5,17 +5,21 @@ import (
 	"database/sql/driver"
 
 	"github.com/gormshard/gormshard/internal/anyshard"
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 	"github.com/gormshard/gormshard/shard/internal/session"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // answer runs a statement that may ask about the schema, so that it sees the logical tables.
 func (r *Dispatcher) answer(ctx context.Context, call session.Call) (driver.Rows, driver.Result, error) {
 	if anyshard.Allowed(ctx) {
 		return r.config.Route(ctx, call, r.config.Watch.Mentioned(call.SQL))
+	}
+	text, _ := sqltext.Scan(call.SQL, r.config.Sessions.Env().Mode) // it has the tokens even so, and the server reports a fault
+	if err := (dynamic{script{r, call}, text}).checkRoutines(ctx); err != nil {
+		return nil, nil, err
 	}
 	// run sends other text in the caller's session. It never leaves the preparing to database/sql, which would start over.
 	run := func(sql string, args []driver.NamedValue, wantsRows bool) (driver.Rows, driver.Result, error) {
@@ -25,10 +29,6 @@ func (r *Dispatcher) answer(ctx context.Context, call session.Call) (driver.Rows
 		}
 		return r.config.Route(ctx, other, r.config.Watch.Mentioned(sql))
 	}
-	hold := func(sql string, args []driver.NamedValue) (rowset.Held, error) {
-		rows, _, err := run(sql, args, true)
-		return rowset.Hold(rows, err)
-	}
 	question := names.Statement{SQL: call.SQL, Args: call.Args, Env: r.config.Sessions.Env()}
 	question.OwnEnv = func() (plan.Env, error) {
 		env, err := call.Session.Env(ctx)
@@ -36,13 +36,6 @@ func (r *Dispatcher) answer(ctx context.Context, call session.Call) (driver.Rows
 			return env, nil
 		}
 		return env, err
-	}
-	question.Evaluate = func(expression string) (string, error) {
-		held, err := hold("SELECT "+expression+" LIMIT 1", nil)
-		if len(held.Values) == 0 {
-			return "", err
-		}
-		return exact.Printed(held.Values[0][0]), err
 	}
 	rewritten, err := r.names.Rewrite(ctx, question)
 	switch {
@@ -53,11 +46,12 @@ func (r *Dispatcher) answer(ctx context.Context, call session.Call) (driver.Rows
 	case rewritten.Header.SQL == "" || !call.WantsRows:
 		return run(rewritten.SQL, call.Args, call.WantsRows)
 	}
-	header, err := hold(rewritten.Header.SQL, rewritten.Header.Args)
+	rows, _, err := run(rewritten.Header.SQL, rewritten.Header.Args, true)
+	header, err := rowset.Hold(rows, err)
 	if err != nil {
 		return nil, nil, err
 	}
-	rows, _, err := run(rewritten.SQL, call.Args, true)
+	rows, _, err = run(rewritten.SQL, call.Args, true)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -10,9 +10,9 @@ import (
 
 // A reference is a place where a statement reads one of the views.
 type reference struct {
-	sqltext.Span // of the name, with its database
-	view         view
-	alias        int // its token, which is that of the view's name if it has none
+	from, to int // the tokens of the name, with its database
+	view     view
+	alias    int // its token, which is that of the view's name if it has none
 }
 
 // afterTable has the words that can follow a table's name, and so are no alias.
@@ -22,18 +22,18 @@ var afterTable = strings.Fields("CROSS DO EXCEPT FETCH FOR GROUP HAVING INNER IN
 // referencesIn finds the references of a statement. current is the session's default database.
 func referencesIn(text *sqltext.Text, current string) (found []reference) {
 	for table := range text.EachTable() {
-		ref, database := reference{Span: sqltext.Span{From: table.At, To: table.At + 1}, alias: table.At}, current
+		ref, database := reference{from: table.At, to: table.At + 1, alias: table.At}, current
 		if table.Database != "" {
-			ref.From, database = table.At-2, table.Database
+			ref.from, database = table.At-2, table.Database
 		}
 		at := slices.IndexFunc(views, func(v view) bool { return strings.EqualFold(v.name, table.Name) })
-		if at < 0 || !strings.EqualFold(database, informationSchema) || !text.Is(ref.From-1, "FROM", "JOIN", "STRAIGHT_JOIN", ",", "(", "TABLE") {
+		if at < 0 || !strings.EqualFold(database, informationSchema) || !text.Is(ref.from-1, "FROM", "JOIN", "STRAIGHT_JOIN", ",", "(", "TABLE") {
 			continue
 		}
-		if text.Is(ref.To, "AS") {
-			ref.alias = ref.To + 1
-		} else if text.IsName(ref.To) && !text.Is(ref.To, afterTable...) {
-			ref.alias = ref.To
+		if text.Is(ref.to, "AS") {
+			ref.alias = ref.to + 1
+		} else if text.IsName(ref.to) && !text.Is(ref.to, afterTable...) {
+			ref.alias = ref.to
 		}
 		ref.view = views[at]
 		found = append(found, ref)
@@ -44,21 +44,21 @@ func referencesIn(text *sqltext.Text, current string) (found []reference) {
 // replaceViews returns the statement with a derived table for each reference that needs one, or nothing if none does.
 func (q *question) replaceViews() (string, error) {
 	text, edits := q.text, map[int]edit{}
-	for _, ref := range referencesIn(text, q.Env.Current) {
+	for _, ref := range referencesIn(text, q.env.Current) {
 		query, err := q.logicalView(ref.view, q.onlyTable(ref))
 		if err != nil {
 			return "", err
 		} else if query == "" {
 			continue
 		}
-		e := edit{to: ref.To, sql: " (" + query + ")"}
-		if ref.alias < ref.To {
+		e := edit{to: ref.to, sql: " (" + query + ")"}
+		if ref.alias < ref.to {
 			e.sql += " AS " + sqltext.Quote(text.Value(ref.alias))
 		}
-		if text.Is(ref.From-1, "TABLE") {
-			ref.From, e.sql = ref.From-1, "SELECT * FROM"+e.sql
+		if text.Is(ref.from-1, "TABLE") {
+			ref.from, e.sql = ref.from-1, "SELECT * FROM"+e.sql
 		}
-		edits[ref.From] = e
+		edits[ref.from] = e
 	}
 	if len(edits) == 0 {
 		return "", nil
@@ -87,8 +87,8 @@ type edit struct {
 // onlyTable returns the name in "FROM view WHERE .. AND table_name = name AND ..", or nothing for any other form.
 // Most questions have that form. Those about other tables then cost nothing, and need no other server.
 func (q *question) onlyTable(ref reference) (name string) {
-	text, where := q.text, max(ref.alias+1, ref.To)
-	if !text.Is(ref.From-1, "FROM") || !text.Is(where, "WHERE") || !ref.view.hasTableName(q.Env.Mode) {
+	text, where := q.text, max(ref.alias+1, ref.to)
+	if !text.Is(ref.from-1, "FROM") || !text.Is(where, "WHERE") || !ref.view.hasTableName(q.env.Mode) {
 		return ""
 	}
 	ends := func(i int) bool {
@@ -136,5 +136,5 @@ func (q *question) header() plan.Statement {
 			params++
 		}
 	}
-	return plan.Statement{SQL: text.Slice(sqltext.Span{To: end}) + " LIMIT 0", Args: q.Args[:min(params, len(q.Args))]}
+	return plan.Statement{SQL: text.Slice(sqltext.Span{To: end}) + " LIMIT 0", Args: q.args[:min(params, len(q.args))]}
 }

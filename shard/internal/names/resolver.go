@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -40,10 +41,27 @@ type Resolver struct {
 
 	// browsing is true once a session may have made information_schema its default database.
 	browsing atomic.Bool
-	routines atomic.Pointer[routines]
 }
 
 var showWord, tableWords = sqltext.NewWatchlist("show"), sqltext.NewWatchlist("table", "tables")
+
+var viewNames = sqltext.NewWatchlist(lists.Map(views, func(v view) string { return v.name })...)
+
+// DefinesProgram reports whether a statement may define a routine or a view, whose text the server keeps.
+func DefinesProgram(text *sqltext.Text) bool {
+	return text.Is(0, "CREATE", "ALTER") && !text.Is(1, "TABLE", "TEMPORARY")
+}
+
+// Asks reports whether a routine's body has a question, even in a string that it may prepare.
+// That goes to the server as it was written, and finds no indexes or constraints of a sharded table.
+func Asks(body *sqltext.Text) bool {
+	for i := range body.Len() {
+		if body.Is(i, "SHOW") && body.Is(i+1, shown...) {
+			return true
+		}
+	}
+	return hasInformationSchema(body.SQL) && viewNames.Mentioned(body.SQL)
+}
 
 // Mentioned reports whether some statement of a text may be a question, though the text names no configured table.
 func Mentioned(sql string) bool {
@@ -89,8 +107,6 @@ type Statement struct {
 	// Env is that of a new session. OwnEnv gives the caller's, which may cost a query, and with it the session's warnings.
 	Env    plan.Env
 	OwnEnv func() (plan.Env, error)
-	// Evaluate returns the value of an expression in the caller's session, as text.
-	Evaluate func(expression string) (string, error)
 }
 
 // Rewritten is what to run in place of a question. It takes the same arguments.
@@ -101,30 +117,26 @@ type Rewritten struct {
 	Header plan.Statement
 }
 
-// Rewrite returns what to run in place of a statement. It refuses one that asks from within a stored routine.
+// Rewrite returns what to run in place of a statement.
 func (r *Resolver) Rewrite(ctx context.Context, s Statement) (Rewritten, error) {
 	text, _ := sqltext.Scan(s.SQL, s.Env.Mode) // it has the tokens even so, and the server reports a fault
-	q := &question{Statement: s, ctx: ctx, resolver: r, text: text}
+	q := &question{sql: s.SQL, args: s.Args, env: s.Env, ctx: ctx, resolver: r, text: text}
 	switch {
 	case text.Is(0, "USE") && strings.EqualFold(text.Value(1), informationSchema):
 		r.browsing.Store(true)
 		return Rewritten{}, nil
-	case text.Is(0, "CREATE", "ALTER") && !text.Is(1, "TABLE", "TEMPORARY"): // a routine or a view would keep today's answer for ever
-		r.routines.Store(nil)
+	case DefinesProgram(text): // it would keep today's answer for ever
 		return Rewritten{}, nil
-	}
-	if err := q.checkRoutines(); err != nil {
-		return Rewritten{}, err
 	}
 	if !q.mayAsk() {
 		return Rewritten{}, nil
 	}
 	var err error
-	if q.Env, err = s.OwnEnv(); err != nil {
+	if q.env, err = s.OwnEnv(); err != nil {
 		return Rewritten{}, err
 	}
-	if q.Env.Mode != s.Env.Mode {
-		q.text, _ = sqltext.Scan(s.SQL, q.Env.Mode)
+	if q.env.Mode != s.Env.Mode {
+		q.text, _ = sqltext.Scan(s.SQL, q.env.Mode)
 	}
 	for began := time.Now(); ; {
 		q.loaded = false
@@ -149,7 +161,9 @@ func (e movingError) Error() string { return "table " + e.table + " is in a cut-
 
 // A question is one statement while it is being rewritten.
 type question struct {
-	Statement
+	sql      string
+	args     []driver.NamedValue
+	env      plan.Env
 	ctx      context.Context
 	resolver *Resolver
 	text     *sqltext.Text
@@ -163,7 +177,7 @@ func (q *question) mayAsk() bool {
 	if q.text.Is(0, "SHOW") {
 		return q.text.Is(1, shown...)
 	}
-	return q.text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") || hasInformationSchema(q.SQL) || q.resolver.browsing.Load() && viewNames.Mentioned(q.SQL)
+	return q.text.Is(0, "DESC", "DESCRIBE", "EXPLAIN") || hasInformationSchema(q.sql) || q.resolver.browsing.Load() && viewNames.Mentioned(q.sql)
 }
 
 func (q *question) rewrite() (Rewritten, error) {
@@ -185,7 +199,7 @@ func (q *question) rewrite() (Rewritten, error) {
 // tables returns the configured tables that the catalog has now. If only is not empty, it is the one name that matters.
 func (q *question) tables(only string) (tables []*catalog.View, err error) {
 	cache := q.resolver.Catalog
-	if only != "" && cache.Find(only, q.Env.FoldCase) == nil {
+	if only != "" && cache.Find(only, q.env.FoldCase) == nil {
 		return nil, nil
 	}
 	if !q.loaded {
@@ -195,7 +209,7 @@ func (q *question) tables(only string) (tables []*catalog.View, err error) {
 		q.loaded = true
 	}
 	return slices.DeleteFunc(cache.Views(), func(table *catalog.View) bool {
-		return table.State == "" || only != "" && !q.Env.SameName(only, table.Name)
+		return table.State == "" || only != "" && !q.env.SameName(only, table.Name)
 	}), nil
 }
 
@@ -221,8 +235,8 @@ func (q *question) stringAt(i int) (string, bool) {
 	if q.text.Kind(i) == sqltext.String {
 		return q.text.Value(i), true
 	}
-	if q.text.Kind(i) == sqltext.Param && q.text.Ordinal(i) < len(q.Args) {
-		switch value := q.Args[q.text.Ordinal(i)].Value.(type) {
+	if q.text.Kind(i) == sqltext.Param && q.text.Ordinal(i) < len(q.args) {
+		switch value := q.args[q.text.Ordinal(i)].Value.(type) {
 		case string:
 			return value, true
 		case []byte:

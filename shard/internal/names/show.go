@@ -41,7 +41,7 @@ func (q *question) parseShow(i int, hasTable bool) (s showing, ok bool) {
 	}
 	s.filter = i
 	_, hasPattern := q.stringAt(i + 1)
-	return s, q.Env.AtHome(s.database) && !text.Mentions(text.All(), ";") &&
+	return s, q.env.AtHome(s.database) && !text.Mentions(text.All(), ";") &&
 		(i == text.Len() || text.Is(i, "LIKE") && hasPattern || text.Is(i, "WHERE"))
 }
 
@@ -80,7 +80,7 @@ func (q *question) show() (string, error) {
 func (q *question) describe() (string, error) {
 	s, _ := q.parseShow(1, true)
 	switch column := s.filter; {
-	case s.table == "" || !q.Env.AtHome(s.database) || column < q.text.Len()-1:
+	case s.table == "" || !q.env.AtHome(s.database) || column < q.text.Len()-1:
 		return "", nil
 	case column == q.text.Len():
 		return q.showRows("DESCRIBE", s.table, "")
@@ -107,7 +107,7 @@ func (q *question) condition(s showing, matched string) string {
 // byName returns the clauses that filter and sort a list of tables as SHOW does.
 func (q *question) byName(s showing, column string) string {
 	collation := "utf8mb4_bin"
-	if q.Env.FoldCase {
+	if q.env.FoldCase {
 		collation = "utf8mb4_general_ci"
 	}
 	return q.condition(s, "CONVERT("+column+" USING utf8mb4) COLLATE "+collation) + " ORDER BY CAST(" + column + " AS BINARY)"
@@ -123,12 +123,12 @@ func (q *question) showTables(s showing) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	label := "Tables_in_" + cmp.Or(s.database, q.Env.Current)
+	label := "Tables_in_" + cmp.Or(s.database, q.env.Current)
 	if pattern, ok := q.stringAt(s.filter + 1); ok && q.text.Is(s.filter, "LIKE") {
 		label += " (" + pattern + ")"
 	}
 	name := sqltext.Quote(label)
-	list := "SELECT TABLE_NAME AS " + name + ", TABLE_TYPE AS Table_type" + others + " AND TABLE_SCHEMA = " + literal(q.Env.Home)
+	list := "SELECT TABLE_NAME AS " + name + ", TABLE_TYPE AS Table_type" + others + " AND TABLE_SCHEMA = " + literal(q.env.Home)
 	for _, table := range tables {
 		if table.State != catalog.Creating {
 			list += " UNION ALL SELECT " + literal(table.Name) + ", " + literal(baseTable)
@@ -146,7 +146,7 @@ func (q *question) showStatus(s showing) (string, error) {
 		"AVG_ROW_LENGTH AS Avg_row_length, DATA_LENGTH AS Data_length, MAX_DATA_LENGTH AS Max_data_length, INDEX_LENGTH AS Index_length, " +
 		"DATA_FREE AS Data_free, AUTO_INCREMENT AS Auto_increment, CREATE_TIME AS Create_time, UPDATE_TIME AS Update_time, " +
 		"CHECK_TIME AS Check_time, TABLE_COLLATION AS Collation, CHECKSUM AS Checksum, CREATE_OPTIONS AS Create_options, TABLE_COMMENT AS Comment"
-	if q.Env.Mode.MariaDB {
+	if q.env.Mode.MariaDB {
 		fields += ", MAX_INDEX_LENGTH AS Max_index_length, TEMPORARY AS Temporary"
 	}
 	logical, err := q.logicalView(tablesView, "")
@@ -154,7 +154,7 @@ func (q *question) showStatus(s showing) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("SELECT * FROM (SELECT %s FROM (%s) AS logical WHERE TABLE_SCHEMA = %s) AS shown%s",
-		fields, logical, literal(q.Env.Home), q.byName(s, "Name")), nil
+		fields, logical, literal(q.env.Home), q.byName(s, "Name")), nil
 }
 
 // showRows sends a SHOW that ends in a table's name to the last shard, and returns a query for those of its rows that meet a condition.
@@ -167,7 +167,7 @@ func (q *question) showRows(show, name, condition string) (string, error) {
 	if last == nil || err != nil {
 		return "", err
 	}
-	last.renameRows(g, q.Env.Home)
+	last.renameRows(g, q.env.Home)
 	return q.selectFrom(g, last, condition)
 }
 
@@ -188,7 +188,7 @@ func (q *question) shownShard(name string, read func(*shard) error) (*shard, err
 	case len(tables) == 0:
 		return nil, err
 	case tables[0].State == catalog.Creating:
-		return nil, fault.AsServer(fault.NoSuchTable, "42S02", "Table '%s.%s' doesn't exist", q.Env.Home, name)
+		return nil, fault.AsServer(fault.NoSuchTable, "42S02", "Table '%s.%s' doesn't exist", q.env.Home, name)
 	case tables[0].State == catalog.Dropping:
 		return nil, fmt.Errorf("shard: table %s: it is partly dropped; drop it again", name)
 	}

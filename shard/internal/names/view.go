@@ -81,14 +81,14 @@ func (q *question) addRows(g *grid, v view, table *catalog.View) error {
 	case table.State == catalog.Creating: // so the migration's check has it created again
 		return nil
 	case v == tablesView && (table.State == catalog.Dropping || table.Problem != nil):
-		g.add(map[string]string{"TABLE_CATALOG": "def", "TABLE_SCHEMA": q.Env.Home, tableName: table.Name, "TABLE_TYPE": baseTable, "TABLE_COMMENT": ""})
+		g.add(map[string]string{"TABLE_CATALOG": "def", "TABLE_SCHEMA": q.env.Home, tableName: table.Name, "TABLE_TYPE": baseTable, "TABLE_COMMENT": ""})
 		return nil
 	case table.State == catalog.Dropping:
 		return nil
 	}
 	var own *grid
 	last, err := q.lastShard(table, func(last *shard) (err error) {
-		if own, err = g.read(q.ctx, last.server, v.from()+" WHERE "+v.about(q.Env.Mode, "DATABASE()", tableName+" = "+literal(last.name))); err != nil {
+		if own, err = g.read(q.ctx, last.server, v.from()+" WHERE "+v.about(q.env.Mode, "DATABASE()", tableName+" = "+literal(last.name))); err != nil {
 			return err
 		}
 		return q.addUpSizes(own, v, table.Layout)
@@ -96,7 +96,7 @@ func (q *question) addRows(g *grid, v view, table *catalog.View) error {
 	if err != nil {
 		return err
 	}
-	last.renameRows(own, q.Env.Home)
+	last.renameRows(own, q.env.Home)
 	g.rows = append(g.rows, own.rows...)
 	return nil
 }
@@ -117,7 +117,7 @@ func (q *question) addUpSizes(own *grid, v view, l *layout.Layout) error {
 	}
 	for _, group := range q.resolver.Cluster.ByServer(l) {
 		others := slices.DeleteFunc(group.Tables, func(name string) bool { return name == l.Name(l.Shards-1) })
-		more, err := own.read(q.ctx, group.Server, v.from()+" WHERE "+v.about(q.Env.Mode, "DATABASE()", q.isAmong(others)))
+		more, err := own.read(q.ctx, group.Server, v.from()+" WHERE "+v.about(q.env.Mode, "DATABASE()", q.isAmong(others)))
 		if err != nil {
 			return err
 		}
@@ -147,7 +147,7 @@ func (q *question) otherRows(v view, tables []*catalog.View, only string) (strin
 		hidden = fmt.Sprintf("(%s OR (%s OR LEFT(%s, %d) = %s)%s)", hidden, q.isAmong(physical), tableName, len(bookkeeping), literal(bookkeeping), q.unlessAskedFor())
 		narrowed = ""
 	}
-	return v.from() + " WHERE " + narrowed + "NOT (" + v.about(q.Env.Mode, literal(q.Env.Home), hidden) + ")", nil
+	return v.from() + " WHERE " + narrowed + "NOT (" + v.about(q.env.Mode, literal(q.env.Home), hidden) + ")", nil
 }
 
 // retiring returns the names that a cut-over gives to a table's sources.
@@ -168,7 +168,7 @@ func (q *question) unlessAskedFor() (conditions string) {
 			suffix, found := strings.CutPrefix(strings.ReplaceAll(pattern, `\_`, "_"), table.Name)
 			return found && physicalSuffix.MatchString(suffix)
 		})
-		if forShards || strings.HasPrefix(pattern, strings.TrimSuffix(bookkeeping, "_")) && pattern != q.Env.Home {
+		if forShards || strings.HasPrefix(pattern, strings.TrimSuffix(bookkeeping, "_")) && pattern != q.env.Home {
 			conditions += " AND " + tableName + " NOT LIKE " + literal(pattern)
 		}
 	}
@@ -178,7 +178,7 @@ func (q *question) unlessAskedFor() (conditions string) {
 // isAmong tests TABLE_NAME as the server compares the names of tables, which the column's collation need not do.
 func (q *question) isAmong(names []string) string {
 	column := tableName
-	if q.Env.FoldCase {
+	if q.env.FoldCase {
 		column, names = "LOWER("+tableName+")", lists.Map(names, strings.ToLower)
 	}
 	return "CAST(" + column + " AS BINARY) IN (''" + strings.Join(lists.Map(names, func(name string) string { return fmt.Sprintf(",X'%x'", name) }), "") + ")"

@@ -2,12 +2,15 @@ package session
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"iter"
 	"slices"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -76,4 +79,19 @@ func show(ctx context.Context, c *serverConn) schema.Query {
 			}
 		}
 	}
+}
+
+// Catalog reads the entries of some tables as the session's own connection sees them, in its transaction if it has one.
+func (s *Session) Catalog(ctx context.Context, tables ...string) (entries map[string]catalog.Entry, err error) {
+	main, err := s.mainConn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = main.call(func() error {
+		return sqlpool.Lend(main.driver, func(db *sql.DB) (err error) {
+			entries, err = catalog.Load(ctx, db, tables...)
+			return err
+		})
+	})
+	return entries, s.noteError(main, err)
 }

@@ -1,13 +1,11 @@
 package session
 
 import (
-	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
-	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -26,21 +24,6 @@ func (f *Factory) OnReplica(pool *sql.DB) (*Factory, error) {
 	replica.connectors[0], replica.budgets[0].server = connector, pool
 	replica.env.Store(f.env.Load()) // until its first session has asked
 	return replica, nil
-}
-
-// Catalog reads the entries of some tables as the session's own connection sees them, in its transaction if it has one.
-func (s *Session) Catalog(ctx context.Context, tables ...string) (entries map[string]catalog.Entry, err error) {
-	main, err := s.mainConn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = main.call(func() error {
-		return sqlpool.Lend(main.driver, func(db *sql.DB) (err error) {
-			entries, err = catalog.Load(ctx, db, tables...)
-			return err
-		})
-	})
-	return entries, s.noteError(main, err)
 }
 
 // sessionFunctions depend on the session or on its server's locks, or change them.

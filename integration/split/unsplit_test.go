@@ -168,6 +168,23 @@ func TestAFamilyThatWasMadeAsShardsCanLeave(t *testing.T) {
 	}
 }
 
+func TestLongNamesOfConstraintsSurvive(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, d *testdb.Database) {
+		key, check := strings.Repeat("k", 64), strings.Repeat("c", 64)
+		run(t, d.Direct, "CREATE TABLE authors (id BIGINT PRIMARY KEY)", "CREATE TABLE books (id BIGINT PRIMARY KEY, author_id BIGINT NOT NULL, "+
+			"CONSTRAINT "+key+" FOREIGN KEY (author_id) REFERENCES authors (id), CONSTRAINT "+check+" CHECK (author_id > 0))")
+		admin, db := open(t, d, nil), application(t, d, nil, shard.Table{Model: &Book{}, Shards: 2, Key: "author_id"})
+		for _, shards := range []int{2, 3} {
+			_, err := admin.Split(t.Context(), "books", split.Options{Shards: shards})
+			must(t, err)
+		}
+		must(t, db.Exec("ALTER TABLE books DROP CONSTRAINT "+check).Error)
+		unsplit(t, admin, split.Options{}, "books")
+		wantKeys(t, d.Direct, "books", "books "+key+" authors RESTRICT")
+	})
+}
+
 func TestUnsplitPassesTheIDsOfOtherSources(t *testing.T) {
 	t.Parallel()
 	each(t, func(t *testing.T, d *testdb.Database) {

@@ -22,6 +22,7 @@ const quotedName = "`(?:[^`]|``)+`"
 var (
 	// referredShard finds the suffix by which each shard's foreign key refers to a shard of its own.
 	referredShard = regexp.MustCompile("( REFERENCES `[^`]+?)_(g\\d+_)?\\d+`")
+	indexLine     = regexp.MustCompile("(?m)^  KEY (" + quotedName + ")")
 	rowNumberLine = regexp.MustCompile("(?m)^(  `my_row_id` [^'\n]*?)( /\\*!\\d+ INVISIBLE \\*/)")
 	oldSpelling   = regexp.MustCompile("(?m)^(  " + quotedName + ` (?:[a-z]*int|year))\(\d+\)| /\* mariadb-5\.3 \*/| /\*!\d+ (?:DEFAULT )?ENCRYPTION='N' \*/`)
 	// MySQL prints a column's character set or not, by how the table was made. The collation implies it.
@@ -61,7 +62,15 @@ func (d TableDefinition) Logical(l *layout.Layout, shard int) TableDefinition {
 			return name
 		}
 		keys := d.ForeignKeys()
-		renames.Constraint = orElse(unsuffixed)
+		renames.Constraint = func(name string) string {
+			// A name that was cut to fit its suffix may survive whole in the index that was made for the key.
+			for _, found := range indexLine.FindAllStringSubmatch(string(d), -1) {
+				if index := unquoted(found[1]); len([]rune(name)) == layout.MaxNameLength && l.Constraint(index, shard) == name {
+					return index
+				}
+			}
+			return orElse(unsuffixed)(name)
+		}
 		renames.Index = orElse(func(name string) string {
 			// The server names an index that it makes for a foreign key after the key.
 			if slices.ContainsFunc(keys, func(stored StoredKey) bool { return stored.Key.Name == name }) {
@@ -89,9 +98,10 @@ func (d TableDefinition) NumberingRows() TableDefinition {
 	return TableDefinition(rowNumberLine.ReplaceAllString(string(d), "$1 AUTO_INCREMENT$2"))
 }
 
-// OfShard gives the constraints of a logical definition the names that they have in a shard.
-func (d TableDefinition) OfShard(l *layout.Layout, shard int) TableDefinition {
-	return d.renamed(Renames{Constraint: func(name string) string { return l.Constraint(name, shard) }})
+// OfShard gives the constraints of a logical definition the names that they have in a shard of l. The
+// definition is from a shard of earlier, or from a plain table if that is nil.
+func (d TableDefinition) OfShard(earlier, l *layout.Layout, shard int) TableDefinition {
+	return d.renamed(Renames{Constraint: func(name string) string { return l.Refit(name, earlier, shard) }})
 }
 
 // Current takes out what a server prints only for a table that an older version made, and so never for a copy.
@@ -157,11 +167,6 @@ func Drift(definitions []TableDefinition) []string {
 		}
 	}
 	return lists.Map(definitions, func(d TableDefinition) string { return d.Difference(usual) })
-}
-
-// CreateStatement makes a shard of l from a logical definition, unless it exists.
-func (d TableDefinition) CreateStatement(l *layout.Layout, shard int) string {
-	return d.OfShard(l, shard).CreateAs(l.Name(shard))
 }
 
 // CreateAs makes a table from a logical definition, with the constraints named as they are, unless it exists.

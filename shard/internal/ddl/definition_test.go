@@ -24,7 +24,7 @@ func TestAShardIsMadeLikeItsSource(t *testing.T) {
   CONSTRAINT ~t_chk_1_g2_2~ CHECK (1)
 ) ENGINE=InnoDB COMMENT=' AUTO_INCREMENT=9'`)
 	from, to := &layout.Layout{Table: "t", Shards: 2, Generation: 1}, &layout.Layout{Table: "t", Shards: 4, Generation: 2}
-	if got := source.Logical(from, 1).CreateStatement(to, 2); got != want {
+	if got := source.Logical(from, 1).OfShard(from, to, 2).CreateAs(to.Name(2)); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

@@ -69,7 +69,8 @@ func (m *image) values(columns []*table.Column) (values table.Row, complete bool
 func (w *Watch) cascades(before, after *image) (found []Cascade, complete bool) {
 	updated := before != nil && after != nil
 	for i, t := range w.Triggers {
-		if before == nil && !t.OnInsert || after == nil && !t.OnDelete || updated && !(t.OnUpdate && slices.ContainsFunc(t.Columns, after.has)) {
+		fires := before == nil && t.OnInsert || after == nil && t.OnDelete || updated && t.OnUpdate && slices.ContainsFunc(t.Columns, after.has)
+		if !fires {
 			continue
 		}
 		lost, hasLost := before.values(t.Columns)

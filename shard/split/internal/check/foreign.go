@@ -88,11 +88,11 @@ func (s *Subject) referrer(ctx context.Context, on *server.Server, r server.Refe
 func loss(l *family.Link) string {
 	child, parent := l.Child.Name, l.Parent.Name
 	lost := fmt.Sprintf("without it, a row of %s could refer to a missing row of %s", child, parent)
-	for _, event := range [][2]string{{"deleting", l.Key.OnDelete}, {"renumbering", l.Key.OnUpdate}} {
-		switch {
-		case event[1] == "SET NULL":
+	for _, event := range [][2]string{{"deleting", l.Key.OnDelete}, {"changing the key of", l.Key.OnUpdate}} {
+		switch event[1] {
+		case "SET NULL":
 			lost += fmt.Sprintf(", and %s one would not set %s to NULL", event[0], strings.Join(l.Key.Columns, ", "))
-		case event[1] == "CASCADE":
+		case "CASCADE":
 			lost += fmt.Sprintf(", and %s one would not cascade to %s", event[0], child)
 		}
 	}

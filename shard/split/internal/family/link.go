@@ -61,7 +61,7 @@ func (l *Link) OfTarget(shard int) ddl.StoredKey {
 		stored.Key.Parent = parent.Targets[0].Name
 	}
 	if l.Child.To != nil {
-		stored.Key.Name = l.Child.To.Constraint(l.Key.Name, shard)
+		stored.Key.Name = l.Child.To.Refit(l.Key.Name, l.Child.From, shard)
 	}
 	return stored
 }

@@ -75,7 +75,7 @@ func (r *Runner) modelOf(ctx context.Context, t *family.Table) (model, error) {
 func (m model) statement(shard int) string {
 	d := m.definition
 	if m.table.To != nil {
-		d = d.OfShard(m.table.To, shard)
+		d = d.OfShard(m.table.From, m.table.To, shard)
 	}
 	for _, l := range m.links {
 		d = d.With(l.OfTarget(shard).Clause())

@@ -48,10 +48,10 @@ func TestThereAndBackAgain(t *testing.T) {
 		_, err := admin.Split(t.Context(), "accounts", split.Options{Shards: 4, Key: "age"})
 		wantError(t, err, "its key is id")
 
-		wantTables(t, d.Direct, "accounts_0_retired accounts_1_retired accounts_g2_0_retired accounts_g3_0 accounts_g3_1 accounts_g3_2 accounts_retired")
+		wantTables(t, d.Direct, "accounts accounts_0_retired accounts_1_retired accounts_g2_0_retired accounts_g3_0 accounts_g3_1 accounts_g3_2 accounts_retired")
 		_, err = admin.Cleanup(t.Context(), "accounts", nil)
 		must(t, err)
-		wantTables(t, d.Direct, "accounts_g3_0 accounts_g3_1 accounts_g3_2")
+		wantTables(t, d.Direct, "accounts accounts_g3_0 accounts_g3_1 accounts_g3_2")
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM (SELECT id FROM accounts_g3_0 UNION SELECT id FROM accounts_g3_1 UNION SELECT id FROM accounts_g3_2) AS ids", "4")
 		wantSound(t, admin, "accounts")
 	})

@@ -70,6 +70,7 @@ func TestWayBackFromTheWrongKey(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		seed(t, d, 10)
 		db, admin := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2, Key: "owner"}), open(t, d, nil)
+		run(t, d.Direct, "DELETE FROM gormshard_tables") // as under a program of the first release, which records nothing
 		splitItems(t, admin, split.Options{Shards: 2})
 		wantError(t, db.First(&Item{}, 3).Error, "Key is owner in the code")
 		splitItems(t, admin, split.Options{Shards: 1})

@@ -81,6 +81,27 @@ func (f *Follower) changedRows(event *replication.RowsEvent, kind replication.Ev
 	return changes, nil
 }
 
+// keepsOwnView reports whether a statement makes or drops the view under a watched table's
+// name, or one of gormshard's own. A cut-over does so, also one that is given up.
+func (f *Follower) keepsOwnView(text *sqltext.Text) bool {
+	at := text.FindWord(sqltext.Span{To: text.Len()}, "VIEW", "TABLE", "INDEX", "TRIGGER")
+	if !text.Is(text.Verb(), "CREATE", "DROP") || !text.Is(at, "VIEW") {
+		return false
+	}
+	at++
+	if text.Is(at, "IF") && text.Is(at+1, "EXISTS") {
+		at += 2
+	}
+	if text.Is(at+1, ".") {
+		at += 2
+	}
+	if !text.IsName(at) {
+		return false
+	}
+	name := text.Value(at)
+	return strings.HasPrefix(name, "gormshard_") || slices.ContainsFunc(f.watches, func(w Watch) bool { return f.Server.Facts.SameName(w.Name, name) })
+}
+
 // checkStatement refuses a statement that may have changed a watched table, as it comes without rows.
 func (f *Follower) checkStatement(database, statement string) error {
 	if statement == "BEGIN" || strings.HasPrefix(statement, ddl.FencePrefix) || strings.HasPrefix(statement, ddl.AlterPrefix) { // a split's own change no row
@@ -89,7 +110,7 @@ func (f *Follower) checkStatement(database, statement string) error {
 	// The session's mode is not known. Read so, a word in double quotes can only raise a false alarm.
 	text, _ := sqltext.Scan(statement, sqltext.Mode{ANSIQuotes: true}) // it has the tokens even so
 	verb := text.Verb()
-	if text.Is(verb, "ANALYZE", "OPTIMIZE", "FLUSH", "GRANT", "REVOKE", "SAVEPOINT", "ROLLBACK", "XA") {
+	if text.Is(verb, "ANALYZE", "OPTIMIZE", "FLUSH", "GRANT", "REVOKE", "SAVEPOINT", "ROLLBACK", "XA") || f.keepsOwnView(text) {
 		return nil
 	}
 	creates := text.Is(verb, "CREATE") && text.Is(verb+1, "TABLE")

@@ -37,6 +37,7 @@ type Change struct {
 
 // A Watch says how to follow one logical table.
 type Watch struct {
+	Name  string
 	Parts []table.Part
 	// Shape and ShardKey are nil for a table that is followed only for its Triggers.
 	Shape    *table.Shape

@@ -69,7 +69,7 @@ func New(c Config) (*Mirror, error) {
 	}
 	m.links = newLinks(c.Family, m.member)
 	for _, spec := range slices.Concat(c.Family.Members, c.Family.Outside) {
-		w := watched{watch: binlog.Watch{Parts: spec.Sources}, member: m.member(spec)}
+		w := watched{watch: binlog.Watch{Name: spec.Name, Parts: spec.Sources}, member: m.member(spec)}
 		if t := w.member; t != nil {
 			w.watch.Shape, w.watch.ShardKey = t.full, t.full.Columns[t.key]
 		}

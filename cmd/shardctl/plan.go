@@ -83,6 +83,11 @@ func printPlan(plan *split.Plan) {
 		fmt.Printf("Unique over all shards, through lookups: %s\n", strings.Join(plan.To.Uniques, ", "))
 	}
 	fmt.Printf("Every program that uses the table must have the plugin, with: %s\n", configFor(plan.To))
+	if plan.NewView {
+		fmt.Printf("It gets a read-only view, on which the first release fails. If a program may still be on that, first run %s.\n", advice.Command("view", plan.Table, "--drop"))
+	} else if plan.From == nil {
+		fmt.Printf("It gets no view, so only the plugin can read it. Once every program is on this release, %s adds one.\n", advice.Command("view", plan.Table))
+	}
 }
 
 // configFor lists what must match in the application, or it could not follow the cut-over.

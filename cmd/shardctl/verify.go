@@ -44,7 +44,7 @@ func verifyCommand(c *cli) *cobra.Command {
 		}
 		return err
 	})
-	cmd.Flags().BoolVar(&repair, "repair", false, "rebuild wrong lookups, raise a low counter, and list duplicate values and entries without rows; no row is changed")
+	cmd.Flags().BoolVar(&repair, "repair", false, "rebuild wrong lookups, renew a broken view, raise a low counter, and list duplicate values and entries without rows; no row is changed")
 	cmd.Flags().BoolVar(&o.UniquePerShard, "unique-per-shard", false, "unique indexes need no lookups, as UniquePerShard")
 	paceFlags(cmd, &o)
 	return cmd

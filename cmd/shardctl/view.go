@@ -10,8 +10,8 @@ import (
 )
 
 func viewCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{Use: "view TABLE", Short: "Put a read-only view under the name of a sharded table that has none"}
-	drop := cmd.Flags().Bool("drop", false, "remove the view, as before going back to the first release")
+	cmd := &cobra.Command{Use: "view TABLE", Short: "Make or renew the read-only view under the name of a sharded table"}
+	drop := cmd.Flags().Bool("drop", false, "remove the view, as before going back to the first release; for a plain table, keep its split from making one")
 	return c.onTable(cmd, func(ctx context.Context, admin *split.Admin, args []string) error {
 		if *drop {
 			return dropView(ctx, c, admin, args[0])
@@ -27,7 +27,7 @@ func viewCommand(c *cli) *cobra.Command {
 }
 
 func dropView(ctx context.Context, c *cli, admin *split.Admin, table string) error {
-	if err := c.confirm(ctx, fmt.Sprintf("Programs without the plugin can then no longer read %s. Drop its view?", table)); err != nil {
+	if err := c.confirm(ctx, fmt.Sprintf("Programs without the plugin cannot read a sharded table that has no view. Do without that of %s?", table)); err != nil {
 		return err
 	}
 	dropped, err := admin.DropView(ctx, table)

@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -90,6 +92,58 @@ func TestAProgramThatStartsAfterTheDeathCanMigrate(t *testing.T) {
 		must(t, application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2}).Migrator().AddColumn(&RatedItem{}, "Stars"))
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items WHERE stars IS NULL", "50")
 	})
+}
+
+// A logWatch is called with each line of a log, by the goroutine that writes it.
+type logWatch func(line string)
+
+func (w logWatch) Write(line []byte) (int, error) {
+	w(string(line))
+	return len(line), nil
+}
+
+func TestAFamilyIsHealedInOneStep(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		step, stray string
+		out         string // how many tables are out of service each time that one is reported back
+	}{
+		"undone":                              {step: "link", out: "000"},
+		"finished":                            {step: "decided", out: "000"},
+		"but for a table whose name is taken": {step: "link", stray: "CREATE TABLE buyers (id INT)", out: "21"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(t *testing.T, d *testdb.Database) {
+				s := newStore(t, d, true)
+				stopAtStep(t, open(t, d, nil), "compare", split.Options{Shards: 2, Keys: storeKeys})
+				child{DSN: d.DSN, Tables: storeFamily}.run(t, c.step)
+				until(t, d.Direct, "SELECT IS_FREE_LOCK(CONCAT('gormshard-split:', LEFT(SHA2(CONCAT(DATABASE(), '/buyers'), 256), 40)))", "1")
+				if c.stray != "" {
+					run(t, d.Direct, c.stray)
+				}
+				counts := make(chan string, len(storeFamily))
+				configured(t, d, shard.Config{Tables: storeTables, Logger: slog.New(slog.NewTextHandler(logWatch(func(line string) {
+					if strings.Contains(line, "has ended it") {
+						var count string
+						_ = d.Direct.QueryRow("SELECT COUNT(*) FROM gormshard_catalog WHERE state <> 'ready'").Scan(&count) // no count fails the test
+						counts <- count
+					}
+				}), nil))})
+				var out string
+				for len(counts) > 0 {
+					out += <-counts
+				}
+				if out != c.out {
+					t.Errorf("the tables that were still out of service numbered %q; want %q", out, c.out)
+				}
+				if c.stray == "" {
+					_, err := open(t, d, nil).Abort(t.Context(), "buyers") // for the copies of one that was undone
+					must(t, err)
+					s.check(t)
+				}
+			})
+		})
+	}
 }
 
 func TestAProgramThatMayNotRenameNamesTheCure(t *testing.T) {

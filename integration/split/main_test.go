@@ -224,9 +224,14 @@ func at(step string, act func()) func(split.Progress) {
 // application opens GORM with the plugin.
 func application(t testing.TB, d *testdb.Database, servers map[string]*sql.DB, tables ...shard.Table) *gorm.DB {
 	t.Helper()
+	return configured(t, d, shard.Config{Tables: tables, Servers: servers, Logger: slog.New(slog.DiscardHandler)})
+}
+
+func configured(t testing.TB, d *testdb.Database, config shard.Config) *gorm.DB {
+	t.Helper()
 	db, err := gorm.Open(mysql.Open(d.DSN), &gorm.Config{Logger: logger.Discard})
 	must(t, err)
-	plugin := shard.New(shard.Config{Tables: tables, Servers: servers, Logger: slog.New(slog.DiscardHandler)})
+	plugin := shard.New(config)
 	must(t, db.Use(plugin))
 	t.Cleanup(func() { must(t, plugin.Close()) })
 	pool, err := db.DB()

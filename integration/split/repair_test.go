@@ -111,6 +111,12 @@ func TestRepairListsDuplicatesAndHidesNone(t *testing.T) {
 					t.Errorf("a read by the values finds %+v", found)
 				}
 				wantValue(t, d.Direct, lookupIsReady, "false")
+				status, err := admin.Status(t.Context(), "items")
+				if must(t, err); !strings.Contains(fmt.Sprint(status.Problems), "`shardctl verify items --repair`") {
+					t.Errorf("status has the problems %v", status.Problems)
+				}
+				_, err = admin.Unsplit(t.Context(), []string{"items"}, split.Options{})
+				wantError(t, err, "index email unfinished", "`shardctl verify items --repair`")
 				wantValue(t, d.Direct, "SELECT COUNT(*) FROM items_0", "6")
 				wantValue(t, second.Direct, "SELECT COUNT(*) FROM items_1", "4")
 				wantError(t, db.Create(&Item{Email: "later"}).Error, "1062")

@@ -75,9 +75,10 @@ func (s *store) both(t testing.TB, statements ...string) {
 	run(t, s.twin.Direct, statements...)
 }
 
+var storeTables = []shard.Table{{Model: &Buyer{}, Shards: 2}, {Model: &Purchase{}, Shards: 2, Key: "buyer_id"}, {Model: &Position{}, Shards: 2, Key: "buyer_id"}}
+
 func (s *store) application(t *testing.T, servers map[string]*sql.DB) *gorm.DB {
-	return application(t, s.d, servers, shard.Table{Model: &Buyer{}, Shards: 2},
-		shard.Table{Model: &Purchase{}, Shards: 2, Key: "buyer_id"}, shard.Table{Model: &Position{}, Shards: 2, Key: "buyer_id"})
+	return application(t, s.d, servers, storeTables...)
 }
 
 // liveRows reads the physical tables that hold a table's rows now.

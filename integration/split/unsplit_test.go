@@ -125,6 +125,19 @@ func TestAProgramCanLeave(t *testing.T) {
 	}
 }
 
+func TestATableThatHasRunOutOfIDsCanLeave(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, d *testdb.Database) {
+		run(t, d.Direct, "CREATE TABLE items (id SMALLINT AUTO_INCREMENT PRIMARY KEY, owner INT NOT NULL)", "INSERT INTO items VALUES (1, 1)")
+		admin := open(t, d, nil)
+		splitItems(t, admin, split.Options{Shards: 2, Key: "owner"})
+		run(t, d.Direct, "INSERT INTO items_1 VALUES (31 * 1024 + 1, 1)") // the last ID that its slot has
+		unsplit(t, admin, split.Options{}, "items")
+		run(t, d.Direct, "INSERT INTO items (owner) VALUES (1)")
+		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items WHERE id >= 31 * 1024 + 1", "2")
+	})
+}
+
 // Author and Book are a family that GORM makes.
 type (
 	Author struct {

@@ -109,6 +109,7 @@ func TestAReportGoesOnReadingAfterASplitAndAReshard(t *testing.T) {
 		splitItems(t, admin, split.Options{Shards: 4, On: []string{"main", "eu"}})
 		_, err := report.Exec("SELECT * FROM items")
 		wantError(t, err, "shards on other servers")
+		wantSound(t, admin, "items")
 	})
 }
 
@@ -132,6 +133,56 @@ func TestATableThatNoProgramHasRecordedGetsItsViewOnRequest(t *testing.T) {
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items WHERE stars IS NULL", "50")
 		sh.want("view items --drop --yes --json", 0, `"dropped":true`)
 		wantValue(t, d.Direct, kindOfItems, "none")
+	})
+}
+
+func TestASplitSaysWhetherItMakesAViewAndARollbackCanWithholdIt(t *testing.T) {
+	t.Parallel()
+	program := testdb.Build(t, "cmd/shardctl")
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 50)
+		sh := shell{t, program, d.DSN}
+		sh.want("view items --drop --yes", 0, "no view")
+		sh.want("split items --shards 2 --dry-run", 0, "It gets no view")
+		for range 2 { // each start of a program undoes the operator's word
+			application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2, Key: "owner"})
+			sh.want("split items --shards 2 --dry-run", 0, "first run `shardctl view items --drop`")
+			sh.want("view items --drop --yes", 0, "no view")
+		}
+		sh.want("split items --shards 2 --yes", 0, "items now has 2 shards by owner")
+		wantValue(t, d.Direct, kindOfItems, "none")
+		sh.want("view items --yes", 0, "has its view")
+		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items", "50")
+	})
+}
+
+func TestRepairRenewsABrokenView(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 50)
+		application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2})
+		admin := open(t, d, nil)
+		splitItems(t, admin, split.Options{Shards: 2})
+		for _, damage := range [][]string{
+			{"ALTER TABLE items_0 DROP variant", "ALTER TABLE items_1 DROP variant"},
+			{"ALTER TABLE items_0 ADD variant INT", "ALTER TABLE items_1 ADD variant INT"},
+			{"CREATE OR REPLACE DEFINER = gone@nowhere VIEW items AS SELECT * FROM items_0 UNION ALL SELECT * FROM items_1"},
+		} {
+			run(t, d.Direct, damage...)
+			if v, err := admin.Verify(t.Context(), "items", split.Options{}); err != nil || len(v.Problems) != 1 || v.Problems[0].Kind != "view" {
+				t.Errorf("after %s, verify gave %+v, %v", damage[0], v, err)
+			}
+			if v := repairItems(t, admin); len(v.Problems) > 0 || fmt.Sprint(v.Repaired) != "[renew the view]" {
+				t.Errorf("after %s, repair gave %+v", damage[0], v)
+			}
+			got, want := rowsOf(t, d.Direct, "SELECT * FROM items WHERE id = 7"), rowsOf(t, d.Direct, "SELECT * FROM items_1 WHERE id = 7")
+			if fmt.Sprint(got) != fmt.Sprint(want) {
+				t.Errorf("after %s, the view gives %v for %v", damage[0], got, want)
+			}
+		}
+		_, err := admin.DropView(t.Context(), "items")
+		must(t, err)
+		wantSound(t, admin, "items")
 	})
 }
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -27,6 +27,8 @@ type Plan struct {
 	// Resumed is true if an earlier run has begun the work, and Unneeded if the table is as asked already.
 	Resumed  bool `json:"resumed"`
 	Unneeded bool `json:"unneeded"`
+	// NewView is true if the table gets a view under its name, on which the first release's plugin fails.
+	NewView bool `json:"new_view"`
 	// Family has the plans of the other tables of the call. Only the first table's plan has it.
 	Family []*Plan `json:"family,omitempty"`
 }
@@ -148,10 +150,20 @@ func nextLayout(from *layout.Layout, o *Options, on []string) (*layout.Layout, e
 	if to.Shards == 1 {
 		to.Uniques = nil
 	}
-	if slices.ContainsFunc(from.Uniques, func(u layout.Unique) bool { return !u.Ready }) {
-		return nil, errors.New("a migration has left a unique index unfinished; run AutoMigrate first")
+	if err := checkLookupsReady(from); err != nil {
+		return nil, err
 	}
 	return &to, nil
+}
+
+func checkLookupsReady(l *layout.Layout) error {
+	for _, u := range l.Uniques {
+		if !u.Ready {
+			return fmt.Errorf("a migration or a repair has left the lookup of the unique index %s unfinished; run that migration again, or %s, which lists any duplicates",
+				u.Index, advice.Command("verify", l.Table, "--repair"))
+		}
+	}
+	return nil
 }
 
 // checkRule refuses options that ask for another rule than a layout has, which running programs could not follow.

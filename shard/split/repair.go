@@ -28,6 +28,7 @@ type repair struct {
 	done       []string
 	duplicated []string // indexes
 	duplicates Problem
+	viewErr    error // why the view could not be renewed
 }
 
 func (r *repair) run(ctx context.Context, confirm func(*Verdict) error) (*Verdict, error) {
@@ -57,6 +58,9 @@ func (r *repair) run(ctx context.Context, confirm func(*Verdict) error) (*Verdic
 	v.verdict.Repaired = r.done
 	if len(r.duplicated) > 0 {
 		v.verdict.Problems = append(v.verdict.Problems, r.duplicates)
+	}
+	if r.viewErr != nil {
+		v.verdict.addRow("view", fmt.Sprintf("renewing it needs CREATE VIEW and DROP, and has failed: %v", r.viewErr))
 	}
 	return v.verdict, r.findOrphans(ctx, v)
 }
@@ -101,6 +105,12 @@ func (r *repair) mend(ctx context.Context, v *verification) error {
 		}
 		r.done = append(r.done, v.counter.step())
 	}
+	if v.badView { // the rest matters more, so a failure does not stop it
+		r.viewErr = r.holds[0].UnderLock(ctx, func() error { return r.mendView(ctx) })
+		if r.viewErr == nil {
+			r.done = append(r.done, renewViewStep)
+		}
+	}
 	if len(v.lookups.Steps()) == 0 {
 		return nil
 	}
@@ -114,6 +124,18 @@ func (r *repair) mend(ctx context.Context, v *verification) error {
 		return fmt.Errorf("%w; until the same repair has run to its end, reads may do without a lookup, and programs that start refuse to insert and update", err)
 	}
 	return nil
+}
+
+func (r *repair) mendView(ctx context.Context) error {
+	k, err := r.known(ctx)
+	if err != nil {
+		return err
+	}
+	l, err := k.sharded(r.name)
+	if err != nil {
+		return err
+	}
+	return r.admin.renewView(ctx, r.holds[0], l)
 }
 
 // mendLookups plans again, as a migration may have run since the table was verified.

@@ -99,6 +99,11 @@ func (s *splitting) prepare(ctx context.Context) (err error) {
 		plan := s.planOf(m.Table)
 		plan.To, plan.Resumed, plan.Unneeded = shown(m.Final()), resumed, false
 		fenced = fenced || s.known.entries[m.Table].State == catalog.Moving
+		if m.From == nil {
+			if plan.NewView, err = catalog.GetsView(ctx, s.fleet.Main.DB, m.Table); err != nil {
+				return err
+			}
+		}
 	}
 	s.plan = s.planOf(s.names[0])
 	for _, name := range slices.Concat(s.names, s.job.Tables()) {

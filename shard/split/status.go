@@ -136,7 +136,13 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 	for shard, difference := range ddl.Drift(definitions) {
 		t.Shards[shard].Problem = difference
 	}
-	return t, t.findRoom(ctx, parts, entry.Layout)
+	if err := t.findRoom(ctx, parts, entry.Layout); err != nil || entry.State != catalog.Ready {
+		return t, err
+	}
+	if migrating, err := catalog.Locked(ctx, a.fleet.Main.DB); err != nil || migrating {
+		return t, err
+	}
+	return t, checkLookupsReady(entry.Layout)
 }
 
 func (t *TableStatus) findRoom(ctx context.Context, parts []table.Part, l *layout.Layout) error {

@@ -29,6 +29,7 @@ type verification struct {
 	whole    bool // no shard is missing
 	lookups  ddl.LookupRepair
 	counter  lowCounter
+	badView  bool
 	suspects []string // the indexes whose lookups have a fault
 }
 
@@ -62,7 +63,7 @@ func (v *verification) run(ctx context.Context, name string, k known) (err error
 	v.verdict.add("unique index", unlike...)
 	engines, err := v.admin.fleet.Cluster.WrongEngines(ctx, v.layout)
 	v.verdict.add("engine", engines...)
-	return cmp.Or(err, v.checkName(ctx), v.planLookups(ctx), v.checkCounter(ctx))
+	return cmp.Or(err, v.checkName(ctx), v.planLookups(ctx), v.checkCounter(ctx), v.checkView(ctx))
 }
 
 // checkShards finds the shards whose rows cannot be read.
@@ -115,6 +116,28 @@ func (v *verification) checkName(ctx context.Context) error {
 		v.verdict.add("plain table", stray)
 	}
 	return err
+}
+
+const renewViewStep = "renew the view"
+
+// checkView passes over a view that a running migration has yet to renew.
+func (v *verification) checkView(ctx context.Context) error {
+	main, name := v.admin.fleet.Main.DB, v.layout.Table
+	columns, err := v.admin.viewColumns(ctx, v.layout)
+	if err != nil {
+		return err
+	}
+	problem, err := ddl.ViewFault(ctx, main, name, columns)
+	if problem == "" {
+		return err
+	}
+	if migrating, err := catalog.Locked(ctx, main); err != nil || migrating {
+		return err
+	}
+	v.badView = true
+	v.verdict.add("view", "the view "+name+" "+problem)
+	v.verdict.Repairs = append(v.verdict.Repairs, renewViewStep)
+	return nil
 }
 
 func (v *verification) planLookups(ctx context.Context) (err error) {

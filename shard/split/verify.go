@@ -21,7 +21,7 @@ type Verdict struct {
 }
 
 // A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter",
-// "plain table", "engine", "missing shard", "unlisted shard" or "unique index". The last three keep Verify from reading the rows that they concern.
+// "view", "plain table", "engine", "missing shard", "unlisted shard" or "unique index". The last three keep Verify from reading the rows that they concern.
 // Repair can also find a "duplicate value", and an "entry without a row".
 type Problem struct {
 	Kind     string   `json:"kind"`
@@ -70,8 +70,8 @@ func (a *Admin) Verify(ctx context.Context, name string, options Options) (verdi
 	return verdict, err
 }
 
-// Repair verifies a table, rebuilds the lookups that are wrong, and raises a counter in auto_id that is
-// behind. It changes no row of the table, and programs may go on using it. If there is something to
+// Repair verifies a table, rebuilds the lookups that are wrong, renews a view that is, and raises a counter in auto_id
+// that is behind. It changes no row of the table, and programs may go on using it. If there is something to
 // do and confirm is not nil, it gets what was found, and an error from it stops the work.
 //
 // The Verdict has the problems that are left. A lookup with a duplicate value serves no reads, until one

@@ -33,6 +33,8 @@ type Declaration struct {
 	DefaultIDs bool     `json:"default_ids"`
 	Shards     int      `json:"shards"`
 	On         []string `json:"on"`
+	// NoView is set by an operator who knows of a program on the first release, as after a rollback.
+	NoView bool `json:"no_view,omitempty"`
 }
 
 // Declare records a Declaration. It writes only one that has changed, so a restart needs no right to write.
@@ -49,6 +51,22 @@ func Declare(ctx context.Context, db DB, table string, d Declaration) error {
 		return fmt.Errorf("shard: table %s: write %s: %w", table, DeclaredTable, err)
 	}
 	return nil
+}
+
+// GetsView reports whether the first split of a table makes a view. The first release fails on one, and declares no table.
+func GetsView(ctx context.Context, db DB, table string) (bool, error) {
+	d, err := Declared(ctx, db, table)
+	return d != nil && !d.NoView, err
+}
+
+// WithholdView keeps the first split of a table from making a view, until a program declares the table again.
+func WithholdView(ctx context.Context, db DB, table string) error {
+	d, err := Declared(ctx, db, table)
+	if d == nil {
+		return err
+	}
+	d.NoView = true
+	return Declare(ctx, db, table, *d)
 }
 
 // DeclaredTables returns the names of the tables that have a Declaration.

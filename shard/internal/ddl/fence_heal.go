@@ -2,6 +2,8 @@ package ddl
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
@@ -10,18 +12,22 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/schema"
 )
 
-// Heal ends a table's cut-over if the process that began it has died: it lifts the fence, or takes the steps that
-// follow the flip. It returns ErrBusy while that process is alive. If it reports that it has healed the table,
-// that is in service, and any error is about its view.
+// Heal ends the cut-over of some tables, which are in the given state, if the process that began it has died: it lifts
+// the fence, or takes the steps that follow the flip. It returns ErrBusy while that process is alive. If it reports
+// that it has healed the tables, they are in service, and any error is about their views.
+//
 // Each table of a family can be healed by itself, because one connection has the locks of all and flips them together.
-func Heal(ctx context.Context, servers *cluster.Cluster, table string, state catalog.State) (healed bool, err error) {
-	if state != catalog.Moving {
-		if owed, err := schema.IsView(sqlrows.Query(ctx, servers.Main()), owedView(table)); !owed {
-			return false, err
-		}
+// But the writers of one that is back then hold locks that the next one's statements need, and can deadlock with them.
+func Heal(ctx context.Context, servers *cluster.Cluster, state catalog.State, tables ...string) (healed bool, err error) {
+	needed := state == catalog.Moving
+	for i := 0; i < len(tables) && !needed && err == nil; i++ {
+		needed, err = schema.IsView(sqlrows.Query(ctx, servers.Main()), owedView(tables[i]))
 	}
-	holds := clusterHolds{servers: servers, table: table, byServer: map[string]*Hold{}}
-	defer holds.release()
+	if !needed {
+		return false, err
+	}
+	holds := clusterHolds{servers: servers, tables: tables, byServer: map[string]*Hold{}}
+	defer holds.release(ctx)
 	main, err := holds.on(layout.MainServer)
 	if err != nil {
 		return false, err
@@ -34,17 +40,22 @@ func Heal(ctx context.Context, servers *cluster.Cluster, table string, state cat
 	if err := main.Take(ctx); err != nil {
 		return false, err
 	}
-	// A live cut-over has the migration lock too, so this could not undo one even if the table's own lock had failed.
+	// A live cut-over has the migration lock too, so this could not undo one even if the tables' own locks had failed.
 	if err := main.UnderLock(ctx, func() error { return holds.lift(ctx, main) }); err != nil {
 		return false, err
 	}
-	return true, settleView(ctx, main, table)
+	for _, table := range tables {
+		if failure := settleView(ctx, main, table); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s is left without its view; %s: %w", table, viewAdvice(table), failure))
+		}
+	}
+	return true, err
 }
 
-// clusterHolds are one table's Holds on the servers of a running program.
+// clusterHolds are some tables' Holds on the servers of a running program.
 type clusterHolds struct {
 	servers  *cluster.Cluster
-	table    string
+	tables   []string
 	byServer map[string]*Hold
 }
 
@@ -54,30 +65,38 @@ func (c clusterHolds) on(server string) (*Hold, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.byServer[server] = &Hold{Pool: pool, Server: server, Tables: []string{c.table}}
+		c.byServer[server] = &Hold{Pool: pool, Server: server, Tables: c.tables}
 	}
 	return c.byServer[server], nil
 }
 
 func (c clusterHolds) lift(ctx context.Context, main *Hold) error {
-	entry, err := main.entry(ctx, c.table)
-	if err != nil || entry.State != catalog.Moving {
-		return err
+	// The tables' locks were free, so no other process has the moves.
+	fence := Fence{Main: main, CheckOwner: func(context.Context) error { return nil }}
+	for _, table := range c.tables {
+		entry, err := main.entry(ctx, table)
+		if err != nil {
+			return err
+		} else if entry.State != catalog.Moving {
+			continue
+		}
+		move, err := c.moveOf(table, entry)
+		if err != nil {
+			return err
+		}
+		fence.Moves = append(fence.Moves, move)
 	}
-	move, err := c.moveOf(entry)
-	if err != nil {
-		return err
+	if len(fence.Moves) == 0 {
+		return nil
 	}
-	// The table's lock was free, so no other process has the move.
-	fence := Fence{Moves: []Move{move}, Main: main, CheckOwner: func(context.Context) error { return nil }}
 	return fence.lift(ctx)
 }
 
 // moveOf returns the Move that has stored an entry, as far as lifting its fence needs it.
-func (c clusterHolds) moveOf(entry catalog.Entry) (Move, error) {
-	move := Move{Table: c.table, From: entry.Layout, Sources: map[Holder][]string{}}
+func (c clusterHolds) moveOf(table string, entry catalog.Entry) (Move, error) {
+	move := Move{Table: table, From: entry.Layout, Sources: map[Holder][]string{}}
 	if entry.Layout == nil {
-		move.Sources[c.byServer[layout.MainServer]] = []string{c.table}
+		move.Sources[c.byServer[layout.MainServer]] = []string{table}
 		return move, nil
 	}
 	if err := c.servers.Require(entry.Layout); err != nil {
@@ -93,8 +112,12 @@ func (c clusterHolds) moveOf(entry catalog.Entry) (Move, error) {
 	return move, nil
 }
 
-func (c clusterHolds) release() {
+// release frees the locks before it returns. A server notices a closed connection later, so the next attempt would find them taken.
+func (c clusterHolds) release(ctx context.Context) {
 	for _, hold := range c.byServer {
+		if hold.Conn != nil {
+			_, _ = hold.ExecContext(ctx, "DO RELEASE_ALL_LOCKS()") // closing does it too
+		}
 		hold.Release()
 	}
 }

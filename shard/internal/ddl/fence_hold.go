@@ -47,7 +47,7 @@ type Holder interface {
 	// The rest is only for the main server, which has the catalog.
 	UnderLock(ctx context.Context, body func() error) error
 	entry(ctx context.Context, table string) (catalog.Entry, error)
-	declared(ctx context.Context, table string) (bool, error)
+	getsView(ctx context.Context, table string) (bool, error)
 	store(ctx context.Context, entry catalog.Entry) error
 	commit(ctx context.Context, entries []catalog.Entry, also func(tx catalog.DB) error) error
 }
@@ -123,11 +123,31 @@ func (h *Hold) Release() {
 }
 
 // Taken reports whether any process has one of the locks.
-func (h *Hold) Taken(ctx context.Context) (taken bool, err error) {
-	for i := 0; i < len(h.Tables) && !taken && err == nil; i++ {
-		err = h.Pool.QueryRowContext(ctx, "SELECT IS_USED_LOCK("+holdName+") IS NOT NULL", h.Tables[i], h.Tables[i]).Scan(&taken)
+func (h *Hold) Taken(ctx context.Context) (bool, error) {
+	free, err := FreeTables(ctx, h.Pool, h.Tables)
+	return err == nil && len(free) < len(h.Tables), failedOn(h, err)
+}
+
+// FreeTables returns those of the tables whose lock no process has. It asks once, so as not to see half of a family's holder die.
+func FreeTables(ctx context.Context, db catalog.DB, tables []string) ([]string, error) {
+	if len(tables) == 0 {
+		return nil, nil
 	}
-	return taken, failedOn(h, err)
+	var args []any
+	free, answers := make([]bool, len(tables)), make([]any, len(tables))
+	for i, table := range tables {
+		args, answers[i] = append(args, table, table), &free[i]
+	}
+	query := "SELECT " + strings.Join(slices.Repeat([]string{"IS_USED_LOCK(" + holdName + ") IS NULL"}, len(tables)), ", ")
+	var names []string
+	err := sqlrows.Each(ctx, db, query, args, answers, func() {
+		for i, table := range tables {
+			if free[i] {
+				names = append(names, table)
+			}
+		}
+	})
+	return names, err
 }
 
 // UnderLock runs body while the Hold, which is the main server's, has the migration lock too.
@@ -189,9 +209,8 @@ func (h *Hold) entry(ctx context.Context, table string) (catalog.Entry, error) {
 	return catalog.Get(ctx, h.Pool, table)
 }
 
-func (h *Hold) declared(ctx context.Context, table string) (bool, error) {
-	declaration, err := catalog.Declared(ctx, h, table)
-	return declaration != nil, err
+func (h *Hold) getsView(ctx context.Context, table string) (bool, error) {
+	return catalog.GetsView(ctx, h, table)
 }
 
 func (h *Hold) store(ctx context.Context, entry catalog.Entry) error {

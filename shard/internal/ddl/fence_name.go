@@ -19,12 +19,11 @@ import (
 func Returning(table string) string { return layout.Staged("plain", table) }
 
 // oweView records that a table is to have a view once the fence ends: it has one, or its first split gives it one.
-// The first release's plugin takes a view for a plain table, and does not declare its tables. So a table that is not declared gets none.
 //
 // A view that is there gives way to one that names no shard. MySQL would open all its shards again for each one that is renamed.
 func (m Move) oweView(ctx context.Context, main Holder) (owed bool, err error) {
 	if m.From == nil {
-		if declared, err := main.declared(ctx, m.Table); !declared {
+		if gets, err := main.getsView(ctx, m.Table); !gets {
 			return false, err
 		}
 	} else if isView, err := main.isView(ctx, m.Table); !isView {

@@ -93,7 +93,7 @@ type fenceServer struct {
 func (s *fenceServer) name() string                                         { return s.server }
 func (s *fenceServer) tieToProcess(context.Context) error                   { return nil }
 func (s *fenceServer) isView(context.Context, string) (bool, error)         { return false, nil }
-func (s *fenceServer) declared(context.Context, string) (bool, error)       { return false, nil }
+func (s *fenceServer) getsView(context.Context, string) (bool, error)       { return false, nil }
 func (s *fenceServer) untie()                                               {}
 func (s *fenceServer) Take(context.Context) error                           { return nil }
 func (s *fenceServer) UnderLock(_ context.Context, body func() error) error { return body() }

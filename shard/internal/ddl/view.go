@@ -11,6 +11,7 @@ import (
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -20,6 +21,9 @@ import (
 //
 // A view that has not been kept up lacks a new column or gives an error, since the shards that it names never
 // get another meaning. It never gives wrong rows. So a failure to keep it up is reported, and stops nothing.
+
+// failingError is the number of the error that a failing query gives.
+const failingError = 1690
 
 // failing returns a query that has the columns, and fails with an error that quotes the reason. A view of a missing
 // table would fail too, but so would a dump of the database. RAND keeps the server from evaluating the condition
@@ -71,6 +75,30 @@ func dropIfView(ctx context.Context, main catalog.DB, name string) (dropped bool
 	}
 	_, err = main.ExecContext(ctx, "DROP VIEW IF EXISTS "+sqltext.Quote(name))
 	return err == nil, err
+}
+
+// ViewFault says why a table's view does not give those columns. It is empty if the view does, or if none is meant to be there.
+func ViewFault(ctx context.Context, main catalog.DB, table string, columns []string) (string, error) {
+	query := sqlrows.Query(ctx, main)
+	if owed, err := schema.IsView(query, owedView(table)); err != nil {
+		return "", err
+	} else if owed {
+		return "was not made at the end of a cut-over", nil
+	}
+	if isView, err := schema.IsView(query, table); !isView {
+		return "", err
+	}
+	_, err := query("SELECT * FROM " + sqltext.Quote(table) + " LIMIT 0")
+	var has []string
+	if err == nil || fault.Is(err, failingError) {
+		has, err = schema.VisibleColumns(query, sqltext.Quote(table))
+	}
+	if fault.Server(err) != nil {
+		return fmt.Sprintf("cannot be read, which can stop a dump too (%v)", err), nil
+	} else if err == nil && !slices.Equal(has, columns) {
+		return "has other columns than the shards", nil
+	}
+	return "", err
 }
 
 // viewAdvice ends a message about a view that could not be made.

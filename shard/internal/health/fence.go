@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
@@ -39,38 +38,60 @@ func (w fenceWatch) run(ctx context.Context) {
 
 // look heals what it can, and reports whether a cut-over is going on.
 func (w fenceWatch) look(ctx context.Context) (busy bool) {
+	var moving []string
 	for _, table := range w.config.Catalog.Views() {
-		if w.settled[table.Name] == table || table.Problem != nil || table.Layout == nil && table.State != catalog.Moving {
-			continue
+		switch {
+		case table.Problem != nil:
+		case table.State == catalog.Moving:
+			moving = append(moving, table.Name)
+		case table.Layout != nil && w.settled[table.Name] != table && w.heal(ctx, table.State, table.Name) == nil:
+			w.settled[table.Name] = table
 		}
-		err := w.heal(ctx, table)
+	}
+	return len(moving) > 0 && w.endCutOvers(ctx, moving)
+}
+
+// endCutOvers heals the abandoned tables at once, as they may be a family. If that fails it takes each alone, so that none waits for another's fault.
+func (w fenceWatch) endCutOvers(ctx context.Context, moving []string) (busy bool) {
+	asking, cancel := context.WithTimeout(ctx, healTimeout)
+	defer cancel()
+	abandoned, err := ddl.FreeTables(asking, w.config.Cluster.Main(), moving)
+	if err != nil || len(abandoned) == 0 {
+		return err == nil
+	}
+	busy = len(abandoned) < len(moving)
+	together := w.heal(ctx, catalog.Moving, abandoned...)
+	for _, table := range abandoned {
+		err := together
+		if err != nil && !errors.Is(err, ddl.ErrBusy) && len(abandoned) > 1 {
+			err = w.heal(ctx, catalog.Moving, table)
+		}
 		switch {
 		case err == nil:
-			w.failing[table.Name] = false
-			if table.State != catalog.Moving { // the next cut-over may store the very same entry
-				w.settled[table.Name] = table
-			}
+			w.failing[table] = false
 		case errors.Is(err, ddl.ErrBusy):
-			busy = busy || table.State == catalog.Moving
-		case table.State == catalog.Moving && !w.failing[table.Name] && ctx.Err() == nil:
-			w.failing[table.Name] = true
-			w.config.Logger.ErrorContext(ctx, "shard: cannot end a cut-over that shardctl has left", "table", table.Name, "error", err)
+			busy = true
+		case !w.failing[table] && ctx.Err() == nil:
+			w.failing[table] = true
+			w.config.Logger.ErrorContext(ctx, "shard: cannot end a cut-over that shardctl has left", "table", table, "error", err)
 		}
 	}
 	return busy
 }
 
-func (w fenceWatch) heal(ctx context.Context, table *catalog.View) error {
+func (w fenceWatch) heal(ctx context.Context, state catalog.State, tables ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, healTimeout)
 	defer cancel()
-	healed, err := ddl.Heal(ctx, w.config.Cluster, table.Name, table.State)
+	healed, err := ddl.Heal(ctx, w.config.Cluster, state, tables...)
 	if !healed {
 		return err
 	}
 	if err != nil {
-		w.config.Logger.WarnContext(ctx, "shard: a table lacks its view after a cut-over; run "+advice.Command("view", table.Name), "error", err)
+		w.config.Logger.WarnContext(ctx, "shard: a table lacks its view after a cut-over", "error", err)
 	} else {
-		w.config.Logger.WarnContext(ctx, "shard: shardctl stopped in a cut-over, and this process has ended it", "table", table.Name)
+		for _, table := range tables {
+			w.config.Logger.WarnContext(ctx, "shard: shardctl stopped in a cut-over, and this process has ended it", "table", table)
+		}
 	}
 	return w.config.Catalog.Reload(ctx)
 }

@@ -114,8 +114,14 @@ func idWidth(ctx context.Context, s *Subject, f *Finding) error {
 		return nil
 	}
 	advice := "make it a BIGINT"
-	if s.To.IDsCarrySlot() {
-		advice += ", or use --plain-ids"
+	if s.Member != nil && s.Member.Member.Plain { // a plain table's IDs carry no slot, and running short of them must not bar the way out
+		if room := id.MaxInt() - int64(highest); room <= s.Rows {
+			f.warn("%s is %s, with room for only %d more IDs; %s", id.Name, id.Type, max(room, 0), advice)
+		}
+		return nil
+	}
+	if s.To.IDsCarrySlot() && s.From == nil { // afterwards that cannot change
+		advice += ", or use --plain-ids, with PlainIDs in the code"
 	}
 	switch room := s.To.Number(id.MaxInt()) - s.To.Number(int64(highest)); {
 	case room <= s.Rows && s.From == nil || room <= 0:

@@ -111,7 +111,7 @@ func (s *Session) heal(ctx context.Context) error {
 		if jobs[name] != nil || unreadable[name] != nil || entry.Err != nil {
 			continue
 		}
-		if _, err := ddl.Heal(ctx, s.Fleet.Cluster, name, entry.State); err != nil && !errors.Is(err, ddl.ErrBusy) && slices.Contains(s.locked, name) {
+		if _, err := ddl.Heal(ctx, s.Fleet.Cluster, entry.State, name); err != nil && !errors.Is(err, ddl.ErrBusy) && slices.Contains(s.locked, name) {
 			return err
 		}
 	}

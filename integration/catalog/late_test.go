@@ -99,9 +99,14 @@ func (s site) startOverSlowNetwork(t *testing.T) (*gorm.DB, *slowNetwork) {
 
 // holdUp stores user 1, and then starts a write to shard 0 that stays on its way. The function that it returns lets that arrive.
 func (s site) holdUp(t *testing.T, write func(db *gorm.DB) error) (arrive func() error) {
+	return s.holdUpAt(t, "INSERT INTO `users_0`", write)
+}
+
+// holdUpAt is holdUp for the first packet that has some text.
+func (s site) holdUpAt(t *testing.T, text string, write func(db *gorm.DB) error) (arrive func() error) {
 	late, network := s.startOverSlowNetwork(t)
 	check(t, late.Create(&User{1, "kiwi"}).Error)
-	network.text.Store(new("INSERT INTO `users_0`"))
+	network.text.Store(&text)
 	written := make(chan error, 1)
 	go func() { written <- write(late) }()
 	<-network.held
@@ -163,6 +168,31 @@ func TestAWriteThatIsHeldUpOnItsWayWhileAnIndexIsAdded(t *testing.T) {
 			})
 		})
 	}
+}
+
+// updateBoth writes notes first, and gives user 2 the email of user 1.
+const updateBoth = "UPDATE notes n JOIN users u ON u.id = n.id SET n.text = 'late', u.email = 'kiwi' WHERE n.id = 2"
+
+func TestAHeldUpUpdateOfTwoTablesWhileTheSecondGainsAnIndex(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		check(t, errors.Join(db.Create(&User{2, "lime"}).Error, db.Create(&Note{2, "early"}).Error))
+		arrive := s.holdUpAt(t, "'late'", func(db *gorm.DB) error { return db.Exec(updateBoth).Error })
+		check(t, db.AutoMigrate(&UniqueUser{}))
+		wantMessage(t, arrive(), "one table per statement")
+		equal(t, "users", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "2lime 1kiwi")
+		equal(t, "notes", s.fromShards(t, "SELECT text FROM notes_#"), "early")
+	})
+}
+
+func TestAnUpdateOfTwoTablesIsRefusedIfTheSecondLacksALookup(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		check(t, errors.Join(db.Create(&[]User{{1, "kiwi"}, {2, "lime"}}).Error, db.Create(&Note{2, "early"}).Error))
+		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
+		wantMessage(t, s.start(t, s.table(&User{})).Exec(updateBoth).Error, "users", "idx_users_email")
+		equal(t, "users", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "2lime 1kiwi")
+	})
 }
 
 func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T) {

@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -155,6 +157,12 @@ func (p *Plan) ReadsSnapshot() bool {
 // Updates reports whether the statement can change a stored row of a sharded table.
 func (p *Plan) Updates() bool {
 	return p.change != nil && !p.change.sets.Empty() || p.insert != nil && p.insert.conflict == Update
+}
+
+// Writes reports whether the statement writes rows of a sharded table. One with a join can write others than its Target.
+func (p *Plan) Writes(l *layout.Layout) bool {
+	return p.Target != nil && p.Target.Layout == l ||
+		p.change != nil && slices.ContainsFunc(p.change.targets, func(s *source) bool { return s.sharded() && s.table.Layout == l })
 }
 
 // HomePrefix is what a table of the shards' database needs before its name on the main server.

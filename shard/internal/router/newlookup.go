@@ -22,14 +22,14 @@ import (
 // not list the lookup. The write is checked before it is sent, and again once it has been answered.
 // It is in a transaction until then, so one that was held up on its way is never committed.
 
-// mayGainLookup reports whether the statement writes values that a new lookup could need.
-func (p *planned) mayGainLookup() bool {
-	return p.writesValues() && p.target.Layout.Shards > 1 && !p.target.Config.UniquePerShard
+// mayGainLookup reports whether the statement writes values that a new lookup of a table could need.
+func (p *planned) mayGainLookup(table *catalog.View) bool {
+	return p.writesValues(table) && table.Layout.Shards > 1 && !table.Config.UniquePerShard
 }
 
-// gainedLookup reports whether the written table has a lookup that it lacked when the statement was planned.
-func (p *planned) gainedLookup() bool {
-	planned, current := p.target.Layout, p.target.Current().Layout
+// gainedLookup reports whether a table has a lookup that it lacked when a statement was planned with it.
+func gainedLookup(table *catalog.View) bool {
+	planned, current := table.Layout, table.Current().Layout
 	return current != planned && current != nil && slices.ContainsFunc(current.Uniques, func(u layout.Unique) bool {
 		return !slices.ContainsFunc(planned.Uniques, func(known layout.Unique) bool { return known.Table == u.Table })
 	})
@@ -38,33 +38,46 @@ func (p *planned) gainedLookup() bool {
 // CheckWrite implements session.Guard. It runs just before each write, however long the statement has
 // waited for its IDs or its locks, and once more while a statement of several steps can still be undone.
 func (s *statement) CheckWrite(ctx context.Context) error {
-	if s.planned.target == nil {
-		return nil
+	_, err := s.outdatedTable(ctx)
+	return err
+}
+
+// outdatedTable returns a written table for which the plan may lack a lookup, with CheckWrite's error.
+func (s *statement) outdatedTable(ctx context.Context) (*catalog.View, error) {
+	if len(s.planned.written) > 0 {
+		s.checkedAt = s.router.catalog.KeepFresh(ctx)
 	}
-	s.checkedAt = s.router.catalog.KeepFresh(ctx)
-	if s.planned.gainedLookup() {
-		return engine.ErrReplan
+	for _, table := range s.planned.written {
+		if gainedLookup(table) {
+			return table, engine.ErrReplan
+		}
+		if s.router.catalog.Failing() && s.planned.mayGainLookup(table) {
+			if err := s.checkIndexes(ctx, table.Layout); err != nil {
+				return table, err
+			}
+		}
 	}
-	if s.router.catalog.Failing() && s.planned.mayGainLookup() {
-		return s.checkIndexes(ctx)
-	}
-	return nil
+	return nil, nil
 }
 
 // afterWrite takes back a write in the caller's transaction that was held up on its way, and may
 // have reached its shard after a fill. One outside it has been checked before its own commit.
 func (s *statement) afterWrite(ctx context.Context) error {
-	if !s.call.State().InTransaction || s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime || s.CheckWrite(ctx) == nil {
+	if !s.call.State().InTransaction || s.checkedAt == 0 || clock.Now() < s.checkedAt+catalog.NoticeTime {
+		return nil
+	}
+	table, err := s.outdatedTable(ctx)
+	if err == nil {
 		return nil
 	}
 	refusal := fault.New(fault.ErrLayoutChanged, "table %s gained a unique index while a write was on its way; "+
-		"roll the transaction back and run it again, as shard.Transaction does", s.planned.target.Name)
+		"roll the transaction back and run it again, as shard.Transaction does", table.Name)
 	return cmp.Or(s.call.TakeBack(ctx, refusal), engine.ErrReplan)
 }
 
 // checkIndexes is for while the catalog cannot be read. The shards then show whether a lookup may have been added.
-func (s *statement) checkIndexes(ctx context.Context) error {
-	schemas, l := &s.router.schemas, s.planned.target.Layout
+func (s *statement) checkIndexes(ctx context.Context, l *layout.Layout) error {
+	schemas := &s.router.schemas
 	schemas.changed(ctx, s.call.Session, s.planned.schemas, catalog.RefreshInterval) // if so, get reads the table anew
 	current, err := schemas.get(ctx, s.call.Session, schemaKey{s.request.Env.Home, l.Table}, l)
 	if err != nil {

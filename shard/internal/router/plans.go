@@ -33,14 +33,13 @@ type planned struct {
 	version uint64          // of the schemas
 	tables  []*catalog.View // the configured tables that it names, sharded or not
 	schemas []*cachedSchema
-	// target is the one of the tables that is the plan's Target, and ids its sequence. Either may be nil.
-	target *catalog.View
-	ids    *engine.Sequence
+	written []*catalog.View  // those of the tables that are sharded, and that it writes
+	ids     *engine.Sequence // of the plan's Target; it may be nil
 }
 
 // writesValues reports whether the statement can give a sharded table values that it did not have.
-func (p *planned) writesValues() bool {
-	return p.target != nil && (p.plan.Kind == plan.Insert || p.plan.Updates())
+func (p *planned) writesValues(table *catalog.View) bool {
+	return slices.Contains(p.written, table) && (p.plan.Kind == plan.Insert || p.plan.Updates())
 }
 
 // moved tells whether one of the tables has another layout or state by now, and names one that is in a cut-over.
@@ -72,8 +71,12 @@ func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *pla
 		return p
 	}
 	for _, table := range p.tables {
-		if p.plan.Target != nil && table.Layout != nil && table.Layout == p.plan.Target.Layout {
-			p.target, p.ids = table, r.sequence(table)
+		if table.Layout == nil || !p.plan.Writes(table.Layout) {
+			continue
+		}
+		p.written = append(p.written, table)
+		if p.plan.Target != nil && table.Layout == p.plan.Target.Layout {
+			p.ids = r.sequence(table)
 		}
 	}
 	if len(key.sql) <= longText {

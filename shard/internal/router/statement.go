@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"slices"
 	"time"
 
 	"github.com/gormshard/gormshard/shard/internal/engine"
@@ -165,7 +166,7 @@ func (s *statement) runPlan(ctx context.Context) error {
 		s.explanation, err = engine.Explain(&s.request, op, *s.explaining)
 		return err
 	}
-	s.call.Revocable = s.planned.mayGainLookup()
+	s.call.Revocable = slices.ContainsFunc(s.planned.written, s.planned.mayGainLookup)
 	result, err := op.Run(ctx, &s.request)
 	if err == nil && s.call.Revocable {
 		err = s.afterWrite(ctx)
@@ -184,7 +185,7 @@ func (s *statement) checkHealth(ctx context.Context) error {
 		if table.Layout == nil {
 			continue
 		}
-		if err := s.router.health.Admit(ctx, table, table == s.planned.target && s.planned.writesValues()); err != nil {
+		if err := s.router.health.Admit(ctx, table, s.planned.writesValues(table)); err != nil {
 			return err
 		}
 		if table.Superseded() { // the verdict is on the new layout, so it proves nothing of the plan's

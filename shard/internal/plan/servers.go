@@ -44,12 +44,12 @@ func (in Input) Create(table string, from, to int) Statement {
 		names = append(names, atomName(i))
 	}
 	create := in.shape
-	create.SQL = "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB SELECT " + in.setVars +
-		strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
-	create.Once = true
-	if in.mariaDB {
-		create.SQL = allowZeroDates + create.SQL
+	head := "CREATE TEMPORARY TABLE " + table + " (_gs_row BIGINT AUTO_INCREMENT PRIMARY KEY) ENGINE=InnoDB"
+	if in.mariaDB { // without IGNORE, strict mode makes an error of a query's mere warning about a constant, such as a bad date
+		head = allowZeroDates + head + " IGNORE"
 	}
+	create.SQL = head + " SELECT " + in.setVars + strings.Join(names, ",") + " FROM (" + create.SQL + ") AS " + branchesAlias
+	create.Once = true
 	return create
 }
 

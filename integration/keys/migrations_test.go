@@ -51,7 +51,7 @@ func TestANewTableGetsTheRuleOfItsRealColumn(t *testing.T) {
 	})
 }
 
-func TestEveryServerHasASayInTheRule(t *testing.T) {
+func TestTheMainDatabasesCollationChoosesTheRuleOnEveryServer(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		second := testdb.New(t, d.Kind)
 		run(t, d.Direct, "ALTER DATABASE COLLATE utf8mb4_bin")
@@ -60,7 +60,9 @@ func TestEveryServerHasASayInTheRule(t *testing.T) {
 		db, err := tryStart(t, d.DSN, shard.Config{Servers: map[string]*sql.DB{"second": second.Direct}, Tables: []shard.Table{orders}})
 		check(t, err)
 		check(t, db.AutoMigrate(&Order{}))
-		equal(t, "the rule", storedRule(t, d.Direct, "orders"), "2 fold")
+		equal(t, "the rule", storedRule(t, d.Direct, "orders"), "1 crc32")
+		equal(t, "the collation on the second server", list(t, second.Direct,
+			"SELECT DISTINCT collation_name FROM information_schema.columns WHERE table_schema = DATABASE() AND column_name = 'tenant_id'"), "[utf8mb4_bin]")
 		wantNoTables(t, second.Direct, "trial")
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 // withKeyRule returns the layout in the code with the rule that the text key of a new table needs.
 //
-// The column's collation can come from its own definition, the table's options or the database, which may differ from
+// The column's collation can come from its own definition, the table's options or a default, which may differ from
 // server to server. So each server creates the table once under a scratch name, and says what the column has become.
 func (r *Runner) withKeyRule(t Table, wanted *layout.Layout) (*layout.Layout, error) {
 	if !wanted.TextKey {

@@ -52,6 +52,7 @@ type Runner struct {
 	db      database
 	entries map[string]catalog.Entry // of the configured tables
 	passed  []*sqltext.DDL           // the statements that have passed a trial, in their order
+	time    string                   // at which AtOneTime stops the clock, once it has
 }
 
 // Inspect runs body with the catalog as it is now. The body must change nothing.

@@ -216,7 +216,9 @@ func (a *alteration) advance(rec *record, t Target, d *sqltext.DDL, definition s
 }
 
 func (a *alteration) give(t Target, d *sqltext.DDL) error {
-	affected, err := t.run(d)
-	a.affected += affected
-	return err
+	return t.AtOneTime(d.Text.SQL, func() error {
+		affected, err := t.run(d)
+		a.affected += affected
+		return err
+	})
 }

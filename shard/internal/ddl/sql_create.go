@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -73,10 +72,16 @@ func (c *creation) run() error {
 	if errTrial != nil && !errors.Is(errTrial, ErrPlain) {
 		return errTrial
 	}
-	if err := cmp.Or(c.clearName(), errTrial); err != nil {
-		return err
+	if errTrial == nil {
+		err := r.config.Cluster.Enroll(r.ctx, l) // or its servers could not be asked
+		if err == nil {
+			c.statement, err = r.withMainCollation(l, c.statement)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err := c.inheritCollation(); err != nil {
+	if err := cmp.Or(c.clearName(), errTrial); err != nil {
 		return err
 	}
 	forget, err := c.foreseeParents()
@@ -161,27 +166,15 @@ func (c *creation) clearName() error {
 			return err
 		}
 		delete(r.entries, table)
-		return catalog.Remove(r.ctx, main, table)
+		if err := catalog.Remove(r.ctx, main, table); !fault.Is(err, fault.NoSuchTable) {
+			return err
+		}
+		return nil // it was refused before anything was stored in this database
 	}
 	if err := checkUnreferenced(r, table, []string{table}); err != nil {
 		return err
 	}
 	return r.Drop(table)
-}
-
-// inheritCollation names the default of the main database, as that of a further server may be another.
-func (c *creation) inheritCollation() error {
-	d, text := c.statement, c.statement.Text
-	if d.Has("COLLATE") || d.Has("CHARSET") || d.Has("CHARACTER") || d.Has("CHAR") || !text.Is(d.Body.From, "(") {
-		return nil
-	}
-	rows, err := c.runner.onMain().query("SELECT @@collation_database")
-	if err != nil {
-		return err
-	}
-	end := text.End(text.After(d.Body.From) - 1)
-	c.statement = readDDL(text.SQL[:end]+" COLLATE="+exact.Printed(rows[0][0])+" "+text.SQL[end:], text.Mode)
-	return nil
 }
 
 // foreseeParents lets a foreign key refer to the shards that a configured table will get, as a

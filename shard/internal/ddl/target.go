@@ -129,6 +129,13 @@ func (t Target) renames() Renames {
 func (t Target) Translate(statement string) (string, error) {
 	text, _ := t.Scan(statement) // the server reports a fault
 	r, d := t.runner, text.DDL()
+	if t.Layout != nil && d != nil && d.Action == sqltext.Create && len(t.Layout.Servers()) > 1 && !r.config.DryRun {
+		alike, err := r.withMainCollation(t.Layout, d)
+		if err != nil {
+			return "", err
+		}
+		text = alike.Text
+	}
 	if t.Layout == nil || d == nil || !text.Is(0, "ALTER") || text.Params > 0 || r.config.DryRun || r.entries[t.Layout.Table].State != catalog.Ready {
 		return t.Rename(text), nil
 	}

@@ -31,7 +31,7 @@ type shardPool struct {
 	queryErr error
 }
 
-func (p *shardPool) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+func (p *shardPool) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
 	physical, err := p.target.Translate(query)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,11 @@ func (p *shardPool) ExecContext(ctx context.Context, query string, args ...any) 
 	if physical != query {
 		p.logger.Info(ctx, "shard: %s", physical)
 	}
-	return p.target.Conn.ExecContext(ctx, physical, args...)
+	err = p.target.AtOneTime(physical, func() (err error) {
+		result, err = p.target.Conn.ExecContext(ctx, physical, args...)
+		return err
+	})
+	return result, err
 }
 
 func (p *shardPool) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {

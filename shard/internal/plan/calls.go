@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // Some functions do not depend on their arguments alone. On one table such a call is evaluated by one statement, in one
@@ -15,8 +17,6 @@ var (
 	changingFunctions = []string{"rand", "uuid", "uuid_short", "sys_guid", "sysdate", "random_bytes", "nextval"}
 	// volatileFunctions are those, and the ones whose call has an effect.
 	volatileFunctions = slices.Concat(changingFunctions, []string{"sleep", "get_lock", "release_lock", "setval", "last_insert_id"})
-	clockFunctions    = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
-		"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
 	// The parser takes these for functions of one row, but their values depend on other rows.
 	disguisedFunctions = []string{"st_collect", "rownum"}
 )
@@ -48,7 +48,7 @@ type calls struct {
 // enterCall notes what a call means for its block, and counts it.
 func (w *walker) enterCall(n *ast.FuncCallExpr) {
 	name := n.FnName.L
-	w.plan.UsesClock = w.plan.UsesClock || slices.Contains(clockFunctions, name)
+	w.plan.UsesClock = w.plan.UsesClock || slices.Contains(sqltext.ClockFunctions, name)
 	if slices.Contains(volatileFunctions, name) {
 		w.found.volatile = true
 		w.scope.parent.eachBlock(nil, func(b *block) { b.volatileInside = true })

@@ -49,3 +49,12 @@ func (t *Text) MayBeStored(i int) bool {
 	}
 	return !known.mysql
 }
+
+// ClockFunctions give the time at which the statement began.
+var ClockFunctions = []string{"now", "current_timestamp", "localtime", "localtimestamp", "utc_timestamp", "unix_timestamp",
+	"curtime", "current_time", "utc_time", "curdate", "current_date", "utc_date"}
+
+var clockWords = NewWatchlist(ClockFunctions...)
+
+// MayReadClock reports whether a text has the name of one of the ClockFunctions anywhere.
+func MayReadClock(sql string) bool { return clockWords.Mentioned(sql) }

@@ -31,6 +31,9 @@ type Server struct {
 	database atomic.Pointer[string] // nil until it has been asked for
 }
 
+// QueueSeconds is the lock_wait_timeout of a connection that reads beside the caller's. See fault.ErrQueued.
+const QueueSeconds = "2"
+
 func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	connector, err := sqlpool.Physical(pool)
 	if err != nil {
@@ -39,7 +42,7 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', timestamp = DEFAULT"
 	const writable = "SET SESSION TRANSACTION READ WRITE"
 	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
-	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings)
+	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings+", lock_wait_timeout = "+QueueSeconds)
 	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, errors.Join(errOwn, errDirty)
 }
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -37,8 +38,9 @@ type Sequence struct {
 
 	seeding *semaphore.Weighted
 	seeded  atomic.Bool
-	passed  atomic.Int64 // the source is known to have reached this number
-	ceiling atomic.Int64 // the highest ID that the last insert could have taken
+	queued  atomic.Pointer[error] // the error of the last seeding that failed with fault.ErrQueued
+	passed  atomic.Int64          // the source is known to have reached this number
+	ceiling atomic.Int64          // the highest ID that the last insert could have taken
 }
 
 // NewSequence does no I/O.
@@ -88,6 +90,7 @@ func (s *Sequence) seed(ctx context.Context) error {
 	if s.seeded.Load() {
 		return nil
 	}
+	before := s.queued.Load()
 	if err := s.seeding.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -95,8 +98,14 @@ func (s *Sequence) seed(ctx context.Context) error {
 	if s.seeded.Load() {
 		return nil
 	}
+	if meanwhile := s.queued.Load(); meanwhile != before { // or each waiter would hold the table up for as long again
+		return *meanwhile
+	}
 	err := s.resync(ctx)
 	s.seeded.Store(err == nil)
+	if errors.Is(err, fault.ErrQueued) {
+		s.queued.Store(&err)
+	}
 	return err
 }
 

@@ -20,6 +20,18 @@ var (
 	ErrCommitUnknown = errors.New("shard: the outcome of the commit is unknown")
 )
 
+// ErrQueued marks a read that has given up waiting for a table's lock, on a connection beside the caller's.
+// A schema change that is ahead of it may be waiting for the caller's transaction, and no server would see that deadlock.
+var ErrQueued = errors.New("a schema change or LOCK TABLES is in the way")
+
+// Queued gives that mark to a lock timeout of such a connection, which locks no rows. It returns other errors as they are.
+func Queued(err error) error {
+	if Is(err, LockWaitTimeout) && !errors.Is(err, ErrQueued) {
+		return fmt.Errorf("%w: %w", ErrQueued, err)
+	}
+	return err
+}
+
 type refusal struct {
 	kind    error
 	message string

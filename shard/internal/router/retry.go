@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
@@ -24,13 +26,20 @@ const (
 
 // untilCurrent plans the statement anew for as long as its plan turns out to be outdated.
 func (s *statement) untilCurrent(ctx context.Context) error {
-	for attempt := 1; ; attempt++ {
+	for attempt, began := 1, clock.Now(); ; attempt++ {
 		err := s.attempt(ctx)
 		if s.planned == nil {
 			return err
 		}
 		if err = s.afterView(ctx, err); err == nil {
 			return nil
+		}
+		if errors.Is(err, fault.ErrQueued) {
+			if err := s.afterQueue(ctx, err, clock.Now()-began); err != nil {
+				return err
+			}
+			attempt-- // it has only waited
+			continue
 		}
 		if again, waitErr := s.worthRetrying(ctx, err); waitErr != nil {
 			return waitErr
@@ -57,6 +66,22 @@ func (s *statement) worthRetrying(ctx context.Context, err error) (bool, error) 
 		return s.Changed(ctx), nil
 	}
 	return false, nil
+}
+
+// afterQueue lets a schema change go first, as that may be waiting for the statement's own transaction.
+// It returns nil if the statement can run again, and so go on waiting without any locks.
+func (s *statement) afterQueue(ctx context.Context, cause error, waited time.Duration) error {
+	if !s.call.Outlasts(ctx, waited) {
+		return cmp.Or(ctx.Err(), error(fault.Server(cause)))
+	}
+	refusal := fault.New(fault.ErrLayoutChanged, "table %s: %v, and may be waiting for this transaction; "+
+		"roll the transaction back and run it again, as shard.Transaction does", s.request.Table, fault.ErrQueued)
+	if s.call.State().InTransaction {
+		return s.call.TakeBack(ctx, refusal)
+	} else if !s.call.Restart(ctx) { // SQL has begun one
+		return refusal
+	}
+	return nil
 }
 
 // afterClash prunes orphans. If it cannot tell whether a row has the value, the cause of that replaces the duplicate key.

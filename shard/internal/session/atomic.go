@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -140,6 +142,13 @@ func (c *Call) TakeBack(ctx context.Context, refusal error) error {
 		return nil
 	}
 	return c.Session.tx.abandon(refusal)
+}
+
+// Outlasts reports whether the session's lock_wait_timeout allows a longer wait than this.
+func (c *Call) Outlasts(ctx context.Context, waited time.Duration) bool {
+	query := plan.Statement{SQL: "SELECT @@lock_wait_timeout > " + strconv.Itoa(int(waited.Seconds()))}
+	held, err := rowset.Hold(c.Query(ctx, query, plan.Exact))
+	return err == nil && len(held.Values) > 0 && exact.Printed(held.Values[0][0]) == "1"
 }
 
 const statementSavepoint = "_gs_statement"

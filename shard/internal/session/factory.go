@@ -177,5 +177,5 @@ func (f *Factory) Uncommitted(ctx context.Context, name, query string) (int64, e
 	if err == nil {
 		err = db.QueryRowContext(ctx, query).Scan(&number)
 	}
-	return number.Int64, server.Failed(err)
+	return number.Int64, server.Failed(fault.Queued(err))
 }

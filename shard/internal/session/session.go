@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 )
@@ -107,6 +108,9 @@ func (s *Session) noteError(c *serverConn, err error) error {
 	}
 	if s.tx.branchOn(c) != nil && (c.broken || s.tx.endedBy(c, err)) {
 		s.tx.fail(err)
+	}
+	if at := c.server.Index; c == s.dirty[at] || c == s.scratch[at] {
+		return fault.Queued(err)
 	}
 	return err
 }

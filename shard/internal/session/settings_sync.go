@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -109,6 +110,7 @@ func (m *settingsSync) update(ctx context.Context, c *serverConn, outside bool) 
 		}
 		flavor := s.factory.flavor()
 		wanted[flavor.isolation], wanted[flavor.readOnly] = "_ascii'READ-UNCOMMITTED'", "0"
+		wanted["lock_wait_timeout"] = cluster.QueueSeconds
 	}
 	if err := c.apply(ctx, wanted); err != nil {
 		return s.noteError(c, err)

@@ -23,7 +23,7 @@ func TestEntryThatCannotBeUnderstood(t *testing.T) {
 				check(t, running.Create([]User{{1, "a"}, {2, "b"}}).Error)
 				const row = "SELECT CONCAT_WS(' ', format, state, layout) FROM gormshard_catalog WHERE name = 'users'"
 				exec(t, direct, "CREATE TABLE backup LIKE gormshard_catalog", "INSERT INTO backup SELECT * FROM gormshard_catalog",
-					"UPDATE gormshard_catalog SET "+c.set+" WHERE name = 'users'", "CREATE TABLE users LIKE users_0")
+					"UPDATE gormshard_catalog SET "+c.set+" WHERE name = 'users'", "DROP VIEW users", "CREATE TABLE users LIKE users_0")
 				stored := list(t, direct, row)[0]
 
 				eventually(t, "the process notices", func() bool { return running.Find(&[]User{}).Error != nil })

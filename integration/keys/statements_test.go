@@ -160,6 +160,7 @@ func TestAKeyWithoutASurePlaceIsNotWritten(t *testing.T) {
 			}
 		}
 		wantError(t, db.Exec("INSERT INTO orders (tenant_id) SELECT CONCAT(tenant_id, 'é') FROM orders").Error, shard.ErrNoKey, "printable ASCII")
+		wantError(t, db.Exec("INSERT INTO orders (tenant_id) VALUES (1e2)").Error, shard.ErrNoKey, "a string")
 		wantError(t, db.Create(&Order{TenantID: strings.Repeat("a", 37)}).Error, shard.ErrNoKey)
 		wantError(t, db.Model(&stored).Update("tenant_id", "acme").Error, shard.ErrKeyChange)
 		equal(t, "stored rows", placedRows(t, d.Direct, "orders_", shards), 1)

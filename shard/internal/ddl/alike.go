@@ -15,7 +15,7 @@ import (
 // databases or on the time at which each gets it. This file gives all shards the same of both.
 
 // defaultCollation returns that of a server's database.
-func (r *Runner) defaultCollation(server string) (string, error) {
+func defaultCollation(r *Runner, server string) (string, error) {
 	rows, err := r.db.query(server)("SELECT @@collation_database")
 	if err != nil {
 		return "", err
@@ -25,19 +25,19 @@ func (r *Runner) defaultCollation(server string) (string, error) {
 
 // withMainCollation has a statement on the shards of l go by the default collation of the main
 // database, where that of a further server is another. If it cannot, it refuses the statement.
-func (r *Runner) withMainCollation(l *layout.Layout, d *sqltext.DDL) (*sqltext.DDL, error) {
+func withMainCollation(r *Runner, l *layout.Layout, d *sqltext.DDL) (*sqltext.DDL, error) {
 	text := d.Text
 	inherits := d.Action == sqltext.Create && text.Is(d.Body.From, "(") && !text.Contains(d.Body, "COLLATE", "CHARSET", "CHARACTER", "CHAR")
 	further := slices.DeleteFunc(l.Servers(), func(server string) bool { return server == layout.MainServer })
 	if len(further) == 0 || !inherits && !asksForDefault(d) {
 		return d, nil
 	}
-	wanted, err := r.defaultCollation(layout.MainServer)
+	wanted, err := defaultCollation(r, layout.MainServer)
 	if err != nil {
 		return nil, err
 	}
 	for _, server := range further {
-		switch own, err := r.defaultCollation(server); {
+		switch own, err := defaultCollation(r, server); {
 		case err != nil:
 			return nil, err
 		case own == wanted:

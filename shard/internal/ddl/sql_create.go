@@ -75,7 +75,7 @@ func (c *creation) run() error {
 	if errTrial == nil {
 		err := r.config.Cluster.Enroll(r.ctx, l) // or its servers could not be asked
 		if err == nil {
-			c.statement, err = r.withMainCollation(l, c.statement)
+			c.statement, err = withMainCollation(r, l, c.statement)
 		}
 		if err != nil {
 			return err

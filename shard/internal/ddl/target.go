@@ -130,7 +130,7 @@ func (t Target) Translate(statement string) (string, error) {
 	text, _ := t.Scan(statement) // the server reports a fault
 	r, d := t.runner, text.DDL()
 	if t.Layout != nil && d != nil && d.Action == sqltext.Create && len(t.Layout.Servers()) > 1 && !r.config.DryRun {
-		alike, err := r.withMainCollation(t.Layout, d)
+		alike, err := withMainCollation(r, t.Layout, d)
 		if err != nil {
 			return "", err
 		}

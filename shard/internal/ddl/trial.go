@@ -34,7 +34,7 @@ func (t trial) run() (o outcome, err error) {
 	if err := checkClauses(l, t.statement); err != nil {
 		return o, err
 	}
-	if _, err := r.withMainCollation(l, t.statement); err != nil { // it has nothing to add to an ALTER, and can only refuse
+	if _, err := withMainCollation(r, l, t.statement); err != nil { // it has nothing to add to an ALTER, and can only refuse
 		return o, err
 	}
 	var needed []Definition

@@ -77,7 +77,7 @@ func (l *Layout) IgnoresCase() bool { return l.Rule == Fold || l.Rule == UUID }
 func (l *Layout) KeyForm() string {
 	switch {
 	case l.Rule == Fold:
-		return "printable ASCII, as its collation may find other characters equal to different ones"
+		return "a string of printable ASCII, as its collation may find other characters equal to different ones"
 	case l.Rule == UUID:
 		return "a UUID as text, with four hyphens or none"
 	case l.TextKey:

@@ -139,10 +139,14 @@ func (a *Admin) describe(ctx context.Context, name string, k known) (t TableStat
 	if err := t.findRoom(ctx, parts, entry.Layout); err != nil || entry.State != catalog.Ready {
 		return t, err
 	}
-	if migrating, err := catalog.Locked(ctx, a.fleet.Main.DB); err != nil || migrating {
-		return t, err
+	unready := checkLookupsReady(entry.Layout)
+	if unready == nil {
+		return t, nil
 	}
-	return t, checkLookupsReady(entry.Layout)
+	if migrating, err := catalog.Locked(ctx, a.fleet.Main.DB); err != nil || migrating {
+		return t, cmp.Or(err, fmt.Errorf("%s%w", afterMigration, unready))
+	}
+	return t, unready
 }
 
 func (t *TableStatus) findRoom(ctx context.Context, parts []table.Part, l *layout.Layout) error {

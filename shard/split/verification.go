@@ -16,6 +16,9 @@ import (
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
+// afterMigration starts a problem that a running migration may be about to mend.
+const afterMigration = "a migration is running, so verify again after it; if this remains, "
+
 // A verification is one look at a table, which also finds out what a repair would have to do.
 type verification struct {
 	admin   *Admin
@@ -100,7 +103,7 @@ func (v *verification) compareLookups(ctx context.Context) (sound *layout.Layout
 		case d.Kind == ddl.Unserved && v.options.UniquePerShard, d.Kind == ddl.Unfilled && slices.Contains(v.duplicated, d.Index):
 			continue
 		case migrating:
-			d.Problem = "a migration is running, so verify again after it; if this remains, " + d.Problem
+			d.Problem = afterMigration + d.Problem
 		case d.Kind == ddl.Unserved:
 			d.Problem += "; if the code has set that, use " + advice.Command("verify", v.layout.Table, "--unique-per-shard")
 		}
@@ -120,7 +123,6 @@ func (v *verification) checkName(ctx context.Context) error {
 
 const renewViewStep = "renew the view"
 
-// checkView passes over a view that a running migration has yet to renew.
 func (v *verification) checkView(ctx context.Context) error {
 	main, name := v.admin.fleet.Main.DB, v.layout.Table
 	columns, err := v.admin.viewColumns(ctx, v.layout)
@@ -131,13 +133,15 @@ func (v *verification) checkView(ctx context.Context) error {
 	if problem == "" {
 		return err
 	}
-	if migrating, err := catalog.Locked(ctx, main); err != nil || migrating {
-		return err
+	problem = "the view " + name + " " + problem
+	migrating, err := catalog.Locked(ctx, main)
+	if migrating {
+		problem = afterMigration + problem
 	}
 	v.badView = true
-	v.verdict.add("view", "the view "+name+" "+problem)
+	v.verdict.add("view", problem)
 	v.verdict.Repairs = append(v.verdict.Repairs, renewViewStep)
-	return nil
+	return err
 }
 
 func (v *verification) planLookups(ctx context.Context) (err error) {

@@ -47,7 +47,7 @@ func Refused(table string, err error) Entry {
 
 // StoppedSplit returns the error for a table whose cut-over does not end.
 func StoppedSplit(table string) error {
-	return fmt.Errorf("shard: table %s: a split stopped in the middle of its cut-over; "+
+	return fmt.Errorf("shard: table %s: the cut-over of its split has not ended; if shardctl is still running, try again; if it has stopped, "+
 		"run the same `shardctl split %[1]s` command again to finish it, or `shardctl abort %[1]s` to undo it", table)
 }
 

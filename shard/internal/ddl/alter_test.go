@@ -132,7 +132,7 @@ func TestRefusalsComeBeforeAnyShardIsTouched(t *testing.T) {
 	f.want(t)
 
 	f.entry.State = catalog.Moving
-	if err := f.alter(f.addIndex()); err == nil || !strings.Contains(err.Error(), "a split stopped") {
+	if err := f.alter(f.addIndex()); err == nil || !strings.Contains(err.Error(), "cut-over of its split has not ended") {
 		t.Errorf("a table in the middle of a cut-over got %v", err)
 	}
 	f.want(t)

@@ -94,7 +94,7 @@ func ViewFault(ctx context.Context, main catalog.DB, table string, columns []str
 		has, err = schema.VisibleColumns(query, sqltext.Quote(table))
 	}
 	if fault.Server(err) != nil {
-		return fmt.Sprintf("cannot be read, which can stop a dump too (%v)", err), nil
+		return fmt.Sprintf("cannot be read: %v", err), nil
 	} else if err == nil && !slices.Equal(has, columns) {
 		return "has other columns than the shards", nil
 	}

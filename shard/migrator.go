@@ -50,6 +50,9 @@ func (m migrating) Migrator(db *gorm.DB) gorm.Migrator {
 	own := db.WithContext(router.OnPrimary(db.Statement.Context)) // a copy without the scope, as GORM's migrator calls db.Migrator on each shard
 	m.installation.keepScope(db)
 	s := m.installation.setup.Load()
+	if s.router != nil && s.router.Config.Keyspace != nil {
+		return migrate.OnVitess(own, m.Dialector, s.router.Config.Keyspace)
+	}
 	config := migrate.Config{Dialector: m.Dialector, Tables: s.tables, Failure: s.failure}
 	if s.router != nil {
 		config.Plugin = s.router.DDLConfig

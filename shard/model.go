@@ -49,7 +49,7 @@ func (m model) wrong(field, format string, args ...any) error {
 	return fmt.Errorf("shard: table %s: %s: %s", m.schema.Table, field, fmt.Sprintf(format, args...))
 }
 
-// layout returns the layout that the table gets if it is created now.
+// layout returns the layout that the table gets if it is created now. Without servers it leaves On out.
 func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (*layout.Layout, error) {
 	spec := layout.Spec{Table: migrate.StoredName(m.schema.Table), Shards: m.config.Shards, Hash: m.config.Rule == Hash, PlainIDs: m.config.PlainIDs}
 	switch {
@@ -61,6 +61,9 @@ func (m model) layout(db *gorm.DB, servers *cluster.Cluster) (*layout.Layout, er
 		return nil, m.wrong("Model", "the table's name has a database in it; name that in the DSN instead")
 	}
 	for _, name := range m.config.On {
+		if servers == nil {
+			break
+		}
 		server := servers.Find(name)
 		if server == nil {
 			return nil, m.wrong("On", "%q is neither %q nor in Config.Servers", name, layout.MainServer)

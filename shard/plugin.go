@@ -116,10 +116,26 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 	if config.Tables, err = routedTables(db, models, servers, source); err != nil {
 		return err
 	}
+	gate, err := openGate(db.Statement.Context, pool, models)
+	if err != nil {
+		return err
+	}
+	if gate != nil { // Vitess places the shards, so Config.Servers and Table.On have no say
+		owned = append(owned, gate)
+		if config.Cluster, err = cluster.New(gate.DB(), nil); err != nil {
+			return err
+		}
+		owned = append(owned, config.Cluster)
+		if config.Keyspace, err = p.startKeyspace(db, gate, config.Tables); err != nil {
+			return err
+		}
+	}
 	if p.router, err = router.Open(db.Statement.Context, config); err != nil {
 		return err
 	}
-	p.declare(db.Statement.Context, config)
+	if gate == nil {
+		p.declare(db.Statement.Context, config)
+	}
 	if openedByGORM {
 		owned = slices.Insert(owned, 0, io.Closer(pool)) // nobody else can reach it now
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gormshard/gormshard/internal/vschema"
 )
 
 // Independent undoes the settings, from a DSN or the server's defaults, that would
@@ -31,7 +33,8 @@ type Own struct {
 	parent     *sql.DB
 	connector  driver.Connector
 	size       int
-	generation atomic.Uint64 // counts the calls of Renew
+	generation atomic.Uint64        // counts the calls of Renew
+	vitess     atomic.Pointer[bool] // nil until a connection has been made
 
 	mu     sync.Mutex
 	db     *sql.DB
@@ -109,12 +112,40 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if !ok {
 		return nil, errors.Join(fmt.Errorf("the driver's connection %T does not take contexts", conn), conn.Close())
 	}
-	for _, statement := range c.setup {
+	setup, err := c.setupFor(ctx, inner)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	for _, statement := range setup {
 		if _, err := inner.ExecContext(ctx, statement, nil); err != nil {
 			return nil, errors.Join(err, conn.Close())
 		}
 	}
 	return &ownConn{Conn: inner, pool: c.pool, generation: generation, checkedAt: time.Now()}, nil
+}
+
+// vitessSession takes the place of all other setup on vtgate. That lacks some of the variables, and gives a
+// session that sets others a connection of its own on each tablet.
+const vitessSession = "SET autocommit = 1, sql_select_limit = DEFAULT, transaction_read_only = 0"
+
+// setupFor asks the first connection which kind of server the pool leads to.
+func (c ownConnector) setupFor(ctx context.Context, conn Conn) ([]string, error) {
+	if c.pool.vitess.Load() == nil {
+		err := Lend(conn, func(db *sql.DB) error {
+			vitess, err := vschema.Detect(ctx, db)
+			if err == nil {
+				c.pool.vitess.Store(&vitess)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if *c.pool.vitess.Load() {
+		return []string{vitessSession}, nil
+	}
+	return c.setup, nil
 }
 
 // A Conn is a connection of the MySQL driver, or of a wrapper around it, whose calls take contexts.

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/internal/vschema"
 )
 
 // MaxTableName is MySQL's limit, in characters.
@@ -49,7 +50,10 @@ func (s *Server) Ensure(ctx context.Context, name, definition string) (Table, er
 			return err
 		}
 		_, err := conn.ExecContext(ctx, "SELECT 1 FROM "+Quote(name)+" LIMIT 0")
-		if Is(err, NoSuchTable) {
+		if Is(err, NoSuchTable) || vschema.Lacks(err) {
+			if err := pin(ctx, conn, name, definition); err != nil {
+				return fmt.Errorf("table %s is missing from the VSchema: %w", name, err)
+			}
 			_, err = conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+Quote(name)+" ("+definition+
 				") ENGINE=InnoDB COMMENT='gormshard format 1'")
 			if err != nil {
@@ -63,6 +67,21 @@ func (s *Server) Ensure(ctx context.Context, name, definition string) (Table, er
 		return err
 	})
 	return table, err
+}
+
+// pin keeps a new table in the first shard, if the server is vtgate and the VSchema does not place it yet.
+func pin(ctx context.Context, conn *sql.Conn, name, definition string) error {
+	if vitess, err := vschema.Detect(ctx, conn); err != nil || !vitess {
+		return err
+	}
+	keyspace, err := vschema.Describe(ctx, conn)
+	if err != nil || keyspace.Unsharded {
+		return err
+	}
+	if stored, err := vschema.Read(ctx, conn, name); err != nil || len(stored) > 0 {
+		return err
+	}
+	return vschema.Add(ctx, conn, name, vschema.Pin(strings.Trim(strings.Fields(definition)[0], "`")))
 }
 
 const thisTable = " WHERE table_schema = DATABASE() AND table_name = ?"

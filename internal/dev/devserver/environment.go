@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	products  = map[Kind]string{MySQL: "MySQL", MariaDB: "MariaDB", Redis: "Redis"}
+	products  = map[Kind]string{MySQL: "MySQL", MariaDB: "MariaDB", Redis: "Redis", Vitess: "Vitess"}
 	variables = map[Kind]string{MySQL: "GORMSHARD_MYSQL_DSN", MariaDB: "GORMSHARD_MARIADB_DSN", Redis: "GORMSHARD_REDIS_ADDR"}
 )
 

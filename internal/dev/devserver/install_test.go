@@ -23,7 +23,7 @@ func TestInstallTriesEachManagerThatHasThePackage(t *testing.T) {
 	for kind, endings := range map[Kind][]string{
 		MySQL: {"docker pull mysql:8.4", "brew install mysql@8.4", "conda-forge mysql-server=8.4 mysql-client=8.4"},
 		MariaDB: {
-			"docker pull mariadb:10.11", "apt-get update", "--no-remove mariadb-server-core mariadb-client-core",
+			"docker pull mariadb:10.11", "apt-get update", "--no-remove mariadb-server-core mariadb-client",
 			"dnf install --assumeyes mariadb-server", "brew install mariadb@11.4",
 		},
 		Redis: {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,9 +80,9 @@ func (p *process) awaitSuccess(ctx context.Context) error {
 	}
 }
 
-// awaitReady waits until the server says that it takes connections. A probe
-// of the port could be answered by someone else's server.
-func (p *process) awaitReady(ctx context.Context) error {
+// awaitReady waits until the server says that it takes connections. A probe of the port could be
+// answered by someone else's server, so only for a program that says nothing is silentAddr set and tried.
+func (p *process) awaitReady(ctx context.Context, silentAddr string) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -94,6 +95,9 @@ func (p *process) awaitReady(ctx context.Context) error {
 		case <-time.After(20 * time.Millisecond):
 			if p.logged("ready for connections") || p.logged("Ready to accept connections") {
 				return nil
+			}
+			if conn, err := net.Dial("tcp", silentAddr); err == nil {
+				return conn.Close()
 			}
 		}
 	}

@@ -117,7 +117,10 @@ func (s *Server) serve(ctx context.Context, extraArgs []string) (err error) {
 	if s.process, err = startProcess(argv, s.root, s.watchdog); err != nil {
 		return err
 	}
-	return s.process.awaitReady(ctx)
+	if s.Kind == Vitess {
+		return s.process.awaitReady(ctx, loopbackAddr(s.port))
+	}
+	return s.process.awaitReady(ctx, "")
 }
 
 // Addr returns the server's host and port.

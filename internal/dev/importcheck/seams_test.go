@@ -18,7 +18,9 @@ var layers = [][]string{
 	{"schema", "telemetry", "xa"},
 	{"catalog", "lookup"},
 	{"cluster", "members", "plan"},
-	{"ddl", "rowset"},
+	{"rowset"},
+	{"ddl", "vtgate"},
+	{"keyspace"},
 	{"engine", "health", "migrate", "names", "session"},
 	{"dispatch"},
 	{"router"},
@@ -80,7 +82,7 @@ func TestEachSeamKeepsItsKnowledge(t *testing.T) {
 		source := read(t, file)
 		for owner, pattern := range owners {
 			match := pattern.FindString(source)
-			if path.Dir(file) == owner {
+			if path.Dir(file) == owner || path.Dir(file) == "shard/internal/keyspace" && owner == "shard/internal/ddl" { // its counterpart on Vitess
 				found[owner] = found[owner] || match != ""
 			} else if match != "" {
 				t.Errorf("%s has %q, which belongs in %s", file, match, owner)

@@ -31,6 +31,10 @@ var sharedServers = map[devserver.Kind]*sharedServer{
 //	func TestMain(m *testing.M) { os.Exit(testdb.Main(m)) }
 func Main(m *testing.M) int {
 	code := m.Run()
+	if err := stopKeyspaces(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = max(code, 1)
+	}
 	for _, shared := range sharedServers {
 		if shared.server == nil {
 			continue

@@ -179,7 +179,7 @@ func (c *Cache) replace(ctx context.Context, old *View, entry Entry) {
 	}
 	if rowsMoved(old.Layout, stored) {
 		view.Epoch = c.epoch.Add(1)
-		if stored != nil && !stored.IsVacated() && (stored.Shards != wanted.Shards || !slices.Equal(stored.On, wanted.On)) {
+		if stored != nil && !stored.IsVacated() && stored.Vitess == nil && (stored.Shards != wanted.Shards || !slices.Equal(stored.On, wanted.On)) {
 			c.config.Logger.InfoContext(ctx, "shard: the catalog's layout wins over the one in the code", "table", stored.Table,
 				"shards", stored.Shards, "on", stored.On, "shards_in_code", wanted.Shards, "on_in_code", wanted.On)
 		}

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"slices"
@@ -55,6 +56,30 @@ func (s script) define(ctx context.Context, d *sqltext.DDL) (driver.Rows, driver
 	}
 	columns := lists.Map(result.Columns, func(name string) rowset.Column { return rowset.Text(name) })
 	return rowset.Held{Columns: columns, Values: result.Rows}.Rows(), rowset.Counts{Affected: result.Affected}, nil
+}
+
+// defineOnVitess runs DDL, which is nil for any other statement, through the caller's own connection.
+func (s script) defineOnVitess(ctx context.Context, d *sqltext.DDL) (driver.Rows, driver.Result, error) {
+	env, err := s.call.Session.Env(ctx)
+	switch {
+	case err != nil && !env.CutsResults:
+		return nil, nil, err
+	case d == nil:
+		return s.asWritten(ctx)
+	case d.Action == sqltext.Maintain, !env.AtHome(d.Tables[0].Database):
+		return s.call.Pass(ctx)
+	}
+	if d, err = withoutQualifiers(d, env, d.Tables[0].Name, len(s.call.Args)); err == nil {
+		err = s.call.CommitBefore(ctx, "DO 0")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	config := s.dispatcher.config
+	err = s.call.Session.Lend(ctx, func(own *sql.DB) error { return config.Keyspace.Define(ctx, own, d) })
+	config.DDL().Changed()
+	_ = config.Catalog.Reload(ctx) // if this fails, the copy expires within a second
+	return rowset.Held{}.Rows(), rowset.Counts{}, unrepeatable(err, true)
 }
 
 // concerned returns a table of the statement that is sharded, or that it may create as shards. Otherwise it returns "".

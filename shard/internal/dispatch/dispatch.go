@@ -15,6 +15,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/keyspace"
 	"github.com/gormshard/gormshard/shard/internal/names"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -28,6 +29,8 @@ type Config struct {
 	Watch    *sqltext.Watchlist // of the configured tables' names
 	// DDL returns what a migration needs of this process.
 	DDL func() ddl.Config
+	// Keyspace is set on Vitess. It then gets all DDL, as every table needs a vindex there.
+	Keyspace *keyspace.Keyspace
 	// Route plans and runs one statement, or passes it on unless it has mentioned a configured table.
 	Route func(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error)
 }
@@ -50,7 +53,7 @@ func (r *Dispatcher) Run(ctx context.Context, call session.Call) (driver.Rows, d
 		return nil, nil, err
 	}
 	mentioned := r.config.Watch.Mentioned(call.SQL)
-	if !sqltext.IsOneDML(call.SQL) && (mentioned || indirect.Mentioned(call.SQL) || names.Mentioned(call.SQL)) {
+	if !sqltext.IsOneDML(call.SQL) && (mentioned || r.config.Keyspace != nil || indirect.Mentioned(call.SQL) || names.Mentioned(call.SQL)) {
 		return script{r, call}.run(ctx)
 	}
 	return r.runOne(ctx, call, mentioned)
@@ -58,7 +61,7 @@ func (r *Dispatcher) Run(ctx context.Context, call session.Call) (driver.Rows, d
 
 // runOne is Run for a statement that is no DDL on a sharded table. mentioned says that it has the name of a configured table.
 func (r *Dispatcher) runOne(ctx context.Context, call session.Call, mentioned bool) (driver.Rows, driver.Result, error) {
-	if r.names.Concerns(call.SQL, mentioned) {
+	if r.config.Keyspace == nil && r.names.Concerns(call.SQL, mentioned) { // Vitess has the tables under their own names
 		return r.answer(ctx, call)
 	}
 	return r.config.Route(ctx, call, mentioned)

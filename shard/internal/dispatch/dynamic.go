@@ -127,7 +127,8 @@ func (d dynamic) prepare(ctx context.Context, name string) (driver.Rows, driver.
 
 // needsRouting is false for a text that the server can run by itself, whether or not its tables are split later.
 func (d dynamic) needsRouting(statement string) bool {
-	return d.script.dispatcher.config.Watch.Mentioned(statement) || names.Mentioned(statement) || indirect.Mentioned(statement) && !sqltext.IsOneDML(statement)
+	config := d.script.dispatcher.config
+	return config.Keyspace != nil || config.Watch.Mentioned(statement) || names.Mentioned(statement) || indirect.Mentioned(statement) && !sqltext.IsOneDML(statement)
 }
 
 // execute runs a text that the caller has prepared, or else has the server do so by onServer.

@@ -38,7 +38,7 @@ func (s script) run(ctx context.Context) (driver.Rows, driver.Result, error) {
 	if !hasStatement(rest, mode, version) {
 		return s.one(ctx, first, mode)
 	}
-	if !s.needsCutting(mode, version) {
+	if s.dispatcher.config.Keyspace == nil && !s.needsCutting(mode, version) {
 		return s.asWritten(ctx)
 	}
 	// Without multiStatements the server refuses the second statement, and runs none.
@@ -93,7 +93,9 @@ func (s script) one(ctx context.Context, statement string, mode sqltext.Mode) (d
 		text, _ := sqltext.Scan(statement, mode)
 		if text.Is(1, "PREPARE") {
 			return dynamic{s, text}.run(ctx)
-		} else if d := text.DDL(); d != nil {
+		} else if d := text.DDL(); s.dispatcher.config.Keyspace != nil {
+			return s.defineOnVitess(ctx, d)
+		} else if d != nil {
 			return s.define(ctx, d)
 		} else if verb == "SET" && mayChangeSchema(statement) {
 			if err := s.finishInterrupted(ctx); err != nil {

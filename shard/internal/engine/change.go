@@ -88,10 +88,8 @@ func checkTruncate(ctx context.Context, r *Request) error {
 // probeAndWrite refuses the write if a probe finds a row that makes it wrong, such as one that would move to
 // another shard. If the route has a Pick, it finds and locks the rows, and then changes them by their primary keys.
 func (op change) probeAndWrite(ctx context.Context, r *Request) (Result, error) {
-	for _, probe := range op.route.Probes {
-		if found, err := r.fetch(ctx, probe.Statement); err != nil || len(found) > 0 {
-			return Result{}, cmp.Or(err, probe.Refusal)
-		}
+	if err := probe(ctx, r, op.route.Probes); err != nil {
+		return Result{}, err
 	}
 	if op.route.Pick == nil {
 		return op.write(ctx, r, op.route.Steps)
@@ -108,6 +106,16 @@ func (op change) probeAndWrite(ctx context.Context, r *Request) (Result, error) 
 		return op.write(ctx, r, steps)
 	}
 	return op.writeWithLookups(ctx, r, picked, steps)
+}
+
+// probe returns the refusal of the first probe that finds a row.
+func probe(ctx context.Context, r *Request, probes []plan.Probe) error {
+	for _, p := range probes {
+		if found, err := r.fetch(ctx, p.Statement); err != nil || len(found) > 0 {
+			return cmp.Or(err, p.Refusal)
+		}
+	}
+	return nil
 }
 
 // inOrder sorts writes by server, unless they change the rows in the order that the caller has asked for.

@@ -32,6 +32,8 @@ func (in *insertion) formOf(i int) (form plan.Form, alone bool) {
 	switch {
 	case conflict == plan.Fail:
 		return plan.AsWritten, false
+	case in.rows.MeetsOtherShards():
+		return plan.OnlyNew, in.table.OtherUnique || !assigned
 	case conflict == plan.Ignore:
 		return plan.AsWritten, assigned || in.r.Plan.Returning
 	case assigned && !in.table.OtherUnique:
@@ -88,6 +90,9 @@ func (in *insertion) needsUndo() bool {
 
 // store writes the rows, and their entries if the table has lookups.
 func (in *insertion) store(ctx context.Context, groups []group) error {
+	if in.r.Env.Vitess {
+		return storeOnVitess(ctx, in, groups)
+	}
 	if len(in.table.Uniques) > 0 && in.rows.Conflict != plan.Fail {
 		writers := lookupWriters(in.r, in.table.Uniques)
 		for i := range in.rows.Rows {

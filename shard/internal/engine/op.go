@@ -41,6 +41,9 @@ func For(ctx context.Context, r *Request) (op Op, err error) {
 	if r.Plan.Kind == plan.Insert {
 		return forInsert(ctx, r)
 	}
+	if r.Env.Vitess {
+		return forVitess(ctx, r)
+	}
 	if r.Route, err = r.Plan.Route(r.Args, r.Explaining); err != nil {
 		return nil, err
 	}

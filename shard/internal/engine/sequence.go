@@ -182,7 +182,11 @@ func (s *Sequence) highestIn(ctx context.Context, server string, tables []string
 		branches := lists.Map(tables, func(table string) string {
 			return fmt.Sprintf("SELECT MAX(%s) AS id FROM %s WHERE %[1]s <= %[3]d", column, table, limit)
 		})
-		id, err := s.query(ctx, server, "SELECT MAX(id) FROM ("+strings.Join(branches, " UNION ALL ")+") AS shards")
+		query := branches[0]
+		if len(branches) > 1 {
+			query = "SELECT MAX(id) FROM (" + strings.Join(branches, " UNION ALL ") + ") AS shards"
+		}
+		id, err := s.query(ctx, server, query)
 		if number := s.layout.Number(id); err != nil || number <= 0 || !s.withholds(number) {
 			return max(number, 0), err
 		}

@@ -32,6 +32,8 @@ type Session interface {
 	// NoteSnapshot comes before a read that takes no locks.
 	NoteSnapshot()
 	State() plan.SessionState
+	// Touch notes what a statement on Vitess does to the lookups of a table, and returns what its transaction has done to them before.
+	Touch(table string, touch plan.Touch) (earlier plan.Touch)
 	// SetLastInsertID sets LAST_INSERT_ID(). Unless replace is true, an ID that no server has been told yet stays.
 	SetLastInsertID(id int64, replace bool)
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -31,6 +32,9 @@ func Queued(err error) error {
 	}
 	return err
 }
+
+// ErrTimeLimit is wrapped around the error with which Vitess ends a statement that has taken too long.
+var ErrTimeLimit = errors.New("shard: Vitess has ended the statement for its time")
 
 type refusal struct {
 	kind    error
@@ -75,6 +79,12 @@ func Server(err error) *mysql.MySQLError {
 func Is(err error, numbers ...uint16) bool {
 	server := Server(err)
 	return server != nil && slices.Contains(numbers, server.Number)
+}
+
+// Names reports whether err is a server error whose message has a name.
+func Names(err error, name string) bool {
+	server := Server(err)
+	return server != nil && strings.Contains(server.Message, name)
 }
 
 // AsServer returns the error that the server would give for one table, where no single shard can give it.

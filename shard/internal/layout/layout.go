@@ -58,6 +58,9 @@ type Layout struct {
 	// DecimalText places a string key that is a decimal number by its value, as gorm.io/sharding does.
 	DecimalText bool `json:"decimal_text,omitempty"`
 
+	// Vitess is set, and never stored, if Vitess shards the table. See OnVitess.
+	Vitess *Vindexes `json:"-"`
+
 	scratch string // see Scratch
 }
 
@@ -218,7 +221,7 @@ func (l *Layout) IDSlot(id Int) (int, bool) {
 		return l.IntSlot(id), true
 	}
 	older := l.Floor > 0 && (id.Negative || id.Abs <= uint64(l.Floor))
-	return id.mod(l.Slots), l.IDsCarrySlot() && !older
+	return id.mod(l.Slots), l.IDsCarrySlot() && !older && l.Vitess == nil // which has a lookup for every ID
 }
 
 // MakeID turns number n of the table's sequence into the ID of a row in slot.
@@ -242,6 +245,9 @@ func (l *Layout) Shard(slot int) int { return slot % l.Shards }
 
 // Suffix is what a shard adds to the names of its table and constraints.
 func (l *Layout) Suffix(shard int) string {
+	if l.Vitess != nil {
+		return ""
+	}
 	if l.Naming != "" {
 		return fmt.Sprintf(l.Naming, shard)
 	}

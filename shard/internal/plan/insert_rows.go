@@ -55,6 +55,9 @@ func (p *Plan) InsertRows(args []driver.NamedValue, selected [][]driver.Value, e
 			return nil, err
 		}
 	}
+	if p.env.Vitess {
+		return b, b.checkForVitess()
+	}
 	return b, nil
 }
 

@@ -72,6 +72,8 @@ func (b *InsertRows) writeRow(i int) {
 			r.out.bind(b.Rows[i].ID.Value())
 		case b.selected != nil:
 			r.out.bind(b.selected[i][at])
+		case b.plan.env.Vitess && b.isDefault(in.rows[i][at]) && len(b.table.Layout.Vitess.Of(in.names[at])) > 0:
+			r.out.write("NULL") // Vitess needs a value for its lookup, and the column has no other default
 		default:
 			r.emit(in.rows[i][at])
 		}

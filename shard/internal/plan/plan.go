@@ -24,6 +24,7 @@ type Env struct {
 	CutsResults bool // sql_select_limit is set
 	SafeUpdates bool // sql_safe_updates
 	Strict      bool // a value that does not fit its column is an error
+	Vitess      bool // the server is vtgate, which routes the statements
 }
 
 // Session returns what the carrying of values depends on.

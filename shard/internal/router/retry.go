@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/pause"
@@ -31,7 +30,7 @@ func (s *statement) untilCurrent(ctx context.Context) error {
 		if s.planned == nil {
 			return err
 		}
-		if err = s.afterView(ctx, err); err == nil {
+		if err = s.router.steward.review(ctx, s, err); err == nil {
 			return nil
 		}
 		if errors.Is(err, fault.ErrQueued) {
@@ -155,8 +154,6 @@ func (s *statement) afterRollback(ctx context.Context, cause error) (again bool,
 	return false, s.call.Abandon(s.request.Table, cause)
 }
 
-var nameInMessage = regexp.MustCompile("[^\\s'\"`.]+")
-
 // inCallersTerms puts the logical names of tables into a server's error, and adds the remedy where there is one.
 func (s *statement) inCallersTerms(ctx context.Context, err error) error {
 	if clash, ok := errors.AsType[*engine.Clash](err); ok {
@@ -166,20 +163,5 @@ func (s *statement) inCallersTerms(ctx context.Context, err error) error {
 	if server == nil || server != err { //nolint:errorlint // a wrapped error is one of ours, and says what it should
 		return err
 	}
-	if server.Number == fault.NoSuchTable {
-		return s.router.health.WithRemedy(ctx, s.planned.tables, err)
-	}
-	renamed := *server
-	renamed.Message = nameInMessage.ReplaceAllStringFunc(server.Message, func(word string) string {
-		for _, table := range s.planned.tables {
-			if table.Layout != nil {
-				word = table.Layout.Logical(word)
-			}
-		}
-		return word
-	})
-	if server.Number == fault.NeedsReprepare { // the server has tried three times
-		renamed.Message += "; raise table_definition_cache above the number of shards on the server"
-	}
-	return &renamed
+	return s.router.steward.reword(ctx, s.planned, server)
 }

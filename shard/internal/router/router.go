@@ -23,6 +23,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/dispatch"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
+	"github.com/gormshard/gormshard/shard/internal/keyspace"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
@@ -33,6 +34,8 @@ type Config struct {
 	Pool    *sql.DB // the main server's, whose limits the Router's pool follows
 	Cluster *cluster.Cluster
 	Tables  []catalog.Configured
+	// Keyspace is set if the main server is vtgate. It then takes the place of the catalog, of ddl and of the inspection of tables.
+	Keyspace *keyspace.Keyspace
 	// Strict refuses a statement that no key narrows, unless its Call allows it.
 	Strict bool
 	// OneServerWrites refuses a transaction's write to a second server.
@@ -52,7 +55,8 @@ type Router struct {
 
 	catalog    *catalog.Cache
 	sessions   *session.Factory
-	health     *health.Inspector
+	steward    steward
+	health     *health.Inspector // nil on Vitess
 	dispatcher *dispatch.Dispatcher
 	schemas    schemas
 	sequences  *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a table's View, which no other table has
@@ -94,11 +98,14 @@ func (r *Router) connOf(s *session.Session) driver.Conn { return &conn{router: r
 func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 	tables := lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })
 	r.watch = sqltext.NewWatchlist(tables...)
+	load := func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
+		return catalog.Load(ctx, r.Config.Cluster.Main(), tables...)
+	}
+	if r.Config.Keyspace != nil {
+		load = r.Config.Keyspace.Load
+	}
 	r.catalog = catalog.NewCache(catalog.CacheConfig{
-		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger,
-		Load: func(ctx context.Context, tables ...string) (map[string]catalog.Entry, error) {
-			return catalog.Load(ctx, r.Config.Cluster.Main(), tables...)
-		},
+		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger, Load: load,
 		Changed: func(ctx context.Context, table string) {
 			r.Config.Telemetry.Reloaded(ctx, table)
 			r.schemas.forget()
@@ -113,9 +120,14 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 	main.sessions = r.sessions
 	r.dispatcher = dispatch.New(dispatch.Config{
 		Cluster: r.Config.Cluster, Catalog: r.catalog, Sessions: r.sessions, Watch: r.watch, DDL: r.DDLConfig, Route: r.route,
+		Keyspace: r.Config.Keyspace,
 	})
 	if err := r.catalog.Reload(ctx); err != nil {
 		return err
+	}
+	if r.Config.Keyspace != nil {
+		r.steward = onVitess{}
+		return r.Config.Telemetry.Watch(r.levels)
 	}
 	several := len(r.Config.Cluster.Servers) > 1
 	r.health, err = health.Start(ctx, health.Config{
@@ -124,6 +136,7 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 	if err != nil {
 		return err
 	}
+	r.steward = onShards{r.health}
 	if err := r.Config.Telemetry.Watch(r.levels); err != nil || !several {
 		return err
 	}

@@ -132,7 +132,7 @@ func (s *statement) attempt(ctx context.Context) error {
 			call.Seen = r.Config.Telemetry.Begin(ctx, operationOf(call.SQL), s.request.Table, call.Began)
 		}
 	}
-	if err := cmp.Or(s.checkHealth(ctx), p.err); err != nil {
+	if err := cmp.Or(r.steward.admit(ctx, s), p.err); err != nil {
 		return err
 	}
 	if err := call.Admit(p.plan, p.tables); err != nil {
@@ -177,22 +177,6 @@ func (s *statement) runPlan(ctx context.Context) error {
 		s.result = result.Counts
 	}
 	return err
-}
-
-// checkHealth refuses the statement for a defect of one of its tables.
-func (s *statement) checkHealth(ctx context.Context) error {
-	for _, table := range s.planned.tables {
-		if table.Layout == nil {
-			continue
-		}
-		if err := s.router.health.Admit(ctx, table, s.planned.writesValues(table)); err != nil {
-			return err
-		}
-		if table.Superseded() { // the verdict is on the new layout, so it proves nothing of the plan's
-			return engine.ErrReplan
-		}
-	}
-	return nil
 }
 
 // Changed implements engine.Schemas.

@@ -22,6 +22,23 @@ func (c *Call) State() plan.SessionState {
 	return plan.SessionState{InTransaction: true, Updated: tx.updated, Lost: tx.failed != nil, WroteOn: tx.wroteOn}
 }
 
+// Touch notes what a statement does to a table's lookups on Vitess. Of a transaction that SQL may have begun it assumes the worst.
+func (c *Call) Touch(table string, touch plan.Touch) (earlier plan.Touch) {
+	s := c.Session
+	switch {
+	case table == "":
+	case s.tx != nil:
+		if s.tx.touched == nil {
+			s.tx.touched = map[string]plan.Touch{}
+		}
+		earlier = s.tx.touched[table]
+		s.tx.touched[table] |= touch
+	case s.mayBeInTx:
+		earlier = plan.Consults
+	}
+	return earlier
+}
+
 // NoteSnapshot records that the transaction, if there is one, is about to read rows without locking them.
 func (c *Call) NoteSnapshot() {
 	if tx := c.Session.tx; tx != nil && !tx.hasSnapshot {
@@ -31,7 +48,7 @@ func (c *Call) NoteSnapshot() {
 
 // Atomic runs body in a transaction of its own, or under a savepoint in the caller's.
 func (c *Call) Atomic(ctx context.Context, body func() error) error {
-	return c.undoably(ctx, c.plan.UsesClock, body)
+	return c.undoably(ctx, c.plan.UsesClock && c.Session.factory.flavor().setsClock, body)
 }
 
 // commitsAtOnce reports whether a write that the Guard may refuse after its answer would be committed by then.
@@ -177,7 +194,7 @@ func (log *undoLog) cover(ctx context.Context, c *serverConn, first bool) error 
 	u := undo{conn: c}
 	switch {
 	case log.ownTx:
-	case first:
+	case first && log.session.factory.flavor().chains:
 		u.sql = "ROLLBACK AND CHAIN" // saves a round trip in GORM's transaction around one call
 	default:
 		if err := c.do(ctx, "SAVEPOINT "+statementSavepoint); err != nil {

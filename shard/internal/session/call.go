@@ -146,7 +146,7 @@ func (c *Call) connFor(ctx context.Context, s plan.Statement, access plan.Access
 	switch {
 	case access&plan.Scratch != 0:
 		return c.scratch, c.Session.sendLastID(ctx, c.scratch, s.SQL)
-	case access&plan.Dirty != 0:
+	case access&plan.Dirty != 0 && c.Session.factory.flavor().readsDirty:
 		return c.Session.conn(ctx, server, plan.Dirty)
 	}
 	conn, err := c.enlist(ctx, server, access&plan.Writes != 0, c.SQL)

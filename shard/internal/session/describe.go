@@ -83,15 +83,18 @@ func show(ctx context.Context, c *serverConn) schema.Query {
 
 // Catalog reads the entries of some tables as the session's own connection sees them, in its transaction if it has one.
 func (s *Session) Catalog(ctx context.Context, tables ...string) (entries map[string]catalog.Entry, err error) {
+	err = s.Lend(ctx, func(db *sql.DB) (err error) {
+		entries, err = catalog.Load(ctx, db, tables...)
+		return err
+	})
+	return entries, err
+}
+
+// Lend runs use with a pool that has only the session's own connection to the main server.
+func (s *Session) Lend(ctx context.Context, use func(*sql.DB) error) error {
 	main, err := s.mainConn(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	err = main.call(func() error {
-		return sqlpool.Lend(main.driver, func(db *sql.DB) (err error) {
-			entries, err = catalog.Load(ctx, db, tables...)
-			return err
-		})
-	})
-	return entries, s.noteError(main, err)
+	return s.noteError(main, main.call(func() error { return sqlpool.Lend(main.driver, use) }))
 }

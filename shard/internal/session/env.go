@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -14,10 +16,17 @@ import (
 
 // readEnv reads the settings that decide what SQL text means.
 func readEnv(ctx context.Context, main *serverConn) (env plan.Env, autocommit bool, err error) {
-	row, err := main.row(ctx, "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, VERSION(), "+
-		"@@autocommit, @@sql_select_limit < 1 << 32, @@sql_safe_updates, @@completion_type, @@wait_timeout LIMIT 1")
+	row, err := main.row(ctx, "SELECT DATABASE(), @@character_set_client, @@sql_mode, @@lower_case_table_names, CONCAT(@@version, ' ', @@version_comment), "+
+		"@@autocommit, @@sql_select_limit, @@sql_safe_updates, @@completion_type, @@wait_timeout LIMIT 1")
 	if err != nil {
 		return env, false, err
+	}
+	const noLimit = 1 << 32
+	limit, _ := strconv.ParseUint(row[6], 10, 64)
+	vitess := vschema.IsVitess(row[4])
+	if vitess {
+		limit = cmp.Or(limit, noLimit)
+		row[0], _, _ = strings.Cut(row[0], "@") // the kind of tablet follows
 	}
 	if row[8] != "NO_CHAIN" {
 		if err := main.do(ctx, noChain); err != nil {
@@ -30,7 +39,7 @@ func readEnv(ctx context.Context, main *serverConn) (env plan.Env, autocommit bo
 	}
 	modes := strings.Split(row[2], ",")
 	return plan.Env{
-		Current: row[0], Charset: row[1], FoldCase: row[3] != "0", CutsResults: row[6] == "1", SafeUpdates: row[7] == "1",
+		Current: row[0], Charset: row[1], FoldCase: row[3] != "0", CutsResults: limit < noLimit, SafeUpdates: row[7] == "1", Vitess: vitess,
 		FullGroupBy: slices.Contains(modes, "ONLY_FULL_GROUP_BY"),
 		Strict:      slices.Contains(modes, "STRICT_TRANS_TABLES") || slices.Contains(modes, "STRICT_ALL_TABLES"),
 		Mode: sqltext.Mode{

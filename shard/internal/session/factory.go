@@ -107,6 +107,7 @@ func (f *Factory) learn(ctx context.Context) (*Factory, error) {
 		return nil, errSelectLimit
 	}
 	f.env.Store(&env)
+	f.keepsAll = f.keepsAll || env.Vitess // where preparing can take three round trips
 	if f.several {
 		if _, err := s.sync.current(ctx); err != nil {
 			return nil, fmt.Errorf("shard: read the session's settings: %w", err)

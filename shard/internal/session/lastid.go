@@ -35,7 +35,7 @@ func (s *Session) sendLastID(ctx context.Context, c *serverConn, sql string) err
 		}
 		id = row[0]
 	}
-	if err := c.do(ctx, "DO LAST_INSERT_ID("+id+")"); err != nil {
+	if err := c.do(ctx, s.factory.flavor().evaluate+" LAST_INSERT_ID("+id+")"); err != nil {
 		return s.noteError(c, err)
 	}
 	switch c {

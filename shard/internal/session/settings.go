@@ -27,21 +27,32 @@ var commonVariables = []string{
 	"div_precision_increment", "group_concat_max_len", "max_sort_length", "default_week_format", "lc_time_names", "wait_timeout",
 }
 
-// A flavor has the names of the variables in which MySQL and MariaDB differ.
+// A flavor has what differs between the sessions of MySQL, MariaDB and Vitess.
 type flavor struct {
-	isolation, readOnly string
+	isolation, readOnly string   // the names of two variables
 	variables           []string // beside commonVariables
+	evaluate            string   // the verb of a statement that is sent for the effect of a function
+	// These say whether it has ROLLBACK AND CHAIN, SET timestamp, and a use for a second connection that reads uncommitted rows.
+	chains, setsClock, readsDirty bool
 }
 
 var (
-	mysqlFlavor = flavor{"transaction_isolation", "transaction_read_only",
-		[]string{"transaction_isolation", "block_encryption_mode", "cte_max_recursion_depth", "windowing_use_high_precision"}}
-	mariaDBFlavor = flavor{"tx_isolation", "tx_read_only",
-		append([]string{"tx_isolation", "check_constraint_checks", "max_recursive_iterations", "default_regex_flags"}, idleLimits...)}
+	mysqlFlavor = &flavor{
+		isolation: "transaction_isolation", readOnly: "transaction_read_only", evaluate: "DO", chains: true, setsClock: true, readsDirty: true,
+		variables: []string{"transaction_isolation", "block_encryption_mode", "cte_max_recursion_depth", "windowing_use_high_precision"},
+	}
+	mariaDBFlavor = &flavor{
+		isolation: "tx_isolation", readOnly: "tx_read_only", evaluate: "DO", chains: true, setsClock: true, readsDirty: true,
+		variables: append([]string{"tx_isolation", "check_constraint_checks", "max_recursive_iterations", "default_regex_flags"}, idleLimits...),
+	}
+	vitessFlavor = &flavor{isolation: "transaction_isolation", readOnly: "transaction_read_only", evaluate: "SELECT"}
 )
 
-func (f *Factory) flavor() flavor {
-	if f.Env().Mode.MariaDB {
+func (f *Factory) flavor() *flavor {
+	switch env := f.env.Load(); {
+	case env.Vitess:
+		return vitessFlavor
+	case env.Mode.MariaDB:
 		return mariaDBFlavor
 	}
 	return mysqlFlavor

@@ -32,6 +32,8 @@ type Transaction struct {
 	updated      bool     // it may have changed a stored row of one
 	wroteOn      string   // the first server on which it has written
 	mayHaveEnded bool     // by a statement such as DDL, which commits
+	// touched has what it has done to each table's lookups on Vitess.
+	touched map[string]plan.Touch
 	// Once it has read rows without locking them it has a snapshot, taken in this epoch of the catalog.
 	hasSnapshot   bool
 	snapshotEpoch uint64

@@ -66,7 +66,9 @@ func install(ctx context.Context) ([]devserver.Kind, error) {
 		}
 		fmt.Fprintf(os.Stderr, "%v\nGoing on with %s only.\n", missing, kinds[0].Product())
 	}
-	return append(kinds, devserver.Redis), devserver.Install(ctx, devserver.Redis, os.Stderr)
+	// The tests start Vitess themselves. Built here, it is not built by several of them at once.
+	_, err := devserver.VitessProgram(ctx, "vtcombo", os.Stderr)
+	return append(kinds, devserver.Redis), errors.Join(err, devserver.Install(ctx, devserver.Redis, os.Stderr))
 }
 
 func runCommand(ctx context.Context, argv []string, servers []*devserver.Server) error {

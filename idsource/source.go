@@ -2,6 +2,7 @@ package idsource
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 )
 
@@ -43,4 +44,19 @@ type Withholder interface {
 type Spanner interface {
 	// MaxID returns the highest ID that the source can ever issue.
 	MaxID() int64
+}
+
+// A Storer is a Source that keeps its state in SQL tables. On Vitess each
+// must stay in one shard, so the plugin lists them in the VSchema.
+type Storer interface {
+	// Tables returns those that the sequence name uses, whether or not they exist yet. It does no I/O.
+	Tables(name string) []Table
+}
+
+// A Table is one of a Storer's.
+type Table struct {
+	// DB is the pool that the source was given for it.
+	DB *sql.DB
+	// Column is any one of its columns, as a vindex must name one.
+	Name, Column string
 }

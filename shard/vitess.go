@@ -11,6 +11,9 @@ import (
 
 	"gorm.io/gorm"
 
+	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/idsource/mysqlid"
+	"github.com/gormshard/gormshard/internal/idhook"
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
@@ -23,22 +26,25 @@ import (
 // VSchema returns the JSON that a Vitess keyspace needs for a configuration, for `vtctldclient ApplyVSchema`.
 // It is for a cluster that does not allow VSchema DDL; elsewhere db.Use and the migrations see to it.
 //
-// others are the models of the tables that are not sharded. It goes by the models alone and sends nothing, so db
+// It has the tables of the ID sources too. others are the models of the tables that are not sharded. It sends nothing, so db
 // need not use the plugin. For tables that SQL migrations make, or that have rows, use `shardctl vschema`.
 func VSchema(db *gorm.DB, config Config, others ...any) ([]byte, error) {
 	models, err := parseModels(db, config.Tables)
 	if err != nil {
 		return nil, err
 	}
-	tables := make([]catalog.Configured, len(models))
-	for i, m := range models {
-		tables[i].UniquePerShard = m.config.UniquePerShard
-		if tables[i].Wanted, err = m.layout(db, nil); err != nil {
+	source := config.IDs
+	if source == nil { // it is only asked for its tables, so it opens nothing
+		if source, err = mysqlid.NewCounter(ownerOf(db.Statement.ConnPool), nil); err != nil {
 			return nil, err
 		}
 	}
+	tables, err := routedTables(db, models, nil, source)
+	if err != nil {
+		return nil, err
+	}
 	whole := vschema.VSchema{}
-	for _, t := range describeModels(db, config, others...) {
+	for _, t := range append(describeModels(db, config, others...), describeSources(tables, nil)...) {
 		var configured *catalog.Configured
 		if at := slices.IndexFunc(tables, func(c catalog.Configured) bool { return c.Wanted.Table == t.Name }); at >= 0 {
 			configured = &tables[at]
@@ -52,13 +58,26 @@ func VSchema(db *gorm.DB, config Config, others ...any) ([]byte, error) {
 	return whole.JSON(), nil
 }
 
-// describeModels returns the tables of the configured models, of the others, and of the default ID source if that is used.
+// describeModels returns the tables of the configured models and of the others.
 func describeModels(db *gorm.DB, config Config, others ...any) []*schema.Table {
-	tables := migrate.Describe(db, append(lists.Map(config.Tables, func(t Table) any { return t.Model }), others...)...)
-	if config.IDs == nil && slices.ContainsFunc(config.Tables, func(t Table) bool { return t.IDs == nil && !t.OwnIDs }) {
-		tables = append(tables, &schema.Table{Name: "auto_id", Columns: []schema.Column{{Name: "idname"}}})
+	return migrate.Describe(db, append(lists.Map(config.Tables, func(t Table) any { return t.Model }), others...)...)
+}
+
+// describeSources returns the tables in which the ID sources keep their state: those behind one pool, or for nil all.
+func describeSources(tables []catalog.Configured, pool *sql.DB) (described []*schema.Table) {
+	for _, configured := range tables {
+		storer, stores := idhook.Ability[idsource.Storer](configured.IDs)
+		if !stores || configured.Wanted.ID == "" {
+			continue
+		}
+		for _, t := range storer.Tables(configured.Wanted.Table) {
+			listed := slices.ContainsFunc(described, func(other *schema.Table) bool { return other.Name == t.Name })
+			if !listed && (pool == nil || t.DB == pool) {
+				described = append(described, &schema.Table{Name: t.Name, Columns: []schema.Column{{Name: t.Column}}})
+			}
+		}
 	}
-	return tables
+	return described
 }
 
 // openGate returns nil unless the pool leads to Vitess.
@@ -74,7 +93,8 @@ func openGate(ctx context.Context, pool *sql.DB, models []model) (*vtgate.Gate, 
 func (p *Plugin) startKeyspace(db *gorm.DB, gate *vtgate.Gate, tables []catalog.Configured) (*keyspace.Keyspace, error) {
 	k := &keyspace.Keyspace{Gate: gate, Tables: tables, Logger: cmp.Or(p.config.Logger, slog.Default())}
 	described := slices.DeleteFunc(describeModels(db, p.config), func(t *schema.Table) bool { // a related model may be another program's
-		return t.Name != "auto_id" && !slices.ContainsFunc(tables, func(c catalog.Configured) bool { return c.Wanted.Table == t.Name })
+		return !slices.ContainsFunc(tables, func(c catalog.Configured) bool { return c.Wanted.Table == t.Name })
 	})
-	return k, k.Start(db.Statement.Context, described)
+	// A source with another pool may be in another database. It checks its own tables at first use.
+	return k, k.Start(db.Statement.Context, append(described, describeSources(tables, ownerOf(db.Statement.ConnPool))...))
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/idsource/internal/request"
 	"github.com/gormshard/gormshard/internal/sqlrows"
@@ -17,6 +18,9 @@ import (
 
 const claimsDefinition = `idname VARBINARY(255) NOT NULL, id BIGINT NOT NULL, token VARBINARY(64) NOT NULL,
 	claimed_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (idname, id)`
+
+// claimsPage is how many claims one query reads. A tablet of Vitess's refuses a result of over 10,000 rows.
+const claimsPage = 5000
 
 // ClaimsOptions configure Claims. The zero value is the default.
 type ClaimsOptions struct {
@@ -66,16 +70,28 @@ func (c *Claims) Claim(ctx context.Context, name string, id int64) (bool, error)
 // Claimed returns the taken numbers in the range from..to, in ascending order.
 func (c *Claims) Claimed(ctx context.Context, name string, from, to int64) ([]int64, error) {
 	var ids []int64
-	err := c.do(ctx, name, func(conn *sql.Conn) error {
-		var id int64
-		ids = nil
-		return sqlrows.Each(ctx, conn, "SELECT id FROM "+mysqldb.Quote(c.table)+" WHERE idname = ? AND id BETWEEN ? AND ? ORDER BY id",
-			[]any{name, from, to}, []any{&id}, func() { ids = append(ids, id) })
-	})
-	if err != nil {
-		return nil, request.Failed("mysqlid: list the claims of", name, err)
+	for {
+		var page []int64
+		err := c.do(ctx, name, func(conn *sql.Conn) error {
+			var id int64
+			page = nil
+			query := fmt.Sprintf("SELECT %s id FROM %s WHERE idname = ? AND id BETWEEN ? AND ? ORDER BY id LIMIT %d", mysqldb.Fresh, mysqldb.Quote(c.table), claimsPage)
+			return sqlrows.Each(ctx, conn, query, []any{name, from, to}, []any{&id}, func() { page = append(page, id) })
+		})
+		if err != nil {
+			return nil, request.Failed("mysqlid: list the claims of", name, err)
+		}
+		ids = append(ids, page...)
+		if len(page) < claimsPage || page[claimsPage-1] == to {
+			return ids, nil
+		}
+		from = page[claimsPage-1] + 1
 	}
-	return ids, nil
+}
+
+// Tables implements idsource.Storer.
+func (c *Claims) Tables(string) []idsource.Table {
+	return []idsource.Table{c.server.Table(c.table, claimsDefinition)}
 }
 
 // Close ends the connections of c. The *sql.DB stays open.

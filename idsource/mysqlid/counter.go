@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/marks"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/idsource/internal/request"
@@ -81,6 +82,11 @@ func (c *Counter) AdvancePast(ctx context.Context, name string, id int64) error 
 		_, err = c.move(ctx, name, id, 0)
 	}
 	return request.Failed("mysqlid: advance", name, err)
+}
+
+// Tables implements idsource.Storer.
+func (c *Counter) Tables(string) []idsource.Table {
+	return []idsource.Table{c.server.Table(c.table, counterDefinition)}
 }
 
 // Close ends the Counter's connections. The *sql.DB stays open.

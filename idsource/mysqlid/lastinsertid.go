@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"sync"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/marks"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/idsource/internal/request"
@@ -81,6 +82,11 @@ func (l *LastInsertID) AdvancePast(ctx context.Context, name string, id int64) e
 		err = repairing(func() error { return l.raise(ctx, table, id) }, func() error { return l.repair(ctx, table, id, 0) })
 	}
 	return request.Failed("mysqlid: advance", name, err)
+}
+
+// Tables implements idsource.Storer.
+func (l *LastInsertID) Tables(name string) []idsource.Table {
+	return []idsource.Table{l.server.Table(l.tableOf(name), lastInsertIDDefinition)}
 }
 
 // Close ends the source's connections. The *sql.DB stays open.
@@ -180,28 +186,22 @@ func (l *LastInsertID) repair(ctx context.Context, table string, floor, n int64)
 	return nil
 }
 
-// writeRow inserts the row, or raises it to floor. It takes a named lock, because a table
-// that someone else made may have no key that would stop a second row.
+// writeRow inserts the row, or raises it to floor. A table that someone else made may have no key that would stop
+// a second row. But the INSERT locks what it finds empty, so of two that meet, one deadlocks and runs again.
 func (l *LastInsertID) writeRow(ctx context.Context, table string, floor int64) error {
 	quoted := mysqldb.Quote(table)
-	return l.server.Exclusively(ctx, table, func(conn *sql.Conn) error {
-		var exists bool
-		if err := conn.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM "+quoted+")").Scan(&exists); err != nil {
-			return err
-		}
-		statement := "INSERT INTO " + quoted + " (id) VALUES (?)"
-		if exists {
-			statement = "UPDATE " + quoted + " SET id = GREATEST(COALESCE(id, 0), ?)"
-		}
-		_, err := conn.ExecContext(ctx, statement, floor)
+	_, err := l.server.Exec(ctx, fmt.Sprintf("INSERT INTO %[1]s (id) SELECT %[2]d FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM %[1]s)", quoted, floor))
+	if err != nil && !mysqldb.Is(err, mysqldb.DuplicateKey) {
 		return err
-	})
+	}
+	_, err = l.server.Exec(ctx, fmt.Sprintf("UPDATE %s SET id = GREATEST(COALESCE(id, 0), %d)", quoted, floor))
+	return err
 }
 
 func (l *LastInsertID) read(ctx context.Context, table string) (stored sql.Null[int64], err error) {
 	var rows int
 	err = l.server.Do(ctx, func(conn *sql.Conn) error {
-		return conn.QueryRowContext(ctx, "SELECT COUNT(*), LEAST(MAX(id), 9223372036854775807) FROM (SELECT id FROM "+
+		return conn.QueryRowContext(ctx, "SELECT "+mysqldb.Fresh+" COUNT(*), LEAST(MAX(id), 9223372036854775807) FROM (SELECT id FROM "+
 			mysqldb.Quote(table)+" LIMIT 2) AS first_rows").Scan(&rows, &stored)
 	})
 	if err == nil && rows > 1 {

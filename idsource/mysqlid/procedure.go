@@ -12,6 +12,9 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlpool"
 )
 
+var errNoProcedures = errors.New("mysqlid: the procedures cannot run on Vitess, which has no OUT parameters; " +
+	"draw IDs with Counter.Reserve, or use LastInsertID, whose one UPDATE any client can send")
+
 // InstallProcedure creates two procedures, through which clients in any language
 // draw from the Counter's sequences:
 //
@@ -25,7 +28,13 @@ import (
 //
 // InstallProcedure may be called at every start. It never replaces a procedure: that
 // would take away the grants on it. It fails if one is someone else's, or serves another table.
+// It fails on Vitess.
 func (c *Counter) InstallProcedure(ctx context.Context) error {
+	if vitess, err := c.server.IsVitess(ctx); err != nil {
+		return fmt.Errorf("mysqlid: install the procedures: %w", err)
+	} else if vitess {
+		return errNoProcedures
+	}
 	for _, p := range []procedure{incrementID, rowID} {
 		if err := c.install(ctx, p); err != nil {
 			return fmt.Errorf("mysqlid: install %s: %w", p.name, err)

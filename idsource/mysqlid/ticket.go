@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/idsource/internal/marks"
 	"github.com/gormshard/gormshard/idsource/internal/mysqldb"
 	"github.com/gormshard/gormshard/idsource/internal/request"
@@ -102,6 +103,14 @@ func (t *Ticket) AdvancePast(ctx context.Context, name string, id int64) error {
 		})
 	}
 	return request.Failed("mysqlid: advance", name, err)
+}
+
+// Tables implements idsource.Storer.
+func (t *Ticket) Tables(name string) (tables []idsource.Table) {
+	for _, s := range t.servers.all {
+		tables = append(tables, s.server.Table(t.tableOf(name), ticketDefinition))
+	}
+	return tables
 }
 
 // Close ends the Ticket's connections. Each *sql.DB stays open.

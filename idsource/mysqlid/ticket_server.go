@@ -24,6 +24,8 @@ const (
 	errAutoIncrementRange = 167
 	errOutOfRange         = 1264
 	errAutoIncrementRead  = 1467
+
+	errNotSupported = 1235
 )
 
 // A ticketServer takes tickets, the numbers that AUTO_INCREMENT gives to new rows, from one server.
@@ -162,7 +164,7 @@ func (s *ticketServer) insertID(ctx context.Context, table *ticketTable, id int6
 
 func (s *ticketServer) highest(ctx context.Context, table *ticketTable) (highest int64, err error) {
 	err = s.server.Do(ctx, func(conn *sql.Conn) error {
-		return conn.QueryRowContext(ctx, "SELECT LEAST(COALESCE(MAX("+table.column+"), 0), 9223372036854775807) FROM "+table.quoted).Scan(&highest)
+		return conn.QueryRowContext(ctx, "SELECT "+mysqldb.Fresh+" LEAST(COALESCE(MAX("+table.column+"), 0), 9223372036854775807) FROM "+table.quoted).Scan(&highest)
 	})
 	return highest, err
 }
@@ -207,7 +209,11 @@ func (s *ticketServer) repair(ctx context.Context, name string, floor int64, wen
 }
 
 func (s *ticketServer) describe(ctx context.Context, name string) (*ticketTable, error) {
-	if err := s.server.Do(ctx, func(conn *sql.Conn) error { return s.offsets.check(ctx, conn, s.index) }); err != nil {
+	err := s.server.Do(ctx, func(conn *sql.Conn) error { return s.offsets.check(ctx, conn, s.index) })
+	if mysqldb.Is(err, errNotSupported) && strings.Contains(err.Error(), "auto_increment_") {
+		return nil, fmt.Errorf("vtgate takes no auto_increment setting in a DSN, so its tickets cannot have an offset; "+
+			"use a Ticket without Peers or a Counter, which Vitess fails over: %w", err)
+	} else if err != nil {
 		return nil, err
 	}
 	described, err := s.server.Ensure(ctx, name, ticketDefinition)

@@ -100,6 +100,14 @@ func (s *Source) AdvancePast(ctx context.Context, name string, id int64) (err er
 // MaxID returns the highest ID of the Source's layout.
 func (s *Source) MaxID() int64 { return s.layout.maxID() }
 
+// Tables implements idsource.Storer.
+func (s *Source) Tables(string) []idsource.Table {
+	if s.leases == nil {
+		return nil
+	}
+	return []idsource.Table{s.leases.server.Table(s.leases.name, leaseDefinition)}
+}
+
 // Decode takes apart an ID of the Source's layout.
 func (s *Source) Decode(id int64) (Parts, error) { return s.layout.Decode(id) }
 

@@ -29,6 +29,15 @@ type site struct {
 	DSN, PeerDSN string
 	Redis        []string // several addresses are a cluster
 	Prefix       string
+	Tables       string // if set, it starts the names of the tables, except LastInsertID's
+}
+
+// table returns "" for the default name.
+func (s site) table(name string) string {
+	if s.Tables == "" {
+		return ""
+	}
+	return s.Tables + name
 }
 
 // An instance holds what one process would open for a source.
@@ -52,7 +61,7 @@ func (in *instance) Close() error {
 func (in *instance) db(dsn string) *sql.DB { return own(in, must(sql.Open("mysql", dsn))) }
 
 func (in *instance) counter() *mysqlid.Counter {
-	return own(in, must(mysqlid.NewCounter(in.db(in.DSN), nil)))
+	return own(in, must(mysqlid.NewCounter(in.db(in.DSN), &mysqlid.CounterOptions{Table: in.table("counters")})))
 }
 
 func (in *instance) redis() redis.UniversalClient {
@@ -61,7 +70,7 @@ func (in *instance) redis() redis.UniversalClient {
 
 func (in *instance) queue(options redisid.QueueOptions) *redisid.Queue {
 	options.Prefix = in.Prefix
-	options.Claims = own(in, must(mysqlid.NewClaims(in.db(in.DSN), nil)))
+	options.Claims = own(in, must(mysqlid.NewClaims(in.db(in.DSN), &mysqlid.ClaimsOptions{Table: in.table("claims")})))
 	return own(in, must(redisid.NewQueue(in.redis(), in.counter(), &options)))
 }
 
@@ -86,10 +95,10 @@ var (
 		return own(in, must(mysqlid.NewTicket(in.db(in.DSN+oddLane), &mysqlid.TicketOptions{Peers: peers})))
 	}}
 	classicSnowflake = recipe{"Snowflake", func(in *instance) idsource.Source {
-		return own(in, must(snowflake.New(in.db(in.DSN), nil)))
+		return own(in, must(snowflake.New(in.db(in.DSN), &snowflake.Options{Table: in.table("leases")})))
 	}}
 	smallSnowflake = recipe{"SnowflakeJS", func(in *instance) idsource.Source {
-		return own(in, must(snowflake.New(in.db(in.DSN), &snowflake.Options{Layout: snowflake.JavaScript()})))
+		return own(in, must(snowflake.New(in.db(in.DSN), &snowflake.Options{Table: in.table("leases"), Layout: snowflake.JavaScript()})))
 	}}
 	// Small blocks, so that faults meet refills often.
 	redisCounter = recipe{"RedisCounter", func(in *instance) idsource.Source {

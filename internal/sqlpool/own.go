@@ -30,6 +30,9 @@ const (
 // Own is a small pool beside a caller's. It starts nothing until first used,
 // and stops working when either pool is closed.
 type Own struct {
+	// OnVitess takes the place of the setup statements for a new connection to vtgate. Set it before the first use.
+	OnVitess func(ctx context.Context, conn vschema.DB) error
+
 	parent     *sql.DB
 	connector  driver.Connector
 	size       int
@@ -112,40 +115,37 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if !ok {
 		return nil, errors.Join(fmt.Errorf("the driver's connection %T does not take contexts", conn), conn.Close())
 	}
-	setup, err := c.setupFor(ctx, inner)
-	if err != nil {
+	if err := Lend(inner, func(db *sql.DB) error { return c.setUp(ctx, db) }); err != nil {
 		return nil, errors.Join(err, conn.Close())
-	}
-	for _, statement := range setup {
-		if _, err := inner.ExecContext(ctx, statement, nil); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
 	}
 	return &ownConn{Conn: inner, pool: c.pool, generation: generation, checkedAt: time.Now()}, nil
 }
 
-// vitessSession takes the place of all other setup on vtgate. That lacks some of the variables, and gives a
-// session that sets others a connection of its own on each tablet.
-const vitessSession = "SET autocommit = 1, sql_select_limit = DEFAULT, transaction_read_only = 0"
+// vitessSession is Independent for vtgate, which ignores or lacks the other variables there and has some of its own.
+// A streamed statement does not report its LAST_INSERT_ID, and online DDL returns before the table exists.
+const vitessSession = "SET autocommit = 1, sql_select_limit = DEFAULT, workload = 'oltp', ddl_strategy = 'direct', query_timeout = 0"
 
-// setupFor asks the first connection which kind of server the pool leads to.
-func (c ownConnector) setupFor(ctx context.Context, conn Conn) ([]string, error) {
+// setUp asks the first connection which kind of server the pool leads to.
+func (c ownConnector) setUp(ctx context.Context, conn *sql.DB) error {
 	if c.pool.vitess.Load() == nil {
-		err := Lend(conn, func(db *sql.DB) error {
-			vitess, err := vschema.Detect(ctx, db)
-			if err == nil {
-				c.pool.vitess.Store(&vitess)
-			}
-			return err
-		})
+		vitess, err := vschema.Detect(ctx, conn)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		c.pool.vitess.Store(&vitess)
 	}
 	if *c.pool.vitess.Load() {
-		return []string{vitessSession}, nil
+		if _, err := conn.ExecContext(ctx, vitessSession); err != nil || c.pool.OnVitess == nil {
+			return err
+		}
+		return c.pool.OnVitess(ctx, conn)
 	}
-	return c.setup, nil
+	for _, statement := range c.setup {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A Conn is a connection of the MySQL driver, or of a wrapper around it, whose calls take contexts.

@@ -94,7 +94,10 @@ type Keyspace struct {
 
 // Describe returns the keyspace that db is in.
 func Describe(ctx context.Context, db sqlrows.Querier) (k Keyspace, err error) {
-	if err := sqlrows.Each(ctx, db, "SHOW VITESS_TARGET", nil, []any{&k.Target}, func() {}); err != nil {
+	err = sqlrows.Each(ctx, db, "SHOW VITESS_TARGET", nil, []any{&k.Target}, func() {})
+	if says(err, "error in your SQL syntax") { // vtgate has passed it on to MySQL
+		return k, errors.New("the DSN must name a whole keyspace as its database, and names a shard")
+	} else if err != nil {
 		return k, err
 	}
 	if k.Name, _, _ = strings.Cut(k.Target, "@"); k.Name == "" || strings.ContainsAny(k.Name, ":/[") {

@@ -33,8 +33,15 @@ const (
 	Deadlock      = 1213
 )
 
+// Fresh follows the SELECT of a query that must see all that was committed before it. A tablet
+// would otherwise answer it with the result of an equal query that is already running.
+const Fresh = "/*vt+ CONSOLIDATOR=disabled */"
+
 // The errors with which a read-only server refuses a write.
 const optionPrevents, readOnlyMode = 1290, 1836
+
+// tabletBusy is Vitess's error after a wait for one of a tablet's connections, which all clients share.
+const tabletBusy = 1203
 
 const (
 	poolSize    = 4
@@ -58,6 +65,9 @@ type Server struct {
 	logger            *slog.Logger
 	durabilityChecked atomic.Bool
 	writable          atomic.Bool // the answer when the server was last asked
+	parent            *sql.DB
+	keyspace          keyspace
+	ensuring          chan struct{} // a lock that a context can stop waiting for
 }
 
 // New returns a Server that dials as db does. A nil logger is slog's default.
@@ -66,7 +76,20 @@ func New(db *sql.DB, logger *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{pool: pool, logger: logger}, nil
+	s := &Server{pool: pool, logger: logger, parent: db, ensuring: make(chan struct{}, 1)}
+	pool.OnVitess = s.keyspace.setUp
+	return s, nil
+}
+
+// Table describes one of the source's tables for idsource.Storer. definition is what Ensure takes.
+func (s *Server) Table(name, definition string) idsource.Table {
+	return idsource.Table{DB: s.parent, Name: name, Column: firstColumn(definition)}
+}
+
+// IsVitess reports whether the server is vtgate.
+func (s *Server) IsVitess(ctx context.Context) (bool, error) {
+	err := s.Do(ctx, func(*sql.Conn) error { return nil })
+	return s.keyspace.known(), err
 }
 
 // Close ends the Server's connections.
@@ -175,7 +198,7 @@ func (s *Server) Exec(ctx context.Context, query string, args ...any) (result sq
 }
 
 // Exclusively runs work while holding a server-wide lock named after subject
-// and the current database.
+// and the current database. It is not for Vitess, where a lock can keep a tablet's connection after its client has gone.
 func (s *Server) Exclusively(ctx context.Context, subject string, work func(*sql.Conn) error) error {
 	// Lock names have at most 64 characters. A clash only makes callers take turns.
 	const lock = "CONCAT('gormshard.id.', CRC32(CONCAT(DATABASE(), '.', ?)))"
@@ -202,5 +225,5 @@ func Is(err error, numbers ...uint16) bool {
 }
 
 func transient(err error) bool {
-	return Is(err, Deadlock, RecordChanged) || errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
+	return Is(err, Deadlock, RecordChanged, tabletBusy) || errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn)
 }

@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
-	"github.com/gormshard/gormshard/internal/vschema"
 )
 
 // MaxTableName is MySQL's limit, in characters.
@@ -44,21 +43,23 @@ func CheckTableName(name string) error {
 // Ensure describes a table, after creating it with the given columns and keys
 // if it is missing. Only then does it need the CREATE privilege.
 func (s *Server) Ensure(ctx context.Context, name, definition string) (Table, error) {
+	// Callers that meet take turns, as even a CREATE TABLE that does nothing makes a tablet of Vitess's read its schema again.
+	select {
+	case s.ensuring <- struct{}{}:
+		defer func() { <-s.ensuring }()
+	case <-ctx.Done():
+		return Table{}, ctx.Err()
+	}
 	var table Table
 	err := s.Do(ctx, func(conn *sql.Conn) error {
 		if err := s.warnIfNotDurable(ctx, conn); err != nil {
 			return err
 		}
-		_, err := conn.ExecContext(ctx, "SELECT 1 FROM "+Quote(name)+" LIMIT 0")
-		if Is(err, NoSuchTable) || vschema.Lacks(err) {
-			if err := pin(ctx, conn, name, definition); err != nil {
-				return fmt.Errorf("table %s is missing from the VSchema: %w", name, err)
-			}
-			_, err = conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+Quote(name)+" ("+definition+
-				") ENGINE=InnoDB COMMENT='gormshard format 1'")
-			if err != nil {
-				return fmt.Errorf("table %s is missing and could not be created: %w", name, err)
-			}
+		var err error
+		if s.keyspace.known() {
+			err = s.keyspace.ensure(ctx, conn, name, definition)
+		} else {
+			err = createIfMissing(ctx, conn, name, definition)
 		}
 		if err != nil {
 			return err
@@ -69,19 +70,21 @@ func (s *Server) Ensure(ctx context.Context, name, definition string) (Table, er
 	return table, err
 }
 
-// pin keeps a new table in the first shard, if the server is vtgate and the VSchema does not place it yet.
-func pin(ctx context.Context, conn *sql.Conn, name, definition string) error {
-	if vitess, err := vschema.Detect(ctx, conn); err != nil || !vitess {
+func createIfMissing(ctx context.Context, conn *sql.Conn, name, definition string) error {
+	_, err := conn.ExecContext(ctx, "SELECT 1 FROM "+Quote(name)+" LIMIT 0")
+	if !Is(err, NoSuchTable) {
 		return err
 	}
-	keyspace, err := vschema.Describe(ctx, conn)
-	if err != nil || keyspace.Unsharded {
-		return err
+	_, err = conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+Quote(name)+" ("+definition+") ENGINE=InnoDB COMMENT='gormshard format 1'")
+	if err != nil {
+		return fmt.Errorf("table %s is missing and could not be created: %w", name, err)
 	}
-	if stored, err := vschema.Read(ctx, conn, name); err != nil || len(stored) > 0 {
-		return err
-	}
-	return vschema.Add(ctx, conn, name, vschema.Pin(strings.Trim(strings.Fields(definition)[0], "`")))
+	return nil
+}
+
+func firstColumn(definition string) string {
+	column, _, _ := strings.Cut(definition, " ")
+	return column
 }
 
 const thisTable = " WHERE table_schema = DATABASE() AND table_name = ?"

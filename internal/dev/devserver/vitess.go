@@ -40,6 +40,8 @@ type KeyspaceOptions struct {
 	Shards int
 	// VSchema, if set, is the JSON that the keyspace starts with. Nobody may then change it by SQL.
 	VSchema []byte
+	// Replicas gives each shard a replica tablet, which "shop@replica" reaches. It reads the primary's own database.
+	Replicas bool
 	// Args are further flags for vtcombo.
 	Args []string
 	Log  io.Writer
@@ -70,12 +72,15 @@ func StartKeyspace(ctx context.Context, opts KeyspaceOptions) (_ *Keyspace, err 
 	if err != nil {
 		return nil, err
 	}
-	k.Gate = &Server{Kind: Vitess, args: slices.Clone(opts.Args), launcher: comboLauncher{program, socket, k.Shards, opts.VSchema}}
+	k.Gate = &Server{Kind: Vitess, args: slices.Clone(opts.Args), launcher: comboLauncher{program, socket, k.Shards, opts.VSchema, opts.Replicas}}
 	if err := k.Gate.create(ctx); err != nil {
 		return nil, err
 	}
 	logf(opts.Log, "Started a throwaway Vitess with %d shards on %s.", len(k.Shards), k.Gate.addr)
-	return k, k.awaitShards(ctx)
+	if err := k.awaitShards(ctx, ""); err != nil || !opts.Replicas {
+		return k, err
+	}
+	return k, k.awaitShards(ctx, "@replica")
 }
 
 // KeyRanges returns the names of n even shards.
@@ -107,11 +112,11 @@ func (k *Keyspace) Stop() (err error) {
 	return errors.Join(err, k.MySQL.Stop())
 }
 
-func (k *Keyspace) awaitShards(ctx context.Context) error {
+func (k *Keyspace) awaitShards(ctx context.Context, tablets string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, shard := range k.Shards {
-		db, err := sql.Open("mysql", k.Gate.DSN(KeyspaceName+":"+shard))
+		db, err := sql.Open("mysql", k.Gate.DSN(KeyspaceName+":"+shard+tablets))
 		if err != nil {
 			return err
 		}
@@ -173,6 +178,7 @@ type comboLauncher struct {
 	program, socket string
 	shards          []string
 	vschema         []byte
+	replicas        bool
 }
 
 // initCommand copies the program, since another account cannot reach this one's cache.
@@ -193,7 +199,11 @@ func (comboLauncher) container(string) string { return "" }
 func (comboLauncher) peerHost(context.Context, string) (string, error) { return loopback, nil }
 
 func (l comboLauncher) serveCommand(root string, port int) []string {
-	topology := `keyspaces:{name:"` + KeyspaceName + `" replica_count:1 rdonly_count:-1`
+	tablets := "1" // the primary counts
+	if l.replicas {
+		tablets = "2"
+	}
+	topology := `keyspaces:{name:"` + KeyspaceName + `" replica_count:` + tablets + ` rdonly_count:-1`
 	for _, shard := range l.shards {
 		topology += ` shards:{name:"` + shard + `"}`
 	}

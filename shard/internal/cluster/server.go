@@ -12,6 +12,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
@@ -43,7 +44,14 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	const writable = "SET SESSION TRANSACTION READ WRITE"
 	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
 	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings+", lock_wait_timeout = "+QueueSeconds)
-	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, errors.Join(errOwn, errDirty)
+	if err := errors.Join(errOwn, errDirty); err != nil {
+		return nil, err
+	}
+	dirty.OnVitess = func(ctx context.Context, conn vschema.DB) error {
+		_, err := conn.ExecContext(ctx, "SET transaction_isolation = 'READ-UNCOMMITTED'")
+		return err
+	}
+	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, nil
 }
 
 // DB returns a small pool for bookkeeping, outside the caller's transactions and

@@ -57,8 +57,11 @@ func (e *entrance) Connect(ctx context.Context) (driver.Conn, error) {
 // Driver implements driver.Connector.
 func (e *entrance) Driver() driver.Driver { return e.Physical().Driver() }
 
-// Physical implements sqlpool.Wrapper.
-func (e *entrance) Physical() driver.Connector { return e.sessions.MainConnector() }
+// Physical implements sqlpool.Wrapper. On Vitess it is behind the Gate too.
+func (e *entrance) Physical() driver.Connector {
+	connector, _ := sqlpool.Physical(e.pool) // no entrance is made for a pool that hides it
+	return connector
+}
 
 // Close is called by database/sql when the routed pool is closed.
 func (e *entrance) Close() error {

@@ -92,13 +92,14 @@ func (r *Router) probe(ctx context.Context, pool *sql.DB, s *source) (*sql.DB, e
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s.routed.Load() == nil {
-		if err := r.openPool(e); err != nil {
-			return nil, err
-		}
-		s.routed.Store(e.db)
+	if routed := s.routed.Load(); routed != nil { // another probe came first
+		return routed, e.Close()
 	}
-	return s.routed.Load(), nil
+	if err := r.openPool(e); err != nil {
+		return nil, err
+	}
+	s.routed.Store(e.db)
+	return e.db, nil
 }
 
 // WhyUnrouted returns the error that Source has last given for a pool, or nil.
@@ -123,6 +124,9 @@ func (r *Router) enter(ctx context.Context, pool *sql.DB) (*entrance, error) {
 		err = conn.PingContext(ctx)
 	}
 	_ = conn.Close() // fails only if an error has closed it
+	if err == nil && r.Config.Keyspace != nil {
+		return r.enterKeyspace(ctx, pool, database.String)
+	}
 	if env := r.sessions.Env(); err != nil || !env.SameName(database.String, env.Home) {
 		return nil, cmp.Or(err, ErrOtherDatabase)
 	}
@@ -163,7 +167,7 @@ func (r *Router) Replica(pool, primary *sql.DB) (*Replica, error) {
 // openPool opens an entrance that is closed with the Router. The caller holds r.mu.
 func (r *Router) openPool(e *entrance) error {
 	if r.running.Err() != nil {
-		return fmt.Errorf("sql: %w", sqlpool.ErrClosed)
+		return errors.Join(fmt.Errorf("sql: %w", sqlpool.ErrClosed), e.Close())
 	}
 	r.pools.opened.Store(e.open(), nil)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/session"
@@ -26,6 +27,7 @@ type Replica struct {
 	router, main *Router
 	entrance     *entrance
 	primary      *sql.DB
+	gate         *replicaGate // nil unless the main server is vtgate
 
 	version   atomic.Uint64 // of main's schemas, when its own were last forgotten
 	restUntil clock.Mark
@@ -33,17 +35,23 @@ type Replica struct {
 }
 
 func newReplica(main *Router, pool, primary *sql.DB) (*Replica, error) {
-	sessions, err := main.sessions.OnReplica(pool)
-	if err != nil {
+	if _, err := sqlpool.Physical(pool); err != nil {
 		return nil, err
+	}
+	r, dialled := &Replica{main: main, primary: primary}, pool
+	r.entrance = &entrance{pool: pool, wrap: func(s *session.Session) driver.Conn { return &replicaConn{session: s, replica: r} }}
+	if main.Config.Keyspace != nil {
+		r.gate = newReplicaGate(main, pool)
+		dialled, r.entrance.onClose = r.gate.db, r.gate.close
+	}
+	sessions, err := main.sessions.OnReplica(dialled)
+	if err != nil {
+		return nil, errors.Join(err, r.entrance.Close())
 	}
 	own := newRouter(main.Config)
 	own.Config.Telemetry = nil // an attempt that the primary takes over is no call of its own
-	own.watch, own.catalog, own.health, own.sessions = main.watch, main.catalog, main.health, sessions
-	r := &Replica{router: own, main: main, primary: primary}
-	r.entrance = &entrance{pool: pool, sessions: sessions, wrap: func(s *session.Session) driver.Conn {
-		return &replicaConn{session: s, replica: r}
-	}}
+	own.watch, own.catalog, own.health, own.steward, own.sessions = main.watch, main.catalog, main.health, main.steward, sessions
+	r.router, r.entrance.sessions = own, sessions
 	return r, nil
 }
 
@@ -66,7 +74,11 @@ func (r *Replica) needsPrimary(ctx context.Context, query string) bool {
 	if ctx.Value(primaryKey{}) != nil || informationSchema.Mentioned(query) && tableFacts.Mentioned(query) {
 		return true
 	}
-	return sqltext.Verb(query) != "SELECT" && sqltext.Classify(query, r.main.sessions.Env().Mode).ChangesRows
+	verb := sqltext.Verb(query)
+	if r.gate != nil && verb != "SELECT" && verb != "WITH" && verb != "SHOW" { // the DSN may lead to primaries, and DDL there must change the VSchema too
+		return true
+	}
+	return verb != "SELECT" && sqltext.Classify(query, r.main.sessions.Env().Mode).ChangesRows
 }
 
 // The server's errors for a database that does not exist, and for a query that was killed or took too long.
@@ -120,8 +132,9 @@ func (r *Replica) QueryRowContext(ctx context.Context, query string, args ...any
 }
 
 // ExecContext implements gorm.ConnPool. What is left for the replica is a command to that server, such as KILL.
+// On Vitess nothing is, as vtgate stands for many servers.
 func (r *Replica) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if r.main.watch.Mentioned(query) || r.needsPrimary(ctx, query) {
+	if r.gate != nil || r.main.watch.Mentioned(query) || r.needsPrimary(ctx, query) {
 		return r.primary.ExecContext(ctx, query, args...)
 	}
 	return r.entrance.pool.ExecContext(ctx, query, args...)

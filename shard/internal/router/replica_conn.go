@@ -155,7 +155,11 @@ func (c *replicaConn) agree(ctx context.Context, tables []*catalog.View, maxAge 
 	}
 	views := append(c.replica.main.catalog.Views(), tables...) // a cached plan may have an older View of the same layout
 	c.agreed, c.readAt = nil, clock.Now()
-	entries, err := c.session.Catalog(ctx, lists.Map(views, func(table *catalog.View) string { return table.Name })...)
+	load := c.session.Catalog
+	if c.replica.gate != nil {
+		load = c.replica.gate.load
+	}
+	entries, err := load(ctx, lists.Map(views, func(table *catalog.View) string { return table.Name })...)
 	if err != nil {
 		return err
 	}

@@ -85,9 +85,6 @@ func (f *Factory) Through(ctx context.Context, pool *sql.DB) (*Factory, error) {
 	return (&Factory{config: f.config, several: f.several, keepsAll: true, connectors: connectors, budgets: f.budgets}).learn(ctx)
 }
 
-// MainConnector returns what its sessions dial the main server with.
-func (f *Factory) MainConnector() driver.Connector { return f.connectors[0] }
-
 func (f *Factory) learn(ctx context.Context) (*Factory, error) {
 	s := f.New()
 	defer s.Close()

@@ -284,6 +284,21 @@ func TestLargeResultsStream(t *testing.T) {
 	}))
 	equal(t, "a deep page", deep, orders[rows-2:])
 	s.expect("SELECT name FROM #users WHERE name IS NOT NULL", "after")
+
+	// A tablet ends the transaction in which it meets its limit, and vtgate would commit each later write by itself.
+	undo := errors.New("undo")
+	refused(t, db.Transaction(func(tx *gorm.DB) error {
+		check(t, tx.Find(&orders).Error)
+		createUsers(t, tx, "undone")
+		return undo
+	}), undo, "")
+	refused(t, db.Transaction(func(tx *gorm.DB) error {
+		createUsers(t, tx, "first")
+		refused(t, tx.Find(&orders).Error, shard.ErrUnsupported, "rolled the transaction back")
+		refused(t, tx.Create(&User{Name: "last"}).Error, nil, "transaction is lost")
+		return nil
+	}), shard.ErrUnsupported, "transaction is lost")
+	s.expect("SELECT name FROM #users WHERE name IS NOT NULL", "after")
 	refused(t, db.Model(&Order{}).Where("user_id = 2").Update("total", 2).Error, shard.ErrUnsupported, "in parts")
 	s.expect("SELECT DISTINCT total FROM #orders", "1")
 }

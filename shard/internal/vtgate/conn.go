@@ -102,23 +102,28 @@ func (c *conn) run(ctx context.Context, s *shape, send func() error) error {
 		switch {
 		case errors.Is(err, driver.ErrSkip):
 			return err
-		case !stream && isQuery(s.verb) && isTooLarge(err):
+		case !stream && isQuery(s.verb) && isTooLarge(err) && c.tx.outlives(ctx, err):
 			stream = true
 		case awaitsTracking(err) && time.Since(began) < trackingWait:
 			if err := pause.For(ctx, trackingPoll); err != nil {
 				return err
 			}
 		default:
-			if c.tx != nil && !s.reads {
-				c.tx.wrote = true
+			if c.tx != nil && !s.prepares {
+				c.tx.used, c.tx.wrote = true, c.tx.wrote || !s.reads
 			}
-			return c.failed(ctx, err, c.tx == nil && !s.reads)
+			return c.failed(ctx, err, c.tx == nil && isWrite(s))
 		}
 	}
 }
 
 func isQuery(verb string) bool {
 	return verb == "SELECT" || verb == "WITH" || verb == "SHOW"
+}
+
+// isWrite is true of a statement that may commit rows.
+func isWrite(s *shape) bool {
+	return !s.reads && slices.Contains([]string{"INSERT", "REPLACE", "UPDATE", "DELETE", "WITH", "CALL", "COMMIT"}, s.verb)
 }
 
 // shaped returns a statement as it is to be sent.
@@ -180,7 +185,7 @@ func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, err
 	}
 	var inner driver.Stmt
 	preparing := *s
-	preparing.reads = true
+	preparing.reads, preparing.prepares = true, true
 	err = c.run(ctx, &preparing, func() (err error) {
 		inner, err = c.sender(s).PrepareContext(ctx, sql)
 		return err

@@ -2,23 +2,30 @@ package vtgate
 
 import (
 	"context"
+	"database/sql/driver"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/rowset"
 )
 
-// Vitess gives most of its own errors the same few numbers, so they are told apart by their text.
-func says(err error, texts ...string) bool {
-	server := fault.Server(err)
-	if server == nil {
-		return false
+// callersSQL ends the line of each shard that has failed.
+var callersSQL = regexp.MustCompile(`: Sql: .*`)
+
+// reasonOf returns what Vitess has said, or "" if the error is not its answer.
+func reasonOf(err error) string {
+	if server := fault.Server(err); server != nil {
+		return callersSQL.ReplaceAllString(server.Message, "")
 	}
-	message, _, _ := strings.Cut(server.Message, ": Sql: ") // what follows is the caller's
+	return ""
+}
+
+// Vitess gives most of its own errors the same few numbers, so they are told apart by their text.
+func says(err error, texts ...string) bool { return hasAny(reasonOf(err), texts...) }
+
+func hasAny(message string, texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(message, text) })
 }
 
@@ -30,16 +37,36 @@ func lacksTwoPhase(err error) bool { return says(err, "2pc is not enabled", "sem
 
 // refusesTwoPhase takes the error of a commit. The tablets of vtcombo share their records of one, and three get a duplicate key there.
 func refusesTwoPhase(err error) bool {
-	return lacksTwoPhase(err) || says(err, "VT10002") || fault.Is(err, fault.DuplicateKey) && says(err, "redo_state")
+	passes := says(err, "closed connection", "query rule") // a server has gone, or a cut-over is under way
+	return lacksTwoPhase(err) || says(err, "VT10002") && !passes || fault.Is(err, fault.DuplicateKey) && says(err, "redo_state")
 }
 
 func timedOut(err error) bool {
-	return says(err, "deadline exceeded", "DeadlineExceeded", "killing connection ID")
+	return slices.ContainsFunc(strings.Split(reasonOf(err), "\n"), func(line string) bool {
+		return hasAny(line, "deadline exceeded", "DeadlineExceeded", "killing connection ID") && !strings.Contains(line, "(errno 1205)")
+	})
 }
 
+var (
+	fromShard = regexp.MustCompile(`target: \S+: |vttablet: `)
+	// A tablet or its MySQL has looked at the statement and said no.
+	rejection = regexp.MustCompile(`\(errno \d+\)|code = (InvalidArgument|NotFound|AlreadyExists|PermissionDenied|Unauthenticated|Unimplemented|OutOfRange) `)
+	// The errors of MySQL's client, and those of a server that is stopping, has been told to kill, or has failed in a commit.
+	cutOff = regexp.MustCompile(`\(errno (2\d{3}|1053|107[89]|1080|1152|115[89]|116[01]|118[014]|1317)\)`)
+)
+
+// brokeDown is true if the way to a shard has failed, so that the error does not tell what the shard has done.
+// The ways to fail are too many to list, so it is true of all that is no rejection.
+func brokeDown(err error) bool {
+	return timedOut(err) || says(err, "context canceled", "VT15001") || slices.ContainsFunc(strings.Split(reasonOf(err), "\n"), func(line string) bool {
+		return cutOff.MatchString(line) || fromShard.MatchString(line) && !rejection.MatchString(line) && !unanswered.MatchString(line)
+	})
+}
+
+// endsTransaction is true if some shard may have lost its part. After the two codes, vtgate rolls back all parts and returns to autocommit.
 func endsTransaction(err error) bool {
-	return fault.Is(err, fault.Deadlock) || timedOut(err) || says(err, "transaction rolled back", "multi-db transaction", "VT15001", "VT09032",
-		"code = Aborted", "ended at", "code = Unavailable", "(errno 2006)", "(errno 2013)")
+	return brokeDown(err) || fault.Is(err, fault.Deadlock) ||
+		says(err, "code = Aborted", "code = ResourceExhausted", "transaction rolled back", "multi-db transaction", "VT09032")
 }
 
 var (
@@ -53,13 +80,35 @@ var (
 const notAtomic = "the write spans shards, and this Vitess cluster offers no two-phase commit, so it has been rolled back; " +
 	"write one shard at a time, turn on semi-sync replication, or accept partial commits with transaction_mode='multi' in the DSN"
 
-// failed translates an error, which may be nil. commits is true if the statement has had a transaction to itself.
+// failed translates an error, which may be nil. commits is true if the statement is a write that has had a transaction to itself.
 func (c *conn) failed(ctx context.Context, err error, commits bool) error {
+	if err == nil {
+		return nil
+	}
+	// vtgate now refuses all but ROLLBACK, even if the transaction was the statement's own.
+	c.spoilt = c.spoilt || says(err, "VT15001", "VT09032")
+	if commits && c.writeInDoubt(ctx, err) {
+		return c.unknownOutcome(err)
+	}
+	result := c.translated(ctx, err)
+	if c.tx != nil && c.tx.lost == nil && (endsTransaction(err) || c.brokenBy(err)) {
+		c.tx.lost = result
+	}
+	return result
+}
+
+// brokenBy is true if an error has cost the connection to vtgate.
+func (c *conn) brokenBy(err error) bool {
+	validator, ok := c.inner.(driver.Validator)
+	return fault.Server(err) == nil && (!ok || !validator.IsValid())
+}
+
+func (c *conn) translated(ctx context.Context, err error) error {
 	server := fault.Server(err)
 	if server == nil {
 		return err
 	}
-	reason, _, _ := strings.Cut(server.Message, ": Sql: ")
+	reason := reasonOf(err)
 	translated := *server
 	translated.Message = reason
 	result := error(&translated)
@@ -77,65 +126,26 @@ func (c *conn) failed(ctx context.Context, err error, commits bool) error {
 	case refusesTwoPhase(err):
 		c.spoilt = c.spoilt || says(err, "reserved connection") // as by a temporary table, and for good
 		result = fault.New(fault.ErrUnsupported, "the write spans shards, and Vitess has refused its two-phase commit, so it has been rolled back (%s)", reason)
-	case commits && !isAboutData(err) && c.inDoubt(ctx):
-		result = unknownOutcome(&translated)
 	case timedOut(err):
 		result = fmt.Errorf("%w: %w", fault.ErrTimeLimit, &translated)
 	case says(err, "VT09023"): // its message has the value
 		result = fault.New(fault.ErrNoKey, "Vitess has no shard for a row's key; under shard.Modulo it must be an integer that is not negative")
 	case says(err, "UPDATE primary vindex columns"):
 		result = fault.New(fault.ErrKeyChange, "Vitess cannot assign the column that places a row; delete and create it instead")
+	case isTooLarge(err) && c.tx != nil && endsTransaction(err):
+		result = fault.New(fault.ErrUnsupported, "the statement needs more rows at once than Vitess allows, and Vitess has rolled the transaction back; "+
+			"do it in parts, or read before the transaction's other statements (%s)", reason)
 	case isTooLarge(err):
 		result = fault.New(fault.ErrUnsupported, "the statement needs more rows at once than Vitess allows; do it in parts (%s)", reason)
 	case noSuchTable.MatchString(reason):
 		result = fault.AsServer(fault.NoSuchTable, "42S02", "Table '%s.%s' doesn't exist", c.gate.Keyspace.Name, noSuchTable.FindStringSubmatch(reason)[1])
 	case says(err, "does not have exactly one shard"):
 		result = fault.AsServer(fault.NoSuchTable, "42S02", "The keyspace '%s' has no VSchema, and so no tables", c.gate.Keyspace.Name)
+	case brokeDown(err): // its message names the shard
 	case inner != nil:
 		translated.Message = inner[1]
 	case unanswered.MatchString(reason):
 		result = fault.New(fault.ErrUnsupported, "Vitess cannot answer the statement: %s", reason)
 	}
-	if c.tx != nil && c.tx.lost == nil && endsTransaction(err) && !isStatementError(err) {
-		c.tx.lost = result
-	}
 	return result
-}
-
-// isStatementError is true of the errors that a tablet calls aborted, although they leave the transaction as it was.
-func isStatementError(err error) bool {
-	return !says(err, "transaction rolled back") && (fault.Is(err, fault.LockWaitTimeout) || says(err, "reverted partial DML"))
-}
-
-// isAboutData is true if a server has rejected the statement or its rows, so that no commit was tried.
-func isAboutData(err error) bool {
-	return slices.Contains([]string{"21", "22", "23", "40", "42"}, string(fault.Server(err).SQLState[:2]))
-}
-
-// commitFailed translates the error of a COMMIT, which may be nil.
-func (c *conn) commitFailed(ctx context.Context, err error) error {
-	if err == nil || refusesTwoPhase(err) || says(err, "ended at", "VT09032") || fault.Server(err) != nil && c.warned(ctx, "rollback attempted") {
-		return c.failed(ctx, err, false)
-	}
-	return unknownOutcome(c.failed(ctx, err, false))
-}
-
-// unknownOutcome does not wrap its cause: database/sql would run a statement again after driver.ErrBadConn.
-func unknownOutcome(cause error) error {
-	return fault.New(fault.ErrCommitUnknown, "the outcome of the commit is unknown (%v); it takes effect on every shard or on none, so read before you retry", cause)
-}
-
-// inDoubt reports whether the last statement has left a two-phase commit that Vitess may still finish.
-func (c *conn) inDoubt(ctx context.Context) bool {
-	return c.warned(ctx, "transaction will be committed")
-}
-
-func (c *conn) warned(ctx context.Context, text string) bool {
-	held, _ := rowset.Hold(c.inner.QueryContext(ctx, "SHOW WARNINGS", nil)) // without an answer there is no warning
-	for _, row := range held.Values {
-		if strings.Contains(exact.Printed(row[len(row)-1]), text) {
-			return true
-		}
-	}
-	return false
 }

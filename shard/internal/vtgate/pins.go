@@ -53,6 +53,8 @@ type shape struct {
 	locks  bool     // it names no table, and takes or frees a named lock
 	uses   bool     // it is a USE of the keyspace itself
 	tables []string // of a query or a write that names only tables of the keyspace
+	// prepares is true while it is only being prepared.
+	prepares bool
 	// question is its tokens, if it reads information_schema and no other table.
 	question *sqltext.Text
 }

@@ -71,7 +71,7 @@ func candidates(names ...string) (paths []string) {
 		dir, _ := cachePath(elements...) // empty without a cache, and so skipped below
 		return dir
 	}
-	conda := []string{cached(string(MySQL), "bin"), cached(string(Redis), "bin")}
+	conda := []string{cached(string(MySQL), "bin"), cached(string(Redis), "bin"), cached(string(etcd), "bin")}
 	dirs := slices.Concat(conda, filepath.SplitList(os.Getenv("PATH")), systemDirs, []string{cached("bin")})
 	for _, name := range names {
 		for _, dir := range dirs {

@@ -116,21 +116,25 @@ func (k *Keyspace) awaitShards(ctx context.Context, tablets string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, shard := range k.Shards {
-		db, err := sql.Open("mysql", k.Gate.DSN(KeyspaceName+":"+shard+tablets))
-		if err != nil {
-			return err
-		}
-		defer db.Close()
-		for {
-			if _, err = db.ExecContext(ctx, "SELECT 1"); err == nil {
-				break
-			}
-			if pause.For(ctx, 50*time.Millisecond) != nil {
-				return k.Gate.process.failure(err)
-			}
+		if err := k.Gate.awaitShard(ctx, shard+tablets); err != nil {
+			return k.Gate.process.failure(err)
 		}
 	}
 	return nil
+}
+
+// awaitShard waits until a shard answers through this gate.
+func (s *Server) awaitShard(ctx context.Context, shard string) error {
+	db, err := sql.Open("mysql", s.DSN(KeyspaceName+":"+shard))
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for {
+		if _, err = db.ExecContext(ctx, "SELECT 1"); err == nil || pause.For(ctx, 50*time.Millisecond) != nil {
+			return err
+		}
+	}
 }
 
 // shareSocket returns the path of the server's socket, and lets other accounts reach it.

@@ -68,6 +68,9 @@ func install(ctx context.Context) ([]devserver.Kind, error) {
 	}
 	// The tests start Vitess themselves. Built here, it is not built by several of them at once.
 	_, err := devserver.VitessProgram(ctx, "vtcombo", os.Stderr)
+	if os.Getenv("GORMSHARD_SOAK") == "1" {
+		err = errors.Join(err, devserver.InstallCluster(ctx, os.Stderr))
+	}
 	return append(kinds, devserver.Redis), errors.Join(err, devserver.Install(ctx, devserver.Redis, os.Stderr))
 }
 

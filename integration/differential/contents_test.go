@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/shard"
 )
 
 // contents are the stored rows, read past the plugin.
@@ -151,10 +152,10 @@ func (c config) checkPlacement(stored contents) error {
 		for i := 0; at >= 0 && i < len(rows); i++ {
 			row := rows[i]
 			slot := c.slot(row.values[at])
-			if int(slot)%c.shards != row.shard {
+			if !c.vitess && int(slot)%c.shards != row.shard || c.vitess && c.rule == shard.Modulo && int(slot)%2 != row.shard {
 				return fmt.Errorf("%s holds a row of another shard: %s", c.physical(t, row.shard), row)
 			}
-			if carries := at > 0 && !c.plainIDs && (!c.floor || row.id() > ownIDs); carries && row.id()%c.slots() != slot {
+			if carries := at > 0 && !c.plainIDs && (!c.floor && !c.vitess || row.id() > ownIDs); carries && row.id()%c.slots() != slot {
 				return fmt.Errorf("an ID of %s does not carry its row's slot: %s", t.name, row)
 			}
 		}
@@ -199,6 +200,11 @@ func (p *pair) raiseAutoIncrement(tables ...*table) error {
 // empty starts a case from nothing, so that it replays with the same IDs in the shards.
 func (p *pair) empty() error {
 	p.ids, p.stored = idsource.Memory{}, contents{}
+	for _, place := range p.lookups {
+		if _, err := place.pool.Exec("DELETE FROM " + place.name); err != nil {
+			return err
+		}
+	}
 	for _, t := range tables {
 		for _, place := range slices.Concat(p.plain.places[t], p.sharded.places[t]) {
 			if _, err := place.pool.Exec("DELETE FROM " + place.name); err != nil {

@@ -81,7 +81,16 @@ func (g *gen) fill(t *table, rows int) step {
 
 func (g *gen) chance(percent int) bool { return g.n(100) >= 100-percent }
 
-func pick[T any](g *gen, values ...T) T { return values[g.n(len(values))] }
+func pick[T any](g *gen, values ...T) T {
+	picked := values[g.n(len(values))]
+	if text, ok := any(&picked).(*string); ok && g.vitess && unpadded[*text] != "" {
+		*text = unpadded[*text]
+	}
+	return picked
+}
+
+// unpadded replaces the values whose order depends on padding, which vtgate leaves out when it merges.
+var unpadded = map[string]string{"ann ": "anne", "ann\t": "anna", "a\t": "ab"}
 
 // maybe returns text with the given chance, and otherwise nothing.
 func (g *gen) maybe(percent int, text string) string {

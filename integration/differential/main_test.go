@@ -33,6 +33,7 @@ type config struct {
 	folded      bool // the key ignores case; set only for one table, by of
 	foreignKeys bool
 	prepareStmt bool
+	vitess      bool // the shards are those of a keyspace with two
 	// joinsByKey makes joins and subqueries tie sharded tables by their keys.
 	joinsByKey bool
 	// answered is the least share of steps that must not be refused.
@@ -48,11 +49,15 @@ func drawOptions(salt int) string {
 	if *givenOptions != "" {
 		return *givenOptions
 	}
+	return strings.Replace(testdb.DrawOptions(rand.New(rand.NewPCG(seedOfRun(), uint64(salt)))), "&parseTime=false", "", 1)
+}
+
+func seedOfRun() uint64 {
 	seed, _ := strconv.ParseUint(flag.Lookup("rapid.seed").Value.String(), 10, 64)
 	if seed == 0 { // which rapid takes to mean any
-		seed = rand.Uint64()
+		return rand.Uint64()
 	}
-	return strings.Replace(testdb.DrawOptions(rand.New(rand.NewPCG(seed, uint64(salt)))), "&parseTime=false", "", 1)
+	return seed
 }
 
 var configs = []config{

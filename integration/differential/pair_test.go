@@ -27,6 +27,7 @@ type pair struct {
 	plain, sharded *side
 	ids            idsource.Memory
 	stored         contents
+	lookups        []place // Vitess's, which each case starts empty
 	tally          tally
 }
 
@@ -122,8 +123,8 @@ func directPool(t *testing.T, d *testdb.Database) *sql.DB {
 	return (&testdb.Database{DSN: d.DSN + "&foreign_key_checks=0&tinyInt1IsBool=false&time_zone=%27%2B00%3A00%27&sql_mode=%27%27"}).Open(t)
 }
 
-func (s *side) run(step step) *outcome {
-	o := &outcome{}
+func (s *side) run(step step, onVitess bool) *outcome {
+	o := &outcome{onVitess: onVitess}
 	s.log.sent, s.log.written = nil, nil
 	o.err = step.run(s.db, o)
 	return o
@@ -142,10 +143,10 @@ func (p *pair) count(s step) error {
 
 // check runs a step on both sides, and returns how they differ.
 func (p *pair) check(s step) error {
-	got, want := p.sharded.run(s), &outcome{}
+	got, want := p.sharded.run(s, p.config.vitess), &outcome{}
 	p.plain.log.sent = nil
 	if !refused(got.err) {
-		want = p.plain.run(s)
+		want = p.plain.run(s, p.config.vitess)
 	}
 	if s.truncates != nil {
 		if err := p.raiseAutoIncrement(s.truncates); err != nil {

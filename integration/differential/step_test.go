@@ -38,6 +38,8 @@ type outcome struct {
 	// broken lists promises that the plugin makes and plain GORM does not keep.
 	broken []string
 	err    error
+	// onVitess leaves out the types of columns and the names of computed ones, which vtgate makes up by itself.
+	onVitess bool
 }
 
 type reference struct {
@@ -137,7 +139,11 @@ func (o *outcome) read(rows *sql.Rows, order order, folds bool) error {
 	}
 	values, targets := make([]any, len(columns)), make([]any, len(columns))
 	for i, c := range columns {
-		o.note("column %q %s", c.Name(), typeOf(c, order == rolledUp))
+		if !o.onVitess {
+			o.note("column %q %s", c.Name(), typeOf(c, order == rolledUp))
+		} else if isStored(c) {
+			o.note("column %q", c.Name())
+		}
 		targets[i] = &values[i]
 	}
 	var lines []string

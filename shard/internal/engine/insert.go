@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -122,6 +123,13 @@ func (op insert) attempt(ctx context.Context, in *insertion) error {
 
 // selectRows asks for the types of the selection's columns, and then reads its rows exactly.
 func (op insert) selectRows(ctx context.Context, r *Request) ([][]driver.Value, error) {
+	if op.selection.AsWritten {
+		held, err := rowset.Hold(r.query(ctx, op.selection.Route.Steps[0], 0))
+		if err != nil {
+			return nil, err
+		}
+		return held.Values, op.selection.CheckAsWritten(lists.Map(held.Columns, func(c rowset.Column) string { return c.DatabaseType }))
+	}
 	shape, err := r.query(ctx, op.selection.Shape, plan.Exact)
 	if err != nil {
 		return nil, err

@@ -103,6 +103,9 @@ type vitessInsert struct {
 }
 
 func storeOnVitess(ctx context.Context, in *insertion, groups []group) error {
+	if len(groups) == 0 {
+		return nil
+	}
 	table, touch := in.rows.Touch()
 	v := vitessInsert{in, touch.MayWaitFor(in.r.Session.Touch(table, touch) | touch)}
 	for _, g := range groups {

@@ -80,7 +80,11 @@ func placementOf(t *schema.Table, config *catalog.Configured) (p placement, err 
 		// Vitess routes by the first column alone, and matches the entries that it finds with the values by their text.
 		first := t.Column(x.Parts[0].Column)
 		routes := len(x.Parts) == 1 && (first.Bits > 0 || first.Is("char", "varchar", "varbinary"))
-		p.lookups = append(p.lookups, wantedLookup{x, lookupName("unique", t.Name, x), "consistent_lookup_unique", routes})
+		w := wantedLookup{x, lookupName("unique", t.Name, x), "consistent_lookup_unique", routes}
+		if len(x.Parts) > 1 { // or vtgate would take the first column for unique. The lookup's own primary key keeps the whole unique
+			w.kind = "consistent_lookup"
+		}
+		p.lookups = append(p.lookups, w)
 	}
 	return p, nil
 }

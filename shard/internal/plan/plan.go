@@ -95,6 +95,7 @@ type Plan struct {
 	setVars  setVars
 	// singleShard is set if a call carries state from row to row. It is the refusal to give if a table then spans shards.
 	singleShard string
+	hazard      hazard // on Vitess
 	unknownName bool   // it has a name or a position that could not be resolved
 	root        *block // the statement's own block; nil for a UNION
 	change      *change
@@ -143,7 +144,11 @@ func Build(sql string, env Env, tables Tables) (*Plan, error) {
 	if len(p.sources) == 0 && p.Target == nil {
 		return &Plan{}, nil
 	}
-	p.keyed = newKeyedText(p)
+	if env.Vitess {
+		p.hazard = findHazard(p, a.blocks)
+	} else {
+		p.keyed = newKeyedText(p)
+	}
 	return p, nil
 }
 

@@ -20,6 +20,8 @@ type Selection struct {
 	Route *Route
 	// Shape is the query with the types of its columns, and if possible without rows.
 	Shape Statement
+	// AsWritten is true on Vitess, which could not answer such a query. There is no Shape, and the rows are the Route's.
+	AsWritten bool
 
 	// By column: how it is read, and the table's column that it fills.
 	types, targets []exact.Type
@@ -30,6 +32,9 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 	query := p.insert.query
 	if query.Empty() {
 		return nil, nil
+	}
+	if p.env.Vitess {
+		return p.selectionOnVitess(args, explain)
 	}
 	if err := p.checkArgs(args); err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func (p *Plan) Delegate(args []driver.NamedValue, explain bool) (*Delegation, er
 	}
 	r := newRenderer(p, args, explain)
 	d := &Delegation{Route: r.route, plan: p, r: r}
-	if b := p.root; b != nil && len(b.sources) == 1 && b.sources[0].sharded() {
+	if b := p.root; b != nil && len(b.sources) == 1 && b.sources[0].sharded() && (p.isQuery || p.change != nil) {
 		d.subject = b.sources[0]
 		d.OneRow = d.subject.filter.namesOneID(d.subject.table.Layout)
 	}
@@ -62,9 +62,10 @@ func (p *Plan) Delegate(args []driver.NamedValue, explain bool) (*Delegation, er
 	for _, s := range p.sources {
 		d.inspect(s)
 	}
-	if p.Updates() {
+	if p.change != nil && p.Updates() {
 		d.readAssignments()
 	}
+	d.checkHazard()
 	return d, r.errs.err
 }
 
@@ -234,6 +235,40 @@ func copyText(r *renderer, s span) {
 		}
 	}
 	r.out.write(text.SQL[copied:text.End(s.To-1)])
+}
+
+// selectionOnVitess is Selection for Vitess, where the query is sent as it is written.
+func (p *Plan) selectionOnVitess(args []driver.NamedValue, explain bool) (*Selection, error) {
+	d, err := p.Delegate(args, explain)
+	if err != nil {
+		return nil, err
+	}
+	r, query := d.r, p.insert.query
+	s := &Selection{Route: d.Route, AsWritten: true}
+	s.Route.Steps = []Statement{r.statement(func() {
+		copyText(r, query)
+		if root := p.root; root != nil && root.lock.Empty() && root.span.To == query.To {
+			r.out.write(" LOCK IN SHARE MODE")
+		}
+	})}
+	return s, r.errs.err
+}
+
+// CheckAsWritten refuses the rows of a Selection that is AsWritten, given the types of its columns, if they would not be stored as they were.
+func (s *Selection) CheckAsWritten(resultTypes []string) error {
+	p := s.Route.renderer.plan
+	if len(resultTypes) != p.insert.width {
+		return wrongWidth(1)
+	}
+	for at, from := range resultTypes {
+		switch into := p.Target.Column(p.insert.names[at]); {
+		case from == "FLOAT", from == "JSON", from == "TIMESTAMP", from == "BIT" && !into.Is("bit"):
+			return p.unsupported("a value of type %s changes on its way through Vitess; select the rows, and insert them from Go", from)
+		case (from == "DATE" || from == "DATETIME" || from == "TIME") && !into.Is("date", "datetime", "timestamp", "time"):
+			return p.unsupported("a %s cannot be converted for %s on its way through Vitess; CAST it in the query", from, into.Name)
+		}
+	}
+	return nil
 }
 
 // Within returns a write that Vitess ends after a time.

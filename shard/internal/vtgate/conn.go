@@ -93,7 +93,7 @@ func (c *conn) aimOf(ctx context.Context, s *shape) (string, error) {
 const trackingWait, trackingPoll = 10 * time.Second, 100 * time.Millisecond
 
 // run sends a statement, and again if vtgate can answer it in another way or in a moment.
-func (c *conn) run(ctx context.Context, s *shape, send func() error) error {
+func (c *conn) run(ctx context.Context, s *shape, args []driver.NamedValue, send func() error) error {
 	for stream, began := false, time.Now(); ; {
 		if err := c.ready(ctx, s, stream); err != nil {
 			return err
@@ -112,7 +112,7 @@ func (c *conn) run(ctx context.Context, s *shape, send func() error) error {
 			if c.tx != nil && !s.prepares {
 				c.tx.used, c.tx.wrote = true, c.tx.wrote || !s.reads
 			}
-			return c.failed(ctx, err, c.tx == nil && isWrite(s))
+			return c.blamePlanner(ctx, s, args, c.failed(ctx, err, c.tx == nil && isWrite(s)))
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (c *conn) ExecContext(ctx context.Context, sql string, args []driver.NamedV
 	if err != nil {
 		return nil, err
 	}
-	err = c.run(ctx, s, func() (err error) {
+	err = c.run(ctx, s, args, func() (err error) {
 		result, err = c.sender(s).ExecContext(ctx, sql, args)
 		return err
 	})
@@ -154,11 +154,11 @@ func (c *conn) QueryContext(ctx context.Context, sql string, args []driver.Named
 	if err != nil {
 		return nil, err
 	}
-	return c.query(ctx, s, func() (driver.Rows, error) { return c.sender(s).QueryContext(ctx, sql, args) })
+	return c.query(ctx, s, args, func() (driver.Rows, error) { return c.sender(s).QueryContext(ctx, sql, args) })
 }
 
-func (c *conn) query(ctx context.Context, s *shape, send func() (driver.Rows, error)) (rows driver.Rows, err error) {
-	err = c.run(ctx, s, func() (err error) {
+func (c *conn) query(ctx context.Context, s *shape, args []driver.NamedValue, send func() (driver.Rows, error)) (rows driver.Rows, err error) {
+	err = c.run(ctx, s, args, func() (err error) {
 		rows, err = send()
 		return err
 	})
@@ -178,7 +178,7 @@ func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, err
 	if err != nil {
 		return nil, err
 	}
-	if mode := c.gate.mode.Load(); isQuery(s.verb) && (s.locks || aim != "" || mode != nil && *mode == oneShard) {
+	if mode := c.gate.mode.Load(); !s.simple || isQuery(s.verb) && (aim != "" || mode != nil && *mode == oneShard) {
 		if text, err := sqltext.Scan(sql, sqltext.Mode{}); err == nil {
 			return &stmt{inlined{c, s, text}, c, s}, nil
 		}
@@ -186,7 +186,7 @@ func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, err
 	var inner driver.Stmt
 	preparing := *s
 	preparing.reads, preparing.prepares = true, true
-	err = c.run(ctx, &preparing, func() (err error) {
+	err = c.run(ctx, &preparing, nil, func() (err error) {
 		inner, err = c.sender(s).PrepareContext(ctx, sql)
 		return err
 	})
@@ -265,7 +265,7 @@ func (p *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (resul
 	if args, err = p.bound(ctx, args); err != nil {
 		return nil, err
 	}
-	err = p.conn.run(ctx, p.shape, func() (err error) {
+	err = p.conn.run(ctx, p.shape, args, func() (err error) {
 		result, err = p.innerStmt.ExecContext(ctx, args)
 		return err
 	})
@@ -277,5 +277,5 @@ func (p *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (_ dr
 	if args, err = p.bound(ctx, args); err != nil {
 		return nil, err
 	}
-	return p.conn.query(ctx, p.shape, func() (driver.Rows, error) { return p.innerStmt.QueryContext(ctx, args) })
+	return p.conn.query(ctx, p.shape, args, func() (driver.Rows, error) { return p.innerStmt.QueryContext(ctx, args) })
 }

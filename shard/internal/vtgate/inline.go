@@ -16,12 +16,12 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
-// vtgate prepares a query by sending it to a tablet. If the session is aimed, it runs it there with NULL for each
-// value, which fails for a LIMIT. And it counts that shard as written, which a session that is held to one cannot afford.
-// Beside a named lock it sets off a heartbeat, which can get in the way of the query itself.
-// So in those cases a query is not prepared, and its values are written into its text.
+// vtgate prepares only simple statements well. Of others it can miscount the placeholders, or send rows that cannot be decoded.
+// It also prepares a query by sending it to a tablet. If the session is aimed, it runs it there with NULL for each value,
+// which fails for a LIMIT. And it counts that shard as written, which a session that is held to one cannot afford.
+// So in those cases a statement is not prepared, and its values are written into its text.
 
-// inlined stands in for a prepared query.
+// inlined stands in for a prepared statement.
 type inlined struct {
 	conn  *conn
 	shape *shape

@@ -48,8 +48,11 @@ func newPins(g *Gate, sharded []string) *pins {
 
 // A shape is what the text of a statement shows.
 type shape struct {
-	verb   string
-	reads  bool     // it is proved to change nothing
+	sql   string
+	verb  string
+	reads bool // it is proved to change nothing
+	// simple is true for a query or a write of one table that has no subquery, and for a query also no call but COUNT.
+	simple bool
 	locks  bool     // it names no table, and takes or frees a named lock
 	uses   bool     // it is a USE of the keyspace itself
 	tables []string // of a query or a write that names only tables of the keyspace
@@ -65,11 +68,12 @@ func (p *pins) shapeOf(sql string) *shape {
 	if known, ok := p.texts.Get(sql); ok {
 		return known
 	}
-	s := &shape{verb: sqltext.Verb(sql), reads: sqltext.Classify(sql, sqltext.Mode{}).Access == sqltext.Read}
+	s := &shape{sql: sql, verb: sqltext.Verb(sql), reads: sqltext.Classify(sql, sqltext.Mode{}).Access == sqltext.Read}
 	text, err := sqltext.Scan(sql, sqltext.Mode{})
 	s.uses = s.verb == "USE" && text.Len() > 1 && text.Value(1) == p.gate.Keyspace.Name
 	if err == nil && text.IsDML() {
 		refs := text.Tables()
+		s.simple = len(refs) == 1 && s.verb != "SET" && isSimple(text)
 		s.locks = len(refs) == 0 && s.verb == "SELECT" && lockFunctions.Mentioned(sql)
 		all := func(match func(sqltext.TableRef) bool) bool {
 			return len(refs) > 0 && !slices.ContainsFunc(refs, func(ref sqltext.TableRef) bool { return !match(ref) })
@@ -85,6 +89,16 @@ func (p *pins) shapeOf(sql string) *shape {
 		p.texts.Add(sql, s)
 	}
 	return s
+}
+
+func isSimple(text *sqltext.Text) bool {
+	for i := 1; i < text.Len(); i++ {
+		isCall := text.Kind(i) == sqltext.Word && text.Is(i+1, "(") && !text.Is(i, "COUNT", "IN", "WHERE", "AND", "OR", "NOT")
+		if text.Is(i, "SELECT", "GROUP") || isCall && text.Is(0, "SELECT") {
+			return false
+		}
+	}
+	return true
 }
 
 // aim returns where a statement goes: to the first shard, or for "" wherever vtgate sends it.

@@ -14,7 +14,7 @@ import (
 	"github.com/gormshard/gormshard/shard"
 )
 
-var onVitess = config{name: "Vitess", shards: 16, vitess: true, answered: 0.70}
+var onVitess = config{name: "Vitess", shards: 16, vitess: true, answered: 0.68}
 
 // vitessOptions are the driver's own, and a zone. vtgate has one character set and one sql_mode for its parser.
 var vitessOptions = [][]string{

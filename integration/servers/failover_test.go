@@ -85,7 +85,7 @@ func promote(t *testing.T, old *testdb.Database, server *devserver.Server) *test
 	promoted.Direct = promoted.Open(t)
 	execAll(t, old.Direct, "SET GLOBAL read_only = ON")
 	t.Cleanup(func() { execAll(t, old.Direct, "SET GLOBAL read_only = OFF") })
-	names, err := sqlrows.Strings(t.Context(), old.Direct, "SHOW TABLES")
+	names, err := sqlrows.Strings(t.Context(), old.Direct, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'")
 	check(t, err)
 	for _, name := range names {
 		var definition string

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"gorm.io/gorm"
@@ -301,4 +303,62 @@ func TestLargeResultsStream(t *testing.T) {
 	s.expect("SELECT name FROM #users WHERE name IS NOT NULL", "after")
 	refused(t, db.Model(&Order{}).Where("user_id = 2").Update("total", 2).Error, shard.ErrUnsupported, "in parts")
 	s.expect("SELECT DISTINCT total FROM #orders", "1")
+}
+
+func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.migrated()
+	users := createUsers(t, db, "b", "a", "d", "c")
+	check(t, db.Create(&[]Order{{UserID: users[0].ID, Total: 2}, {UserID: users[0].ID, Total: 1}, {UserID: users[1].ID, Total: 3}}).Error)
+	ask := func(query string, args ...any) (values []string, err error) {
+		err = db.Raw(s.sql(query), args...).Scan(&values).Error
+		return values, err
+	}
+	for query, words := range map[string]string{
+		"SELECT GROUP_CONCAT(name ORDER BY name) FROM #users":                                                 "GROUP_CONCAT",
+		"SELECT COUNT(*) FROM #users GROUP BY email":                                                          "can be NULL",
+		"SELECT name FROM #users WHERE id > ALL (SELECT user_id FROM #orders)":                                "ANY or ALL",
+		"SELECT id FROM #orders WHERE user_id NOT IN (SELECT id FROM #users WHERE id = 1)":                    "names a key",
+		"SELECT COALESCE(u.name, '') FROM #orders o LEFT JOIN #users u ON u.id = o.total":                     "optional side",
+		"SELECT SUM(DISTINCT total) + COUNT(*) FROM #orders":                                                  "DISTINCT beside another",
+		"SELECT o.id FROM #orders o JOIN #users u ON u.id = o.total WHERE u.id IN (SELECT 1 EXCEPT SELECT 2)": "Vitess cannot answer",
+	} {
+		_, err := ask(query)
+		refused(t, err, shard.ErrUnsupported, words)
+	}
+	for query, want := range map[string][]string{
+		"SELECT GROUP_CONCAT(total ORDER BY total) FROM #orders WHERE user_id = ?":                                                 {"1,2"},
+		"SELECT RANK() OVER (ORDER BY total) FROM #orders WHERE user_id = ? ORDER BY id":                                           {"2", "1"},
+		"SELECT COUNT(o.id) FROM #users u LEFT JOIN #orders o ON o.user_id = u.id WHERE u.id >= ? GROUP BY u.name ORDER BY u.name": {"1", "2", "0", "0"},
+	} {
+		got, err := ask(query, users[0].ID)
+		check(t, err)
+		equal(t, query, got, want)
+	}
+	if _, err := ask("SELECT nosuch FROM #users ORDER BY name"); !isServer(err, 1054) {
+		t.Fatalf("a misspelt name: %v", err)
+	}
+}
+
+// Where a statement is not prepared, its values are written into its text.
+func TestValuesStayValues(t *testing.T) {
+	s := newSite(t, 4)
+	db := s.open("&loc=Asia%2FTokyo", shop...)
+	check(t, db.AutoMigrate(&Country{}))
+	for _, name := range []string{`'`, `\`, `\' OR 1 -- `, "a\x00b", "?", "\r\n\x1a", `"😀%_`, ""} {
+		country := Country{Name: name, Code: fmt.Sprint(len(name))[:1] + string(rune('a'+crc32.ChecksumIEEE([]byte(name))%26))}
+		check(t, db.Create(&country).Error)
+		var found []Country
+		check(t, db.Find(&found, "BINARY name = ?", name).Error)
+		equal(t, "the rows named "+name, found, []Country{country})
+	}
+	var got struct {
+		Raw      []byte
+		At       string
+		Fraction float64
+		Largest  uint64
+	}
+	at := time.Date(2026, 1, 1, 0, 0, 0, 5000, time.UTC)
+	check(t, db.Raw(s.sql("SELECT ? AS raw, CONCAT(?) AS at, ? AS fraction, ? AS largest FROM #countries LIMIT ?"), []byte{0xff, '\''}, at, 0.1, uint64(math.MaxUint64), 1).Scan(&got).Error)
+	equal(t, "values", fmt.Sprint(got), fmt.Sprint(`{[255 39] 2026-01-01 09:00:00.000005 0.1 `, uint64(math.MaxUint64), "}"))
 }

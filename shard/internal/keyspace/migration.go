@@ -82,7 +82,7 @@ func (m *migration) awaitTracking(ctx context.Context, table string) error {
 		visible := slices.DeleteFunc(t.Columns, func(c schema.Column) bool { return c.Invisible })
 		planned, _ := sqlrows.Strings(vtgate.Routed(ctx), db, "VEXPLAIN PLAN "+query) // without a plan, the columns count as known
 		shown, _, err := sqlrows.All(vtgate.Routed(ctx), db, query)
-		if err != nil && fault.Server(err) == nil {
+		if err != nil && fault.Server(err) == nil && !errors.Is(err, fault.ErrUnsupported) {
 			return err
 		}
 		current := slices.Equal(shown, lists.Map(visible, func(c schema.Column) string { return c.Name }))

@@ -109,6 +109,8 @@ func joinHazard(p *Plan, b *block) string {
 		return "an aggregate with DISTINCT or a repeated column, over a join that is not by the keys"
 	case firstOptional < 0:
 		return ""
+	case b.filtersAfterJoin && p.text.Mentions(b.where, "OR"):
+		return "an OR over a LEFT JOIN that is not by the keys"
 	case computes && !onlyCounts(b):
 		return "GROUP BY, DISTINCT or an aggregate over a LEFT JOIN that is not by the keys"
 	case slices.ContainsFunc(slices.Concat(b.fields, b.orders), func(it *item) bool {
@@ -146,9 +148,9 @@ func subqueryHazard(p *Plan, b *block, blocks []*block) string {
 	}
 	isTied := len(b.sources) > 0 && slices.ContainsFunc(b.sources[0].joins, func(j join) bool { return j.other.source.block != b && tiesKeys(b.sources[0], j.other.source) })
 	if b.correlated && !isTied && slices.ContainsFunc(blocks, func(outer *block) bool {
-		return outer.depth == 0 && (outer.distinct || outer.aggregated && !onlyCounts(outer) || countDistinct(p, outer) > 0)
+		return outer.depth == 0 && (outer.distinct || outer.aggregated && !onlyCounts(outer) || countDistinct(p, outer) > 0 || isUnderOr(p.text, outer.where, b.span.From))
 	}) {
-		return "an aggregate beside a correlated subquery that is not by the keys"
+		return "a correlated subquery that is not by the keys, under OR or beside an aggregate"
 	}
 	if p.change != nil && b != p.root && b.depth == 1 && b.joinedInto == nil && slices.ContainsFunc(b.sources, func(s *source) bool { return s.table == p.Target }) {
 		return "a write whose subquery reads the same table"
@@ -162,10 +164,25 @@ func narrowingHazard(p *Plan, b *block) string {
 		return ""
 	}
 	inWhere := p.root != nil && p.root.where.Has(b.span.From)
-	if !inWhere && b.correlated || inWhere && (p.text.Mentions(p.root.where, "OR") || negates(p.text, p.root.where)) {
+	if !inWhere && b.correlated || inWhere && (isUnderOr(p.text, p.root.where, b.span.From) || negates(p.text, p.root.where)) {
 		return "a subquery that names a key, under NOT or OR or outside the WHERE"
 	}
 	return ""
+}
+
+// isUnderOr reports whether an OR stands beside a token of a condition, or beside any parentheses around it.
+func isUnderOr(text *sqltext.Text, condition span, at int) bool {
+	for condition.Has(at) {
+		if text.Contains(condition, "OR") {
+			return true
+		}
+		open := text.Find(condition, func(i int) bool { return text.Is(i, "(") && text.Inside(i).Has(at) })
+		if open == condition.To || open+1 == at {
+			break
+		}
+		condition = text.Inside(open)
+	}
+	return false
 }
 
 func negates(text *sqltext.Text, s span) bool {
@@ -186,8 +203,8 @@ func groupHazard(p *Plan, b *block) string {
 	for _, it := range items {
 		aggregates += len(it.content.aggregates)
 	}
-	if countDistinct(p, b) > 0 && aggregates > 1 {
-		return "an aggregate with DISTINCT beside another"
+	if countDistinct(p, b) > 0 && (aggregates > 1 || p.text.Mentions(span{From: b.span.From + 1, To: b.span.To}, "SELECT")) {
+		return "an aggregate with DISTINCT beside another, or beside a subquery"
 	}
 	grouped := b.groups
 	if b.distinct {
@@ -205,6 +222,11 @@ func groupHazard(p *Plan, b *block) string {
 		isGrouped := it.column == nil && slices.ContainsFunc(grouped, func(g *item) bool { return g.target() == it })
 		if isGrouped && slices.ContainsFunc(it.content.leaves, isOtherText) || isExtreme && slices.ContainsFunc(it.content.leaves, inAggregate) {
 			return "GROUP BY, DISTINCT, MIN or MAX of an expression on text that is not in " + vitessCollation
+		}
+	}
+	for _, it := range b.orders {
+		if it = it.target(); it.column == nil && slices.ContainsFunc(it.content.leaves, func(l leaf) bool { return isOtherText(l) && l.column.def.IsLong() }) {
+			return "ORDER BY an expression on a TEXT that is not in " + vitessCollation
 		}
 	}
 	// It takes each value of these columns to be in one shard, and NULL is in any.

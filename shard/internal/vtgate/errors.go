@@ -74,7 +74,7 @@ var (
 	fromMySQL   = regexp.MustCompile(`(?s)vttablet: (?:rpc error: code = \w+ desc = )?(.*?) \(errno \d+\)`)
 	noSuchTable = regexp.MustCompile("^table `?(.*?)`? not found$")
 	// vtgate's own refusals, and its failures to plan or to evaluate. MySQL's number for the first kind is 1235.
-	unanswered = regexp.MustCompile(`VT12\d{3}|VT13\d{3}|VT09015|VT09004|VT09014|VT0902[45]|(?i)unsupported|not supported|cannot be translated|collation is unknown|missing bind var|syntax error at position`)
+	unanswered = regexp.MustCompile(`VT12\d{3}|VT13\d{3}|VT09015|VT09004|VT09014|VT03015|VT0902[45]|(?i)unsupported|not supported|cannot be translated|collation is unknown|missing bind var|syntax error at position`)
 )
 
 const notAtomic = "the write spans shards, and this Vitess cluster offers no two-phase commit, so it has been rolled back; " +

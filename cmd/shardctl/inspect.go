@@ -25,6 +25,15 @@ func statusCommand(c *cli) *cobra.Command {
 		}
 		return err
 	})
+	onServers := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := onServers(cmd, args); !errors.Is(err, split.ErrVitess) {
+			return err
+		}
+		return c.print(map[string]bool{"vitess": true}, func() {
+			fmt.Println("Vitess shards this database. `shardctl vschema` shows how, and vtctldclient shows the shards.")
+		})
+	}
 	cmd.Args = cobra.ArbitraryArgs
 	return cmd
 }

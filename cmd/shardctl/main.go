@@ -117,7 +117,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 a check or verify found a problem
 	root.SetOut(masked{os.Stdout})
 	root.SetErr(masked{os.Stderr})
 	root.AddCommand(splitCommand(c), unsplitCommand(c), cutOverCommand(c), abortCommand(c), cleanupCommand(c), adoptCommand(c), viewCommand(c),
-		statusCommand(c), locateCommand(c), verifyCommand(c), idCommand(c), ddlCommand(c))
+		statusCommand(c), locateCommand(c), verifyCommand(c), idCommand(c), ddlCommand(c), handoverCommand(c), vschemaCommand(c))
 	return root
 }
 
@@ -198,5 +198,5 @@ func (m masked) Write(text []byte) (int, error) {
 
 // withoutPasswords covers a DSN that was typed where something else belongs, or that a server quotes back in part.
 func withoutPasswords(message string) string {
-	return password.Hide(message, slices.Concat(os.Args[1:], []string{os.Getenv("SHARDCTL_DSN")}, strings.Fields(os.Getenv("SHARDCTL_SERVERS"))))
+	return password.Hide(message, slices.Concat(os.Args[1:], []string{os.Getenv("SHARDCTL_DSN"), os.Getenv("SHARDCTL_TO")}, strings.Fields(os.Getenv("SHARDCTL_SERVERS"))))
 }

@@ -22,6 +22,10 @@ func moving(plan *split.Plan) (tables []string) {
 }
 
 func printPlans(plan *split.Plan) {
+	if plan.Keyspace != nil {
+		printHandoverPlan(plan)
+		return
+	}
 	for i, p := range withFamily(plan) {
 		if i > 0 {
 			fmt.Println()
@@ -34,6 +38,10 @@ func printMoved(plan *split.Plan, dryRun, retires bool) {
 	moved := moving(plan)
 	if dryRun && len(moved) > 0 {
 		fmt.Println("The checks have passed. Nothing was changed.")
+		return
+	}
+	if plan.Keyspace != nil {
+		printHandedOver(plan)
 		return
 	}
 	for _, p := range withFamily(plan) {
@@ -63,18 +71,7 @@ func printPlan(plan *split.Plan) {
 		fmt.Print(" (resumed)")
 	}
 	fmt.Print("\n\n")
-	for _, check := range plan.Checks {
-		for _, failure := range check.Failures {
-			fmt.Printf("  FAIL  %s: %s\n", check.Name, failure)
-		}
-		for _, warning := range check.Warnings {
-			fmt.Printf("  warn  %s: %s\n", check.Name, warning)
-		}
-		if len(check.Failures)+len(check.Warnings) == 0 {
-			fmt.Printf("  ok    %s\n", check.Name)
-		}
-	}
-	fmt.Println()
+	printChecks(plan.Checks)
 	printShards(plan.Shards)
 	if plan.To == nil || plan.Unneeded {
 		return
@@ -105,4 +102,19 @@ func configFor(l *split.Layout) string {
 		}
 	}
 	return config
+}
+
+func printChecks(checks []split.Check) {
+	for _, check := range checks {
+		for _, failure := range check.Failures {
+			fmt.Printf("  FAIL  %s: %s\n", check.Name, failure)
+		}
+		for _, warning := range check.Warnings {
+			fmt.Printf("  warn  %s: %s\n", check.Name, warning)
+		}
+		if len(check.Failures)+len(check.Warnings) == 0 {
+			fmt.Printf("  ok    %s\n", check.Name)
+		}
+	}
+	fmt.Println()
 }

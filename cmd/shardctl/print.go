@@ -77,7 +77,9 @@ func printShards(shards []split.Shard) {
 }
 
 func printStatus(status *split.Status) {
-	if len(status.Tables) == 0 {
+	if status.Handover != nil {
+		printHandoverStatus(status.Handover)
+	} else if len(status.Tables) == 0 {
 		fmt.Println("No table is sharded.")
 	}
 	for _, t := range status.Tables {

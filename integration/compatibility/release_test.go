@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -14,27 +13,6 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/split"
 )
-
-// release is the commit of the first release, whose binaries may run beside these during a deploy.
-const release = "6d23337"
-
-// buildRelease returns a directory with the release's shardctl, and with testdata/program built on its plugin.
-func buildRelease(t *testing.T) string {
-	tree, programs := t.TempDir(), t.TempDir()
-	run := func(dir string, command ...string) {
-		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v; this test needs a clone with the whole history\n%s", command, err, output)
-		}
-	}
-	archive := filepath.Join(programs, "release.tar")
-	run("../..", "git", "archive", "-o", archive, release)
-	run(tree, "tar", "-xf", archive)
-	check(t, os.CopyFS(filepath.Join(tree, "cmd", "program"), os.DirFS("testdata/program")))
-	run(tree, "go", "build", "-buildvcs=false", "-o", programs, "./cmd/shardctl", "./cmd/program")
-	return programs
-}
 
 // An oldProgram is a running testdata/program.
 type oldProgram struct {
@@ -73,7 +51,7 @@ func (p oldProgram) want(line, answer string) {
 }
 
 func TestTheReleaseRefusesOnlyATableWithAStub(t *testing.T) {
-	programs := buildRelease(t)
+	programs := testdb.BuildRelease(t)
 	const refused = "needs a newer gormshard"
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		t.Parallel()

@@ -59,6 +59,18 @@ func Pin(column string) Vindex {
 // Pinned reports whether a table with these vindexes is all in the first shard, and has no lookup to maintain.
 func Pinned(vindexes []Vindex) bool { return len(vindexes) == 1 && vindexes[0].Type == "null" }
 
+// Same reports whether a table places and finds its rows alike with either list. Only the primary vindex has a place in it.
+func Same(these, those []Vindex) bool {
+	return len(these) == len(those) && (len(these) == 0 || these[0].Equal(those[0])) &&
+		!slices.ContainsFunc(these, func(v Vindex) bool { return !slices.ContainsFunc(those, v.Equal) })
+}
+
+// Equal reports whether two vindexes have the same definition and the same columns.
+func (v Vindex) Equal(other Vindex) bool {
+	return v.Name == other.Name && v.Type == other.Type && v.Owner == other.Owner && maps.Equal(v.Params, other.Params) &&
+		slices.EqualFunc(v.Columns, other.Columns, strings.EqualFold)
+}
+
 // Read returns the vindexes of a table, or none if the VSchema lacks it.
 func Read(ctx context.Context, db sqlrows.Querier, table string) (vindexes []Vindex, err error) {
 	var v Vindex

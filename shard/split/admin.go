@@ -22,6 +22,9 @@ var (
 
 	// ErrBusy reports a table that another process is working on.
 	ErrBusy = ddl.ErrBusy
+
+	// ErrVitess is how Open refuses a DSN that leads to vtgate.
+	ErrVitess = server.ErrVitess
 )
 
 // An Admin works on the tables of one sharded database. It is safe for concurrent use.
@@ -58,7 +61,7 @@ func (a *Admin) SplitFamily(ctx context.Context, names []string, options Options
 // Unsplit makes sharded tables plain ones on the main server again, in the way of SplitFamily. Each has its unique
 // indexes and foreign keys, and an AUTO_INCREMENT above its IDs. The options must not ask for shards or a key.
 func (a *Admin) Unsplit(ctx context.Context, names []string, options Options) (*Plan, error) {
-	if o := options; o.Shards != 0 || len(o.On)+len(o.Keys) > 0 || o.Key != "" || o.Hash || o.PlainIDs || o.UniquePerShard {
+	if options.placesRows() {
 		return nil, errors.New("an unsplit gives one plain table on the main server, so it takes no shards, servers, key or rule")
 	}
 	return a.move(ctx, names, &splitting{fleet: a.fleet, options: &options, unsplit: true})
@@ -112,6 +115,41 @@ func (a *Admin) Adopt(ctx context.Context, name string, options Options) (*Plan,
 }
 
 var errNoSplit = errors.New("no split of it is unfinished")
+
+// Handover copies the whole database into an empty Vitess keyspace, whose vtgate is at the DSN to, and then takes the old
+// tables out of service for good. Programs go on once they are started with that DSN. If it fails or ctx ends, the same
+// call resumes. The options must not ask for shards or a key. It returns the Plan, once there is one, with any error.
+func (a *Admin) Handover(ctx context.Context, to string, options Options) (*Plan, error) {
+	if options.placesRows() {
+		return nil, errors.New("a hand-over takes the keys from the program and the shards from the keyspace, so it takes no shards, servers, key or rule")
+	}
+	h := &handover{fleet: a.fleet, options: &options}
+	err := h.run(ctx, to)
+	if errors.Is(err, binlog.ErrBroken) {
+		err = fmt.Errorf("%w: run the command with --abort, and start it again", err)
+	}
+	return h.plan, err
+}
+
+// AbortHandover undoes an unfinished Handover: the tables are in service as before, and the keyspace is empty again.
+// If to is empty, the keyspace is left as it is, and programs go on refusing it. It reports whether there was one.
+func (a *Admin) AbortHandover(ctx context.Context, to string) (aborted bool, err error) {
+	return (&handover{fleet: a.fleet, options: &Options{}}).abort(ctx, to)
+}
+
+// CutOverHandover is CutOver for a running Handover.
+func (a *Admin) CutOverHandover(ctx context.Context) error {
+	k, err := loadKnown(ctx, a.fleet.Main)
+	if err != nil {
+		return err
+	}
+	if status, err := handoverStatus(ctx, a.fleet, k.handover); err != nil {
+		return err
+	} else if status == nil || !status.Running {
+		return errors.New("no hand-over is running; `shardctl handover` starts or finishes one")
+	}
+	return k.handover.Order(ctx, a.fleet.Main.DB, true)
+}
 
 // CutOver tells a running Split that has Postpone to go ahead. It does not wait for that.
 func (a *Admin) CutOver(ctx context.Context, name string) error {

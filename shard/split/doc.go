@@ -13,5 +13,5 @@
 // Split resumes.
 //
 // SplitFamily does the same for tables that foreign keys tie together, behind
-// one fence. Unsplit gives plain tables back.
+// one fence. Unsplit gives plain tables back. Handover moves the whole database to Vitess.
 package split

@@ -22,6 +22,8 @@ type known struct {
 	entries map[string]catalog.Entry
 	jobs    map[string]*job.Job
 	retired map[string][]job.Old
+	// handover is the database's, finished or not. It is not among the jobs.
+	handover *job.Job
 	// unreadable has the tables with a row that this release cannot understand, in gormshard_splits or gormshard_retired.
 	unreadable map[string]error
 }
@@ -33,6 +35,12 @@ func loadKnown(ctx context.Context, main *server.Server) (k known, err error) {
 	k.unreadable = map[string]error{}
 	if k.jobs, err = job.All(ctx, main, k.unreadable); err != nil {
 		return k, err
+	}
+	for name, j := range k.jobs {
+		if j.Destination != nil {
+			k.handover = j
+			delete(k.jobs, name)
+		}
 	}
 	k.retired, err = job.Retired(ctx, main, k.unreadable)
 	return k, err

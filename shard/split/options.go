@@ -19,7 +19,7 @@ const (
 	defaultMaxLag         = 5 * time.Second
 )
 
-// Options configure Split, Unsplit and Adopt. Verify and Repair use UniquePerShard, Workers, RowsPerSecond and Progress.
+// Options configure Split, Unsplit, Handover and Adopt. Verify and Repair use UniquePerShard, Workers, RowsPerSecond and Progress.
 type Options struct {
 	// Shards is the number of physical tables, from 1 to 1,024. It may be 0 to resume a split.
 	Shards int
@@ -69,6 +69,7 @@ type Options struct {
 type Progress struct {
 	// Step is, in order: create, copy, compare, postponed, cutover, intent, fence,
 	// link, drain, decided and flip; link and decided only with a foreign key to a table outside the family.
+	// A hand-over has no intent or link, and always has decided.
 	// Between them come throttle, differ, view and recover. Verify
 	// and Adopt report verify and lookup, and Repair verify and repair.
 	Step string `json:"step"`
@@ -113,4 +114,9 @@ func (o *Options) approve(plan *Plan) (bool, error) {
 	}
 	err := o.Confirm(plan)
 	return err == nil, err
+}
+
+// placesRows reports whether the options say anything of a layout.
+func (o *Options) placesRows() bool {
+	return o.Shards != 0 || len(o.On)+len(o.Keys) > 0 || o.Key != "" || o.Hash || o.PlainIDs || o.UniquePerShard
 }

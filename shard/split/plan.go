@@ -31,6 +31,17 @@ type Plan struct {
 	NewView bool `json:"new_view"`
 	// Family has the plans of the other tables of the call. Only the first table's plan has it.
 	Family []*Plan `json:"family,omitempty"`
+
+	// The plan of a Handover has the name of the database as its Table, and all the checks.
+	// Keyspace is where that goes, and Tables has what goes there, each with its rows as its one shard.
+	Keyspace *Keyspace `json:"keyspace,omitempty"`
+	Tables   []*Plan   `json:"tables,omitempty"`
+}
+
+// A Keyspace is one of Vitess's.
+type Keyspace struct {
+	Name   string   `json:"name"`
+	Shards []string `json:"shards"`
 }
 
 // A Layout says how a table is sharded.

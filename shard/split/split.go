@@ -48,7 +48,7 @@ func (s *splitting) run(ctx context.Context) (err error) {
 	if err := s.prepare(ctx); err != nil || len(s.job.Members) == 0 {
 		return err
 	}
-	replicas := s.openReplicas(ctx)
+	replicas := s.options.openReplicas(ctx, s.plan)
 	for _, replica := range replicas {
 		defer replica.Close()
 	}
@@ -60,12 +60,14 @@ func (s *splitting) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	o := s.options
-	runner := &move.Runner{
-		Session: s.session, Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
+	return s.options.runner(s.session, replicas).Run(ctx)
+}
+
+func (o *Options) runner(session *move.Session, replicas []*server.Server) *move.Runner {
+	return &move.Runner{
+		Session: session, Workers: o.Workers, Postpone: o.Postpone, CutOverTimeout: o.CutOverTimeout,
 		Limits: throttle.Limits{RowsPerSecond: o.RowsPerSecond, MaxRunning: o.MaxRunning, MaxLag: o.MaxLag, Replicas: replicas},
 	}
-	return runner.Run(ctx)
 }
 
 // about names a table in an error, if the call has several.
@@ -80,6 +82,9 @@ func (s *splitting) about(name string, err error) error {
 func (s *splitting) prepare(ctx context.Context) (err error) {
 	if s.known, err = loadKnown(ctx, s.fleet.Main); err != nil {
 		return err
+	}
+	if s.known.handover != nil {
+		return move.ErrHandover
 	}
 	if s.job, err = job.Load(ctx, s.fleet.Main, s.names...); err != nil {
 		return err
@@ -214,9 +219,9 @@ func (s *splitting) check(ctx context.Context, resumed bool) error {
 	return nil
 }
 
-func (s *splitting) openReplicas(ctx context.Context) (replicas []*server.Server) {
+func (o *Options) openReplicas(ctx context.Context, plan *Plan) (replicas []*server.Server) {
 	finding := check.Finding{Name: "replicas"}
-	for i, dsn := range s.options.Replicas {
+	for i, dsn := range o.Replicas {
 		replica, err := server.Open(ctx, fmt.Sprintf("replica %d", i+1), dsn)
 		if err == nil {
 			replicas = append(replicas, replica)
@@ -226,8 +231,8 @@ func (s *splitting) openReplicas(ctx context.Context) (replicas []*server.Server
 			finding.Failures = append(finding.Failures, err.Error()+"; mend it, or leave its --replica out")
 		}
 	}
-	if len(s.options.Replicas) > 0 {
-		s.plan.add(finding)
+	if len(o.Replicas) > 0 {
+		plan.add(finding)
 	}
 	return replicas
 }

@@ -27,6 +27,8 @@ type Status struct {
 	Tables []TableStatus `json:"tables"`
 	// InDoubt lists, by server, the transactions that are prepared and not yet settled.
 	InDoubt map[string][]string `json:"in_doubt,omitempty"`
+	// Handover is the database's, if it has one. Tables is empty while that has them out of service.
+	Handover *HandoverStatus `json:"handover,omitempty"`
 	// Problems says what could not be looked at, or is amiss outside the shards.
 	Problems []string `json:"problems,omitempty"`
 }
@@ -61,14 +63,19 @@ type SplitStatus struct {
 
 // Status describes the named tables, or all that are sharded or being split.
 func (a *Admin) Status(ctx context.Context, names ...string) (*Status, error) {
+	k, err := loadKnown(ctx, a.fleet.Main)
+	if err != nil {
+		return nil, err
+	}
 	if len(names) == 0 {
-		k, err := loadKnown(ctx, a.fleet.Main)
-		if err != nil {
-			return nil, err
-		}
 		names = k.names()
 	}
 	status := &Status{Tables: []TableStatus{}, InDoubt: map[string][]string{}}
+	if status.Handover, err = handoverStatus(ctx, a.fleet, k.handover); err != nil {
+		return nil, err
+	} else if status.Handover != nil && status.Handover.Fenced {
+		names = nil
+	}
 	for _, name := range names {
 		name, k, err := resolve(ctx, a.fleet.Main, name)
 		if err = cmp.Or(err, ctx.Err()); err != nil {

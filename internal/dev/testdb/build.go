@@ -1,6 +1,7 @@
 package testdb
 
 import (
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -24,4 +25,29 @@ func Build(tb testing.TB, dir string) string {
 		tb.Fatalf("go build %s: %v\n%s", dir, err, output)
 	}
 	return program
+}
+
+// release is the commit of the first release, whose binaries may run beside these during a deploy.
+const release = "6d23337"
+
+// BuildRelease returns a directory with the release's shardctl, and with integration/compatibility/testdata/program
+// built on its plugin. The test must be in a package directly under integration.
+func BuildRelease(tb testing.TB) string {
+	tb.Helper()
+	tree, programs := tb.TempDir(), tb.TempDir()
+	run := func(dir string, command ...string) {
+		cmd := exec.CommandContext(tb.Context(), command[0], command[1:]...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			tb.Fatalf("%s: %v; this test needs a clone with the whole history\n%s", command, err, output)
+		}
+	}
+	archive := filepath.Join(programs, "release.tar")
+	run("../..", "git", "archive", "-o", archive, release)
+	run(tree, "tar", "-xf", archive)
+	if err := os.CopyFS(filepath.Join(tree, "cmd", "program"), os.DirFS("../compatibility/testdata/program")); err != nil {
+		tb.Fatal(err)
+	}
+	run(tree, "go", "build", "-buildvcs=false", "-o", programs, "./cmd/shardctl", "./cmd/program")
+	return programs
 }

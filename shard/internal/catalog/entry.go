@@ -62,6 +62,9 @@ func (s shelf) decode(table string, format int, state State, stored []byte) Entr
 		return newer("the unknown state %q", state)
 	}
 	l, err := decodeLayout(table, stored)
+	if err == nil && isHandedOver(l) {
+		return Refused(table, ErrHandedOver)
+	}
 	if err == nil && l == nil && state != Moving {
 		err = errors.New("it has no layout")
 	}

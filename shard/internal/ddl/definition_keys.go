@@ -137,3 +137,10 @@ func (d TableDefinition) Numbering(column string) TableDefinition {
 	}
 	return TableDefinition(regexp.MustCompile("(?m)^  "+quoted+" [^'\n]*? NOT NULL").ReplaceAllString(string(d), "$0 AUTO_INCREMENT"))
 }
+
+var numberedCheck = regexp.MustCompile("(?m)^  CONSTRAINT `CONSTRAINT_\\d+` CHECK ")
+
+// WithUnnamedChecks leaves the CHECKs that MariaDB has numbered for the server to name, as MySQL needs each name once in a database.
+func (d TableDefinition) WithUnnamedChecks() TableDefinition {
+	return TableDefinition(numberedCheck.ReplaceAllString(string(d), "  CHECK "))
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -92,6 +93,11 @@ func AdoptIndexes(ctx context.Context, db catalog.DB, l *layout.Layout, shard in
 
 // DropPhysical drops one physical table if it exists. It does not consult the catalog.
 func DropPhysical(ctx context.Context, db catalog.DB, table string) error {
-	_, err := db.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(table))
+	_, err := db.ExecContext(ctx, DropStatement(table))
 	return err
+}
+
+// DropStatement drops those of some tables that exist, whatever foreign keys are between them.
+func DropStatement(tables ...string) string {
+	return "DROP TABLE IF EXISTS " + strings.Join(lists.Map(tables, sqltext.Quote), ", ")
 }

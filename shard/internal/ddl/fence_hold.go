@@ -175,11 +175,15 @@ func (h *Hold) Rename(ctx context.Context, names []string, back bool) error {
 	return err
 }
 
-// renameAway kills its statement if that is waiting for a lock once patience
-// is over. The server's own timeout cannot be less than a second.
 func (h *Hold) renameAway(ctx context.Context, names []string, patience time.Duration) error {
+	return h.impatiently(ctx, patience, func() error { return h.Rename(ctx, names, false) })
+}
+
+// impatiently kills the statement that send runs if it is waiting for a lock once patience
+// is over. The server's own timeout cannot be less than a second.
+func (h *Hold) impatiently(ctx context.Context, patience time.Duration, send func() error) error {
 	done := make(chan error)
-	go func() { done <- h.Rename(ctx, names, false) }()
+	go func() { done <- send() }()
 	for wait := patience; ; wait = patience / 10 {
 		select {
 		case err := <-done:

@@ -60,7 +60,7 @@ func (f *Fence) lift(ctx context.Context) error {
 	if err := f.Main.Take(ctx); err != nil {
 		return err
 	}
-	if _, err := f.handOver(ctx); err != nil { // if the flip is decided, this leaves nothing to lift
+	if _, err := f.finishRelinks(ctx); err != nil { // if the flip is decided, this leaves nothing to lift
 		return err
 	}
 	moving, vacated, err := f.moving(ctx)

@@ -15,7 +15,7 @@ import (
 // of a copy or of a retired table would keep the application from deleting a parent. No statement moves a key, so
 // the new tables gain it behind the fence, and whichever side loses drops it before anything is in service again.
 //
-// The table gormshard_handovers has a row for each table of such a cut-over, so that any process can take that last step.
+// The table gormshard_relinks has a row for each table of such a cut-over, so that any process can take that last step.
 // A flip then takes two commits. The first decides it, and the catalog follows once the retired tables have lost their keys.
 
 // hasLinks reports whether any of the tables has a foreign key to one outside the fence.
@@ -29,14 +29,14 @@ func (f *Fence) Announce(ctx context.Context, related, unsplit bool) error {
 	ctx, cancel := Uninterrupted(ctx)
 	defer cancel()
 	if related {
-		if _, err := f.Main.ExecContext(ctx, createHandovers); err != nil {
+		if _, err := f.Main.ExecContext(ctx, createRelinks); err != nil {
 			return err
 		}
 	}
 	for _, m := range f.Moves {
-		err := forgetHandover(ctx, f.Main, m.Table)
+		err := forgetRelink(ctx, f.Main, m.Table)
 		if related {
-			err = handover{}.store(ctx, f.Main, m.Table, unsplit)
+			err = relink{}.store(ctx, f.Main, m.Table, unsplit)
 		}
 		if err != nil && !fault.Is(err, fault.NoSuchTable) {
 			return err
@@ -48,7 +48,7 @@ func (f *Fence) Announce(ctx context.Context, related, unsplit bool) error {
 // announceLinks comes before the sources are renamed away.
 func (f *Fence) announceLinks(ctx context.Context) error {
 	for i := 0; i < len(f.Moves) && f.hasLinks(); i++ {
-		if err := (handover{Drop: f.Moves[i].NewLinks}).store(ctx, f.Main, f.Moves[i].Table, true); err != nil {
+		if err := (relink{Drop: f.Moves[i].NewLinks}).store(ctx, f.Main, f.Moves[i].Table, true); err != nil {
 			return err
 		}
 	}
@@ -140,7 +140,7 @@ func (f *Fence) commit(ctx context.Context, entries []catalog.Entry, also func(t
 	}
 	err := f.Main.commit(ctx, nil, func(tx catalog.DB) error {
 		for i, m := range f.Moves {
-			if err := (handover{Drop: m.OldLinks, State: entries[i].State, Layout: entries[i].Layout}).store(ctx, tx, m.Table, true); err != nil {
+			if err := (relink{Drop: m.OldLinks, State: entries[i].State, Layout: entries[i].Layout}).store(ctx, tx, m.Table, true); err != nil {
 				return err
 			}
 		}
@@ -150,22 +150,22 @@ func (f *Fence) commit(ctx context.Context, entries []catalog.Entry, also func(t
 		return err
 	}
 	f.Report("decided", "")
-	_, err = f.handOver(ctx)
+	_, err = f.finishRelinks(ctx)
 	return err
 }
 
-// handOver drops the keys of the side that has lost, and stores the entries that are due. It returns those.
-func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
-	if exists, err := f.Main.tables(ctx); err != nil || !exists(handovers) {
+// finishRelinks drops the keys of the side that has lost, and stores the entries that are due. It returns those.
+func (f *Fence) finishRelinks(ctx context.Context) (due []catalog.Entry, err error) {
+	if exists, err := f.Main.tables(ctx); err != nil || !exists(relinks) {
 		return nil, err
 	}
 	// The rows do not say which are one family. Those of no cut-over are written anew by the next.
-	if _, err := f.Main.ExecContext(ctx, "UPDATE "+handovers+" SET urgent = TRUE"); err != nil {
+	if _, err := f.Main.ExecContext(ctx, "UPDATE "+relinks+" SET urgent = TRUE"); err != nil {
 		return nil, err
 	}
 	var tables []string
 	for _, m := range f.Moves {
-		h, err := loadHandover(ctx, f.Main, m.Table)
+		h, err := loadRelink(ctx, f.Main, m.Table)
 		if err != nil {
 			return nil, err
 		} else if h == nil || len(h.Drop) == 0 && h.State == "" {
@@ -187,7 +187,7 @@ func (f *Fence) handOver(ctx context.Context) (due []catalog.Entry, err error) {
 	return due, f.Main.UnderLock(ctx, func() error {
 		return f.Main.commit(ctx, due, func(tx catalog.DB) (err error) {
 			for _, table := range tables {
-				err = cmp.Or(err, handover{}.store(ctx, tx, table, true)) // renames may follow
+				err = cmp.Or(err, relink{}.store(ctx, tx, table, true)) // renames may follow
 			}
 			return err
 		})

@@ -110,6 +110,9 @@ func (k *Keyspace) entry(ctx context.Context, config *catalog.Configured) (catal
 	if slots := slotsOf(vindexes); slots > 0 {
 		l.Slots = slots
 	}
+	if l.Floor, _, err = k.arrival(ctx, name); err != nil {
+		return catalog.Entry{}, err
+	}
 	return catalog.Entry{Table: name, State: catalog.Ready, Layout: l.OnVitess(lookups)}, nil
 }
 

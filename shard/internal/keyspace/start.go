@@ -18,6 +18,9 @@ func (k *Keyspace) Start(ctx context.Context, models []*schema.Table) error {
 	if k.Gate.Keyspace.Unsharded {
 		return nil
 	}
+	if err := k.checkArrived(ctx); err != nil {
+		return err
+	}
 	missing := vschema.VSchema{}
 	for _, model := range models {
 		config := k.configured(model.Name)

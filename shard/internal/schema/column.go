@@ -131,3 +131,13 @@ func IsInteger(declared string) bool {
 	text, _ := sqltext.Scan(declared, sqltext.Mode{}) // it has the tokens even so
 	return text.Is(0, "TINYINT", "SMALLINT", "MEDIUMINT", "INT", "INTEGER", "BIGINT")
 }
+
+var displayWidth = regexp.MustCompile(`^((?:tiny|small|medium|big)?int|year)\(\d+\)( unsigned)?$`)
+
+// WithoutWidth returns a type as MySQL 8 prints it. That shows the width of an integer only for a boolean, or with ZEROFILL.
+func WithoutWidth(columnType string) string {
+	if columnType == "tinyint(1)" {
+		return columnType
+	}
+	return displayWidth.ReplaceAllString(columnType, "$1$2")
+}

@@ -17,7 +17,7 @@ import (
 )
 
 // ErrBroken reports a gap in the record of changes, which running again cannot close.
-var ErrBroken = errors.New("the split cannot go on")
+var ErrBroken = errors.New("the copy cannot go on")
 
 const (
 	// maxChanges bounds memory. The server waits until they are taken.

@@ -89,13 +89,17 @@ func Run(ctx context.Context, s *Subject, adopting bool) (findings []Finding, er
 		if adopting && !c.adopted || c.name == unsplitCheck && !s.Member.Member.Plain {
 			continue
 		}
-		finding := Finding{Name: c.name}
-		if err := c.run(ctx, s, &finding); err != nil {
-			finding.fail("%v", err)
-		}
-		findings = append(findings, finding)
+		findings = append(findings, c.make(ctx, s))
 	}
 	return findings, ctx.Err()
+}
+
+func (c check) make(ctx context.Context, s *Subject) Finding {
+	finding := Finding{Name: c.name}
+	if err := c.run(ctx, s, &finding); err != nil {
+		finding.fail("%v", err)
+	}
+	return finding
 }
 
 // shape returns the primary key of the sources, and the columns that keep accepts.

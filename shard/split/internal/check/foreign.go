@@ -28,6 +28,11 @@ func foreignKeys(ctx context.Context, s *Subject, f *Finding) error {
 				l.Key.Name, l.Child.Name, l.Parent.Name, problem, loss(l), remedy(l), s.dropAdvice(l.Child, "", l.Key.Name))
 		}
 	}
+	return keysAround(ctx, s, f)
+}
+
+// keysAround checks the cascades that reach the member, and the keys that refer to it.
+func keysAround(ctx context.Context, s *Subject, f *Finding) error {
 	if !s.Offline {
 		if err := s.cascades(ctx, s.Member, map[*family.Table]bool{}, f); err != nil {
 			return err

@@ -24,7 +24,11 @@ func privileges(ctx context.Context, s *Subject, f *Finding) error {
 	if len(s.Family.LinksOf(s.Member)) > 0 {
 		wanted = append(slices.Clip(needed), "REFERENCES")
 	}
-	for _, on := range table.Servers(slices.Concat([]table.Part{{Server: s.Fleet.Main}}, s.Sources, s.Targets)) {
+	return requirePrivileges(ctx, slices.Concat([]table.Part{{Server: s.Fleet.Main}}, s.Sources, s.Targets), wanted, f)
+}
+
+func requirePrivileges(ctx context.Context, parts []table.Part, wanted []string, f *Finding) error {
+	for _, on := range table.Servers(parts) {
 		missing, err := missingOn(ctx, on, wanted)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
@@ -29,13 +30,24 @@ const (
 	Postponed Phase = "postponed"
 	Cutting   Phase = "cutting over"
 	Aborting  Phase = "aborting"
+	// HandedOver is the end of a hand-over, whose job stays as its record.
+	HandedOver Phase = "handed over"
 )
 
-// A Job is an unfinished split or unsplit.
+// A Destination is the keyspace of a hand-over. The JSON form is stored.
+type Destination struct {
+	Keyspace string   `json:"keyspace"`
+	Shards   []string `json:"shards"`
+	// Token is in the keyspace too while it is being filled, so that no other of the same name is taken for it.
+	Token string `json:"token"`
+}
+
+// A Job is an unfinished split or unsplit, or a hand-over, which has every table of the database.
 type Job struct {
-	Members []*Member
-	Offline bool
-	Phase   Phase
+	Members     []*Member
+	Destination *Destination // nil unless it is a hand-over
+	Offline     bool
+	Phase       Phase
 	// Positions says, by server, where the changes begin that are not applied yet.
 	Positions map[string]binlog.Position
 	Saved     time.Time
@@ -72,12 +84,30 @@ type Member struct {
 	Copied  bool
 	Rows    int64
 	Total   int64 // an estimate
+
+	// In a hand-over, To has the key and the slots, and Vitess places the rows.
+
+	// Pinned is true of a table that the program does not shard. Its To has one shard, and is keyed by the first column of the primary key.
+	Pinned         bool
+	UniquePerShard bool
+	Keyspace       *server.Keyspace // not stored
+}
+
+// Configured returns how the program shards a member of a hand-over, or nil if it does not.
+func (m *Member) Configured() *catalog.Configured {
+	if m.Pinned {
+		return nil
+	}
+	return &catalog.Configured{Wanted: m.To, UniquePerShard: m.UniquePerShard}
 }
 
 // Final returns the layout that the table ends with, or nil if that is a plain table. Its Floor may rise yet.
 func (m *Member) Final() *layout.Layout {
-	if m.Plain {
+	switch {
+	case m.Plain || m.Pinned:
 		return nil
+	case m.Keyspace != nil:
+		return m.To.OnVitess(nil)
 	}
 	return m.To
 }
@@ -103,6 +133,13 @@ func (m *Member) Sources(fleet *server.Fleet) ([]table.Part, error) {
 
 // Targets returns the physical tables that get the rows.
 func (m *Member) Targets(fleet *server.Fleet) ([]table.Part, error) {
+	if m.Keyspace != nil {
+		parts := lists.Map(m.Keyspace.Shards, func(s *server.Server) table.Part { return table.Part{Server: s, Name: m.Table} })
+		if m.Pinned {
+			parts = parts[:1]
+		}
+		return parts, nil
+	}
 	if m.Plain {
 		return []table.Part{{Server: fleet.Main, Name: ddl.Returning(m.Table)}}, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,9 @@ import (
 // familyFormat is that of the rows of a family or an unsplit. Any other row has the format that its layouts have
 // in the catalog. The first release reads only format 1, and refuses to work on a table whose row has another.
 const familyFormat = 2
+
+// handoverFormat is that of the rows of a hand-over.
+const handoverFormat = 3
 
 const nameColumn = "VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL"
 
@@ -54,9 +58,13 @@ type row struct {
 	Total     int64                      `json:"total"`
 	Positions map[string]binlog.Position `json:"positions"`
 	Saved     time.Time                  `json:"saved"`
-	// Only familyFormat has the rest.
+	// Only familyFormat has the next two.
 	Family []string `json:"family,omitempty"`
 	Plain  bool     `json:"plain,omitempty"`
+	// Only handoverFormat has the rest. It lists no family: that is all the rows with its token.
+	Destination    *Destination `json:"destination,omitempty"`
+	Pinned         bool         `json:"pinned,omitempty"`
+	UniquePerShard bool         `json:"unique_per_shard,omitempty"`
 }
 
 func checkFormat(record server.Record, newest int64) error {
@@ -70,7 +78,7 @@ const perhapsNewer = "if a newer shardctl has written it, upgrade this one"
 
 func decode(record server.Record) (r row, err error) {
 	name := record["name"]
-	if err := checkFormat(record, familyFormat); err != nil {
+	if err := checkFormat(record, handoverFormat); err != nil {
 		return r, err
 	}
 	decoder := json.NewDecoder(strings.NewReader(record["job"]))
@@ -106,8 +114,14 @@ func All(ctx context.Context, main *server.Server, unreadable map[string]error) 
 			rows[record["name"]] = r
 		}
 	}
-	for name, r := range rows {
-		if jobs[name], err = assemble(r, rows); err != nil {
+	handovers := map[string]*Job{}
+	for _, name := range slices.Sorted(maps.Keys(rows)) {
+		r := rows[name]
+		if r.Destination != nil {
+			j := cmp.Or(handovers[r.Destination.Token], r.job())
+			j.Members = append(j.Members, r.member(name))
+			handovers[r.Destination.Token], jobs[name] = j, j
+		} else if jobs[name], err = assemble(r, rows); err != nil {
 			delete(jobs, name)
 			unreadable[name] = err
 		}
@@ -115,16 +129,25 @@ func All(ctx context.Context, main *server.Server, unreadable map[string]error) 
 	return jobs, nil
 }
 
+func (r row) job() *Job {
+	return &Job{Destination: r.Destination, Offline: r.Offline, Phase: r.Phase, Positions: r.Positions, Saved: r.Saved}
+}
+
+func (r row) member(name string) *Member {
+	return &Member{
+		Table: name, From: r.From, To: r.To, Plain: r.Plain, Schema: r.Schema, Through: r.Through, Copied: r.Copied, Rows: r.Rows, Total: r.Total,
+		Pinned: r.Pinned, UniquePerShard: r.UniquePerShard,
+	}
+}
+
 func assemble(common row, rows map[string]row) (*Job, error) {
-	j := &Job{Offline: common.Offline, Phase: common.Phase, Positions: common.Positions, Saved: common.Saved}
+	j := common.job()
 	for _, name := range common.Family {
 		r := rows[name]
 		if !slices.Equal(r.Family, common.Family) {
 			return nil, fmt.Errorf("it is being moved with %s, whose row in gormshard_splits is missing or cannot be read", name)
 		}
-		j.Members = append(j.Members, &Member{
-			Table: name, From: r.From, To: r.To, Plain: r.Plain, Schema: r.Schema, Through: r.Through, Copied: r.Copied, Rows: r.Rows, Total: r.Total,
-		})
+		j.Members = append(j.Members, r.member(name))
 	}
 	return j, nil
 }
@@ -153,8 +176,11 @@ func (j *Job) Save(ctx context.Context, db catalog.DB) error {
 		r, format := row{
 			From: m.From, To: m.To, Plain: m.Plain, Schema: m.Schema, Through: m.Through, Copied: m.Copied, Rows: m.Rows, Total: m.Total,
 			Offline: j.Offline, Phase: j.Phase, Positions: j.Positions, Saved: j.Saved,
+			Destination: j.Destination, Pinned: m.Pinned, UniquePerShard: m.UniquePerShard,
 		}, catalog.FormatOf(m.From, m.To)
-		if len(j.Members) > 1 || m.Plain {
+		if j.Destination != nil {
+			format = handoverFormat
+		} else if len(j.Members) > 1 || m.Plain {
 			r.Family, format = j.Tables(), familyFormat
 		}
 		stored, err := json.Marshal(r)

@@ -19,6 +19,7 @@ import (
 	"sync"
 
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/split/internal/binlog"
 	"github.com/gormshard/gormshard/shard/split/internal/family"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
@@ -29,7 +30,8 @@ import (
 // Config says what to mirror.
 type Config struct {
 	Family   *family.Family
-	Main     *server.Server // which has the lookups
+	Main     *server.Server  // which has the lookups
+	VSchema  vschema.VSchema // of a hand-over
 	Workers  int
 	Throttle *throttle.Throttle
 }
@@ -61,7 +63,7 @@ type watched struct {
 func New(c Config) (*Mirror, error) {
 	m := &Mirror{workers: c.Workers, throttle: c.Throttle}
 	for _, spec := range c.Family.Members {
-		t, err := newTables(c.Family, spec, c.Main)
+		t, err := newTables(c, spec)
 		if err != nil {
 			return nil, err
 		}

@@ -68,7 +68,7 @@ func (t *tables) readRange(ctx context.Context, reader *table.Reader, r table.Ra
 	for source, p := range t.sources {
 		found, err := reader.ByKey(ctx, p, filter)
 		if err == nil {
-			err = t.place(source, found, both)
+			err = t.place(ctx, source, found, both)
 		}
 		if err != nil {
 			return nil, 0, err
@@ -122,7 +122,7 @@ func (t *tables) readChanges(ctx context.Context, changes []*change) (both sides
 	both = make(sides, len(t.targets))
 	var searches []*search
 	for source, reading := range readings {
-		if err := t.place(source, reading.Rows, both); err != nil {
+		if err := t.place(ctx, source, reading.Rows, both); err != nil {
 			return nil, nil, err
 		}
 		more, busy := t.searchesFor(source, bySource[source], reading)
@@ -146,8 +146,12 @@ func (t *tables) searchesFor(source int, changes []*change, reading table.Readin
 		isLocked[key.Identity()] = true
 	}
 	for _, row := range reading.Rows {
-		target := t.targetOf(row[t.key])
-		sought[target] = append(sought[target], t.full.Key(row))
+		own := t.targetOf(row[t.key])
+		for target := range t.targets {
+			if own == target || own == anyTarget {
+				sought[target] = append(sought[target], t.full.Key(row))
+			}
+		}
 	}
 	for _, c := range changes {
 		if isLocked[c.key.Identity()] {

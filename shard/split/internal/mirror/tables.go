@@ -1,14 +1,16 @@
 package mirror
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/gormshard/gormshard/internal/advice"
+	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/split/internal/family"
-	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
 
@@ -18,7 +20,10 @@ type tables struct {
 	from, to *layout.Layout
 	sources  []table.Part // changes only while Mirror.copying is locked
 	targets  []table.Part
-	lookups  []*table.Lookup
+	lookups  []lookup
+	// In a hand-over, vindex places the rows in the place of to, and entries has the lookups once more.
+	vindex  *table.Vindex
+	entries []*table.VindexLookup
 
 	// Rows are read in three shapes, which have each column at the same index. The
 	// copy reads values, the comparison digests, and the catch-up full, which has both.
@@ -31,10 +36,19 @@ type tables struct {
 	locatedKey int
 }
 
-func newTables(f *family.Family, spec *family.Table, main *server.Server) (_ *tables, err error) {
-	to := spec.Member.To
+// A lookup leads from the values of some columns to their row.
+type lookup interface {
+	Name() string
+	Write(context.Context, []table.Row) error
+	Unserved(context.Context, []table.Row) ([]table.Row, error)
+}
+
+func newTables(c Config, spec *family.Table) (*tables, error) {
+	f, to, vindexes := c.Family, spec.Member.To, c.VSchema[spec.Name]
 	t := &tables{spec: spec, from: spec.From, to: to, sources: f.Now(spec), targets: spec.Targets, described: table.NewShape(spec.Schema, spec.Sources[0].Server)}
-	indexed := func(column *schema.Column) bool { return table.Indexed(to.Uniques, column) }
+	indexed := func(column *schema.Column) bool {
+		return table.Indexed(to.Uniques, column) || slices.ContainsFunc(vindexes, func(v vschema.Vindex) bool { return family.Position(v.Columns, column.Name) >= 0 })
+	}
 	referred := func(column *schema.Column) bool {
 		return slices.ContainsFunc(f.Links, func(l *family.Link) bool {
 			return l.Parent == spec && family.Position(l.Key.References, column.Name) >= 0
@@ -42,16 +56,33 @@ func newTables(f *family.Family, spec *family.Table, main *server.Server) (_ *ta
 	}
 	t.values, t.key = t.described.Only(func(column *schema.Column) bool { return !column.Generated || indexed(column) || referred(column) }).Placed(to.Key)
 	t.located, t.locatedKey = t.described.Only(func(column *schema.Column) bool { return column == spec.Schema.Column(to.Key) }).Placed(to.Key)
+	if vindexes != nil {
+		t.useVindexes(c.VSchema)
+	}
 	t.full = t.values.With(t.described.DigestByColumn())
 	t.digests = t.values.With(t.described.Digest())
 	for i, column := range t.values.Columns {
-		if i != t.key && !slices.Contains(t.values.Primary, i) && !indexed(column.Schema) {
+		if i != t.key && !slices.Contains(t.values.Primary, i) && !indexed(column.Schema) && column.Position >= 0 {
 			t.digests.Columns[i] = table.Expression("NULL")
 		}
 		t.hasJSON = t.hasJSON || column.Schema.Is("json")
 	}
-	t.lookups, err = table.Lookups(main, to, spec.Member.NewLookups(), t.values, t.key)
+	lookups, err := table.Lookups(c.Main, to, spec.Member.NewLookups(), t.values, t.key)
+	for _, k := range lookups {
+		t.lookups = append(t.lookups, k)
+	}
 	return t, err
+}
+
+// useVindexes may add columns to the shape of the values.
+func (t *tables) useVindexes(all vschema.VSchema) {
+	own := all[t.spec.Name]
+	t.vindex, t.values = table.NewVindex(t.spec.Member.Keyspace, own[0], t.values)
+	for _, v := range own[1:] {
+		var k *table.VindexLookup
+		k, t.values = table.NewVindexLookup(t.vindex, v, all[v.Params["table"]][0], t.values)
+		t.lookups, t.entries = append(t.lookups, k), append(t.entries, k)
+	}
 }
 
 // sourceOf returns the source in which a row belongs.
@@ -68,19 +99,30 @@ func (t *tables) sourceOfKey(key any) int {
 	return t.from.Shard(slot)
 }
 
-// targetOf returns the target of a shard key, or anyTarget if there is no key.
+// targetOf returns the target of a shard key, or anyTarget if there is no key or if only vtgate could tell.
 func (t *tables) targetOf(key any) int {
 	slot, ok := t.to.KeySlot(key)
-	if !ok {
+	if !ok || t.vindex != nil {
 		return anyTarget
 	}
 	return t.to.Shard(slot)
 }
 
+func (t *tables) targetsOf(ctx context.Context, rows []table.Row) ([]int, error) {
+	if t.vindex != nil {
+		return t.vindex.Shards(ctx, rows)
+	}
+	return lists.Map(rows, func(row table.Row) int { return t.targetOf(row[t.key]) }), nil
+}
+
 // place sorts a source's rows by their targets.
-func (t *tables) place(source int, rows []table.Row, into sides) error {
-	for _, row := range rows {
-		target := t.targetOf(row[t.key])
+func (t *tables) place(ctx context.Context, source int, rows []table.Row, into sides) error {
+	targets, err := t.targetsOf(ctx, rows)
+	if err != nil {
+		return fmt.Errorf("%s: %w", t.sources[source], err)
+	}
+	for i, row := range rows {
+		target := targets[i]
 		if target == anyTarget {
 			return fmt.Errorf("row %s of %s has no shard, as its %s is NULL or is not %s; give it a key that is, and run the command again",
 				t.values.Name(row), t.sources[source], t.to.Key, t.to.KeyForm())
@@ -96,10 +138,12 @@ func (t *tables) place(source int, rows []table.Row, into sides) error {
 
 // describe names a difference, without the row's contents.
 func (t *tables) describe(d difference) string {
-	key, target := t.values.Name(d.row()), t.targets[d.target]
+	key := t.values.Name(d.row())
+	if d.index != "" {
+		return fmt.Sprintf("the lookup of %s does not lead to row %s of %s", d.index, key, t.spec.Name)
+	}
+	target := t.targets[d.target]
 	switch {
-	case d.index != "":
-		return fmt.Sprintf("the lookup of %s does not lead to row %s", d.index, key)
 	case d.have == nil:
 		return fmt.Sprintf("%s lacks row %s", target, key)
 	case d.want == nil:

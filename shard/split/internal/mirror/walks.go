@@ -83,7 +83,7 @@ func (t *tables) inspect(ctx context.Context, both sides) ([]difference, error) 
 			return nil, err
 		}
 		for _, row := range unserved {
-			found = append(found, difference{target: t.targetOf(row[t.key]), want: row, index: lookup.Index})
+			found = append(found, difference{target: t.targetOf(row[t.key]), want: row, index: lookup.Name()})
 		}
 	}
 	return found, nil

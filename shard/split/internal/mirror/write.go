@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -43,16 +45,42 @@ func (t *tables) groups(differences []difference, perServer int) (groups []*writ
 	return groups
 }
 
-// write removes differences, and points the lookups at all wanted rows.
+// write removes differences, and points the lookups at all wanted rows. An entry of Vitess's goes before its row does, and comes after it.
 func (t *tables) write(ctx context.Context, both sides, groups []*writeGroup) (failures []failure, err error) {
-	err = inParallel(len(groups)+len(t.lookups), func(i int) error {
+	if t.entries == nil {
+		return t.writeWith(ctx, groups, t.lookups, both.wanted())
+	}
+	var stale []table.Row
+	for _, g := range groups {
+		for _, d := range g.differences {
+			if d.have != nil {
+				stale = append(stale, d.have)
+			}
+		}
+	}
+	if err := inParallel(len(t.entries), func(i int) error { return t.entries[i].Remove(ctx, stale) }); err != nil {
+		return nil, err
+	}
+	if failures, err = t.writeWith(ctx, groups, nil, nil); err != nil {
+		return nil, err
+	}
+	stored := slices.DeleteFunc(both.wanted(), func(row table.Row) bool {
+		return slices.ContainsFunc(failures, func(f failure) bool { return f.difference.want.Differs(row) < 0 })
+	})
+	_, err = t.writeWith(ctx, nil, t.lookups, stored)
+	return failures, err
+}
+
+// writeWith writes the groups, and meanwhile the entries of some rows.
+func (t *tables) writeWith(ctx context.Context, groups []*writeGroup, lookups []lookup, rows []table.Row) (failures []failure, err error) {
+	err = inParallel(len(groups)+len(lookups), func(i int) error {
 		if i >= len(groups) { // also for rows that were in place: the last holder of a value may have been copied after them
-			return t.lookups[i-len(groups)].Write(ctx, both.wanted())
+			return lookups[i-len(groups)].Write(ctx, rows)
 		}
 		g := groups[i]
 		err := table.Transact(ctx, g.server, func(tx *sql.Tx) error { return t.replace(ctx, tx, g.differences) })
 		if fault.Is(err, fault.DuplicateKey) {
-			g.failures, err = t.replaceSingly(ctx, g.server, g.differences)
+			g.failures, err = t.replaceAround(ctx, g.server, g.differences)
 		}
 		return err
 	})
@@ -81,17 +109,35 @@ func (t *tables) replace(ctx context.Context, tx *sql.Tx, differences []differen
 	return nil
 }
 
-func (t *tables) replaceSingly(ctx context.Context, s *server.Server, differences []difference) (failures []failure, err error) {
+// replaceAround is replace for differences of which some break a unique key. It halves each target's rows until it has found those.
+func (t *tables) replaceAround(ctx context.Context, s *server.Server, differences []difference) (failures []failure, err error) {
+	fresh := make([][]difference, len(t.targets))
+	for _, d := range differences {
+		if d.want != nil {
+			fresh[d.target] = append(fresh[d.target], d)
+		}
+	}
 	err = table.Transact(ctx, s, func(tx *sql.Tx) error {
 		failures = nil
 		err := t.delete(ctx, tx, differences)
-		for i := 0; i < len(differences) && err == nil; i++ {
-			if d := differences[i]; d.want != nil {
-				err = t.insert(ctx, tx, d.target, []table.Row{d.want})
-				if fault.Is(err, fault.DuplicateKey) {
-					failures, err = append(failures, failure{d, fmt.Errorf("row %s breaks a unique key of %w", t.values.Name(d.want), err)}), nil
+		for queue := slices.Clone(fresh); len(queue) > 0 && err == nil; queue = queue[1:] {
+			part := queue[0]
+			if len(part) == 0 {
+				continue
+			}
+			// Rows of over one statement, or that stay in their server, would be inserted in part by an attempt that fails.
+			rows := lists.Map(part, func(d difference) table.Row { return d.want })
+			if len(part) == 1 || !t.hasJSON && table.FitOneStatement(rows) {
+				if err = t.insert(ctx, tx, part[0].target, rows); !fault.Is(err, fault.DuplicateKey) {
+					continue
 				}
 			}
+			if len(part) == 1 {
+				failures = append(failures, failure{part[0], fmt.Errorf("row %s breaks a unique key of %w", t.values.Name(rows[0]), err)})
+			} else {
+				queue = append(queue, part[:len(part)/2], part[len(part)/2:])
+			}
+			err = nil
 		}
 		return err
 	})

@@ -31,11 +31,22 @@ const (
 	maxRounds  = 20
 )
 
+// fenceLimits say how long the steps of a cut-over may take.
+type fenceLimits struct{ patience, shortRound, drain time.Duration }
+
+// limits are wider for a hand-over. No statement waits for its fence to end, but each attempt that is given up fails some.
+func (r *Runner) limits() fenceLimits {
+	if r.arrival != nil {
+		return fenceLimits{mostPatience, time.Second, 5 * drainTimeout}
+	}
+	return fenceLimits{firstPatience, shortRound, drainTimeout}
+}
+
 // retryFence repeats an attempt to raise the fence, each time under the migration lock, while it fails with
 // ddl.ErrNotNow and there is time. The patience is how long its RENAME may keep writers waiting.
 func (r *Runner) retryFence(ctx context.Context, attempt func(ctx context.Context, patience time.Duration) error) error {
 	s := r.Session
-	for deadline, patience := time.Now().Add(r.CutOverTimeout), firstPatience; ; {
+	for deadline, patience := time.Now().Add(r.CutOverTimeout), r.limits().patience; ; {
 		err := s.main().UnderLock(ctx, func() error { return attempt(ctx, patience) })
 		if !errors.Is(err, ddl.ErrNotNow) {
 			return err
@@ -127,7 +138,7 @@ func (r *Runner) narrowLag(ctx context.Context) error {
 		switch took := time.Since(began); {
 		case err != nil:
 			return err
-		case took < shortRound && (left == 0 || round > 2), round == maxRounds && took < drainTimeout/4:
+		case took < r.limits().shortRound && (left == 0 || round > 2), round == maxRounds && took < r.limits().drain/4:
 			return nil
 		case round == maxRounds:
 			return fmt.Errorf("%w: rows change about as fast as they are copied", ddl.ErrNotNow)
@@ -201,7 +212,7 @@ func (r *Runner) passIDs(ctx context.Context, t *family.Table) (*layout.Layout, 
 
 // drain copies the changes that are left once nothing can write to the sources.
 func (r *Runner) drain(ctx context.Context) error {
-	bounded, cancel := context.WithTimeout(ctx, drainTimeout)
+	bounded, cancel := context.WithTimeout(ctx, r.limits().drain)
 	defer cancel()
 	for {
 		left, err := r.mirror.CatchUp(bounded)
@@ -211,7 +222,7 @@ func (r *Runner) drain(ctx context.Context) error {
 			err = pause.For(bounded, drainPause)
 		}
 		if bounded.Err() != nil && ctx.Err() == nil {
-			return fmt.Errorf("%w: the last changes took over %s to copy; see whether XA RECOVER lists a transaction", ddl.ErrNotNow, drainTimeout)
+			return fmt.Errorf("%w: the last changes took over %s to copy; see whether XA RECOVER lists a transaction", ddl.ErrNotNow, r.limits().drain)
 		} else if err != nil {
 			return err
 		}

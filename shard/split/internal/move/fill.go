@@ -66,7 +66,11 @@ func (r *Runner) fill(ctx context.Context) error {
 	if err := s.enter(job.Postponed)(ctx); err != nil {
 		return err
 	}
-	s.note("postponed", "the shards are in step; run "+advice.Command("cutover", s.Table)+" to cut over")
+	order := advice.Command("cutover", s.Table)
+	if r.arrival != nil {
+		order = "`shardctl handover --cutover`"
+	}
+	s.note("postponed", "the shards are in step; run "+order+" to cut over")
 	for waited := false; ; waited = true {
 		switch ordered, err := s.Job.Ordered(ctx, s.Fleet.Main.DB); {
 		case err != nil || ordered && !waited:
@@ -113,7 +117,7 @@ func (r *Runner) copy(ctx context.Context, t *family.Table) error {
 
 func (r *Runner) compare(ctx context.Context, t *family.Table) error {
 	s, m := r.Session, t.Member
-	model, err := r.modelOf(ctx, t)
+	unlikeTarget, err := r.unlike(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -121,7 +125,7 @@ func (r *Runner) compare(ctx context.Context, t *family.Table) error {
 		if _, err := r.mirror.CatchUp(ctx); err != nil {
 			return err
 		}
-		if unlike, err := model.unlikeTarget(ctx); err != nil {
+		if unlike, err := unlikeTarget(ctx); err != nil {
 			return err
 		} else if unlike != "" {
 			return fmt.Errorf("%s; %w", unlike, binlog.ErrBroken)

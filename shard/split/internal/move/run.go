@@ -21,8 +21,9 @@ type Runner struct {
 	Postpone       bool
 	CutOverTimeout time.Duration
 
-	family *family.Family
-	mirror *mirror.Mirror
+	family  *family.Family
+	mirror  *mirror.Mirror
+	arrival *arrival // nil unless the job is a hand-over
 }
 
 // Run copies and compares while the table is in service, and raises the fence only for the last changes.
@@ -89,9 +90,13 @@ func (r *Runner) finishOffline(ctx context.Context) error {
 func (r *Runner) openMirror(context.Context) (err error) {
 	s := r.Session
 	r.Limits.Servers = table.Servers(slices.Concat(r.family.Parts()))
-	r.mirror, err = mirror.New(mirror.Config{
+	config := mirror.Config{
 		Family: r.family, Main: s.Fleet.Main, Workers: r.Workers,
 		Throttle: throttle.New(r.Limits, func(reason string) { s.note("throttle", reason) }),
-	})
+	}
+	if r.arrival != nil {
+		config.VSchema = r.arrival.wanted
+	}
+	r.mirror, err = mirror.New(config)
 	return err
 }

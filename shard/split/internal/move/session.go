@@ -52,6 +52,18 @@ type Session struct {
 
 // Begin takes the locks of a table, of any others, and of those that share a job with them. It loads that job. Progress may be nil.
 func Begin(ctx context.Context, fleet *server.Fleet, name string, progress func(Progress), others ...string) (*Session, error) {
+	s, err := lock(ctx, fleet, name, progress, others)
+	if err == nil && s.Job != nil && s.Job.Destination != nil {
+		s.Close()
+		return nil, ErrHandover
+	}
+	return s, err
+}
+
+// ErrHandover refuses work on single tables of a database that is being handed over, or has been.
+var ErrHandover = errors.New("the database has a hand-over to Vitess; see `shardctl status`, and finish it with `shardctl handover` or undo it with --abort")
+
+func lock(ctx context.Context, fleet *server.Fleet, name string, progress func(Progress), others []string) (*Session, error) {
 	s := &Session{Fleet: fleet, Table: name, locked: append([]string{name}, others...), holds: map[*server.Server]*ddl.Hold{}, progress: progress}
 	for {
 		settled, err := s.begin(ctx)

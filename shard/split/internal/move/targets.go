@@ -29,7 +29,12 @@ func (r *Runner) create(ctx context.Context) error {
 			return err
 		}
 	}
-	positions := map[string]binlog.Position{}
+	return r.startCopying(ctx)
+}
+
+// startCopying ends the phase in which the targets are made.
+func (r *Runner) startCopying(ctx context.Context) error {
+	s, positions := r.Session, map[string]binlog.Position{}
 	sources, _ := r.family.Parts()
 	for _, on := range table.Servers(sources) {
 		if s.Job.Offline {
@@ -70,6 +75,15 @@ func (r *Runner) modelOf(ctx context.Context, t *family.Table) (model, error) {
 	}
 	m.definition = d.WithoutForeignKeys()
 	return m, nil
+}
+
+// unlike returns the test of whether a member's targets are still as they were made.
+func (r *Runner) unlike(ctx context.Context, t *family.Table) (func(context.Context) (string, error), error) {
+	if r.arrival != nil {
+		return func(ctx context.Context) (string, error) { return r.arrival.unlike(ctx, t) }, nil
+	}
+	m, err := r.modelOf(ctx, t)
+	return m.unlikeTarget, err
 }
 
 func (m model) statement(shard int) string {

@@ -18,6 +18,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/internal/vschema"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
@@ -52,6 +53,8 @@ type Server struct {
 	// package exact, and Dirty is like Rows but also reads what is not committed yet.
 	DB, Rows, Dirty *sql.DB
 	Plain           *sql.DB // with the server's default settings
+	// Stream is set only for a shard of a Keyspace. It is like Rows for queries, whose results Vitess then does not limit.
+	Stream *sql.DB
 
 	Facts     cluster.Facts
 	ID        uint32
@@ -79,6 +82,11 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 		return err
 	}
 	s.Plain = sql.OpenDB(retryingConnector{connector, s})
+	if vitess, err := vschema.Detect(ctx, s.Plain); err != nil {
+		return err
+	} else if vitess {
+		return ErrVitess
+	}
 	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
@@ -126,7 +134,7 @@ func (s *Server) Failed(err error) error {
 
 // Close ends the server's connections.
 func (s *Server) Close() (err error) {
-	for _, pool := range []*sql.DB{s.DB, s.Rows, s.Dirty, s.Plain} {
+	for _, pool := range []*sql.DB{s.DB, s.Rows, s.Dirty, s.Plain, s.Stream} {
 		if pool != nil {
 			err = errors.Join(err, pool.Close())
 		}

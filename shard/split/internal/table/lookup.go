@@ -85,23 +85,34 @@ func (k *Lookup) Write(ctx context.Context, rows []Row) error {
 
 // Unserved returns the rows whose entry is missing or names another slot.
 func (k *Lookup) Unserved(ctx context.Context, rows []Row) (unserved []Row, err error) {
-	_, owners := k.entries(rows)
-	// The server counts the entries that it has, since only it knows which values are equal.
-	// Where the count falls short, each half is counted by itself.
-	for queue := slices.Collect(slices.Chunk(owners, lookup.BatchSize)); len(queue) > 0; queue = queue[1:] {
-		batch := queue[0]
-		entries, _ := k.entries(batch)
-		var stored int
-		count := k.sql.Count(entries...)
-		if err := k.part.Server.Rows.QueryRowContext(ctx, count.SQL, count.Arguments()...).Scan(&stored); err != nil {
-			return nil, k.part.failed(err)
-		}
-		switch {
-		case stored >= len(batch):
+	entries, owners := k.entries(rows)
+	return uncounted(owners, func(from, to int) (stored int, err error) {
+		count := k.sql.Count(entries[from:to]...)
+		err = k.part.Server.Rows.QueryRowContext(ctx, count.SQL, count.Arguments()...).Scan(&stored)
+		return stored, k.part.failed(err)
+	})
+}
+
+// Name says which lookup it is, in a message.
+func (k *Lookup) Name() string { return k.Index }
+
+// uncounted returns the rows without an entry. The server counts the entries of a stretch of them, since
+// only it knows which values are equal. Where the count falls short, each half is counted by itself.
+func uncounted(rows []Row, count func(from, to int) (int, error)) (unserved []Row, err error) {
+	var queue [][2]int
+	for from := 0; from < len(rows); from += lookup.BatchSize {
+		queue = append(queue, [2]int{from, min(from+lookup.BatchSize, len(rows))})
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		from, to := queue[0][0], queue[0][1]
+		switch stored, err := count(from, to); {
+		case err != nil:
+			return nil, err
+		case stored >= to-from:
 		case stored == 0:
-			unserved = append(unserved, batch...)
+			unserved = append(unserved, rows[from:to]...)
 		default:
-			queue = append(queue, batch[:len(batch)/2], batch[len(batch)/2:])
+			queue = append(queue, [2]int{from, (from + to) / 2}, [2]int{(from + to) / 2, to})
 		}
 	}
 	return unserved, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -194,15 +195,32 @@ var namesOnly = []uint16{
 	1226, 1227, 1264, 1265, 1290, 1301, 1317, 1406, 1412, 1665, 1792, 1836, 1927, 3572, 3819, 4025, 4031,
 }
 
+var (
+	// tabletsAddition starts what Vitess adds to a server's message, which has the whole statement.
+	tabletsAddition = regexp.MustCompile(` \(errno \d+\) \(sqlstate |: Sql: "`)
+	vitessReason    = regexp.MustCompile(`\bVT\d{5}\b|code = [A-Za-z]+|message larger than max \(\d+ vs\. \d+\)|no healthy tablet|not serving|syntax error`)
+)
+
 // Redact takes the values out of a server's error about rows. It keeps the number.
 func Redact(err error) error {
 	cause := fault.Server(err)
-	if cause == nil || slices.Contains(namesOnly, cause.Number) {
+	if cause == nil {
 		return err
 	}
+	own := cause.Message
+	if statement := tabletsAddition.FindStringIndex(own); statement != nil {
+		own = own[:statement[0]]
+	}
 	message := "the server's message is left out, as it may quote a row"
-	if at := strings.LastIndex(cause.Message, "' for key '"); cause.Number == fault.DuplicateKey && at >= 0 {
-		message = "Duplicate entry" + cause.Message[at+1:]
+	switch at := strings.LastIndex(own, "' for key '"); {
+	case slices.Contains(namesOnly, cause.Number) && own == cause.Message:
+		return err
+	case slices.Contains(namesOnly, cause.Number):
+		message = own
+	case cause.Number == fault.DuplicateKey && at >= 0:
+		message = "Duplicate entry" + own[at+1:]
+	case vitessReason.MatchString(own):
+		message = strings.Join(vitessReason.FindAllString(own, -1), ", ") + "; the rest of " + message
 	}
 	return &mysql.MySQLError{Number: cause.Number, SQLState: cause.SQLState, Message: message}
 }

@@ -101,11 +101,13 @@ func (r *Reader) Page(ctx context.Context, p Part, f Filter, after Row, n int) (
 }
 
 func (r *Reader) read(ctx context.Context, p Part, hint string, f Filter) ([]Row, error) {
-	db := p.Server.Rows
-	if r.Dirty {
+	db, selected := p.Server.Rows, (*Column).selected
+	if p.Server.Stream != nil {
+		db, selected = p.Server.Stream, (*Column).unconverted
+	} else if r.Dirty {
 		db = p.Server.Dirty
 	}
-	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, (*Column).selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, f.Arguments()...)
+	rows, err := db.QueryContext(ctx, "SELECT "+list(r.Shape.Columns, selected)+" FROM "+p.Quoted()+hint+" WHERE "+f.SQL, f.Arguments()...)
 	if err != nil {
 		return nil, p.failed(err)
 	}

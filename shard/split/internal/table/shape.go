@@ -131,6 +131,15 @@ func (c *Column) selected() string {
 	return c.exact.Read(c.quoted())
 }
 
+// unconverted is like selected for Vitess, which gives all text in UTF-8.
+func (c *Column) unconverted() string {
+	if c.exact.Kind == exact.Text {
+		return "CONVERT(" + c.selected() + " USING binary)"
+	}
+	// A tablet cannot parse the path of a JSON_TABLE that names its character set, and has no need of that.
+	return strings.ReplaceAll(c.selected(), "_utf8mb4'$", "'$")
+}
+
 // keep turns what the driver gave for selected into a value of a Row. Bytes are
 // parsed only if they are written, which most of those that are read never are.
 func (c *Column) keep(read any) (any, error) {

@@ -37,6 +37,11 @@ func Transact(ctx context.Context, s *server.Server, body func(*sql.Tx) error) e
 
 // Insert adds rows. The server computes generated columns anew.
 func (s *Shape) Insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) error {
+	return s.insert(ctx, tx, p, rows, "")
+}
+
+// insert ends each statement with a clause.
+func (s *Shape) insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row, clause string) error {
 	opening := "INSERT INTO " + p.Quoted() + " (" + list(s.written(), (*Column).quoted) + ") VALUES "
 	var query strings.Builder
 	var args []any
@@ -65,13 +70,22 @@ func (s *Shape) Insert(ctx context.Context, tx *sql.Tx, p Part, rows []Row) erro
 		if n+1 < len(rows) && size+query.Len()+rows[n+1].Size() < statementBytes {
 			continue
 		}
-		if _, err := tx.ExecContext(ctx, query.String()+")", args...); err != nil {
+		if _, err := tx.ExecContext(ctx, query.String()+")"+clause, args...); err != nil {
 			return p.failed(err)
 		}
 		query.Reset()
 		args, size = args[:0], 0
 	}
 	return nil
+}
+
+// FitOneStatement reports whether Insert is sure to send the rows together. The text for a value is under four times its Size.
+func FitOneStatement(rows []Row) bool {
+	size := 0
+	for _, row := range rows {
+		size += row.Size()
+	}
+	return 8*size < statementBytes
 }
 
 // Writable refuses a row that Insert would.
@@ -90,15 +104,20 @@ func (s *Shape) unwritable(row Row, c *Column, cause error) error {
 
 // Delete removes the rows with these primary keys.
 func (s *Shape) Delete(ctx context.Context, tx *sql.Tx, p Part, keys []Row) error {
+	if p.Server.Stream != nil { // Vitess would print the next form as this one, with the hint in it
+		return p.failed(s.execByKeys(ctx, tx, "DELETE FROM "+p.Quoted(), keys))
+	}
 	// Only this form takes a hint. A scan would wait for the rows of other workers.
-	return p.failed(s.execByKeys(ctx, tx, "DELETE "+p.Quoted(), p, keys))
+	return p.failed(s.execByKeys(ctx, tx, "DELETE "+p.Quoted()+p.byKey(), keys))
 }
 
-// execByKeys runs a statement that takes a FROM clause on the rows with these primary keys.
-func (s *Shape) execByKeys(ctx context.Context, tx *sql.Tx, statement string, from Part, keys []Row) error {
+func (p Part) byKey() string { return " FROM " + p.Quoted() + " FORCE INDEX (PRIMARY)" }
+
+// execByKeys runs a statement on the rows with these primary keys.
+func (s *Shape) execByKeys(ctx context.Context, tx *sql.Tx, statement string, keys []Row) error {
 	for batch := range slices.Chunk(keys, BatchSize) {
 		f := s.Keys(batch)
-		if _, err := tx.ExecContext(ctx, statement+" FROM "+from.Quoted()+" FORCE INDEX (PRIMARY) WHERE "+f.SQL, f.Arguments()...); err != nil {
+		if _, err := tx.ExecContext(ctx, statement+" WHERE "+f.SQL, f.Arguments()...); err != nil {
 			return err
 		}
 	}
@@ -114,7 +133,7 @@ func (s *Shape) Transfer(ctx context.Context, tx *sql.Tx, from, to Part, keys []
 		}
 		return c.quoted()
 	})
-	return to.failed(s.execByKeys(ctx, tx, "INSERT INTO "+to.Quoted()+" ("+columns+") SELECT "+values, from, keys))
+	return to.failed(s.execByKeys(ctx, tx, "INSERT INTO "+to.Quoted()+" ("+columns+") SELECT "+values+from.byKey(), keys))
 }
 
 func (s *Shape) written() []*Column {

@@ -11,19 +11,19 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
-const handovers = "gormshard_handovers"
+const relinks = "gormshard_relinks"
 
-const createHandovers = "CREATE TABLE IF NOT EXISTS " + handovers + ` (
-	name     VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL PRIMARY KEY,
-	format   INT NOT NULL,
-	urgent   BOOL NOT NULL,
-	handover MEDIUMTEXT CHARACTER SET utf8mb4 NOT NULL
+const createRelinks = "CREATE TABLE IF NOT EXISTS " + relinks + ` (
+	name   VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL PRIMARY KEY,
+	format INT NOT NULL,
+	urgent BOOL NOT NULL,
+	relink MEDIUMTEXT CHARACTER SET utf8mb4 NOT NULL
 ) ENGINE=InnoDB`
 
 const (
-	handoverFormat = 1
-	// handoverName takes a name, as the catalog stores it.
-	handoverName = "IF(@@lower_case_table_names = 0, ?, LOWER(?))"
+	relinkFormat = 1
+	// relinkName takes a name, as the catalog stores it.
+	relinkName = "IF(@@lower_case_table_names = 0, ?, LOWER(?))"
 )
 
 // Links are the foreign keys from one physical table to tables outside the fence. The JSON form is stored.
@@ -40,8 +40,8 @@ type Links struct {
 // ParentName tells the parents of different databases apart.
 func (s StoredKey) ParentName() string { return s.Database + "/" + s.Key.Parent }
 
-// A handover is what remains to be done for one table when its fence ends. The JSON form is stored.
-type handover struct {
+// A relink is what remains to be done for one table when its fence ends. The JSON form is stored.
+type relink struct {
 	Drop []Links `json:"drop,omitempty"`
 	// State and Layout are the entry that is due, once the flip is decided.
 	State  catalog.State  `json:"state,omitempty"`
@@ -49,30 +49,30 @@ type handover struct {
 }
 
 // store takes what MovesLinks is to report.
-func (h handover) store(ctx context.Context, db catalog.DB, table string, urgent bool) error {
+func (h relink) store(ctx context.Context, db catalog.DB, table string, urgent bool) error {
 	stored, err := json.Marshal(h)
 	if err == nil {
-		_, err = db.ExecContext(ctx, "REPLACE INTO "+handovers+" VALUES ("+handoverName+", ?, ?, ?)", table, table, handoverFormat, urgent, string(stored))
+		_, err = db.ExecContext(ctx, "REPLACE INTO "+relinks+" VALUES ("+relinkName+", ?, ?, ?)", table, table, relinkFormat, urgent, string(stored))
 	}
 	return err
 }
 
-// loadHandover returns nil for a table without one.
-func loadHandover(ctx context.Context, db catalog.DB, table string) (*handover, error) {
+// loadRelink returns nil for a table without one.
+func loadRelink(ctx context.Context, db catalog.DB, table string) (*relink, error) {
 	var format int
 	var stored []byte
-	err := sqlrows.Each(ctx, db, "SELECT format, handover FROM "+handovers+" WHERE name = "+handoverName, []any{table, table}, []any{&format, &stored}, func() {})
+	err := sqlrows.Each(ctx, db, "SELECT format, relink FROM "+relinks+" WHERE name = "+relinkName, []any{table, table}, []any{&format, &stored}, func() {})
 	if fault.Is(err, fault.NoSuchTable) || err == nil && stored == nil {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if format != handoverFormat {
-		return nil, fmt.Errorf("its row in %s has format version %d and this release reads %d; upgrade gormshard", handovers, format, handoverFormat)
+	if format != relinkFormat {
+		return nil, fmt.Errorf("its row in %s has format version %d and this release reads %d; upgrade gormshard", relinks, format, relinkFormat)
 	}
-	h := &handover{}
+	h := &relink{}
 	if err := json.Unmarshal(stored, h); err != nil {
-		return nil, fmt.Errorf("its row in %s is damaged: %w", handovers, err)
+		return nil, fmt.Errorf("its row in %s is damaged: %w", relinks, err)
 	}
 	if h.Layout != nil {
 		h.Layout.Table = table
@@ -83,14 +83,14 @@ func loadHandover(ctx context.Context, db catalog.DB, table string) (*handover, 
 // MovesLinks reports whether the cut-over of a table, which must be under way, needs the locks of tables that are in service:
 // a foreign key ties them to one that it changes or renames. A transaction must then not hold any while it waits for the fence.
 func MovesLinks(ctx context.Context, main catalog.DB, table string) (urgent bool, err error) {
-	err = sqlrows.Each(ctx, main, "SELECT urgent FROM "+handovers+" WHERE name = "+handoverName, []any{table, table}, []any{&urgent}, func() {})
+	err = sqlrows.Each(ctx, main, "SELECT urgent FROM "+relinks+" WHERE name = "+relinkName, []any{table, table}, []any{&urgent}, func() {})
 	if fault.Is(err, fault.NoSuchTable) {
 		return false, nil
 	}
 	return urgent, err
 }
 
-func forgetHandover(ctx context.Context, db catalog.DB, table string) error {
-	_, err := db.ExecContext(ctx, "DELETE FROM "+handovers+" WHERE name = "+handoverName, table, table)
+func forgetRelink(ctx context.Context, db catalog.DB, table string) error {
+	_, err := db.ExecContext(ctx, "DELETE FROM "+relinks+" WHERE name = "+relinkName, table, table)
 	return err
 }

@@ -51,7 +51,7 @@ func TestRowsAreWhereTheirIDsSay(t *testing.T) {
 // shardsAsked returns the shards in which vtgate runs a statement for a table.
 func (s site) shardsAsked(table string, statement shard.Statement) map[string]bool {
 	s.t.Helper()
-	text := s.connect("").Dialector.Explain(statement.SQL, statement.Args...)
+	text := s.connect("").Explain(statement.SQL, statement.Args...)
 	rows, err := s.keyspace.Database.Direct.QueryContext(s.t.Context(), "VEXPLAIN /*vt+ EXECUTE_DML_QUERIES */ QUERIES "+text)
 	check(s.t, err)
 	defer rows.Close()

@@ -346,7 +346,7 @@ func (s site) auditWrites(writes []soakWrite) {
 		if outcome == "unknown" && !slices.ContainsFunc(w.ids, func(id int64) bool { return id != 0 }) {
 			whole = len(found) == len(w.ids) // a statement that fails gives no IDs back
 		}
-		if !(whole && w.err == nil || absent && w.err != nil || whole && outcome == "unknown") {
+		if told := whole && w.err == nil || absent && w.err != nil || whole && outcome == "unknown"; !told {
 			t.Errorf("%s %s with the IDs %v was %s after a kill of %s, and the shards have %v: %v", w.kind, w.ref, w.ids, outcome, w.victim, found, w.err)
 		}
 		if outcome == "duplicate" && !strings.Contains(w.err.Error(), "@x") {

@@ -39,21 +39,10 @@ func (k *Keyspace) Define(ctx context.Context, caller vschema.DB, ddl *sqltext.D
 			err = d.change(ctx)
 		}
 		if err == nil {
-			k.dropNote(ctx, d.table)
+			dropNote(ctx, k, d.table)
 		}
-		return k.noted(ctx, err)
+		return noted(ctx, k, err)
 	})
-}
-
-// onEveryShard runs a statement that may be repeated.
-func (k *Keyspace) onEveryShard(ctx context.Context, db vschema.DB, statement string) error {
-	shards, err := k.Gate.Shards(ctx)
-	for _, shard := range slices.Backward(shards) {
-		if _, err := db.ExecContext(vtgate.AtShard(ctx, shard), statement); err != nil {
-			return err
-		}
-	}
-	return err
 }
 
 // run sends the statement to each shard that has not had it. If none has, all but the first get it at once.
@@ -147,18 +136,10 @@ func (d definition) rename(ctx context.Context) error {
 
 // unjoined keeps a server's error as it is, for callers that test its type.
 func unjoined(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost matters
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only the outermost matters
 		return unjoined(joined.Unwrap()[0])
 	}
 	return err
-}
-
-func (k *Keyspace) reconcile(ctx context.Context, definition, current *schema.Table) error {
-	r, err := k.survey(ctx, definition, current)
-	if err != nil {
-		return err
-	}
-	return r.apply(ctx)
 }
 
 // change runs a CREATE or an ALTER. What the VSchema can have of the outcome, it gets before any shard is changed.
@@ -182,12 +163,12 @@ func (d definition) change(ctx context.Context) error {
 	if err := k.reconcile(ctx, d.meanwhile(before, outcome.table), before); err != nil {
 		return err
 	}
-	now, err := k.shapeOf(first, d.table)
+	now, err := d.shapeOf(first, d.table)
 	if err != nil {
 		return err
 	}
 	failure := d.run(ctx, func(shard context.Context) (bool, error) {
-		own, err := k.shapeOf(shard, d.table)
+		own, err := d.shapeOf(shard, d.table)
 		return own.table != nil && (before == nil || own.equal(outcome) && !now.equal(outcome)), err
 	})
 	err = k.follow(ctx, d.table)

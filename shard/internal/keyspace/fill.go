@@ -29,9 +29,9 @@ type filling struct {
 }
 
 // fill returns MySQL's error for a duplicate key if two rows have the same values. Each shard must have the index.
-func (k *Keyspace) fill(ctx context.Context, t *schema.Table, primary vschema.Vindex, w wantedLookup) error {
-	f := filling{k.Gate, t, primary, w, lists.Map(w.columns(), sqltext.Quote)}
-	shards, err := k.Gate.Shards(ctx)
+func fill(ctx context.Context, gate *vtgate.Gate, t *schema.Table, primary vschema.Vindex, w wantedLookup) error {
+	f := filling{gate, t, primary, w, lists.Map(w.columns(), sqltext.Quote)}
+	shards, err := gate.Shards(ctx)
 	for _, shard := range shards {
 		for after, more := []driver.Value(nil), true; more; more = after != nil {
 			if after, err = f.page(ctx, shard, after); err != nil {

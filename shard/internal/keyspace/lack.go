@@ -32,7 +32,7 @@ func (l *lack) Error() string {
 }
 
 // refuse notes what is missing and returns the error that says so. It returns nil if nothing is.
-func (k *Keyspace) refuse(ctx context.Context, missing vschema.VSchema) error {
+func refuse(ctx context.Context, k *Keyspace, missing vschema.VSchema) error {
 	if len(missing) == 0 {
 		return nil
 	}
@@ -50,9 +50,9 @@ func (k *Keyspace) refuse(ctx context.Context, missing vschema.VSchema) error {
 }
 
 // noted passes an error on, and notes what it lacks if it is a lack.
-func (k *Keyspace) noted(ctx context.Context, err error) error {
+func noted(ctx context.Context, k *Keyspace, err error) error {
 	if lacks, ok := errors.AsType[*lack](err); ok {
-		return k.refuse(ctx, lacks.wanted)
+		return refuse(ctx, k, lacks.wanted)
 	}
 	return err
 }
@@ -86,6 +86,6 @@ func Stored(ctx context.Context, gate *vtgate.Gate) (vschema.VSchema, error) {
 }
 
 // dropNote is for a table whose vindexes have been found complete. A note that stayed would undo later changes.
-func (k *Keyspace) dropNote(ctx context.Context, table string) {
+func dropNote(ctx context.Context, k *Keyspace, table string) {
 	_, _ = k.Gate.DB().ExecContext(vtgate.AtFirstShard(ctx), "DELETE FROM "+NotesTable+" WHERE name = ?", table) // most keyspaces have no notes
 }

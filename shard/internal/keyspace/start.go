@@ -39,7 +39,7 @@ func (k *Keyspace) Start(ctx context.Context, models []*schema.Table) error {
 			return err
 		}
 	}
-	return k.refuse(ctx, missing)
+	return refuse(ctx, k, missing)
 }
 
 // expect checks the VSchema for a table that does not exist yet.
@@ -65,7 +65,7 @@ func (k *Keyspace) expect(ctx context.Context, table string, wanted vschema.VSch
 
 // mend completes the VSchema and the lookups of a table. It takes the lock only if something is wanting.
 func (k *Keyspace) mend(ctx context.Context, t *schema.Table) error {
-	if r, err := k.survey(ctx, t, t); err != nil || r.done() {
+	if r, err := survey(ctx, k, t, t); err != nil || r.done() {
 		return err
 	}
 	return k.Migrate(ctx, func(ctx context.Context) error { return k.follow(ctx, t.Name) })

@@ -24,7 +24,8 @@ type shape struct {
 	indexes []schema.Index
 }
 
-func (k *Keyspace) shapeOf(shard context.Context, table string) (s shape, err error) {
+func (d definition) shapeOf(shard context.Context, table string) (s shape, err error) {
+	k := d.keyspace
 	if s.table, err = k.describe(shard, table); s.table != nil {
 		s.indexes, err = schema.ReadIndexes(sqlrows.Query(shard, k.Gate.DB()), sqltext.Quote(table))
 	}
@@ -60,7 +61,7 @@ func (d definition) try(ctx context.Context) (shape, error) {
 			return shape{}, err
 		}
 	}
-	outcome, err := d.keyspace.shapeOf(ctx, trialTable)
+	outcome, err := d.shapeOf(ctx, trialTable)
 	if err == nil {
 		outcome.table.Name = d.table
 	}
@@ -121,7 +122,7 @@ func (d definition) check(ctx context.Context, outcome *schema.Table) error {
 	if d.ddl.Action == sqltext.Alter {
 		current = outcome
 	}
-	if _, err := k.survey(ctx, outcome, current); err != nil {
+	if _, err := survey(ctx, k, outcome, current); err != nil {
 		return err
 	}
 	for _, key := range ForeignKeys(d.ddl.Text) {

@@ -34,7 +34,7 @@ func (p *Plan) Selection(args []driver.NamedValue, explain bool) (*Selection, er
 		return nil, nil
 	}
 	if p.env.Vitess {
-		return p.selectionOnVitess(args, explain)
+		return selectionOnVitess(p, args, explain)
 	}
 	if err := p.checkArgs(args); err != nil {
 		return nil, err

@@ -238,7 +238,7 @@ func copyText(r *renderer, s span) {
 }
 
 // selectionOnVitess is Selection for Vitess, where the query is sent as it is written.
-func (p *Plan) selectionOnVitess(args []driver.NamedValue, explain bool) (*Selection, error) {
+func selectionOnVitess(p *Plan, args []driver.NamedValue, explain bool) (*Selection, error) {
 	d, err := p.Delegate(args, explain)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -84,22 +83,6 @@ type visitKey struct{}
 func visitSession(ctx context.Context, from ddl.Conn, visit func(*session.Session) error) error {
 	_, err := from.ExecContext(context.WithValue(ctx, visitKey{}, visit), visitRequest)
 	return err
-}
-
-// borrow returns a Loan from the session behind one of the pool's connections or transactions. For nil,
-// that is the one which the pool would use next, or a new one if none is free. The caller must End it.
-func (r *Router) borrow(ctx context.Context, from ddl.Conn) (ddl.Loan, error) {
-	loan := r.sessions.NewLoan()
-	if from == nil {
-		if r.db.Stats().Idle == 0 {
-			return loan, nil
-		}
-		from = r.db
-	}
-	if err := visitSession(ctx, from, func(s *session.Session) error { return loan.From(ctx, s) }); err != nil {
-		return nil, fmt.Errorf("shard: read the session's settings: %w", err)
-	}
-	return loan, nil
 }
 
 // A stmt is the driver.Stmt of a statement that the caller has prepared.

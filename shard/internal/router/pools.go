@@ -125,7 +125,7 @@ func (r *Router) enter(ctx context.Context, pool *sql.DB) (*entrance, error) {
 	}
 	_ = conn.Close() // fails only if an error has closed it
 	if err == nil && r.Config.Keyspace != nil {
-		return r.enterKeyspace(ctx, pool, database.String)
+		return enterKeyspace(ctx, r, pool, database.String)
 	}
 	if env := r.sessions.Env(); err != nil || !env.SameName(database.String, env.Home) {
 		return nil, cmp.Or(err, ErrOtherDatabase)

@@ -22,7 +22,7 @@ import (
 // On Vitess each source and each replica of the keyspace gets a Gate of its own, which has the settings of its DSN.
 
 // openGate returns nil unless a pool leads to vtgate, and there to a keyspace with the main one's name.
-func (r *Router) openGate(ctx context.Context, pool *sql.DB) (*vtgate.Gate, error) {
+func openGate(ctx context.Context, r *Router, pool *sql.DB) (*vtgate.Gate, error) {
 	gate, err := vtgate.Open(ctx, pool, lists.Map(r.Config.Tables, func(table catalog.Configured) string { return table.Wanted.Table })...)
 	if gate != nil && gate.Keyspace.Name != r.Config.Keyspace.Gate.Keyspace.Name {
 		return nil, gate.Close()
@@ -31,12 +31,12 @@ func (r *Router) openGate(ctx context.Context, pool *sql.DB) (*vtgate.Gate, erro
 }
 
 // enterKeyspace is enter for Vitess. target is the source's DATABASE().
-func (r *Router) enterKeyspace(ctx context.Context, pool *sql.DB, target string) (_ *entrance, err error) {
+func enterKeyspace(ctx context.Context, r *Router, pool *sql.DB, target string) (_ *entrance, err error) {
 	main := r.Config.Keyspace.Gate
 	if name, tablets, _ := strings.Cut(target, "@"); name != main.Keyspace.Name || tablets != "" && !strings.EqualFold(tablets, "primary") {
 		return nil, ErrOtherDatabase
 	}
-	gate, err := r.openGate(ctx, pool)
+	gate, err := openGate(ctx, r, pool)
 	if gate == nil {
 		return nil, cmp.Or(err, errOtherServer)
 	}
@@ -88,7 +88,7 @@ func (g *replicaGate) open(ctx context.Context) (*keyspace.Keyspace, error) {
 		return known, nil
 	}
 	config := g.main.Config
-	gate, err := g.main.openGate(ctx, g.pool)
+	gate, err := openGate(ctx, g.main, g.pool)
 	if gate == nil {
 		return nil, cmp.Or(err, fault.New(fault.ErrUnsupported, "a replica of dbresolver's does not lead through vtgate to the keyspace %[1]s, so it may lack rows; "+
 			"give it vtgate's address and the database %[1]s@replica", config.Keyspace.Gate.Keyspace.Name))

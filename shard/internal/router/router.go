@@ -11,6 +11,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -183,4 +184,20 @@ func (r *Router) close() error {
 		err = errors.Join(err, r.Config.OnClose())
 	}
 	return err
+}
+
+// borrow returns a Loan from the session behind one of the pool's connections or transactions. For nil,
+// that is the one which the pool would use next, or a new one if none is free. The caller must End it.
+func (r *Router) borrow(ctx context.Context, from ddl.Conn) (ddl.Loan, error) {
+	loan := r.sessions.NewLoan()
+	if from == nil {
+		if r.db.Stats().Idle == 0 {
+			return loan, nil
+		}
+		from = r.db
+	}
+	if err := visitSession(ctx, from, func(s *session.Session) error { return loan.From(ctx, s) }); err != nil {
+		return nil, fmt.Errorf("shard: read the session's settings: %w", err)
+	}
+	return loan, nil
 }

@@ -197,7 +197,7 @@ func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, err
 	if !ok {
 		return nil, errors.Join(fmt.Errorf("shard: the driver's statement %T does not take contexts", inner), inner.Close())
 	}
-	return &stmt{withContexts, c, s}, nil
+	return &stmt{signed{withContexts, c, s, sql}, c, s}, nil
 }
 
 // Prepare implements driver.Conn.

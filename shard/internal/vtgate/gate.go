@@ -42,6 +42,7 @@ type Gate struct {
 
 	mode     atomic.Pointer[string] // nil if the DSN sets one
 	probedAt clock.Mark
+	streams  bool // the DSN makes a new session stream, which DDL cannot
 }
 
 // Open returns the Gate of a pool, or nil if that does not lead to vtgate. It uses only the pool's connector.
@@ -51,8 +52,8 @@ func Open(ctx context.Context, pool *sql.DB, sharded ...string) (_ *Gate, err er
 	if err != nil {
 		return nil, err
 	}
-	g := &Gate{plain: sql.OpenDB(physical)}
-	g.db = sql.OpenDB(connector{physical, g})
+	g := &Gate{plain: sql.OpenDB(committing{physical}), streams: strings.Contains(strings.ToLower(sqlpool.Param(pool, "workload")), "olap")}
+	g.db = sql.OpenDB(committing{connector{physical, g}})
 	for _, db := range []*sql.DB{g.plain, g.db} {
 		db.SetConnMaxIdleTime(time.Minute)
 	}
@@ -161,8 +162,26 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{inner: inner, gate: c.gate, connector: c.Connector}, nil
+	return &conn{inner: inner, gate: c.gate, connector: c.Connector, streaming: c.gate.streams}, nil
 }
+
+// committing is the connector of a pool that the plugin uses itself. Under the caller's autocommit=0
+// an idle connection there would hold its locks, and the next DDL would wait for them.
+type committing struct{ driver.Connector }
+
+func (c committing) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := dial(ctx, c.Connector)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.ExecContext(ctx, "SET autocommit = 1", nil); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
+}
+
+// Physical implements sqlpool.Wrapper, so that the caller's sessions keep their DSN's setting.
+func (c committing) Physical() driver.Connector { return c.Connector }
 
 func dial(ctx context.Context, connector driver.Connector) (sqlpool.Conn, error) {
 	inner, err := connector.Connect(ctx)

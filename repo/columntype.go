@@ -52,11 +52,12 @@ type columnType struct {
 	nullable bool
 	members  int // of an ENUM
 	carried  exact.Type
+	sortedAs []string // on Vitess
 }
 
 // parseColumnType reads a type as SHOW FULL COLUMNS gives it.
 func parseColumnType(text, collation string, nullable bool) columnType {
-	t := columnType{kind: stringKind, nullable: nullable, carried: exact.Session{}.Column(text, collation).Ordered()}
+	t := columnType{kind: stringKind, nullable: nullable, carried: exact.Session{}.Column(text, collation).Ordered(), sortedAs: sortedAs(text, collation)}
 	if kind, ok := kinds[typeName.FindString(text)]; ok {
 		t.kind = kind
 	}

@@ -141,7 +141,7 @@ func (t table) chooseScan(wanted []term, fixed []string, idColumn string) (scan,
 }
 
 // preferredFirst prefers the scan with the most fixed columns, which skips the fewest rows, and then the
-// shortest order. Unique indexes go last, because they are slow to page through NULLs; see nextEntries.
+// shortest order. Unique indexes go last, because they are slow to page through NULLs; see inRange.
 func preferredFirst(a, b scan) int {
 	return cmp.Or(
 		cmp.Compare(b.fixed, a.fixed),

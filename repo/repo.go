@@ -27,6 +27,7 @@ type Repo[T any, ID comparable] struct {
 	db      *gorm.DB
 	model   *schema.Schema
 	idField *schema.Field
+	server  *server
 }
 
 // New returns the repository of model T. It fails unless T is a struct with
@@ -55,7 +56,7 @@ func New[T any, ID comparable](db *gorm.DB) (*Repo[T, ID], error) {
 		return nil, fmt.Errorf("repo: %s.%s has type %s, not %s; name that as the ID type",
 			modelType, idField.Name, idField.IndirectFieldType, idType)
 	}
-	return &Repo[T, ID]{db: db, model: model, idField: idField}, nil
+	return &Repo[T, ID]{db: db, model: model, idField: idField, server: &server{}}, nil
 }
 
 // WithTx returns a copy of the repository that works inside transaction tx.

@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/repo"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -64,12 +65,25 @@ var itemValues = []struct {
 	{"loose", []string{"1", "2", "3"}},
 }
 
+const uniqueIndexes = " ADD UNIQUE (login), ADD UNIQUE (alias, loose)"
+
 // A store has the same items twice: in the repository's table, and in the plain
 // table "reference".
 type store struct {
 	*testdb.Database
 	db    *gorm.DB
 	items *repo.Repo[Item, int64]
+	// tablets reaches the MySQL behind Vitess, or is nil.
+	tablets *gorm.DB
+}
+
+// reads counts the rows and index entries that have been read. The pool must be limited to one connection.
+func (s store) reads(t *testing.T) int {
+	t.Helper()
+	if s.tablets != nil {
+		return sumStatus(t, s.tablets, "SHOW GLOBAL STATUS WHERE variable_name IN ('Handler_read_key', 'Handler_read_next', 'Handler_read_prev', 'Innodb_rows_read')")
+	}
+	return sessionCount(t, s.db, "Handler_read%") + sessionCount(t, s.db, "Handler_icp_attempts")
 }
 
 // eachStore runs test on a plain table and on a sharded one.
@@ -81,13 +95,36 @@ func eachStore(t *testing.T, rows int, test func(t *testing.T, s store)) {
 			check(t, db.AutoMigrate(&Item{}))
 			test(t, fillStore(t, d, db, rows, []string{"items"}))
 		})
+		onVitess(t, func(t *testing.T, k *testdb.Keyspace) {
+			db := open(t, k.Database.DSN, shard.Table{Model: &User{}, Shards: shards})
+			check(t, db.AutoMigrate(&Item{}))
+			test(t, fillKeyspace(t, k, db, rows, 1))
+		})
 	})
 	t.Run("sharded", func(t *testing.T) {
 		testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 			db := open(t, d.DSN, shard.Table{Model: &Item{}, Shards: 3, UniquePerShard: true})
 			test(t, fillStore(t, d, db, rows, []string{"items_0", "items_1", "items_2"}))
 		})
+		onVitess(t, func(t *testing.T, k *testdb.Keyspace) {
+			db := open(t, k.Database.DSN, shard.Table{Model: &Item{}, Shards: 3, UniquePerShard: true})
+			test(t, fillKeyspace(t, k, db, rows, 2))
+		})
 	})
+}
+
+// fillKeyspace is fillStore for the first shards of Vitess's. The reference is in another database of their MySQL.
+func fillKeyspace(t *testing.T, k *testdb.Keyspace, db *gorm.DB, rows int, shards int) store {
+	t.Helper()
+	t.Cleanup(func() { check(t, db.Migrator().DropTable(&Item{})) })
+	tables := lists.Map(k.Vitess.Shards, func(shard string) string { return "`" + k.Vitess.Database(shard) + "`.items" })
+	d := testdb.NewOn(t, k.Vitess.MySQL)
+	for _, empty := range tables[shards:] { // vtgate describes a table by any shard
+		must(d.Direct.Exec("ALTER TABLE " + empty + uniqueIndexes))(t)
+	}
+	s := fillStore(t, d, db, rows, tables[:shards])
+	s.tablets = open(t, d.DSN)
+	return s
 }
 
 func fillStore(t *testing.T, d *testdb.Database, db *gorm.DB, rows int, tables []string) store {
@@ -109,7 +146,7 @@ func fillStore(t *testing.T, d *testdb.Database, db *gorm.DB, rows int, tables [
 		}
 	}
 	for _, table := range tables {
-		must(d.Direct.Exec("ALTER TABLE " + table + " ADD UNIQUE (login), ADD UNIQUE (alias, loose)"))(t)
+		must(d.Direct.Exec("ALTER TABLE " + table + uniqueIndexes))(t)
 	}
 	must(d.Direct.Exec("CREATE TABLE reference LIKE " + tables[0]))(t)
 	must(d.Direct.Exec("INSERT INTO reference (" + columns + ") VALUES (" + strings.Join(tuples, "),(") + ")"))(t)
@@ -117,7 +154,7 @@ func fillStore(t *testing.T, d *testdb.Database, db *gorm.DB, rows int, tables [
 	for i, table := range tables {
 		must(d.Direct.Exec("INSERT INTO "+table+" SELECT * FROM reference WHERE id % ? = ?", len(tables), i))(t)
 	}
-	return store{d, db, must(repo.New[Item, int64](db))(t)}
+	return store{Database: d, db: db, items: must(repo.New[Item, int64](db))(t)}
 }
 
 // referenceIDs returns what the plain table gives for a WHERE and ORDER BY.

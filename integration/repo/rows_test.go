@@ -2,6 +2,7 @@ package repo_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"math"
 	"slices"
@@ -89,6 +90,19 @@ func TestUpdateKeepsTheCreationTimeAndTheShard(t *testing.T) {
 	})
 }
 
+// selects counts the queries on users that have reached MySQL.
+func (s shop) selects(t *testing.T) (n int) {
+	t.Helper()
+	if s.vitess == nil {
+		return sessionCount(t, s.db, "Com_select")
+	}
+	// A tablet has many sessions and queries of its own.
+	must(s.vitess.Shards[0].Exec("SET GLOBAL log_output = 'TABLE', general_log = ON"))(t)
+	t.Cleanup(func() { must(s.vitess.Shards[0].Exec("SET GLOBAL general_log = OFF"))(t) })
+	check(t, s.vitess.Shards[0].QueryRow("SELECT COUNT(*) FROM mysql.general_log WHERE argument LIKE 'select % from users where %id in %'").Scan(&n))
+	return n
+}
+
 func TestGetManyIsOneStatementPerShardAtMost(t *testing.T) {
 	eachShop(t, func(t *testing.T, s shop) {
 		users := s.addUsers(t, 300)
@@ -98,9 +112,9 @@ func TestGetManyIsOneStatementPerShardAtMost(t *testing.T) {
 			for i := range int64(n) {
 				ids = append(ids, users[0].ID+i, users[0].ID, -i)
 			}
-			before := sessionCount(t, s.db, "Com_select")
+			before := s.selects(t)
 			got := must(s.users.GetMany(t.Context(), ids))(t)
-			if selects := sessionCount(t, s.db, "Com_select") - before; selects > shards || (selects == 0) != (n == 0) {
+			if selects := s.selects(t) - before; selects > shards || (selects == 0) != (n == 0) {
 				t.Errorf("%d IDs took %d statements", n, selects)
 			}
 			want := slices.DeleteFunc(slices.Clone(users), func(u User) bool { return u.ID >= users[0].ID+int64(n) })
@@ -123,7 +137,7 @@ func TestListByKeyReadsOneShardInIDOrder(t *testing.T) {
 			}
 		}
 		slices.Sort(want)
-		must(s.Direct.Exec("DROP TABLE orders_0, orders_2, orders_3"))(t)
+		s.spoilOtherShards(t, 5)
 
 		for _, key := range []any{5, uint8(5), "5"} {
 			var got []int64
@@ -213,9 +227,8 @@ func (tag *Tag) AfterDelete(tx *gorm.DB) error {
 }
 
 func TestPlainTableWithStringIDsAndHooks(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+	test := func(t *testing.T, db *gorm.DB, direct *sql.DB) {
 		ctx := t.Context()
-		db := open(t, d.DSN)
 		check(t, db.AutoMigrate(&Tag{}))
 		tags := must(repo.New[Tag, string](db))(t)
 		check(t, tags.Create(ctx, &Tag{Code: "a"}))
@@ -227,7 +240,7 @@ func TestPlainTableWithStringIDsAndHooks(t *testing.T) {
 		}
 		check(t, tags.Delete(ctx, "a"))
 		var codes string
-		check(t, d.Direct.QueryRow("SELECT GROUP_CONCAT(code ORDER BY code) FROM tags").Scan(&codes))
+		check(t, direct.QueryRow("SELECT GROUP_CONCAT(code ORDER BY code) FROM tags").Scan(&codes))
 		if codes != "b,was a" {
 			t.Errorf("the table holds %q", codes)
 		}
@@ -242,6 +255,10 @@ func TestPlainTableWithStringIDsAndHooks(t *testing.T) {
 		if _, err := tags.ListByKey(ctx, "b"); err == nil {
 			t.Error("listed by the key of a table that has none")
 		}
+	}
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) { test(t, open(t, d.DSN), d.Direct) })
+	onVitess(t, func(t *testing.T, k *testdb.Keyspace) {
+		test(t, open(t, k.Database.DSN, shard.Table{Model: &User{}, Shards: shards}), k.Shards[0])
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/repo"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -55,6 +56,7 @@ func open(t *testing.T, dsn string, tables ...shard.Table) *gorm.DB {
 // A shop has users, and their orders beside them.
 type shop struct {
 	*testdb.Database
+	vitess *testdb.Keyspace // nil on MySQL and MariaDB
 	db     *gorm.DB
 	users  *repo.Repo[User, int64]
 	orders *repo.Repo[Order, int64]
@@ -62,12 +64,44 @@ type shop struct {
 
 func eachShop(t *testing.T, test func(t *testing.T, s shop)) {
 	t.Helper()
-	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+	run := func(t *testing.T, d *testdb.Database, vitess *testdb.Keyspace) {
 		db := open(t, d.DSN,
 			shard.Table{Model: &User{}, Shards: shards},
 			shard.Table{Model: &Order{}, Shards: shards, Key: "user_id"})
-		test(t, shop{d, db, must(repo.New[User, int64](db))(t), must(repo.New[Order, int64](db))(t)})
+		test(t, shop{d, vitess, db, must(repo.New[User, int64](db))(t), must(repo.New[Order, int64](db))(t)})
+	}
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) { run(t, d, nil) })
+	onVitess(t, func(t *testing.T, k *testdb.Keyspace) { run(t, k.Database, k) })
+}
+
+// onVitess runs test on the package's keyspace. DDL is slow there, so it keeps its tables and only their rows go.
+func onVitess(t *testing.T, test func(t *testing.T, k *testdb.Keyspace)) {
+	t.Helper()
+	t.Run("vitess", func(t *testing.T) {
+		k := testdb.Vitess(t, 2)
+		for _, shard := range k.Shards {
+			for _, table := range must(sqlrows.Strings(t.Context(), shard, "SHOW TABLES"))(t) {
+				must(shard.Exec("DELETE FROM " + table))(t)
+			}
+		}
+		test(t, k)
 	})
+}
+
+// spoilOtherShards makes a statement fail if it reaches a shard of orders that does not have the key.
+func (s shop) spoilOtherShards(t *testing.T, key int) {
+	t.Helper()
+	if s.vitess != nil {
+		other := s.vitess.Shards[1-key%2]
+		must(other.Exec("RENAME TABLE orders TO away"))(t)
+		t.Cleanup(func() { must(other.Exec("RENAME TABLE away TO orders"))(t) })
+		return
+	}
+	for i := range shards {
+		if i != key%shards {
+			must(s.Direct.Exec(fmt.Sprint("DROP TABLE orders_", i)))(t)
+		}
+	}
 }
 
 func (s shop) addUsers(t *testing.T, n int) []User {
@@ -83,19 +117,28 @@ func (s shop) addUsers(t *testing.T, n int) []User {
 // wantStored checks how many rows of the key's physical table meet a condition.
 func (s shop) wantStored(t *testing.T, want int, table string, key int64, condition string, args ...any) {
 	t.Helper()
-	query := fmt.Sprintf("SELECT COUNT(*) FROM %s_%d WHERE %s", table, key%shards, condition)
+	direct, physical := s.Direct, fmt.Sprint(table, "_", key%shards)
+	if s.vitess != nil {
+		direct, physical = s.vitess.Shards[key%2], table
+	}
+	query := "SELECT COUNT(*) FROM " + physical + " WHERE " + condition
 	var got int
-	check(t, s.Direct.QueryRow(query, args...).Scan(&got))
+	check(t, direct.QueryRow(query, args...).Scan(&got))
 	if got != want {
 		t.Errorf("%s %v: got %d, want %d", query, args, got, want)
 	}
 }
 
 // sessionCount sums status counters of db's connection. Its pool must be limited to one.
-func sessionCount(t *testing.T, db *gorm.DB, like string) (sum int) {
+func sessionCount(t *testing.T, db *gorm.DB, like string) int {
+	t.Helper()
+	return sumStatus(t, db, "SHOW SESSION STATUS LIKE '"+like+"'")
+}
+
+func sumStatus(t *testing.T, db *gorm.DB, query string) (sum int) {
 	t.Helper()
 	var counters []struct{ Value int }
-	check(t, db.Raw("SHOW SESSION STATUS LIKE '"+like+"'").Scan(&counters).Error)
+	check(t, db.Raw(query).Scan(&counters).Error)
 	for _, counter := range counters {
 		sum += counter.Value
 	}

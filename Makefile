@@ -8,10 +8,13 @@ BENCHFLAGS ?=
 tool = "$$(GOWORK=off go tool -modfile=tools/go.mod -n $(1))"
 withservers := bin/withservers
 
-.PHONY: demo shop test bench soak servers fmt-check lint vet wire wire-check $(withservers)
+.PHONY: demo demo-vitess shop test bench soak servers fmt-check lint vet wire wire-check $(withservers)
 
 demo:
 	go run ./examples/quickstart
+
+demo-vitess:
+	go run ./examples/quickstart -vitess
 
 shop: servers
 	go run ./examples/shop

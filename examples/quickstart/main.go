@@ -1,11 +1,11 @@
 // Quickstart creates users from many goroutines, reads some back by uid, and
-// shows how many rows each physical table holds. Run it with `make demo`.
+// shows how many rows each shard holds. Run it with `make demo`, or on Vitess with `make demo-vitess`.
 package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 
@@ -31,12 +31,18 @@ type User struct {
 }
 
 func main() {
+	vitess := flag.Bool("vitess", false, "run on a throwaway Vitess")
+	flag.Parse()
 	devserver.Main("quickstart", func(ctx context.Context) error {
-		return devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn) })
+		if *vitess {
+			return onVitess(ctx)
+		}
+		return devserver.WithDatabase(ctx, os.Stderr, func(dsn string) error { return run(ctx, dsn, tablesIn(dsn)) })
 	})
 }
 
-func run(ctx context.Context, dsn string) (err error) {
+// run is the same on MySQL and on Vitess. It needs places only to show where the rows are.
+func run(ctx context.Context, dsn string, places []place) (err error) {
 	db, err := gorm.Open(mysql.Open(dsn), &gorm.Config{Logger: logger.Discard})
 	if err != nil {
 		return err
@@ -55,10 +61,10 @@ func run(ctx context.Context, dsn string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := readBack(db, users[0], users[len(users)/2], users[len(users)-1]); err != nil {
+	if err := readBack(db, places, users[0], users[len(users)/2], users[len(users)-1]); err != nil {
 		return err
 	}
-	return showTables(ctx, dsn)
+	return showRows(ctx, places)
 }
 
 func createUsers(db *gorm.DB) ([]User, error) {
@@ -68,7 +74,7 @@ func createUsers(db *gorm.DB) ([]User, error) {
 		group.Go(func() error {
 			for i := g * usersEach; i < (g+1)*usersEach; i++ {
 				users[i].Name = fmt.Sprintf("user-%d", i)
-				if err := db.Create(&users[i]).Error; err != nil { // sets UID and picks the table
+				if err := db.Create(&users[i]).Error; err != nil { // sets UID and picks the shard
 					return err
 				}
 			}
@@ -82,8 +88,8 @@ func createUsers(db *gorm.DB) ([]User, error) {
 	return users, nil
 }
 
-func readBack(db *gorm.DB, created ...User) error {
-	fmt.Printf("\nRead back by uid, each from table uid %% %d:\n", shards)
+func readBack(db *gorm.DB, places []place, created ...User) error {
+	fmt.Printf("\nRead back by uid, each from the one shard that uid %% %d names:\n", len(places))
 	for _, want := range created {
 		var user User
 		if err := db.First(&user, want.UID).Error; err != nil {
@@ -92,34 +98,7 @@ func readBack(db *gorm.DB, created ...User) error {
 		if user != want {
 			return fmt.Errorf("created %+v, but read %+v", want, user)
 		}
-		fmt.Printf("  uid %-5d %-10s users_%02d\n", user.UID, user.Name, user.UID%shards)
-	}
-	return nil
-}
-
-// showTables looks at the database without the plugin.
-func showTables(ctx context.Context, dsn string) error {
-	direct, err := sql.Open("mysql", dsn)
-	if err != nil {
-		return err
-	}
-	defer direct.Close()
-
-	fmt.Println("\nRows in each physical table, over a direct connection:")
-	total := 0
-	for i := range shards {
-		table := fmt.Sprintf("users_%02d", i)
-		var rows int
-		err := direct.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+table+" WHERE uid % ? = ?", shards, i).Scan(&rows)
-		if err != nil {
-			return err
-		}
-		fmt.Printf("  %s %5d\n", table, rows)
-		total += rows
-	}
-	fmt.Printf("  total    %5d\n", total)
-	if total != goroutines*usersEach {
-		return errors.New("some users are not in the table that their uid names")
+		fmt.Printf("  uid %-5d %-10s %s\n", user.UID, user.Name, places[user.UID%int64(len(places))].name)
 	}
 	return nil
 }

@@ -55,6 +55,23 @@ func TestInstall(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, d *testdb.Database) { testPrograms(t, u.with("DSN="+d.DSN), dir, d) })
 		})
 	}
+	t.Run("on Vitess, with only another DSN", func(t *testing.T) {
+		k := testdb.Vitess(t, 2)
+		for range 2 { // the second run finds its table
+			if output := u.with("DSN="+k.Database.DSN).run(t, filepath.Join(home, "replace"), "./shop"); !strings.Contains(output, "Ada") {
+				t.Errorf("got %q", output)
+			}
+		}
+		found := 0
+		for i, shard := range k.Shards {
+			var rows, misplaced int
+			check(t, shard.QueryRow("SELECT COUNT(*), COUNT(IF(id % 2 = ?, NULL, 1)) FROM users WHERE name = 'Ada'", i).Scan(&rows, &misplaced))
+			found += rows - misplaced
+		}
+		if found != 2 {
+			t.Errorf("%d of the 2 users are in the shard of their ID", found)
+		}
+	})
 }
 
 // testPrograms has the README's program store a user, and shardctl find and move it.

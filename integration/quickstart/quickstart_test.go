@@ -23,16 +23,12 @@ func TestQuickstartFillsEveryTableAndDropsItsDatabase(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%v\n%s", err, output)
 			}
-			for pattern, want := range map[string]int{
+			wantMatches(t, output, map[string]int{
 				"Using the " + kind.Product():   1,
 				`uid \d+ +user-\d+ +users_\d\d`: 3,
 				`(?m)^  users_\d\d +[1-9]\d*$`:  16,
 				`total +2000`:                   1,
-			} {
-				if got := len(regexp.MustCompile(pattern).FindAll(output, -1)); got != want {
-					t.Errorf("%d matches of %s, want %d, in:\n%s", got, pattern, want, output)
-				}
-			}
+			})
 
 			var others int
 			err = testdb.NewOn(t, server).Direct.QueryRow(`SELECT COUNT(*) FROM information_schema.schemata
@@ -41,5 +37,26 @@ func TestQuickstartFillsEveryTableAndDropsItsDatabase(t *testing.T) {
 				t.Errorf("%d databases were left: %v", others, err)
 			}
 		})
+	}
+}
+
+func TestQuickstartFillsBothShardsOfVitess(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), testdb.Build(t, "examples/quickstart"), "-vitess").CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	wantMatches(t, output, map[string]int{
+		`uid \d+ +user-\d+ +shop/(-80|80-)`: 3,
+		`(?m)^  shop/(-80|80-) +[1-9]\d*$`:  2,
+		`total +2000`:                       1,
+	})
+}
+
+func wantMatches(t *testing.T, output []byte, counts map[string]int) {
+	t.Helper()
+	for pattern, want := range counts {
+		if got := len(regexp.MustCompile(pattern).FindAll(output, -1)); got != want {
+			t.Errorf("%d matches of %s, want %d, in:\n%s", got, pattern, want, output)
+		}
 	}
 }

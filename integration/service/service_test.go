@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"bufio"
+	"database/sql"
 	"fmt"
 	"net"
 	"net/http"
@@ -17,20 +18,21 @@ import (
 
 func TestService(t *testing.T) {
 	program := testdb.Build(t, "examples/service")
-	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
-		s := start(t, program, d.DSN)
+	test := func(t *testing.T, d database) {
+		s := start(t, program, d.dsn)
 		t.Run("stores rows in their shards", func(t *testing.T) { testStoresRows(t, s, d) })
 		t.Run("names the fault in a bad request", func(t *testing.T) { testBadRequests(t, s) })
 		t.Run("serves metrics", func(t *testing.T) { testMetrics(t, s) })
 		t.Run("finishes a request at shutdown", func(t *testing.T) { testShutdown(t, s, d) })
 		t.Run("carries on after a restart", func(t *testing.T) {
-			s := start(t, program, d.DSN)
+			s := start(t, program, d.dsn)
 			user := s.call(t, 201, "POST /users", `{"name": "newest"}`)
 			if all := s.call(t, 200, "GET /users", "").Items; len(all) < 2 || all[len(all)-1].ID != user.ID {
 				t.Errorf("user %d is not after the old ones: %v", user.ID, all)
 			}
 		})
-	})
+	}
+	eachDatabase(t, 16, test)
 	t.Run("is healthy only while its server answers", func(t *testing.T) { testHealth(t, program) })
 	t.Run("keeps a bad DSN's password to itself", func(t *testing.T) {
 		output, err := exec.CommandContext(t.Context(), program, "-dsn", "root:secret/shop").CombinedOutput()
@@ -40,13 +42,13 @@ func TestService(t *testing.T) {
 	})
 }
 
-func testStoresRows(t *testing.T, s service, d *testdb.Database) {
+func testStoresRows(t *testing.T, s service, d database) {
 	name := strings.Repeat("😀", 100)
 	var userIDs []int64
 	for range 20 {
 		user := s.call(t, 201, "POST /users", `{"name": "`+name+`"}`)
 		userIDs = append(userIDs, user.ID)
-		wantRow(t, d, fmt.Sprintf("users_%02d WHERE id = %d", user.ID%16, user.ID))
+		wantRow(t, d, "users", user.ID, fmt.Sprint("id = ", user.ID))
 		if got := s.call(t, 200, fmt.Sprint("GET /users/", user.ID), ""); got.Name != name {
 			t.Errorf("user %d is named %q", user.ID, got.Name)
 		}
@@ -56,7 +58,7 @@ func testStoresRows(t *testing.T, s service, d *testdb.Database) {
 		for range 3 {
 			order := s.call(t, 201, "POST "+path, `{"item": "tea", "cents": 250}`)
 			newestFirst = slices.Insert(newestFirst, 0, order.ID)
-			wantRow(t, d, fmt.Sprintf("orders_%02d WHERE id = %d AND user_id = %d", user.ID%16, order.ID, user.ID))
+			wantRow(t, d, "orders", user.ID, fmt.Sprintf("id = %d AND user_id = %d", order.ID, user.ID))
 			if got := s.call(t, 200, fmt.Sprint("GET /orders/", order.ID), ""); got.UserID != user.ID || got.Item != "tea" {
 				t.Errorf("order %d is %+v", order.ID, got)
 			}
@@ -105,7 +107,7 @@ func testBadRequests(t *testing.T, s service) {
 	}
 }
 
-func testShutdown(t *testing.T, s service, d *testdb.Database) {
+func testShutdown(t *testing.T, s service, d database) {
 	conn, err := net.Dial("tcp", s.addr)
 	check(t, err)
 	defer conn.Close()
@@ -137,18 +139,36 @@ func testShutdown(t *testing.T, s service, d *testdb.Database) {
 	wantStatus(201)
 	check(t, s.Wait())
 
-	var tables []string
-	for i := range 16 {
-		tables = append(tables, fmt.Sprintf("SELECT name FROM users_%02d", i))
-	}
-	wantRow(t, d, "("+strings.Join(tables, " UNION ALL ")+") AS u WHERE name = 'late'")
+	all := start(t, s.Path, d.dsn).call(t, 200, "GET /users?limit=100", "").Items
+	wantRow(t, d, "users", all[len(all)-1].ID, "name = 'late'")
 }
 
-func wantRow(t *testing.T, d *testdb.Database, from string) {
+// A database is one on MySQL or MariaDB, or a keyspace of Vitess's.
+type database struct {
+	dsn string
+	// shardOf returns a pool that bypasses the plugin and Vitess, and the table there that has a key's rows.
+	shardOf func(table string, key int64) (*sql.DB, string)
+}
+
+func eachDatabase(t *testing.T, shards int64, test func(*testing.T, database)) {
 	t.Helper()
+	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+		test(t, database{d.DSN, func(table string, key int64) (*sql.DB, string) {
+			return d.Direct, fmt.Sprintf("%s_%0*d", table, len(fmt.Sprint(shards-1)), key%shards)
+		}})
+	})
+	t.Run("vitess", func(t *testing.T) {
+		k := testdb.Vitess(t, 2)
+		test(t, database{k.Database.DSN, func(table string, key int64) (*sql.DB, string) { return k.Shards[key%2], table }})
+	})
+}
+
+func wantRow(t *testing.T, d database, table string, key int64, condition string) {
+	t.Helper()
+	direct, physical := d.shardOf(table, key)
 	var n int
-	if err := d.Direct.QueryRow("SELECT COUNT(*) FROM " + from).Scan(&n); err != nil || n != 1 {
-		t.Errorf("%s: got %d rows, %v", from, n, err)
+	if err := direct.QueryRow("SELECT COUNT(*) FROM " + physical + " WHERE " + condition).Scan(&n); err != nil || n != 1 {
+		t.Errorf("%s WHERE %s: got %d rows, %v", physical, condition, n, err)
 	}
 }
 

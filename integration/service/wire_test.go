@@ -8,29 +8,29 @@ import (
 	"go.uber.org/goleak"
 	"gorm.io/driver/mysql"
 
-	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 	"github.com/gormshard/gormshard/shard/shardwire"
 )
 
 func TestProvidersLeaveNothingRunning(t *testing.T) {
 	type Note struct{ ID, Size int64 }
-	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
+	eachDatabase(t, 2, func(t *testing.T, d database) {
 		check := func(err error) {
 			t.Helper()
 			if err != nil {
 				t.Fatal(err)
 			}
 		}
-		check(d.Direct.Ping())
+		direct, table := d.shardOf("notes", 1)
+		check(direct.Ping())
 		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 
-		_, _, err := shardwire.NewDB(mysql.Open(d.DSN), nil, shard.New(shard.Config{Tables: []shard.Table{{Model: &Note{}}}}))
+		_, _, err := shardwire.NewDB(mysql.Open(d.dsn), nil, shard.New(shard.Config{Tables: []shard.Table{{Model: &Note{}}}}))
 		if err == nil || !strings.Contains(err.Error(), "Shards") {
 			t.Errorf("with no shards: got %v", err)
 		}
 
-		pool, err := sql.Open("mysql", d.DSN)
+		pool, err := sql.Open("mysql", d.dsn)
 		check(err)
 		ids, closeIDs, err := shardwire.NewCounter(pool)
 		check(err)
@@ -41,6 +41,6 @@ func TestProvidersLeaveNothingRunning(t *testing.T) {
 		defer closeDB()
 		check(db.AutoMigrate(&Note{}))
 		check(db.Create(&Note{}).Error)
-		check(d.Direct.QueryRow("SELECT id FROM notes_1").Scan(new(int64)))
+		check(direct.QueryRow("SELECT id FROM " + table).Scan(new(int64)))
 	})
 }

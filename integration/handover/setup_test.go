@@ -78,6 +78,7 @@ func runChild(task string) error {
 // kill runs the hand-over until it has died at a step.
 func (c child) kill(t *testing.T, step string) {
 	t.Helper()
+	t.Log("running until", step)
 	c.KillAt = step
 	task, err := json.Marshal(c)
 	check(t, err)

@@ -91,3 +91,6 @@ func Names(err error, name string) bool {
 func AsServer(number uint16, state, format string, args ...any) error {
 	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: fmt.Sprintf(format, args...)}
 }
+
+// MaxHeldRows is the most rows that a statement may hold between its steps before it is refused.
+const MaxHeldRows = 1_000_000

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 )
@@ -162,7 +163,7 @@ func (p *Plan) NameCheck(args []driver.NamedValue) *Statement {
 }
 
 // MaxHeldRows bounds the rows that are held between the steps of one statement.
-const MaxHeldRows = 1_000_000
+const MaxHeldRows = fault.MaxHeldRows
 
 // Identity returns text that is the same for equal rows of one query.
 func Identity(row []driver.Value) string { return fmt.Sprintf("%#v", row) }

@@ -8,7 +8,6 @@ import (
 	"io"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
-	"github.com/gormshard/gormshard/shard/internal/plan"
 )
 
 // Held is a result in memory.
@@ -17,9 +16,9 @@ type Held struct {
 	Values  [][]driver.Value
 }
 
-// ErrTooMany refuses a statement whose steps would pass more than plan.MaxHeldRows between them.
+// ErrTooMany refuses a statement whose steps would pass more than fault.MaxHeldRows between them.
 var ErrTooMany = fault.New(fault.ErrUnsupported,
-	"the statement must hold more rows than the limit of %d between its steps; do the work in batches", plan.MaxHeldRows)
+	"the statement must hold more rows than the limit of %d between its steps; do the work in batches", fault.MaxHeldRows)
 
 // Hold reads and closes a result. It takes the error of the query too, and then returns no rows.
 func Hold(result driver.Rows, err error) (held Held, _ error) {
@@ -27,7 +26,7 @@ func Hold(result driver.Rows, err error) (held Held, _ error) {
 		return held, err
 	}
 	held.Columns = ColumnsOf(result)
-	for len(held.Values) <= plan.MaxHeldRows {
+	for len(held.Values) <= fault.MaxHeldRows {
 		row, err := Next(result, len(held.Columns))
 		if row == nil {
 			return held, cmp.Or(err, result.Close())

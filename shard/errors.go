@@ -20,6 +20,7 @@ var (
 	ErrLayoutChanged = fault.ErrLayoutChanged
 
 	// ErrCommitUnknown reports a commit whose answer was lost, in a database
-	// with several servers. It took effect on all of them or on none.
+	// with several servers. It took effect on all of them or on none. On Vitess,
+	// a write outside a transaction can report it too.
 	ErrCommitUnknown = fault.ErrCommitUnknown
 )

@@ -293,13 +293,20 @@ func soakThroughKills(t *testing.T) {
 	recovers()
 	stop()
 	writers.Wait()
-	soon(t, "Vitess has settled every commit", func() bool {
-		return len(slices.Concat(s.inShards("SELECT dtid FROM _vt.dt_state UNION SELECT dtid FROM _vt.redo_state")...)) == 0
-	})
+	soon(t, "Vitess has settled every commit", func() bool { return len(s.unsettled()) == 0 })
+	if left := s.unsettled(); len(left) > 0 {
+		t.Errorf("Vitess has not settled %q", left)
+	}
 	t.Logf("kills: %v", kills)
 	s.auditWrites(k.writes)
 	s.auditRows()
 	s.addsUniqueIndex(k.db)
+}
+
+// unsettled returns the tablets' records of two-phase commits.
+func (s site) unsettled() []string {
+	return slices.Concat(s.inShards(`SELECT CONCAT('the decision of ', dtid, ' in state ', state) FROM _vt.dt_state
+		UNION ALL SELECT CONCAT_WS(' ', 'the redo log of', dtid, 'in state', state, message) FROM _vt.redo_state`)...)
 }
 
 func soon(t *testing.T, what string, holds func() bool) {
@@ -362,7 +369,7 @@ func (s site) auditWrites(writes []soakWrite) {
 		delete(stored, w.ref)
 	}
 	equal(t, "rows that nobody wrote", stored, nil)
-	if t.Failed() || os.Getenv("SOAK_MESSAGES") != "" {
+	if t.Failed() {
 		for _, message := range slices.Sorted(maps.Keys(messages)) {
 			t.Log(messages[message], message)
 		}

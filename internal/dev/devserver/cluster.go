@@ -121,18 +121,22 @@ func (c *Cluster) DSN() string { return c.Gate.DSN(KeyspaceName) }
 
 // Heal starts a server of the cluster again after Kill, and returns once every shard serves.
 //
-// A tablet must have noticed that its MySQL is gone, as only then does it redo its prepared transactions by itself.
-// It would also redo them on SetWritable, but after that it no longer reports abandoned commits for vtgate to settle.
+// A MySQL gets a new tablet too, once the old one has stopped serving. A tablet that has lost its MySQL in the middle
+// of committing a prepared transaction refuses to redo it ("duplicate DTID in Prepare") for as long as it runs.
 func (c *Cluster) Heal(ctx context.Context, killed *Server) error {
+	down := []*Server{killed}
 	for _, shard := range c.Shards {
 		if shard.MySQL == killed {
-			if err := c.awaitOutage(ctx, shard); err != nil {
-				return fmt.Errorf("devserver: the tablet of %s goes on serving without its MySQL: %w", shard.Name, err)
+			if err := errors.Join(c.awaitOutage(ctx, shard), shard.Tablet.Kill()); err != nil {
+				return fmt.Errorf("devserver: take the tablet of %s out: %w", shard.Name, err)
 			}
+			down = append(down, shard.Tablet)
 		}
 	}
-	if err := killed.Restart(ctx); err != nil {
-		return err
+	for _, server := range down {
+		if err := server.Restart(ctx); err != nil {
+			return err
+		}
 	}
 	return c.awaitShards(ctx)
 }

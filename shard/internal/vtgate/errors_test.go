@@ -100,6 +100,9 @@ func TestOutcomesOfErrors(t *testing.T) {
 		"vtgate killed before told": {fakeGate{err: errTabletGone, warningsErr: mysql.ErrInvalidConn}, true, true, true},
 		"rolled back": {fakeGate{err: answered(1105, "HY000",
 			"transaction rolled back to reverse changes of partial DML execution: "+noTablet)}, true, false, true},
+		"tablet closed": {fakeGate{err: answered(1105, "HY000", "target: shop.-80.primary: vttablet: Connection Closed")}, true, true, true},
+		"timed out": {fakeGate{err: answered(3024, "HY000", fromTablet+"Canceled desc = (errno 3024) (sqlstate HY000): Query execution was interrupted, "+
+			"maximum statement execution time exceeded, elapsed time: 5.000132883s, killing connection ID 17")}, true, true, true},
 		"pool full": {fakeGate{err: answered(1203, "42000",
 			fromTablet+"ResourceExhausted desc = transaction pool connection limit exceeded")}, true, false, true},
 		"row limit": {fakeGate{err: answered(1317, "70100", fromTablet+"Aborted desc = Row count exceeded 10000"+withSQL)}, true, false, true},

@@ -22,6 +22,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 )
 
@@ -82,11 +83,6 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 		return err
 	}
 	s.Plain = sql.OpenDB(retryingConnector{connector, s})
-	if vitess, err := vschema.Detect(ctx, s.Plain); err != nil {
-		return err
-	} else if vitess {
-		return ErrVitess
-	}
 	if s.DB, err = s.pool(sqlpool.ReadCommitted); err != nil {
 		return err
 	}
@@ -96,11 +92,26 @@ func (s *Server) open(ctx context.Context, dsn string) (err error) {
 	if s.Dirty, err = s.pool(binary, "SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED"); err != nil {
 		return err
 	}
+	if err := s.checkNotVitess(ctx); err != nil {
+		return err
+	}
 	if s.Facts, err = cluster.ReadFacts(ctx, s.DB); err != nil {
 		return err
 	}
 	err = s.DB.QueryRowContext(ctx, "SELECT @@server_id, @@max_allowed_packet").Scan(&s.ID, &s.MaxPacket)
 	s.opened.Store(err == nil)
+	return err
+}
+
+// checkNotVitess uses Plain only if the session has been refused, as an account may have no connection to spare for it.
+func (s *Server) checkNotVitess(ctx context.Context) error {
+	vitess, err := vschema.Detect(ctx, s.DB)
+	if fault.Server(err) != nil {
+		vitess, _ = vschema.Detect(ctx, s.Plain) // the first error is the cause
+	}
+	if vitess {
+		return ErrVitess
+	}
 	return err
 }
 

@@ -236,7 +236,9 @@ func everything(t *testing.T, databases ...*sql.DB) (definitions []string) {
 	t.Helper()
 	for _, db := range databases {
 		for _, name := range rows(t, "SHOW TABLES", db) {
-			definitions = append(definitions, rows(t, "SHOW CREATE TABLE `"+strings.ReplaceAll(name, "`", "``")+"`", db)...)
+			_, shown, err := sqlrows.All(t.Context(), db, "SHOW CREATE TABLE `"+strings.ReplaceAll(name, "`", "``")+"`")
+			check(t, err)
+			definitions = append(definitions, name+" "+exact.Printed(shown[0][1])) // a view also shows the collation of the session that made it
 		}
 	}
 	return definitions

@@ -321,6 +321,8 @@ func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
 		"SELECT id FROM #orders WHERE user_id NOT IN (SELECT id FROM #users WHERE id = 1)":                    "names a key",
 		"SELECT COALESCE(u.name, '') FROM #orders o LEFT JOIN #users u ON u.id = o.total":                     "optional side",
 		"SELECT SUM(DISTINCT total) + COUNT(*) FROM #orders":                                                  "DISTINCT beside another",
+		"SELECT SUM(total), SUM(`total`) FROM #orders GROUP BY total":                                         "one value twice",
+		"SELECT total FROM #orders GROUP BY total ORDER BY AVG(user_id)":                                      "ORDER BY AVG(x)",
 		"SELECT o.id FROM #orders o JOIN #users u ON u.id = o.total WHERE u.id IN (SELECT 1 EXCEPT SELECT 2)": "Vitess cannot answer",
 	} {
 		_, err := ask(query)
@@ -328,6 +330,7 @@ func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
 	}
 	for query, want := range map[string][]string{
 		"SELECT GROUP_CONCAT(total ORDER BY total) FROM #orders WHERE user_id = ?":                                                 {"1,2"},
+		"SELECT COUNT(*) FROM #orders WHERE user_id >= ? GROUP BY user_id ORDER BY AVG(total) DESC":                                {"1", "2"},
 		"SELECT RANK() OVER (ORDER BY total) FROM #orders WHERE user_id = ? ORDER BY id":                                           {"2", "1"},
 		"SELECT COUNT(o.id) FROM #users u LEFT JOIN #orders o ON o.user_id = u.id WHERE u.id >= ? GROUP BY u.name ORDER BY u.name": {"1", "2", "0", "0"},
 	} {

@@ -105,8 +105,8 @@ func joinHazard(p *Plan, b *block) string {
 		return ""
 	case firstOptional >= 0 && (b != p.root || p.change != nil):
 		return "a LEFT JOIN that is not by the keys, in a write, a UNION or a subquery"
-	case computes && (countDistinct(p, b) > 0 || selectsTwice(b)):
-		return "an aggregate with DISTINCT or a repeated column, over a join that is not by the keys"
+	case computes && countDistinct(p, b) > 0:
+		return "an aggregate with DISTINCT over a join that is not by the keys"
 	case firstOptional < 0:
 		return ""
 	case b.filtersAfterJoin && p.text.Mentions(b.where, "OR"):
@@ -126,9 +126,45 @@ func onlyCounts(b *block) bool {
 	return len(b.groups) == 0 && !b.distinct && b.having == nil && len(b.fields) == 1 && len(b.fields[0].content.sources) == 0
 }
 
-func selectsTwice(b *block) bool {
-	return slices.ContainsFunc(b.fields, func(field *item) bool {
-		return field.column != nil && slices.ContainsFunc(b.fields, func(other *item) bool { return other != field && other.column == field.column })
+// bareAggregate returns nil unless an item is one aggregate and nothing more.
+func bareAggregate(it *item) *aggregate {
+	if all := it.content.aggregates; len(all) == 1 && all[0].span.From == it.span.From && all[0].span.To == it.span.To {
+		return all[0]
+	}
+	return nil
+}
+
+// selectsTwice reports whether two of a block's fields are the same column or the same aggregate.
+func selectsTwice(p *Plan, b *block) bool {
+	type value struct {
+		column    *column
+		aggregate string
+	}
+	seen := map[value]bool{}
+	for _, field := range b.fields {
+		v := value{column: field.column}
+		if a := bareAggregate(field); a != nil && !p.text.Mentions(a.span, "?") {
+			v.aggregate = strings.ToLower(a.name)
+			for i := a.args.From; i < a.args.To; i++ {
+				if p.text.Is(i, ".") || p.text.Is(i+1, ".") && len(b.sources) == 1 { // a qualifier then tells nothing
+					continue
+				}
+				v.aggregate += " " + strings.ToLower(strings.Trim(p.text.Token(i), "`"))
+			}
+		}
+		if v != (value{}) && seen[v] {
+			return true
+		}
+		seen[v] = true
+	}
+	return false
+}
+
+// groupsByKey reports whether each of a block's groups lies in one shard, which can then finish it.
+func groupsByKey(b *block) bool {
+	return joinsByKey(b) && slices.ContainsFunc(b.groups, func(g *item) bool {
+		c := g.target().column
+		return c != nil && c.source.sharded() && c.source.table.Layout.Places(c.name)
 	})
 }
 
@@ -205,6 +241,16 @@ func groupHazard(p *Plan, b *block) string {
 	}
 	if countDistinct(p, b) > 0 && (aggregates > 1 || p.text.Mentions(span{From: b.span.From + 1, To: b.span.To}, "SELECT")) {
 		return "an aggregate with DISTINCT beside another, or beside a subquery"
+	}
+	if (b.aggregated || b.distinct && len(b.sources) > 1) && selectsTwice(p, b) {
+		return "a grouped query that selects one value twice"
+	}
+	isAverage := func(it *item) bool {
+		a := bareAggregate(it.target())
+		return a != nil && strings.EqualFold(a.name, "avg")
+	}
+	if len(b.groups) > 0 && slices.ContainsFunc(b.orders, isAverage) && !groupsByKey(b) {
+		return "ORDER BY AVG(x), unlike ORDER BY SUM(x)/COUNT(x),"
 	}
 	grouped := b.groups
 	if b.distinct {

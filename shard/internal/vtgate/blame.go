@@ -10,7 +10,7 @@ import (
 )
 
 // aboutText are the errors for a statement that is not valid, and vtgate's for one that it fails to plan or to evaluate.
-var aboutText = []uint16{1052, 1054, 1055, 1056, 1060, 1064, 1105, 1111, 1140, 1222, 1241, 1247, 1267, 1271, 1353, 1815, 3065}
+var aboutText = []uint16{1052, 1054, 1055, 1056, 1060, 1064, 1105, 1111, 1140, 1222, 1235, 1241, 1247, 1267, 1271, 1353, 1815, 3065}
 
 // blamePlanner turns such an error into a refusal if MySQL accepts the statement as it is written.
 // The fault is then in what vtgate has made of it, and the message would mislead.

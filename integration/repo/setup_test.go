@@ -91,10 +91,8 @@ func onVitess(t *testing.T, test func(t *testing.T, k *testdb.Keyspace)) {
 // spoilOtherShards makes a statement fail if it reaches a shard of orders that does not have the key.
 func (s shop) spoilOtherShards(t *testing.T, key int) {
 	t.Helper()
-	if s.vitess != nil {
-		other := s.vitess.Shards[1-key%2]
-		must(other.Exec("RENAME TABLE orders TO away"))(t)
-		t.Cleanup(func() { must(other.Exec("RENAME TABLE away TO orders"))(t) })
+	if s.vitess != nil { // vtgate asks any shard for a statement's columns, so there it gets a row too many instead
+		must(s.vitess.Shards[1-key%2].Exec("INSERT INTO orders (id, user_id) VALUES (1, ?)", key))(t)
 		return
 	}
 	for i := range shards {

@@ -181,6 +181,67 @@ func TestUniqueIndexesCompareByTheirCollations(t *testing.T) {
 	s.expect("SELECT old FROM #handles WHERE old IS NOT NULL", "erik")
 }
 
+// A Seat is keyed by text that ignores case.
+type Seat struct {
+	ID     int64
+	Tenant string `gorm:"size:20"`
+	Hall   int    `gorm:"uniqueIndex:idx_place"`
+	Place  string `gorm:"size:20;uniqueIndex:idx_place"`
+	Moves  int
+}
+
+// Vitess itself would store both of two equal values that one statement gives rows in different shards.
+func TestOneStatementCannotStoreAValueTwice(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.open("", shop[0], shop[1], shard.Table{Model: &Seat{}, Shards: 4, Key: "tenant", Rule: shard.Hash})
+	check(t, db.AutoMigrate(&User{}, &Order{}, &Seat{}))
+	for _, twins := range [][2]string{{"ann", "ANN"}, {"rene", "René"}, {"ß", "ss"}} {
+		duplicate(t, db.Create([]User{{ID: 1, Email: &twins[0]}, {ID: 3}, {ID: 5, Email: new("other")}, {ID: 2, Email: &twins[1]}}).Error)
+		duplicate(t, db.Exec(s.sql("INSERT INTO #users (id, email) VALUES (1, ?), (2, ?)"), twins[0], twins[1]).Error)
+	}
+	duplicate(t, db.Exec(s.sql("INSERT INTO #users (id, email) VALUES (1, 7), (2, '7')")).Error)
+	s.expect("SELECT id FROM #users")
+
+	users := createUsers(t, db, "ann", "bob")
+	check(t, db.Create([]User{{Email: new("é")}, {Email: new("東")}, {}, {}}).Error)
+	both := func(db *gorm.DB) *gorm.DB { return db.Model(&User{}).Where("name IN ('ann', 'bob')") }
+	duplicate(t, both(db).Update("email", "same").Error)
+	check(t, db.Transaction(func(tx *gorm.DB) error {
+		duplicate(t, both(tx.Session(&gorm.Session{SkipDefaultTransaction: true})).Update("email", "same").Error)
+		return tx.Model(&users[0]).Update("visits", 1).Error
+	}))
+	refused(t, both(db).Order("id").Limit(2).Update("email", "same").Error, shard.ErrUnsupported, "LIMIT")
+	refused(t, db.Exec(s.sql("UPDATE #users u JOIN #orders o ON o.user_id = u.id SET u.email = 'same'")).Error, shard.ErrUnsupported, "several tables")
+	s.expect("SELECT email FROM #users WHERE email IS NOT NULL", "ann@x", "bob@x", "é", "東")
+	duplicate(t, db.Create(&User{Email: new("ann@x")}).Error)
+	duplicate(t, db.Create(&User{Email: new("bob@x")}).Error)
+	check(t, db.Model(&User{}).Where("email = ?", "ann@x").Update("email", "same").Error)
+	check(t, both(db).Update("email", nil).Error)
+
+	// A leftover entry must not stop a batch that also has a NULL.
+	for _, db := range []*gorm.DB{db, db.Session(&gorm.Session{SkipDefaultTransaction: true})} {
+		check(t, db.Create(&User{Email: new("left")}).Error)
+		s.inShards("DELETE FROM #users WHERE email IN ('left', 'new')")
+		check(t, db.Create([]User{{Email: new("new")}, {}, {Email: new("left")}}).Error)
+		s.expect("SELECT email FROM #users WHERE email IN ('left', 'new')", "left", "new")
+		duplicate(t, db.Create([]User{{}, {Email: new("left")}}).Error)
+		s.inShards("DELETE FROM #users WHERE email IN ('left', 'new')")
+	}
+
+	var seats []Seat
+	for i, tenant := range []string{"acme", "ACME", "b", "c", "d", "e", "f", "g"} {
+		seats = append(seats, Seat{Tenant: tenant, Hall: 1, Place: fmt.Sprint("p", i)})
+	}
+	check(t, db.Create(seats).Error)
+	moved := db.Model(&Seat{}).Where("hall > 0").Updates(map[string]any{"hall": 2, "moves": gorm.Expr("moves + 1")})
+	check(t, moved.Error)
+	equal(t, "moved rows", moved.RowsAffected, 8)
+	for _, other := range seats[1:] {
+		duplicate(t, db.Model(&Seat{}).Where("id IN ?", []int64{seats[0].ID, other.ID}).Update("place", "same").Error)
+	}
+	s.expect("SELECT CONCAT(hall, place, moves) FROM #seats", "2p01", "2p11", "2p21", "2p31", "2p41", "2p51", "2p61", "2p71")
+}
+
 func TestUpserts(t *testing.T) {
 	s := newSite(t, 2)
 	db := s.migrated()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
 
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -29,6 +30,9 @@ func (op delegate) Explain(r *Request, e *Explanation) error {
 			e.reads(probe.Statement)
 		}
 	}
+	if op.plan.GoesKeyByKey() {
+		e.reads(op.plan.Keys(false))
+	}
 	statement, err := op.plan.Statement()
 	if r.Plan.IsQuery() {
 		e.reads(statement)
@@ -47,6 +51,9 @@ func (op delegate) Run(ctx context.Context, r *Request) (result Result, err erro
 			return r.written(rowset.Counts{}, rowset.Held{}), err
 		}
 	}
+	if d.GoesKeyByKey() {
+		return op.keyByKey(ctx, r, earlier != 0 && d.NeedsNewestEntries(), touch.MayWaitFor(earlier))
+	}
 	statement, err := op.statement(ctx, r, earlier)
 	if err != nil {
 		return result, err
@@ -62,6 +69,28 @@ func (op delegate) Run(ctx context.Context, r *Request) (result Result, err erro
 		err = probe(ctx, r, d.Route.Probes)
 	}
 	return result, err
+}
+
+// keyByKey sends an UPDATE for the rows of each key, so that Vitess sees a clash between two of them.
+func (op delegate) keyByKey(ctx context.Context, r *Request, blind, mayWait bool) (Result, error) {
+	var total rowset.Counts
+	err := r.Session.Atomic(ctx, func() error {
+		keys, err := r.fetch(ctx, op.plan.Keys(blind))
+		if err != nil {
+			return err
+		}
+		statements, err := op.plan.ForEachKey(keys)
+		for i := 0; i < len(statements) && err == nil; i++ {
+			var counts rowset.Counts
+			counts, err = writeOnVitess(ctx, r, statements[i], mayWait)
+			total.Affected += counts.Affected
+		}
+		return err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	return r.written(total, rowset.Held{}), nil
 }
 
 // statement names the rows by their keys if the transaction has used a lookup before, whose view may be old by now.
@@ -114,7 +143,7 @@ func storeOnVitess(ctx context.Context, in *insertion, groups []group) error {
 		case in.rows.MeetsOtherShards() && (in.table.OtherUnique || !first.NeedsID):
 			err = v.meet(ctx, g.rows[0])
 		case g.form == plan.OnlyNew || in.rows.Conflict == plan.Fail:
-			err = v.add(ctx, g.rows)
+			err = v.addRuns(ctx, in.rows.Runs(g.rows))
 		default:
 			err = in.storeGroup(ctx, g)
 		}
@@ -123,6 +152,30 @@ func storeOnVitess(ctx context.Context, in *insertion, groups []group) error {
 		}
 	}
 	return nil
+}
+
+// addRuns inserts all the rows or none, with a statement for each run.
+func (v vitessInsert) addRuns(ctx context.Context, runs [][]int) error {
+	if len(runs) == 1 {
+		return v.addRun(ctx, runs[0])
+	}
+	return v.in.r.Session.Atomic(ctx, func() (err error) {
+		for i := 0; i < len(runs) && err == nil; i++ {
+			err = v.addRun(ctx, runs[i])
+		}
+		return err
+	})
+}
+
+// addRun falls back on single rows if Vitess has tried to enter a NULL in a lookup.
+// It does that when another row of the statement meets an entry there, even a leftover.
+func (v vitessInsert) addRun(ctx context.Context, rows []int) error {
+	const cannotBeNull = 1048
+	err := v.add(ctx, rows)
+	if refusal := fault.Server(err); len(rows) > 1 && refusal != nil && refusal.Number == cannotBeNull && slices.ContainsFunc(v.in.table.Layout.Vitess.Lookups, func(l layout.Lookup) bool { return l.Apart }) {
+		return v.addRuns(ctx, slices.Collect(slices.Chunk(rows, 1)))
+	}
+	return err
 }
 
 // add inserts rows, and fails if one clashes.

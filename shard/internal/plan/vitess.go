@@ -127,7 +127,7 @@ func (d *Delegation) Keys(blind bool) Statement {
 	r := d.r
 	return r.statement(func() {
 		d.writeSelect(d.subject.table.Layout.Key)
-		d.writeWhere(blind)
+		d.writeWhere(blind || d.blind)
 		if lock := d.subject.block.lock; lock.Empty() {
 			r.out.write(" FOR UPDATE")
 		} else {
@@ -146,17 +146,20 @@ func (d *Delegation) Statement() (Statement, error) {
 
 // StatementFor returns what to send in the place of Statement, given the rows of Keys.
 func (d *Delegation) StatementFor(keys [][]driver.Value) (Statement, error) {
-	distinct := map[string]bool{}
-	keys = slices.DeleteFunc(slices.Clone(keys), func(row []driver.Value) (seen bool) {
-		seen, distinct[Identity(row)] = distinct[Identity(row)], true
-		return seen
-	})
-	if len(keys) == 0 {
+	if keys = distinctKeys(keys); len(keys) == 0 {
 		keys = [][]driver.Value{{nil}}
 	}
 	statement, err := d.rewrite(true, keys)
 	statement.CallersValues = false
 	return statement, err
+}
+
+func distinctKeys(keys [][]driver.Value) [][]driver.Value {
+	distinct := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(keys), func(row []driver.Value) (seen bool) {
+		seen, distinct[Identity(row)] = distinct[Identity(row)], true
+		return seen
+	})
 }
 
 func (d *Delegation) rewrite(blind bool, keys [][]driver.Value) (Statement, error) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -36,7 +37,9 @@ func (d *Delegation) readAssignments() {
 		r.errs.refuse(oldOrNew)
 	}
 	if d.subject == nil {
-		if slices.ContainsFunc(c.assigned, func(a assigned) bool { return comparesOtherwise(a.column.source.table, a.column.name) }) {
+		if slices.ContainsFunc(c.assigned, func(a assigned) bool {
+			return comparesOtherwise(a.column.source.table, a.column.name) || d.entersLookup(a.column.source)
+		}) {
 			r.errs.refuse("Vitess could miss a change to a unique column in an UPDATE of several tables; select the IDs, then update by ID")
 		}
 		return
@@ -56,9 +59,8 @@ func (d *Delegation) readAssignments() {
 			r.out.write(name, " = ")
 			r.out.bind(value)
 			if m.column.def.Collation != "" { // which finds different strings equal
-				r.out.write(" AND CAST(CONVERT(", name, " USING utf8mb4) AS BINARY) = CAST(")
-				r.out.bind(value)
-				r.out.write(" AS BINARY)")
+				r.out.write(" AND ")
+				writeSameBytes(r, name, value)
 			}
 		}, r.plan.moveRefusal(table, m.column.name, "in SET"), isKey})
 	}
@@ -69,6 +71,13 @@ func (d *Delegation) readAssignments() {
 			return d.writeWhere(d.blind)
 		}))
 	}
+}
+
+// writeSameBytes writes that a column of text has just that spelling.
+func writeSameBytes(r *renderer, quoted string, value driver.Value) {
+	r.out.write("CAST(CONVERT(", quoted, " USING utf8mb4) AS BINARY) = CAST(")
+	r.out.bind(value)
+	r.out.write(" AS BINARY)")
 }
 
 // assignee returns the column that an assignment sets.

@@ -116,6 +116,17 @@ func TestAddingAUniqueIndexToATableWithRows(t *testing.T) {
 	equal(t, "vindexes", len(s.vindexes("users")), 2)
 }
 
+func TestAChangeThatMakesUniqueValuesEqual(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.open("", shop[0])
+	check(t, db.Exec(s.sql("CREATE TABLE #users (id bigint PRIMARY KEY, email varchar(60) COLLATE utf8mb4_bin UNIQUE)")).Error)
+	check(t, db.Exec(s.sql("INSERT INTO #users VALUES (1, 'ann'), (2, 'ANN')")).Error)
+	duplicate(t, db.Exec(s.sql("ALTER TABLE #users MODIFY email varchar(60) COLLATE utf8mb4_0900_ai_ci")).Error)
+	refused(t, s.use(s.connect(""), shard.Config{Tables: shop[:1]}), nil, "through vtgate without the plugin")
+	check(t, s.connect("").Exec(s.sql("DELETE FROM #users WHERE id = 2")).Error)
+	duplicate(t, s.open("", shop[0]).Exec(s.sql("INSERT INTO #users VALUES (2, 'Ann')")).Error)
+}
+
 func TestChangesThatVitessCouldNotFollow(t *testing.T) {
 	s := newSite(t, 4)
 	db := s.migrated()

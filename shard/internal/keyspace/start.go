@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/vschema"
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/vtgate"
 )
@@ -35,6 +36,9 @@ func (k *Keyspace) Start(ctx context.Context, models []*schema.Table) error {
 		}
 		if lacks, ok := errors.AsType[*lack](err); ok {
 			maps.Copy(missing, lacks.wanted)
+		} else if fault.Is(err, fault.DuplicateKey) {
+			return fmt.Errorf("shard: table %s: rows in different shards break a unique index, as after a migration that failed; "+
+				"change or delete one of them through vtgate without the plugin, and start again: %w", model.Name, err)
 		} else if err != nil {
 			return err
 		}

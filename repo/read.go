@@ -38,7 +38,8 @@ func (r *Repo[T, ID]) Get(ctx context.Context, id ID) (T, error) {
 
 // GetMany returns the rows with those IDs, by their stored ID. An ID without a
 // row is absent from the map. Each shard is read at most once for any number
-// of integer IDs, and for each 60,000 of another type.
+// of integer IDs, and for each 60,000 of another type. On Vitess it is read
+// for each 10,000 if the table is keyed by another column.
 func (r *Repo[T, ID]) GetMany(ctx context.Context, ids []ID) (map[ID]T, error) {
 	rows, err := r.load(ctx, distinct(ids), nil)
 	return rows, r.describe("get", err)
@@ -65,7 +66,11 @@ func (r *Repo[T, ID]) ListByKey(ctx context.Context, key any) ([]T, error) {
 // load reads the rows that have those IDs and pass the filter, which may be nil.
 func (r *Repo[T, ID]) load(ctx context.Context, ids []ID, filter clause.Expression) (map[ID]T, error) {
 	byID := make(map[ID]T, len(ids))
-	for _, list := range valueLists(ids) {
+	lists, err := r.idLists(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	for _, list := range lists {
 		var rows []T
 		inList := clause.Expr{SQL: "? IN ?", Vars: []any{column(r.idField.DBName), list}}
 		if err := where(r.session(ctx).Where(inList), filter).Find(&rows).Error; err != nil {

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/tablekey"
 	"github.com/gormshard/gormshard/internal/vschema"
 )
 
@@ -36,6 +38,27 @@ func (s *server) isVitess(db *gorm.DB) (bool, error) {
 		s.vitess.Store(new(vschema.IsVitess(version)))
 	}
 	return *s.vitess.Load(), nil
+}
+
+// mostLookedUp is a tablet's default limit on the rows of a result. vtgate does not stream those of a lookup.
+const mostLookedUp = 10_000
+
+// idLists is valueLists, in parts if Vitess would have to look up too many IDs at once.
+func (r *Repo[T, ID]) idLists(ctx context.Context, ids []ID) (lists []clause.Expr, _ error) {
+	if len(ids) <= mostLookedUp {
+		return valueLists(ids), nil
+	}
+	key, sharded := tablekey.KeyColumn(r.session(ctx), r.model.Table)
+	if !sharded || strings.EqualFold(key, r.idField.DBName) {
+		return valueLists(ids), nil
+	}
+	if vitess, err := r.server.isVitess(r.session(ctx)); err != nil || !vitess {
+		return valueLists(ids), err
+	}
+	for part := range slices.Chunk(ids, mostLookedUp) {
+		lists = append(lists, valueLists(part)...)
+	}
+	return lists, nil
 }
 
 // A span is a range of the index: the entries that meet all its conditions.

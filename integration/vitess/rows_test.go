@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/repo"
 	"github.com/gormshard/gormshard/shard"
 )
 
@@ -94,6 +97,12 @@ func TestKeyedStatementsReachOneShard(t *testing.T) {
 		equal(t, "the shards asked for "+e.Statements[0].SQL, len(s.shardsAsked(c.table, e.Statements[0])), 1)
 	}
 	refused(t, strict.Find(&[]User{}, "name = ?", "ann").Error, shard.ErrNoKey, "strict")
+	for _, conditions := range []string{"email = 'ann@x' OR visits = 3", "NOT (email = 'ann@x')", "visits = 0 AND (name = '' OR email IN ('a'))"} {
+		refused(t, strict.Model(&User{}).Where(conditions).Update("visits", 9).Error, shard.ErrNoKey, "strict")
+	}
+	for _, conditions := range []string{"email = 'ann@x' OR email = 'b'", "(visits = 0 OR name = '') AND (email IN ('ann@x', 'b'))", "name IS NOT NULL AND 'ann@x' = email"} {
+		check(t, strict.First(&User{}, conditions).Error)
+	}
 	check(t, strict.Clauses(shard.AllShards{}).First(&User{}, "name = ?", "ann").Error)
 	var totals []int
 	check(t, strict.Raw(s.sql("SELECT o.total FROM #users u JOIN #orders o ON o.user_id = u.id WHERE u.id = ?"), user.ID).Scan(&totals).Error)
@@ -176,6 +185,10 @@ func TestUniqueIndexesCompareByTheirCollations(t *testing.T) {
 	refused(t, db.Model(&Handle{ID: one.ID}).Update("old", "bjørn").Error, shard.ErrUnsupported, "for the old one")
 	refused(t, db.Clauses(clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"old"})}).Create(&Handle{ID: one.ID, Old: new("bjørn")}).Error, shard.ErrUnsupported, "for the old one")
 	check(t, db.Model(&one).Update("old", "BJORN").Error)
+	numbered := User{Email: new("007")}
+	check(t, db.Create(&numbered).Error)
+	check(t, db.Exec(s.sql("UPDATE #users SET email = ? WHERE id = ?"), 7, numbered.ID).Error)
+	check(t, db.First(&User{}, "email = '7'").Error)
 	check(t, db.Model(&one).Updates(map[string]any{"old": "erik", "exact": nil}).Error)
 	check(t, db.First(&Handle{}, "old = ?", "Erik").Error)
 	s.expect("SELECT old FROM #handles WHERE old IS NOT NULL", "erik")
@@ -402,6 +415,32 @@ func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
 	if _, err := ask("SELECT nosuch FROM #users ORDER BY name"); !isServer(err, 1054) {
 		t.Fatalf("a misspelt name: %v", err)
 	}
+}
+
+// vtgate works such a value out itself, and finds no shard for it unless it comes out as an integer.
+func TestAComputedKeyFindsItsRow(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.migrated()
+	check(t, db.Create(&User{ID: 2, Orders: []Order{{}}}).Error)
+	for _, value := range []string{"4/2", "0x02", "CAST(2 AS DECIMAL(5,2))", "ABS(-2.0)", "1 + 1.0", "1 + 1"} {
+		check(t, db.First(&User{}, "id = "+value+" AND visits >= 0").Error)
+		check(t, db.First(&Order{}, "user_id IN (7, "+value+")").Error)
+		check(t, db.Model(&User{}).Where("id = "+value).Update("visits", gorm.Expr("visits + 1")).Error)
+	}
+	s.expect("SELECT visits FROM #users", "6")
+}
+
+func TestGetManyLooksUpMoreIDsThanATabletReturns(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.migrated()
+	user := createUsers(t, db, "ann")[0]
+	orders := slices.Repeat([]Order{{UserID: user.ID}}, 10_001)
+	check(t, db.Session(&gorm.Session{SkipDefaultTransaction: true}).CreateInBatches(orders, 1000).Error)
+	all, err := repo.New[Order, int64](db)
+	check(t, err)
+	found, err := all.GetMany(t.Context(), lists.Map(orders, func(o Order) int64 { return o.ID }))
+	check(t, err)
+	equal(t, "rows", len(found), len(orders))
 }
 
 // Where a statement is not prepared, its values are written into its text.

@@ -75,7 +75,7 @@ func (d *Delegation) inspect(s *source) {
 	if b.where.Empty() && b.limit == nil && len(s.joins) == 0 {
 		r.noteScan(s)
 	}
-	isNarrowed := func(t *source) bool { return t.filter.narrows(true) || len(lookupsInWhere(r.text, t)) > 0 }
+	isNarrowed := func(t *source) bool { return t.filter.narrows(true) || narrowedByLookup(r.text, t, t.block.where) }
 	if r.route.Everywhere == "" && !slices.ContainsFunc(s.neighbours(), isNarrowed) {
 		r.route.Everywhere = s.table.Name
 	}

@@ -46,7 +46,10 @@ func (d *Delegation) readAssignments() {
 	}
 	table, all := d.subject.table, r.text.List(c.sets)
 	kept := withoutPlaces(r.text, all, table.Layout)
-	if len(kept) < len(all) || slices.ContainsFunc(kept, func(s span) bool { return comparesOtherwise(table, assignee(r.text, s)) }) {
+	if len(kept) < len(all) || slices.ContainsFunc(kept, func(s span) bool {
+		_, isNumber := numberAsText(r, table, s)
+		return isNumber || comparesOtherwise(table, assignee(r.text, s))
+	}) {
 		d.sets, d.Idle = kept, len(kept) == 0
 	}
 	for _, m := range c.moves {
@@ -113,8 +116,25 @@ func writeSet(r *renderer, t *schema.Table, s span, writeValue func(span)) {
 	asBytes := comparesOtherwise(t, column) && comparesBytes(t.Column(column))
 	copyText(r, span{From: s.From, To: value.From})
 	r.out.write(map[bool]string{true: " CAST(", false: " "}[asBytes])
-	writeValue(value)
+	if text, isNumber := numberAsText(r, t, s); isNumber {
+		r.out.bind(text)
+	} else {
+		writeValue(value)
+	}
 	r.out.write(map[bool]string{true: " AS BINARY)"}[asBytes])
+}
+
+// numberAsText returns the digits of an integer that is assigned to a column of text in a lookup.
+// Vitess leaves the entry alone if MySQL finds the old value equal to the new, and "007" equals 7.
+func numberAsText(r *renderer, t *schema.Table, s span) (text string, isNumber bool) {
+	c := t.Column(assignee(r.text, s))
+	o, ok := operandAt(r.text, assignedValue(r.text, s))
+	if !ok || c == nil || !c.Is("char", "varchar", "varbinary") || len(t.Layout.Vitess.Of(c.Name)) == 0 {
+		return "", false
+	}
+	value := o.value(r.args)
+	number, _ := layout.ParseInt(value)
+	return number.String(), is[int64](value) || is[uint64](value)
 }
 
 // lookupGuards returns those for the assignments whose effect Vitess could overlook in spite of writeSet.

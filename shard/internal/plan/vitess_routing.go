@@ -57,7 +57,7 @@ func hasUnreadableValue(r *renderer, s *source) bool {
 			return unreadable(map[bool]string{true: l.ID, false: l.Key}[f.byID], o)
 		}))
 	}
-	return inFilter(s.filter) || slices.ContainsFunc(lookupsInWhere(r.text, s), func(u lookupUse) bool {
+	return inFilter(s.filter) || hasComputedNumber(r, s) || slices.ContainsFunc(lookupsInWhere(r.text, s), func(u lookupUse) bool {
 		return slices.ContainsFunc(u.values, func(o operand) bool { return unreadable(u.lookup.Columns[0], o) })
 	})
 }
@@ -80,25 +80,16 @@ type lookupUse struct {
 func lookupsInWhere(text *sqltext.Text, s *source) (uses []lookupUse) {
 	where := s.block.where
 	for _, l := range s.table.Layout.Vitess.Lookups {
-		var compared []span
-		for i := where.From; i < where.To && l.Routes && s.table.Column(l.Columns[0]) != nil; i++ {
-			start := i
-			if text.Is(i-1, ".") {
-				start -= 2
-			}
-			switch {
-			case !text.IsName(i) || !strings.EqualFold(text.Value(i), l.Columns[0]) || start < i && text.Value(start) != s.alias:
-			case text.Is(i+1, "IN") && text.Is(i+2, "("):
-				compared = append(compared, text.List(text.Inside(i+2))...)
-			case text.Is(i+1, "="):
-				compared = append(compared, span{From: i + 2, To: text.After(i + 2)})
-			case text.Is(start-1, "="):
-				compared = append(compared, span{From: start - 2, To: start - 1})
-			}
+		if !l.Routes || s.table.Column(l.Columns[0]) == nil {
+			continue
 		}
 		use := lookupUse{lookup: l}
-		for _, written := range compared {
-			if value, ok := operandAt(text, written); ok {
+		for _, written := range comparedWith(text, s, where, l.Columns[0]) {
+			value, ok := operandAt(text, written)
+			if !ok { // it may have a COLLATE
+				value, ok = operandAt(text, span{From: written.From, To: text.After(written.From)})
+			}
+			if ok {
 				use.values = append(use.values, value)
 			}
 		}
@@ -107,4 +98,96 @@ func lookupsInWhere(text *sqltext.Text, s *source) (uses []lookupUse) {
 		}
 	}
 	return uses
+}
+
+// comparedWith returns what some conditions equate a column of s with. Left of an =, it sees only one token.
+func comparedWith(text *sqltext.Text, s *source, conditions span, column string) (compared []span) {
+	for i := conditions.From; i < conditions.To; i++ {
+		start := i
+		if text.Is(i-1, ".") {
+			start -= 2
+		}
+		switch {
+		case !text.IsName(i) || !strings.EqualFold(text.Value(i), column) || start < i && text.Value(start) != s.alias:
+		case text.Is(i+1, "IN") && text.Is(i+2, "("):
+			compared = append(compared, text.List(text.Inside(i+2))...)
+		case text.Is(i+1, "="):
+			rest := span{From: i + 2, To: conditions.To}
+			rest.To = text.FindWord(rest, "AND", "&&", "OR", "||", "XOR", ",", "IS", "THEN", "GROUP", "HAVING", "ORDER", "LIMIT", "UNION", "FOR", "LOCK")
+			compared = append(compared, rest)
+		case text.Is(start-1, "="):
+			compared = append(compared, span{From: start - 2, To: start - 1})
+		}
+	}
+	return compared
+}
+
+// hasComputedNumber reports whether the WHERE equates an integer column of a vindex with a value that vtgate
+// would work out itself, and that may not come out as an integer. It finds no shard for 4/2, which is 2.0000.
+func hasComputedNumber(r *renderer, s *source) bool {
+	text, l := r.text, s.table.Layout
+	columns := []string{l.Key}
+	for _, lookup := range l.Vitess.Lookups {
+		if lookup.Routes {
+			columns = append(columns, lookup.Columns[0])
+		}
+	}
+	isComputed := func(value span) (risky bool) {
+		if _, ok := operandAt(text, value); ok || text.Mentions(value, "SELECT") {
+			return false
+		}
+		for i := value.From; i < value.To; i++ {
+			if o, ok := operandAt(text, span{From: i, To: i + 1}); ok {
+				risky = risky || !is[int64](o.value(r.args)) && !is[uint64](o.value(r.args))
+			} else if mayBeColumn(text, i) {
+				return false // so vtgate does not work it out
+			} else {
+				risky = risky || !text.Is(i, "+", "-", "*", "(", ")")
+			}
+		}
+		return risky
+	}
+	return slices.ContainsFunc(columns, func(name string) bool {
+		c := s.table.Column(name)
+		return c != nil && c.Bits > 0 && slices.ContainsFunc(comparedWith(text, s, s.block.where, name), isComputed)
+	})
+}
+
+// mayBeColumn is false for the words of a call, of a CAST, and of a literal such as 0x02 or x'02'.
+func mayBeColumn(text *sqltext.Text, i int) bool {
+	return text.IsName(i) && !text.Is(i+1, "(") && !text.Is(i, "AS", "DIV", "MOD") && !text.Is(i-1, "AS") &&
+		text.Kind(i+1) != sqltext.String && !strings.HasPrefix(text.Token(i), "0")
+}
+
+// narrowedByLookup reports whether every row of s that meets some conditions has one of the values that they name for a lookup.
+func narrowedByLookup(text *sqltext.Text, s *source, conditions span) bool {
+	for text.Parenthesized(conditions) {
+		conditions = text.Inside(conditions.From)
+	}
+	for _, operators := range [][]string{{"OR", "||", "XOR"}, {"AND", "&&"}} {
+		needsAll, narrowed := operators[0] == "OR", 0
+		var parts []span
+		for from := conditions.From; from < conditions.To; from = parts[len(parts)-1].To + 1 {
+			parts = append(parts, span{From: from, To: text.FindWord(span{From: from, To: conditions.To}, operators...)})
+		}
+		if len(parts) < 2 {
+			continue
+		}
+		for _, part := range parts {
+			if narrowedByLookup(text, s, part) {
+				narrowed++
+			}
+		}
+		return narrowed == len(parts) || !needsAll && narrowed > 0
+	}
+	if text.Contains(conditions, "NOT", "!", "IS") {
+		return false
+	}
+	return slices.ContainsFunc(s.table.Layout.Vitess.Lookups, func(l layout.Lookup) bool {
+		compared := comparedWith(text, s, conditions, l.Columns[0])
+		return l.Routes && len(compared) > 0 && !slices.ContainsFunc(compared, func(value span) bool {
+			_, ok := operandAt(text, value)
+			return !ok
+		})
+	})
 }

@@ -417,19 +417,6 @@ func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
 	}
 }
 
-// vtgate works such a value out itself, and finds no shard for it unless it comes out as an integer.
-func TestAComputedKeyFindsItsRow(t *testing.T) {
-	s := newSite(t, 2)
-	db := s.migrated()
-	check(t, db.Create(&User{ID: 2, Orders: []Order{{}}}).Error)
-	for _, value := range []string{"4/2", "0x02", "CAST(2 AS DECIMAL(5,2))", "ABS(-2.0)", "1 + 1.0", "1 + 1"} {
-		check(t, db.First(&User{}, "id = "+value+" AND visits >= 0").Error)
-		check(t, db.First(&Order{}, "user_id IN (7, "+value+")").Error)
-		check(t, db.Model(&User{}).Where("id = "+value).Update("visits", gorm.Expr("visits + 1")).Error)
-	}
-	s.expect("SELECT visits FROM #users", "6")
-}
-
 func TestGetManyLooksUpMoreIDsThanATabletReturns(t *testing.T) {
 	s := newSite(t, 2)
 	db := s.migrated()

@@ -67,6 +67,9 @@ func (a *analyzer) dml(named []sqltext.TableRef) {
 	if a.errs.err == nil {
 		a.finish()
 	}
+	if a.errs.err == nil && p.env.Vitess {
+		p.hazard.equations = findEquations(a, statement)
+	}
 }
 
 // finish derives what needs the whole statement. For example, the shards

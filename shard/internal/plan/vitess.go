@@ -62,6 +62,7 @@ func (p *Plan) Delegate(args []driver.NamedValue, explain bool) (*Delegation, er
 	for _, s := range p.sources {
 		d.inspect(s)
 	}
+	d.checkEquations()
 	if p.change != nil && p.Updates() {
 		d.readAssignments()
 	}
@@ -79,12 +80,19 @@ func (d *Delegation) inspect(s *source) {
 	if r.route.Everywhere == "" && !slices.ContainsFunc(s.neighbours(), isNarrowed) {
 		r.route.Everywhere = s.table.Name
 	}
-	switch {
-	case !hasUnreadableValue(r, s):
-	case s == d.subject:
-		d.blind = true
-	default:
-		r.errs.refuse("Vitess would look in the wrong shard of %s for a value that is not of its column's type; bind an integer for an integer, and text for text", s.table.Name)
+}
+
+// checkEquations keeps Vitess from routing by a value that it cannot read, or else refuses the statement.
+func (d *Delegation) checkEquations() {
+	for _, e := range d.plan.hazard.equations {
+		switch {
+		case !e.unreadable(d.r):
+		case e.hideable && e.column.source == d.subject:
+			d.blind = true
+		default:
+			d.r.errs.refuse("Vitess would look in the wrong shard of %s for a value that may not be of the type of %s; "+
+				"bind an integer for an integer and text for text, or CAST the value to SIGNED or CHAR", e.column.source.table.Name, e.column.name)
+		}
 	}
 }
 
@@ -114,12 +122,14 @@ func isApart(l layout.Lookup) bool { return l.Apart }
 // NeedsNewestEntries reports whether Vitess may choose rows to lock through a lookup that it keeps apart. It reads that in
 // one of the further transactions, whose snapshot may be old and which may not see the entries of the rows' own.
 func (d *Delegation) NeedsNewestEntries() bool {
-	s, r := d.subject, d.r
+	s := d.subject
 	if s == nil || d.blind || d.plan.change == nil && s.block.lock.Empty() || s.filter.narrows(false) ||
 		slices.ContainsFunc(d.guards, func(g guard) bool { return g.namesKey }) {
 		return false
 	}
-	return slices.ContainsFunc(lookupsInWhere(r.text, s), func(u lookupUse) bool { return u.lookup.Apart })
+	return slices.ContainsFunc(d.plan.hazard.equations, func(e equation) bool {
+		return e.column.source == s && slices.ContainsFunc(s.table.Layout.Vitess.Of(e.column.name), func(l layout.Lookup) bool { return l.Routes && l.Apart })
+	})
 }
 
 // Keys returns a query that locks the statement's rows and gives their keys. Unless it is blind, it may miss the newest.

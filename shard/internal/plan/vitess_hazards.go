@@ -20,14 +20,16 @@ type hazard struct {
 	form string
 	// always is true if vtgate may take the statement apart even when the conditions leave only one key.
 	always bool
+	// equations are hazards only if Vitess cannot read their values, which may depend on what is bound.
+	equations []equation
 }
 
-// findHazard returns the zero hazard if there is none.
+// findHazard completes the plan's hazard, which has its equations already. The form is empty if there is none.
 func findHazard(p *Plan, blocks []*block) hazard {
-	var found hazard
+	found := p.hazard
 	for _, b := range blocks {
 		if form := cmp.Or(joinHazard(p, b), subqueryHazard(p, b, blocks)); form != "" {
-			return hazard{form, true}
+			return hazard{form, true, found.equations}
 		}
 		found.form = cmp.Or(found.form, narrowingHazard(p, b), groupHazard(p, b))
 	}

@@ -31,34 +31,29 @@ func (f *filter) namesOneID(l *layout.Layout) bool {
 	return f != nil && f.kind == oneOf && len(f.values) == 1 && (f.byID || l.KeyedByID())
 }
 
-// hasUnreadableValue reports whether the conditions on s compare a vindex's column with a value that MySQL may find equal
-// to a stored one, but that Vitess does not hash alike: 7.0 for an integer, a number for text, or é for a key in ASCII.
-func hasUnreadableValue(r *renderer, s *source) bool {
-	l, values := s.table.Layout, r.matcher(s)
-	unreadable := func(column string, o operand) bool {
+// unreadable reports whether an equation has a value that MySQL may find equal to a stored one, but that
+// Vitess does not hash alike: 7.0 for an integer, a number for text, or é for a key in ASCII.
+func (e equation) unreadable(r *renderer) bool {
+	s := e.column.source
+	isMisread := func(o operand) bool {
 		switch value := o.value(r.args); {
 		case value == nil:
 			return false
-		case s.table.Column(column).Bits > 0:
+		case e.column.def.Bits > 0:
 			number, ok := layout.ParseInt(value)
 			text, isText := textValue(value)
 			return !ok || is[float64](value) || isText && (number.Negative || text != number.String())
-		case strings.EqualFold(column, l.Key):
-			_, ok := values.slot(value, false)
+		case strings.EqualFold(e.column.name, s.table.Layout.Key):
+			_, ok := r.matcher(s).slot(value, false)
 			return !ok
 		default:
 			_, isText := textValue(value)
 			return !isText
 		}
 	}
-	var inFilter func(f *filter) bool
-	inFilter = func(f *filter) bool {
-		return f != nil && (slices.ContainsFunc(f.parts, inFilter) || f.kind != between && slices.ContainsFunc(f.values, func(o operand) bool {
-			return unreadable(map[bool]string{true: l.ID, false: l.Key}[f.byID], o)
-		}))
-	}
-	return inFilter(s.filter) || hasComputedNumber(r, s) || slices.ContainsFunc(lookupsInWhere(r.text, s), func(u lookupUse) bool {
-		return slices.ContainsFunc(u.values, func(o operand) bool { return unreadable(u.lookup.Columns[0], o) })
+	return e.foreign || slices.ContainsFunc(e.values, isMisread) || slices.ContainsFunc(e.integers, func(o operand) bool {
+		value := o.value(r.args)
+		return value != nil && !is[int64](value) && !is[uint64](value)
 	})
 }
 
@@ -68,36 +63,6 @@ func textValue(value driver.Value) (string, bool) {
 	}
 	text, ok := value.(string)
 	return text, ok
-}
-
-// A lookupUse is a lookup whose column a WHERE equates with values.
-type lookupUse struct {
-	lookup layout.Lookup
-	values []operand
-}
-
-// lookupsInWhere returns the lookups through which Vitess may find the rows of s. It goes by tokens, so it can name too many.
-func lookupsInWhere(text *sqltext.Text, s *source) (uses []lookupUse) {
-	where := s.block.where
-	for _, l := range s.table.Layout.Vitess.Lookups {
-		if !l.Routes || s.table.Column(l.Columns[0]) == nil {
-			continue
-		}
-		use := lookupUse{lookup: l}
-		for _, written := range comparedWith(text, s, where, l.Columns[0]) {
-			value, ok := operandAt(text, written)
-			if !ok { // it may have a COLLATE
-				value, ok = operandAt(text, span{From: written.From, To: text.After(written.From)})
-			}
-			if ok {
-				use.values = append(use.values, value)
-			}
-		}
-		if use.values != nil {
-			uses = append(uses, use)
-		}
-	}
-	return uses
 }
 
 // comparedWith returns what some conditions equate a column of s with. Left of an =, it sees only one token.
@@ -120,43 +85,6 @@ func comparedWith(text *sqltext.Text, s *source, conditions span, column string)
 		}
 	}
 	return compared
-}
-
-// hasComputedNumber reports whether the WHERE equates an integer column of a vindex with a value that vtgate
-// would work out itself, and that may not come out as an integer. It finds no shard for 4/2, which is 2.0000.
-func hasComputedNumber(r *renderer, s *source) bool {
-	text, l := r.text, s.table.Layout
-	columns := []string{l.Key}
-	for _, lookup := range l.Vitess.Lookups {
-		if lookup.Routes {
-			columns = append(columns, lookup.Columns[0])
-		}
-	}
-	isComputed := func(value span) (risky bool) {
-		if _, ok := operandAt(text, value); ok || text.Mentions(value, "SELECT") {
-			return false
-		}
-		for i := value.From; i < value.To; i++ {
-			if o, ok := operandAt(text, span{From: i, To: i + 1}); ok {
-				risky = risky || !is[int64](o.value(r.args)) && !is[uint64](o.value(r.args))
-			} else if mayBeColumn(text, i) {
-				return false // so vtgate does not work it out
-			} else {
-				risky = risky || !text.Is(i, "+", "-", "*", "(", ")")
-			}
-		}
-		return risky
-	}
-	return slices.ContainsFunc(columns, func(name string) bool {
-		c := s.table.Column(name)
-		return c != nil && c.Bits > 0 && slices.ContainsFunc(comparedWith(text, s, s.block.where, name), isComputed)
-	})
-}
-
-// mayBeColumn is false for the words of a call, of a CAST, and of a literal such as 0x02 or x'02'.
-func mayBeColumn(text *sqltext.Text, i int) bool {
-	return text.IsName(i) && !text.Is(i+1, "(") && !text.Is(i, "AS", "DIV", "MOD") && !text.Is(i-1, "AS") &&
-		text.Kind(i+1) != sqltext.String && !strings.HasPrefix(text.Token(i), "0")
 }
 
 // narrowedByLookup reports whether every row of s that meets some conditions has one of the values that they name for a lookup.

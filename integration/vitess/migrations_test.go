@@ -119,9 +119,48 @@ func TestAddingAUniqueIndexToATableWithRows(t *testing.T) {
 func TestAChangeThatMakesUniqueValuesEqual(t *testing.T) {
 	s := newSite(t, 2)
 	db := s.open("", shop[0])
+	exec := func(statement string) error { return db.Exec(s.sql(statement)).Error }
+	check(t, exec("CREATE TABLE #users (id bigint PRIMARY KEY, email varchar(60) COLLATE utf8mb4_bin UNIQUE, "+
+		"town varchar(9) COLLATE latin1_bin, price decimal(5,2), seen datetime(3), UNIQUE (price, seen))"))
+	check(t, exec("INSERT INTO #users VALUES (1, 'ann', 'é', 1.1, '2020-01-01 00:00:00.1'), (2, 'ANN', 'É', 1.2, '2020-01-01 00:00:00.2')"))
+	// A tablet returns so many rows only as a stream.
+	_, err := s.keyspace.Shards[0].ExecContext(t.Context(), s.sql("INSERT INTO #users (id) WITH RECURSIVE n (i) AS "+
+		"(SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 150) SELECT 2000 * a.i + 2 * b.i FROM n a, n b"))
+	check(t, err)
+	state := func() any {
+		return []any{s.vindexes("users"), s.inShards("SELECT CONCAT_WS(' ', table_name, column_name, column_type, collation_name) FROM information_schema.columns " +
+			"WHERE table_schema = DATABASE() AND table_name LIKE '%#users%' ORDER BY 1"), s.inShards("SELECT CONCAT(price, seen) FROM #users WHERE id < 3")}
+	}
+	before := state()
+	const ignoreCase = "ALTER TABLE #users MODIFY email varchar(60) COLLATE utf8mb4_0900_ai_ci"
+	for statement, key := range map[string]string{
+		ignoreCase: "email",
+		"ALTER TABLE #users CHANGE email mail varchar(60) COLLATE utf8mb4_0900_ai_ci":             "email",
+		"ALTER TABLE #users CONVERT TO CHARACTER SET utf8mb4":                                     "email",
+		"ALTER TABLE #users MODIFY price int, MODIFY seen datetime":                               "price",
+		"ALTER TABLE #users MODIFY town varchar(9) COLLATE utf8mb4_0900_as_ci, ADD UNIQUE (town)": "town",
+	} {
+		err := exec(statement)
+		duplicate(t, err)
+		refused(t, err, nil, s.sql("for key '#users."+key+"'"))
+		equal(t, "the table after "+statement, state(), before)
+	}
+	db = s.open("", shop[0])
+	duplicate(t, exec("INSERT INTO #users (id, email) VALUES (4, 'ann')"))
+
+	s.inShards("DELETE FROM #users WHERE id > 1")
+	check(t, exec(ignoreCase))
+	duplicate(t, exec("INSERT INTO #users (id, email) VALUES (2, 'Ann')"))
+	s.expect("SELECT email FROM #users", "ann")
+}
+
+// That can follow from rows that are written while the shards are being changed.
+func TestShardsThatBreakAUniqueIndexStopTheStart(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.open("", shop[0])
 	check(t, db.Exec(s.sql("CREATE TABLE #users (id bigint PRIMARY KEY, email varchar(60) COLLATE utf8mb4_bin UNIQUE)")).Error)
 	check(t, db.Exec(s.sql("INSERT INTO #users VALUES (1, 'ann'), (2, 'ANN')")).Error)
-	duplicate(t, db.Exec(s.sql("ALTER TABLE #users MODIFY email varchar(60) COLLATE utf8mb4_0900_ai_ci")).Error)
+	s.inShards("ALTER TABLE #users MODIFY email varchar(60) COLLATE utf8mb4_0900_ai_ci")
 	refused(t, s.use(s.connect(""), shard.Config{Tables: shop[:1]}), nil, "through vtgate without the plugin")
 	check(t, s.connect("").Exec(s.sql("DELETE FROM #users WHERE id = 2")).Error)
 	duplicate(t, s.open("", shop[0]).Exec(s.sql("INSERT INTO #users VALUES (2, 'Ann')")).Error)

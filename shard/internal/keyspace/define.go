@@ -160,6 +160,9 @@ func (d definition) change(ctx context.Context) error {
 	if err := d.check(ctx, outcome.table); err != nil {
 		return err
 	}
+	if err := d.rehearse(ctx, before, outcome.table); err != nil {
+		return err
+	}
 	if err := k.reconcile(ctx, d.meanwhile(before, outcome.table), before); err != nil {
 		return err
 	}

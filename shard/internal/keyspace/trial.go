@@ -15,8 +15,10 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/vtgate"
 )
 
-// trialTable is an empty table in the first shard on which a statement is tried, so that it is judged by what it does.
+// trialTable is a table in the first shard on which a statement is tried, so that it is judged by what it does.
 const trialTable = "gormshard_trial"
+
+const dropTrial = "DROP TABLE IF EXISTS " + trialTable
 
 // A shape is the columns and all the indexes of a table. Its table is nil if there is none.
 type shape struct {
@@ -40,8 +42,7 @@ func (s shape) equal(other shape) bool {
 // try returns the table as the statement would leave it.
 func (d definition) try(ctx context.Context) (shape, error) {
 	ctx = vtgate.AtFirstShard(ctx)
-	const drop = "DROP TABLE IF EXISTS " + trialTable
-	steps := []string{drop}
+	steps := []string{dropTrial}
 	if d.ddl.Action == sqltext.Alter {
 		steps = append(steps, "CREATE TABLE "+trialTable+" LIKE "+sqltext.Quote(d.table))
 	} else if d.ddl.Text.Mentions(d.ddl.Body, "SELECT") {
@@ -51,7 +52,7 @@ func (d definition) try(ctx context.Context) (shape, error) {
 	if err != nil {
 		return shape{}, err
 	}
-	defer d.caller.ExecContext(context.WithoutCancel(ctx), drop) //nolint:errcheck // the next trial drops it too
+	defer d.caller.ExecContext(context.WithoutCancel(ctx), dropTrial) //nolint:errcheck // the next trial drops it too
 	for _, statement := range append(steps, d.onTrialTable(current)) {
 		if _, err := d.caller.ExecContext(ctx, statement); fault.Server(err) != nil {
 			server := *fault.Server(err)

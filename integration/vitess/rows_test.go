@@ -194,6 +194,22 @@ func TestUniqueIndexesCompareByTheirCollations(t *testing.T) {
 	s.expect("SELECT old FROM #handles WHERE old IS NOT NULL", "erik")
 }
 
+// Vitess changes a row's entries whether or not the shard then skips the row.
+func TestIgnoreIsRefusedWhereALookupChanges(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.migrated()
+	createUsers(t, db, "ann", "bob")
+	for _, statement := range []string{
+		"UPDATE IGNORE #users SET email = 'ann@x' WHERE name = 'bob'",
+		"UPDATE IGNORE #users SET visits = 1, email = REPEAT('x', 61) WHERE email = 'bob@x'",
+		"DELETE IGNORE FROM #users WHERE name = 'bob'",
+	} {
+		refused(t, db.Exec(s.sql(statement)).Error, shard.ErrUnsupported, "IGNORE")
+	}
+	check(t, db.Exec(s.sql("UPDATE IGNORE #users SET name = REPEAT('b', 41) WHERE email = 'bob@x'")).Error)
+	s.expect("SELECT CONCAT(email, LENGTH(name), visits) FROM #users", "ann@x30", "bob@x400")
+}
+
 // A Seat is keyed by text that ignores case.
 type Seat struct {
 	ID     int64

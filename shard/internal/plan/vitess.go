@@ -63,6 +63,7 @@ func (p *Plan) Delegate(args []driver.NamedValue, explain bool) (*Delegation, er
 		d.inspect(s)
 	}
 	d.checkEquations()
+	d.checkIgnore()
 	if p.change != nil && p.Updates() {
 		d.readAssignments()
 	}

@@ -76,6 +76,22 @@ func (d *Delegation) readAssignments() {
 	}
 }
 
+// checkIgnore refuses an IGNORE on a write that changes a lookup. Vitess changes the entries first, and knows of no IGNORE there.
+// So it fails on a clash, and loses track of a row that the shard then skips or whose value it cuts.
+func (d *Delegation) checkIgnore() {
+	c := d.plan.change
+	if c == nil || !d.r.text.Contains(c.verb, "IGNORE") {
+		return
+	}
+	deletes := c.sets.Empty() && slices.ContainsFunc(c.targets, func(s *source) bool { return s.sharded() && len(s.table.Layout.Vitess.Lookups) > 0 })
+	if deletes || slices.ContainsFunc(c.assigned, func(a assigned) bool {
+		l := a.column.source.table.Layout
+		return !l.Places(a.column.name) && len(l.Vitess.Of(a.column.name)) > 0
+	}) {
+		d.r.errs.refuse("Vitess cannot skip a row in a write that changes a lookup; leave out IGNORE, and handle the error row by row")
+	}
+}
+
 // writeSameBytes writes that a column of text has just that spelling.
 func writeSameBytes(r *renderer, quoted string, value driver.Value) {
 	r.out.write("CAST(CONVERT(", quoted, " USING utf8mb4) AS BINARY) = CAST(")

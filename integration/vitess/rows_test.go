@@ -194,6 +194,28 @@ func TestUniqueIndexesCompareByTheirCollations(t *testing.T) {
 	s.expect("SELECT old FROM #handles WHERE old IS NOT NULL", "erik")
 }
 
+func TestAUniqueColumnIsGivenTextOfAnotherCollation(t *testing.T) {
+	s := newSite(t, 2)
+	db := s.open("", shop[0])
+	exec := func(statement string, args ...any) error { return db.Exec(s.sql(statement), args...).Error }
+	check(t, exec("CREATE TABLE #users (id bigint PRIMARY KEY, email varchar(60) COLLATE utf8mb4_general_ci UNIQUE, "+
+		"town varchar(9) COLLATE latin1_swedish_ci UNIQUE, code varchar(9) UNIQUE, nick varchar(9) COLLATE utf8mb4_unicode_ci)"))
+	check(t, exec("INSERT INTO #users VALUES (1, 'a', 'a', 's', 'ann'), (2, 'b', 'b', 'b', 'bob')"))
+	for _, rest := range []string{
+		"email = CONCAT(nick, '@x')",
+		"email = CONCAT(nick, '@x') WHERE id = 1",
+		"email = CAST('c' AS CHAR) WHERE id = 1",
+		"email = 'c' COLLATE utf8mb4_unicode_ci WHERE id = 1",
+		"code = 'ß' COLLATE utf8mb4_general_ci WHERE id = 1",
+	} {
+		refused(t, exec("UPDATE #users SET "+rest), shard.ErrUnsupported, "Vitess")
+	}
+	check(t, exec("UPDATE #users SET email = CONCAT(?, '@x'), town = ? WHERE nick = 'bob'", "bob", "Köln"))
+	check(t, exec("UPDATE #users SET town = NULL WHERE id = 1"))
+	duplicate(t, exec("UPDATE #users SET town = 'Köln' WHERE id = 1"))
+	s.expect("SELECT CONCAT_WS(' ', email, town, code) FROM #users", "a s", "bob@x Köln b")
+}
+
 // Vitess changes a row's entries whether or not the shard then skips the row.
 func TestIgnoreIsRefusedWhereALookupChanges(t *testing.T) {
 	s := newSite(t, 2)

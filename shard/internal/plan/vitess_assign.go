@@ -157,15 +157,23 @@ func numberAsText(r *renderer, t *schema.Table, s span) (text string, isNumber b
 func lookupGuards(r *renderer, t *schema.Table, sets []span, writeValue func(span)) (guards []guard) {
 	for _, s := range sets {
 		c := t.Column(assignee(r.text, s))
-		if c == nil || !comparesOtherwise(t, c.Name) || comparesBytes(c) {
+		if c == nil || c.Collation == "" || comparesBytes(c) || !slices.ContainsFunc(t.Layout.Vitess.Of(c.Name), isApart) {
 			continue
 		}
+		value := assignedValue(r.text, s)
+		if r.text.Mentions(value, "COLLATE") {
+			r.errs.refuse("Vitess would compare the new %s with the old one by the value's collation, and could leave its lookup as it is; leave out COLLATE", c.Name)
+		}
+		if !comparesOtherwise(t, c.Name) {
+			continue
+		}
+		// An assignment converts a value of any collation, and a comparison does not.
 		guards = append(guards, guard{write: func() {
-			r.out.write("(", c.Quoted(), " <> (")
-			writeValue(assignedValue(r.text, s))
-			r.out.write(") AND CONVERT(", c.Quoted(), " USING utf8mb4) COLLATE ", vitessCollation, " = (")
-			writeValue(assignedValue(r.text, s))
-			r.out.write(")) IS NOT TRUE")
+			r.out.write("(", c.Quoted(), " <> CONVERT((")
+			writeValue(value)
+			r.out.write(") USING ", c.Charset(), ") COLLATE ", c.Collation, " AND CONVERT(", c.Quoted(), " USING utf8mb4) COLLATE ", vitessCollation, " = CONVERT((")
+			writeValue(value)
+			r.out.write(") USING utf8mb4)) IS NOT TRUE")
 		}, refusal: r.plan.unsupported("Vitess would take the new %s for the old one, and not enter it in its lookup; "+
 			"set it to something else first, in a transaction of its own", c.Name)})
 	}

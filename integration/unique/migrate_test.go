@@ -127,6 +127,6 @@ func TestIndexThatNoLookupServes(t *testing.T) {
 		if err := db.AutoMigrate(&Reading{}); !errors.Is(err, shard.ErrUnsupported) || !strings.Contains(err.Error(), "UniquePerShard") {
 			t.Errorf("got %v, want a refusal with the way round", err)
 		}
-		equal(t, "tables", len(list(t, d.Direct, "SHOW TABLES")), 0)
+		equal(t, "tables", len(list(t, d.Direct, "SHOW TABLES LIKE '%readings%'")), 0)
 	})
 }

@@ -141,6 +141,10 @@ func (l *load) write(what string, change func(*store.Store) error) (bool, error)
 		return false, fmt.Errorf("%s: %w", what, err)
 	}
 	errTwin := retrying(func() error { return change(l.twin) })
+	// A rejected row has no ID, so the twin gives it one of its own. Another request may just be bringing that one from the shop.
+	for tries := 0; errorNumber(err) == noParent && errorNumber(errTwin) == duplicateKey && tries < 3; tries++ {
+		errTwin = retrying(func() error { return change(l.twin) })
+	}
 	if (err == nil) != (errTwin == nil) || errorNumber(err) != errorNumber(errTwin) {
 		return false, fmt.Errorf("%s: the shop says %q, and the twin %q", what, fmt.Sprint(err), fmt.Sprint(errTwin))
 	}

@@ -20,7 +20,7 @@ shop: servers
 	go run ./examples/shop
 
 test: $(withservers)
-	$(withservers) go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	$(withservers) go test -race -count=1 -timeout 45m $(TESTFLAGS) $(PACKAGES)
 
 bench: $(withservers)
 	$(withservers) go run ./internal/dev/cmd/bench $(BENCHFLAGS)

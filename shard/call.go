@@ -57,7 +57,9 @@ func (in *installation) begin(db *gorm.DB, writes bool) *call {
 	if s.router == nil {
 		return nil
 	}
-	in.route(db, writes)
+	if in.route(db, writes); !writes {
+		routeToReplica(s.router, statement)
+	}
 	c := in.newCall(db)
 	statement.Settings.Store(callSetting, c)
 	return c

@@ -20,8 +20,12 @@ type Config struct {
 	IDs idsource.Source
 
 	// Servers names further servers for Table.On. GORM's own is "main".
-	// The pools stay the caller's to close.
+	// The pools stay the caller's to close. The plugin opens connections like theirs, within their limits.
 	Servers map[string]*sql.DB
+
+	// Replicas has read-only copies of "main" and of the Servers, by the server's name. Only
+	// a read with the FromReplica clause uses them. The pools stay the caller's to close.
+	Replicas map[string][]*sql.DB
 
 	// Strict refuses, with ErrNoKey, a statement that no key narrows to some
 	// of a table's shards, unless the call has the AllShards clause.

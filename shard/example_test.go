@@ -70,6 +70,30 @@ func ExampleConfig_servers() {
 	// Output: [Grace Ada]
 }
 
+func ExampleFromReplica() {
+	open := func(dsn string) *sql.DB {
+		pool, err := sql.Open("mysql", dsn)
+		check(err)
+		return pool
+	}
+	// These replicas are empty, as if they lagged behind the migration. So they are passed over.
+	db, second, r1, r2, r3 := openEmpty(), open(emptyDSN()), open(emptyDSN()), open(emptyDSN()), open(emptyDSN())
+	plugin := shard.New(shard.Config{
+		Servers:  map[string]*sql.DB{"second": second},
+		Replicas: map[string][]*sql.DB{"main": {r1, r2}, "second": {r3}},
+		Tables:   []shard.Table{{Model: &User{}, Shards: 4, On: []string{"main", "second"}}},
+	})
+	check(db.Use(plugin))
+	check(db.AutoMigrate(&User{}))
+	check(db.Create(&User{Name: "Ada"}).Error)
+
+	var users []User
+	db.Clauses(shard.FromReplica{}).Find(&users)
+	fmt.Println(users[0].Name)
+	check(errors.Join(plugin.Close(), second.Close(), r1.Close(), r2.Close(), r3.Close()))
+	// Output: Ada
+}
+
 func ExampleRule() {
 	type Login struct {
 		Token string `gorm:"primaryKey;size:64"`

@@ -21,6 +21,7 @@ import (
 	"github.com/gormshard/gormshard/internal/tablekey"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/router"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
@@ -37,6 +38,7 @@ type Plugin struct {
 // New returns a plugin for db.Use, which checks the configuration. It does no I/O.
 func New(config Config) *Plugin {
 	config.Tables, config.Servers = slices.Clone(config.Tables), maps.Clone(config.Servers)
+	config.Replicas = maps.Clone(config.Replicas)
 	return &Plugin{config: config}
 }
 
@@ -98,11 +100,18 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 		}
 	}()
 	config := router.Config{
-		Pool: pool, Cluster: servers, Strict: p.config.Strict, OneServerWrites: p.config.OneServerWrites,
+		Pool: pool, Cluster: servers, Replicas: map[string][]*sql.DB{}, Strict: p.config.Strict, OneServerWrites: p.config.OneServerWrites,
 		Logger: cmp.Or(p.config.Logger, slog.Default()), OnClose: func() error { return owned.Close() },
 	}
 	if config.Telemetry, err = telemetry.New(p.config.MeterProvider, p.config.TracerProvider); err != nil {
 		return fmt.Errorf("shard: Config.MeterProvider: %w", err)
+	}
+	for name, pools := range p.config.Replicas {
+		server := servers.Find(name)
+		if server == nil {
+			return fmt.Errorf("shard: Config.Replicas: %q is neither %q nor in Config.Servers", name, layout.MainServer)
+		}
+		config.Replicas[server.Name] = append(config.Replicas[server.Name], pools...)
 	}
 	source := p.config.IDs
 	if source == nil {
@@ -111,7 +120,7 @@ func (p *Plugin) open(db *gorm.DB, models []model, s *setup) (err error) {
 			return err
 		}
 		buffer := idsource.NewBuffer(counter, nil)
-		source, owned = buffer, append(owned, counter, buffer)
+		source, config.IDsOnMain, owned = buffer, buffer, append(owned, counter, buffer)
 	}
 	if config.Tables, err = routedTables(db, models, servers, source); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/shard/internal/router"
+	"gorm.io/gorm/clause"
 )
 
 // gorm.io/plugin/dbresolver puts a pool of its choice into each statement. The plugin then puts in the routed pool
@@ -15,6 +16,38 @@ const (
 	resolverCallback = "gorm:db_resolver"
 	resolverWrite    = "gorm:db_resolver:write" // the setting of db.Clauses(dbresolver.Write)
 )
+
+// FromReplica is a clause that sends a read, with its preloads, to the servers of Config.Replicas:
+//
+//	db.Clauses(shard.FromReplica{}).Find(&users)
+//
+// The rows may be old. The read goes to the primaries if it locks, if it is in a transaction, or if no replica can answer it.
+type FromReplica struct{}
+
+const fromReplicaSetting = "gormshard:from_replica"
+
+// ModifyStatement implements gorm.StatementModifier.
+func (FromReplica) ModifyStatement(statement *gorm.Statement) {
+	statement.Settings.Store(fromReplicaSetting, true)
+}
+
+// Build implements clause.Expression. It adds no SQL.
+func (FromReplica) Build(clause.Builder) {}
+
+// routeToReplica follows FromReplica, for a statement that route has left on a routed pool.
+func routeToReplica(r *router.Router, statement *gorm.Statement) {
+	if len(r.Config.Replicas) == 0 {
+		return
+	}
+	_, asked := statement.Settings.Load(fromReplicaSetting)
+	pool, isPool := unprepared(statement.ConnPool).(*sql.DB)
+	if _, onReplica := statement.ConnPool.(*router.Replica); !asked || asksForSource(statement) || !onReplica && (!isPool || !r.Routes(pool)) {
+		return
+	}
+	if replica := r.FromReplica(); replica != nil {
+		statement.ConnPool = replica
+	}
+}
 
 // followResolver wraps the callback that dbresolver's clauses run at once, if it is there.
 // That is the only moment between db.Clauses(dbresolver.Write) and a Begin, which runs no callback.

@@ -66,9 +66,8 @@ var configs = []config{
 	{name: "16 shards", shards: 16, answered: 0.99},
 	{name: "3 hashed shards with plain IDs", shards: 3, rule: shard.Hash, plainIDs: true, prepareStmt: true, answered: 0.99},
 	{name: "3 shards after a split", shards: 3, floor: true, answered: 0.99},
-	// Joins and subqueries across servers are refused, and about a quarter of the usual mix has one.
-	{name: "2 servers", shards: 4, on: []string{"main", "b"}, answered: 0.70},
-	{name: "2 servers and joins by key", shards: 4, on: []string{"main", "b"}, joinsByKey: true, answered: 0.90},
+	{name: "2 servers", shards: 4, on: []string{"main", "b"}, answered: 0.98},
+	{name: "2 servers and joins by key", shards: 4, on: []string{"main", "b"}, joinsByKey: true, answered: 0.98},
 }
 
 const stepsPerCase = 80 // on average

@@ -31,7 +31,7 @@ func TestServersThatChange(t *testing.T) {
 			siteWith := func(t *testing.T, name string) site {
 				databases := map[string]*testdb.Database{"main": testdb.New(t, kind), "b": testdb.New(t, kind)}
 				databases[name] = testdb.NewOn(t, first)
-				return site{kind: kind, servers: map[string]*devserver.Server{"main": nil, "b": nil}, databases: databases}
+				return pairOf(kind, databases["main"], databases["b"])
 			}
 			t.Run("a branch's server fails over", func(t *testing.T) { testBranchFailover(t, siteWith(t, "b"), second) })
 			t.Run("the deciding server fails over", func(t *testing.T) { testDeciderFailover(t, siteWith(t, "b"), second) })

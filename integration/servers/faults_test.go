@@ -54,6 +54,7 @@ func transferThrough(t *testing.T, faults []fault) {
 		check(t, db.AutoMigrate(&User{}, &Transfer{}))
 		seedUsers(t, db, accounts)
 		check(t, plugin.Close())
+		stopReading := s.readTotals(t)
 
 		var armed atomic.Pointer[trap]
 		mainDSN, otherDSN := proxied(t, "main", s.databases["main"].DSN, &armed), proxied(t, "b", s.databases["b"].DSN, &armed)
@@ -86,11 +87,35 @@ func transferThrough(t *testing.T, faults []fault) {
 			time.Sleep(200 * time.Millisecond) // for the victim's answer, and some healthy transfers
 		}
 		kill()
+		stopReading()
 
 		s.open(t, bankConfig(s.databases["b"].Open(t))) // an instance that took no part settles the rest
 		eventually(t, "no branch is prepared", func() bool { return s.prepared(t) == 0 })
 		s.audit(t, outcomes)
 	})
+}
+
+// readTotals adds up the balances in each way in turn. A read may fail, but none may be torn.
+func (s site) readTotals(t *testing.T) (stop func()) {
+	db, ways, answered := s.open(t, bankConfig(s.databases["b"].Open(t))), totals(accounts), 0
+	delete(ways, "a locking read") // it would keep the tellers from getting far
+	stopReads := meanwhile(t, 1, func() error {
+		for name, read := range ways {
+			if total, err := read(db); err == nil && total != accounts*1000 {
+				return fmt.Errorf("%s has seen the total %d", name, total)
+			} else if err == nil {
+				answered++
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+		return nil
+	})
+	return func() {
+		if stopReads(); answered == 0 {
+			t.Error("no read was answered")
+		}
+		t.Logf("%d totals were read", answered)
+	}
 }
 
 // audit checks the physical tables against what the tellers were told.

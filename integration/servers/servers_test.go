@@ -25,7 +25,9 @@ func TestThreeServers(t *testing.T) {
 			{"wrong servers", testWrongServers},
 			{"reads", testReads},
 			{"collations", testCollations},
-			{"refusals", testRefusals},
+			{"joins", testJoins},
+			{"three servers are never torn", testNeverTorn},
+			{"a deadlock around three servers", testDeadlockAround},
 			{"cancel", testCancel},
 			{"atomic writes", testAtomicWrites},
 			{"savepoints", testSavepoints},
@@ -40,6 +42,7 @@ func TestThreeServers(t *testing.T) {
 			{"awkward times", testAwkwardTimes},
 			{"recovery", testRecovery},
 			{"a server is down", testServerDown},
+			{"a server has stalled", testServerStalled},
 		} {
 			t.Run(c.name, func(t *testing.T) { c.test(t, s.fresh(t)) })
 		}
@@ -107,30 +110,6 @@ func testWrongServers(t *testing.T, s site) {
 		spoil(&config)
 		if _, _, err := connect(s.databases["main"].DSN, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
-		}
-	}
-}
-
-func testRefusals(t *testing.T, s site) {
-	db := s.open(t, s.config(t))
-	seedUsers(t, db, 6)
-	check(t, db.Exec("CREATE TABLE ages (age INT PRIMARY KEY)").Error)
-	for _, query := range []string{
-		"SELECT * FROM users JOIN orders ON orders.amount = users.age",
-		"SELECT * FROM users JOIN ages USING (age)",
-		"SELECT * FROM users JOIN ages USING (age) WHERE id = 1",
-		"SELECT * FROM users WHERE age > (SELECT AVG(age) FROM users)",
-		"WITH ages AS (SELECT 20 AS age) SELECT COUNT(*) FROM users JOIN ages USING (age)",
-		"SELECT name, @x FROM users WHERE id = 1",
-		"UPDATE users SET age = 0 WHERE age IN (SELECT amount FROM orders)",
-		"INSERT INTO ages SELECT DISTINCT age FROM users",
-	} {
-		advice := "Preload"
-		if !strings.HasPrefix(query, "SELECT") && !strings.HasPrefix(query, "WITH") {
-			advice = "read the values first"
-		}
-		if err := db.Exec(query).Error; !errors.Is(err, shard.ErrUnsupported) || !strings.Contains(err.Error(), advice) {
-			t.Errorf("%s: got %v, want ErrUnsupported with the way round", query, err)
 		}
 	}
 }

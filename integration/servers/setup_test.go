@@ -197,3 +197,8 @@ func eventually(t *testing.T, what string, holds func() bool) {
 		}
 	}
 }
+
+// pairOf returns a site on two databases, whose servers the test does not control.
+func pairOf(kind devserver.Kind, main, other *testdb.Database) site {
+	return site{kind: kind, servers: map[string]*devserver.Server{"main": nil, "b": nil}, databases: map[string]*testdb.Database{"main": main, "b": other}}
+}

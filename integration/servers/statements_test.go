@@ -17,10 +17,7 @@ import (
 func eachPair(t *testing.T, test func(t *testing.T, s site)) {
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		t.Parallel()
-		test(t, site{
-			kind: d.Kind, servers: map[string]*devserver.Server{"main": nil, "b": nil},
-			databases: map[string]*testdb.Database{"main": d, "b": testdb.New(t, d.Kind)},
-		})
+		test(t, pairOf(d.Kind, d, testdb.New(t, d.Kind)))
 	})
 }
 

@@ -9,6 +9,7 @@
 package sqlpool
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -104,6 +105,21 @@ func (l Limits) ApplyChanges(before Limits, db *sql.DB) {
 	if l.maxIdleTime != before.maxIdleTime {
 		db.SetConnMaxIdleTime(l.maxIdleTime)
 	}
+}
+
+// MaxOpen returns the limit on open connections, or 0 if there is none.
+func (l Limits) MaxOpen() int { return l.maxOpen }
+
+// Or returns l, with the settings of other in the place of those that it lacks. Of two times it takes the shorter.
+func (l Limits) Or(other Limits) Limits {
+	shorter := func(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+	return Limits{cmp.Or(l.maxOpen, other.maxOpen), cmp.Or(l.maxIdle, other.maxIdle), shorter(l.maxLifetime, other.maxLifetime), shorter(l.maxIdleTime, other.maxIdleTime)}
+}
+
+// WithMaxOpen returns l with another limit on open connections.
+func (l Limits) WithMaxOpen(n int) Limits {
+	l.maxOpen = n
+	return l
 }
 
 // fieldByName is replaced by a test, to act as a Go release with other names.

@@ -32,6 +32,8 @@ const (
 type Own struct {
 	// OnVitess takes the place of the setup statements for a new connection to vtgate. Set it before the first use.
 	OnVitess func(ctx context.Context, conn vschema.DB) error
+	// IdleTime is how long a connection stays unused. Set it before the first use, if the setup lowers wait_timeout.
+	IdleTime time.Duration
 
 	parent     *sql.DB
 	connector  driver.Connector
@@ -51,7 +53,7 @@ func NewOwn(parent *sql.DB, size int, setup ...string) (*Own, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Own{parent: parent, size: size}
+	o := &Own{IdleTime: ownIdleTime, parent: parent, size: size}
 	o.connector = ownConnector{connector, append([]string{ownSession}, setup...), o}
 	return o, nil
 }
@@ -73,7 +75,7 @@ func (o *Own) DB() (*sql.DB, error) {
 		o.db = sql.OpenDB(o.connector)
 		o.db.SetMaxOpenConns(o.size)
 		o.db.SetMaxIdleConns(o.size)
-		o.db.SetConnMaxIdleTime(ownIdleTime)
+		o.db.SetConnMaxIdleTime(o.IdleTime)
 		o.db.SetConnMaxLifetime(LimitsOf(o.parent).maxLifetime)
 	}
 	return o.db, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/advice"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/split/internal/move"
 	"github.com/gormshard/gormshard/shard/split/internal/server"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
@@ -35,6 +36,10 @@ func (r *repair) run(ctx context.Context, confirm func(*Verdict) error) (*Verdic
 	if err := r.hold(ctx, r.admin.fleet.Main); err != nil {
 		return nil, err
 	}
+	endDoubt, err := r.beginDoubt(ctx)
+	if err != nil {
+		return nil, err
+	}
 	v, err := r.verify(ctx)
 	if err != nil || !v.whole {
 		return v.verdict, err
@@ -50,6 +55,12 @@ func (r *repair) run(ctx context.Context, confirm func(*Verdict) error) (*Verdic
 		}
 		if err := r.mend(ctx, v); err != nil {
 			return nil, err
+		}
+		if slices.Contains(v.verdict.Repairs, trustStep) {
+			if err := endDoubt(ctx); err != nil {
+				return nil, err
+			}
+			r.done = append(r.done, trustStep)
 		}
 		if v, err = r.verify(ctx); err != nil {
 			return nil, err
@@ -87,6 +98,22 @@ func (r *repair) known(ctx context.Context) (known, error) {
 		err = fmt.Errorf("a split of it is unfinished; run %s first", advice.Command("abort", r.name))
 	}
 	return k, err
+}
+
+// beginDoubt comes before the rows are read, so that commits which are lost after that are not taken for repaired.
+func (r *repair) beginDoubt(ctx context.Context) (end func(context.Context) error, err error) {
+	k, err := r.known(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l, err := k.sharded(r.name)
+	if err == nil {
+		err = r.admin.fleet.Cluster.Require(l)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return gate.BeginRepair(ctx, r.admin.fleet.Cluster, l)
 }
 
 func (r *repair) verify(ctx context.Context) (*verification, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/split/internal/table"
 )
@@ -66,7 +67,7 @@ func (v *verification) run(ctx context.Context, name string, k known) (err error
 	v.verdict.add("unique index", unlike...)
 	engines, err := v.admin.fleet.Cluster.WrongEngines(ctx, v.layout)
 	v.verdict.add("engine", engines...)
-	return cmp.Or(err, v.checkName(ctx), v.planLookups(ctx), v.checkCounter(ctx), v.checkView(ctx))
+	return cmp.Or(err, v.checkName(ctx), v.planLookups(ctx), v.checkCommits(ctx), v.checkCounter(ctx), v.checkView(ctx))
 }
 
 // checkShards finds the shards whose rows cannot be read.
@@ -117,6 +118,17 @@ func (v *verification) checkName(ctx context.Context) error {
 	stray, err := v.admin.strayPlainTable(ctx, v.layout.Table)
 	if stray != "" {
 		v.verdict.add("plain table", stray)
+	}
+	return err
+}
+
+const trustStep = "let programs use its unique indexes again"
+
+func (v *verification) checkCommits(ctx context.Context) error {
+	inDoubt, err := gate.InDoubt(ctx, v.admin.fleet.Cluster, v.layout)
+	if inDoubt {
+		v.verdict.add("lost commits", "a server has lost commits that another has, as in a failover or a restore, so programs refuse the writes that need a unique index")
+		v.verdict.Repairs = append(v.verdict.Repairs, trustStep)
 	}
 	return err
 }

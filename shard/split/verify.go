@@ -21,7 +21,7 @@ type Verdict struct {
 }
 
 // A Problem is one kind of fault: "misplaced row", "duplicate ID", "ID with the wrong slot", "lookup", "counter",
-// "view", "plain table", "engine", "missing shard", "unlisted shard" or "unique index". The last three keep Verify from reading the rows that they concern.
+// "lost commits", "view", "plain table", "engine", "missing shard", "unlisted shard" or "unique index". The last three keep Verify from reading the rows that they concern.
 // Repair can also find a "duplicate value", and an "entry without a row".
 type Problem struct {
 	Kind     string   `json:"kind"`

@@ -57,6 +57,17 @@ func StartReplica(ctx context.Context, primary *Server, opts *Options) (*Replica
 	return &Replica{Server: server, Primary: primary}, nil
 }
 
+// Promote makes a paused replica a primary, with only what it has applied so far.
+func (r *Replica) Promote(ctx context.Context) error {
+	if err := errors.Join(r.Server.exec(ctx, "STOP REPLICA"), r.Server.exec(ctx, "RESET REPLICA ALL")); err != nil {
+		return err
+	}
+	if r.Server.Kind == MariaDB { // no account is left that may turn read_only off
+		return r.Server.Restart(ctx)
+	}
+	return errors.Join(r.Server.exec(ctx, "SET PERSIST super_read_only = 0"), r.Server.exec(ctx, "SET PERSIST read_only = 0"))
+}
+
 // Pause makes the replica lag: it applies nothing more until Resume or AdvanceTo.
 func (r *Replica) Pause(ctx context.Context) error {
 	return r.Server.exec(ctx, "STOP REPLICA SQL_THREAD")

@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"schema", "telemetry", "xa"},
 	{"catalog", "lookup"},
 	{"cluster", "members", "plan"},
-	{"rowset"},
+	{"deadlock", "gate", "rowset"},
 	{"ddl", "vtgate"},
 	{"keyspace"},
 	{"engine", "health", "migrate", "names", "session"},

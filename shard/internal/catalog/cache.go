@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -113,18 +114,33 @@ func (c *Cache) Usable(stored *layout.Layout) error {
 	return cmp.Or(c.Find(stored.Table, false).Config.Check(stored), c.config.Require(stored))
 }
 
-// KeepFresh reads the catalog again if this copy is older than RefreshInterval, and returns the clock's time at which it
-// was read. While the main server is down the old copy serves, and only one caller at a time waits for the server.
+// Keep reads the catalog twice in each RefreshInterval until ctx ends, so that no caller of KeepFresh has to.
+func (c *Cache) Keep(ctx context.Context) {
+	for pause.For(ctx, RefreshInterval/2) == nil {
+		c.refresh(ctx, clock.Now()-RefreshInterval/4)
+	}
+}
+
+// ReadAt returns the clock's time at which the copy was read.
+func (c *Cache) ReadAt() time.Duration { return c.loadedAt.Time() }
+
+// KeepFresh reads the catalog again if this copy is older than RefreshInterval, and returns ReadAt.
+// While the main server is down the old copy serves, and only one caller at a time waits for the server.
 func (c *Cache) KeepFresh(ctx context.Context) time.Duration {
 	expiry := clock.Now() - RefreshInterval
 	if c.loadedAt.Time() <= expiry && (!c.failing.Load() || c.triedAt.Renew(2*RefreshInterval)) {
-		bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
-		defer cancel()
-		if err := c.loadSince(bounded, expiry); err != nil && ctx.Err() == nil && !c.failing.Swap(true) {
-			c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
-		}
+		c.refresh(ctx, expiry)
 	}
-	return c.loadedAt.Time()
+	return c.ReadAt()
+}
+
+func (c *Cache) refresh(ctx context.Context, since time.Duration) {
+	bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
+	defer cancel()
+	err := c.loadSince(bounded, since)
+	if expired := c.ReadAt() <= clock.Now()-RefreshInterval; err != nil && expired && ctx.Err() == nil && !c.failing.Swap(true) {
+		c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
+	}
 }
 
 // Failing reports whether the copy has expired and could not be renewed.

@@ -100,7 +100,7 @@ func (c *Cluster) Redial() {
 // Close ends the cluster's own connections.
 func (c *Cluster) Close() (err error) {
 	for _, server := range c.Servers {
-		err = errors.Join(err, server.own.Close(), server.dirty.Close())
+		err = errors.Join(err, server.own.Close(), server.dirty.Close(), server.gate.Close())
 	}
 	return err
 }

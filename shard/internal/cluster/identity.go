@@ -79,6 +79,12 @@ func (c *Cluster) Enroll(ctx context.Context, l *layout.Layout) error {
 		server := c.Server(name)
 		_, err := server.ExecContext(ctx, xa.CreateTable)
 		if err == nil {
+			err = createTables(ctx, server)
+		}
+		if err == nil && server != c.Main() {
+			err = unmark(ctx, server, l)
+		}
+		if err == nil {
 			identity.Name = name
 			identity, err = catalog.ClaimIdentity(ctx, server, identity)
 		}

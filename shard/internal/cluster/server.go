@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/internal/sqlrows"
@@ -16,15 +17,23 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
-const ownConnections = 4
+// The most connections of each of a Server's pools.
+const ownConnections, dirtyConnections, gateConnections = 4, 1, 2
+
+// A process that stalls while it holds a gate closed holds up the commits of all. So the server soon ends such a connection.
+const gateIdleTime, gateTimeout = 2 * time.Second, "5"
 
 // A Server is one database on one MySQL server.
 type Server struct {
 	Name      string
 	Index     int // in Cluster.Servers
 	Connector driver.Connector
+	// Pool is the caller's. Only its limits are used.
+	Pool  *sql.DB
+	Pulse Pulse
 
-	own, dirty *sqlpool.Own
+	own, dirty, gate *sqlpool.Own
+	equipped         atomic.Bool
 	// Both are nil until the identity has been verified.
 	tag     atomic.Pointer[xa.Tag]
 	cluster atomic.Pointer[string]
@@ -43,15 +52,17 @@ func newServer(name string, index int, pool *sql.DB) (*Server, error) {
 	const settings = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', timestamp = DEFAULT"
 	const writable = "SET SESSION TRANSACTION READ WRITE"
 	own, errOwn := sqlpool.NewOwn(pool, ownConnections, writable, sqlpool.ReadCommitted, settings+", innodb_lock_wait_timeout = 1")
-	dirty, errDirty := sqlpool.NewOwn(pool, ownConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings+", lock_wait_timeout = "+QueueSeconds)
-	if err := errors.Join(errOwn, errDirty); err != nil {
+	dirty, errDirty := sqlpool.NewOwn(pool, dirtyConnections, writable+", ISOLATION LEVEL READ UNCOMMITTED", settings+", lock_wait_timeout = "+QueueSeconds)
+	gate, errGate := sqlpool.NewOwn(pool, gateConnections, writable+", ISOLATION LEVEL REPEATABLE READ", settings+", innodb_lock_wait_timeout = 1, wait_timeout = "+gateTimeout)
+	if err := errors.Join(errOwn, errDirty, errGate); err != nil {
 		return nil, err
 	}
+	gate.IdleTime = gateIdleTime
 	dirty.OnVitess = func(ctx context.Context, conn vschema.DB) error {
 		_, err := conn.ExecContext(ctx, "SET transaction_isolation = 'READ-UNCOMMITTED'")
 		return err
 	}
-	return &Server{Name: name, Index: index, Connector: connector, own: own, dirty: dirty}, nil
+	return &Server{Name: name, Index: index, Connector: connector, Pool: pool, own: own, dirty: dirty, gate: gate}, nil
 }
 
 // DB returns a small pool for bookkeeping, outside the caller's transactions and
@@ -84,6 +95,12 @@ func (s *Server) Dirty() (*sql.DB, error) {
 	db, err := s.dirty.DB()
 	return db, s.Failed(err)
 }
+
+// Gate returns the pool for the locks of package gate.
+func (s *Server) Gate() (*sql.DB, error) { return s.gate.DB() }
+
+// RedialGate makes later locks go to where the server's address leads now.
+func (s *Server) RedialGate() { s.gate.Renew() }
 
 // End kills a session that this process has hung up on, if the server still has it.
 func (s *Server) End(ctx context.Context, session xa.Session) error {

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -54,6 +56,18 @@ func (r *Runner) EachShard(l *layout.Layout, visit func(Target) error) error {
 		}
 	}
 	return nil
+}
+
+// announcing runs prepare while the running processes learn that a table's shards are about to be altered. See catalog.Announce.
+func (r *Runner) announcing(l *layout.Layout, prepare func() error) error {
+	knownAt, err := r.db.announce(l)
+	if err == nil {
+		err = prepare()
+	}
+	if err != nil {
+		return err
+	}
+	return pause.For(r.ctx, time.Until(knownAt))
 }
 
 // apply gives a change to the shards that lack it, so that it can follow an interrupted attempt.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A Conn is a connection or a transaction.
@@ -37,6 +39,9 @@ type database interface {
 	// requireWhole refuses a layout that has lost a shard, from a server or from its entry.
 	requireWhole(l *layout.Layout) error
 
+	// announce says that a table's shards are about to be altered, and returns when the running processes will know.
+	announce(l *layout.Layout) (time.Time, error)
+
 	store(entry catalog.Entry) error
 	// forget moves a layout from the catalog to the list of dropped ones.
 	forget(l *layout.Layout) error
@@ -58,6 +63,8 @@ type connections struct {
 	main    *sql.Conn // which holds the lock
 	conns   map[string]*sql.Conn
 	pools   []*sql.DB
+
+	knownAt time.Time // zero until it has announced
 }
 
 func (c *connections) own(name string) (*sql.Conn, error) {
@@ -124,6 +131,22 @@ func (c *connections) requireWhole(l *layout.Layout) error {
 		return err
 	}
 	return c.cluster.RequireListed(c.ctx, l)
+}
+
+// announce spares a migration the wait if the first shards have no rows, as in a new database.
+func (c *connections) announce(l *layout.Layout) (time.Time, error) {
+	const sampled = 16
+	for shard := 0; c.knownAt.IsZero() && l.Shards > 1 && shard < min(l.Shards, sampled); shard++ {
+		rows, err := c.query(l.Server(shard))("SELECT 1 FROM " + sqltext.Quote(l.Name(shard)) + " LIMIT 1")
+		if err == nil && len(rows) > 0 {
+			err = catalog.Announce(c.ctx, c.main)
+			c.knownAt = time.Now().Add(catalog.AlterNotice)
+		}
+		if err != nil {
+			return time.Time{}, err
+		}
+	}
+	return c.knownAt, nil
 }
 
 func (c *connections) store(entry catalog.Entry) error { return catalog.Store(c.ctx, c.main, entry) }

@@ -183,6 +183,7 @@ func (f *fake) ExecContext(_ context.Context, statement string, _ ...any) (sql.R
 
 func (f *fake) conn(string) (Conn, error)                    { return f, nil }
 func (f *fake) own(string) (*sql.Conn, error)                { return nil, errors.ErrUnsupported }
+func (f *fake) announce(*layout.Layout) (time.Time, error)   { return time.Time{}, nil }
 func (f *fake) requireWhole(*layout.Layout) error            { return nil }
 func (f *fake) dropped(string) (*layout.Layout, error)       { return f.last, nil }
 func (f *fake) compare(*layout.Layout) ([]Difference, error) { return nil, nil }

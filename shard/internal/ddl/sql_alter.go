@@ -130,7 +130,11 @@ func (a *alteration) begin(d *sqltext.DDL, digest string) (*record, error) {
 		return nil, err
 	}
 	d = first.spellOut(d)
-	o, err := trial{first: first, statement: d}.run()
+	var o outcome
+	err = r.announcing(l, func() (err error) {
+		o, err = trial{first: first, statement: d}.run()
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

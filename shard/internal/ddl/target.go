@@ -142,7 +142,11 @@ func (t Target) Translate(statement string) (string, error) {
 	earlier := slices.DeleteFunc(slices.Clone(r.passed), func(other *sqltext.DDL) bool { return other.Tables[0].Name != d.Tables[0].Name })
 	if !slices.ContainsFunc(earlier, func(other *sqltext.DDL) bool { return other.Text.SQL == statement }) {
 		t.Layout = r.entries[t.Layout.Table].Layout // an earlier trial may have stopped the reads of a lookup
-		if _, err := (trial{first: t, statement: d, earlier: earlier, uneven: true}).run(); err != nil {
+		err := r.announcing(t.Layout, func() error {
+			_, err := trial{first: t, statement: d, earlier: earlier, uneven: true}.run()
+			return err
+		})
+		if err != nil {
 			return "", err
 		}
 		r.passed = append(r.passed, d)

@@ -62,6 +62,11 @@ func (op change) Run(ctx context.Context, r *Request) (result Result, err error)
 
 // check finds the errors that one table would give and the rewritten steps would not.
 func (op change) check(ctx context.Context, r *Request) error {
+	if lookups := op.route.LookupChange; lookups != nil && !lookups.Deletes {
+		if err := r.Schemas.CheckLookups(ctx, r.Plan.Target); err != nil {
+			return err
+		}
+	}
 	switch {
 	case r.Plan.Kind == plan.Truncate:
 		return checkTruncate(ctx, r)

@@ -49,10 +49,11 @@ func (g *gather) run(ctx context.Context, s plan.Statement) (driver.Rows, error)
 		g.r.Session.DropScratch(ctx, g.made)
 		return nil, err
 	}
-	return rowset.OnClose(rows, func() error {
+	// A process has few connections for temporary tables, so a small result must not keep one while the caller works on it.
+	return rowset.ReadAhead(rowset.OnClose(rows, func() error {
 		g.r.Session.DropScratch(ctx, g.made)
 		return nil
-	}), nil
+	}), bytesPerCopy)
 }
 
 func (g *gather) fillAndQuery(ctx context.Context, s plan.Statement) (driver.Rows, error) {

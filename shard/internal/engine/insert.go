@@ -78,6 +78,11 @@ func (op insert) Explain(r *Request, e *Explanation) error {
 
 func (op insert) Run(ctx context.Context, r *Request) (Result, error) {
 	table := r.Plan.Target.Name
+	if len(r.Plan.Target.Uniques) > 0 {
+		if err := r.Schemas.CheckLookups(ctx, r.Plan.Target); err != nil {
+			return Result{}, err
+		}
+	}
 	for draws := 1; ; draws++ {
 		in := newInsertion(r)
 		switch err := op.attempt(ctx, in); {

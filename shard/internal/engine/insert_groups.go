@@ -95,7 +95,11 @@ func (in *insertion) store(ctx context.Context, groups []group) error {
 	}
 	if len(in.table.Uniques) > 0 && in.rows.Conflict != plan.Fail {
 		writers := lookupWriters(in.r, in.table.Uniques)
-		for i := range in.rows.Rows {
+		order, err := in.upsertOrder(ctx, writers)
+		if err != nil {
+			return err
+		}
+		for _, i := range order {
 			if err := (&upsert{in: in, row: i, writers: writers}).run(ctx); err != nil {
 				return err
 			}

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 
+	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
 )
@@ -34,6 +36,12 @@ func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err err
 		result, complete, err = op.locateAndRun(ctx, r)
 		return err
 	}
+	switch err := r.Schemas.CheckLookups(ctx, locate.Table); {
+	case errors.Is(err, fault.ErrLookupInDoubt) && ctx.Err() == nil:
+		return op.withoutLookup(ctx, r)
+	case err != nil:
+		return result, err
+	}
 	switch {
 	case locate.Statement.Locks:
 		err = r.Session.Atomic(ctx, attempt)
@@ -57,12 +65,13 @@ func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err err
 }
 
 // locateAndRun reads the rows into memory, so that a transaction can end after it.
-// It reports whether they are at least as many as the entries that it has found.
+// It reports whether they are surely all that one snapshot has: none for no entry, or one for each value that was asked for.
 func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result, complete bool, err error) {
 	entries, err := r.fetch(ctx, op.route.Locate.Statement)
 	if err != nil {
 		return result, false, err
 	}
+	values := op.route.Locate.Values
 	if err := op.route.Located(entries); err != nil {
 		return result, false, err
 	}
@@ -74,13 +83,20 @@ func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result
 		return result, false, err
 	}
 	held, err := rowset.Hold(result.Rows, nil)
-	return Result{Rows: held.Rows()}, len(held.Values) >= len(entries), err
+	return Result{Rows: held.Rows()}, len(held.Values) == len(entries) && (len(entries) == 0 || len(entries) == values), err
 }
 
-// withoutLookup reads every shard. Strict mode allows that here, as the caller did narrow the statement.
+// withoutLookup goes to every shard. Strict mode allows that here, as the caller did narrow the statement.
 func (op viaLookup) withoutLookup(ctx context.Context, r *Request) (Result, error) {
 	if err := op.route.Unlocated(); err != nil {
 		return Result{}, err
 	}
-	return read(op).Run(ctx, r)
+	if r.Plan.Kind == plan.Read {
+		return read(op).Run(ctx, r)
+	}
+	next, err := forChange(r, op.route)
+	if err != nil {
+		return Result{}, err
+	}
+	return next.Run(ctx, r)
 }

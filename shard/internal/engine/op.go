@@ -37,7 +37,15 @@ type Result struct {
 var ErrReplan = errors.New("shard: the tables kept changing while the statement was planned; run it again")
 
 // For returns the Op of a Request, or the refusal that running and explaining it would both get.
-func For(ctx context.Context, r *Request) (op Op, err error) {
+func For(ctx context.Context, r *Request) (Op, error) {
+	op, err := forPlan(ctx, r)
+	if apart, _ := errors.AsType[*plan.Apart](err); apart != nil || err == nil && r.Plan.MayImport() {
+		return join{op, apart}, nil
+	}
+	return op, err
+}
+
+func forPlan(ctx context.Context, r *Request) (op Op, err error) {
 	if r.Plan.Kind == plan.Insert {
 		return forInsert(ctx, r)
 	}
@@ -66,12 +74,19 @@ func forShards(ctx context.Context, r *Request, route *plan.Route) (Op, error) {
 
 // checkRoute applies strict mode, and makes sure of what a route takes from the schema.
 func checkRoute(ctx context.Context, r *Request, route *plan.Route) error {
-	if route.Everywhere != "" && r.Strict {
-		return fault.New(fault.ErrNoKey, "table %s: the statement would touch every shard, which strict mode refuses; "+
-			"add a condition on the key, or db.Clauses(shard.AllShards{})", route.Everywhere)
+	if err := checkStrict(r, route); err != nil {
+		return err
 	}
 	if route.RanksMembers && r.Schemas.Changed(ctx) {
 		return ErrReplan
+	}
+	return nil
+}
+
+func checkStrict(r *Request, route *plan.Route) error {
+	if route.Everywhere != "" && r.Strict {
+		return fault.New(fault.ErrNoKey, "table %s: the statement would touch every shard, which strict mode refuses; "+
+			"add a condition on the key, or db.Clauses(shard.AllShards{})", route.Everywhere)
 	}
 	return nil
 }

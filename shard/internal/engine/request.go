@@ -42,6 +42,14 @@ func (r *Request) query(ctx context.Context, s plan.Statement, access plan.Acces
 		return r.Session.Query(ctx, s, access)
 	}
 	access &^= plan.Writes // MayWrite has dealt with the servers of the parts
+	reach := s.Reach()
+	if len(reach.Servers) == 1 || access&plan.Dirty != 0 {
+		return r.queryParts(ctx, s, access)
+	}
+	return r.Session.Together(ctx, reach, func() (driver.Rows, error) { return r.queryParts(ctx, s, access) })
+}
+
+func (r *Request) queryParts(ctx context.Context, s plan.Statement, access plan.Access) (driver.Rows, error) {
 	if s.Stream == nil {
 		return (&gather{r: r, access: access}).run(ctx, s)
 	}

@@ -24,11 +24,15 @@ import (
 const tablesPerQuery = 64
 
 // An Uncommitted runs a query for one integer on a server, outside the caller's session. It sees rows that are not committed yet.
-type Uncommitted func(ctx context.Context, server, query string) (int64, error)
+// If the answer is optional, it fails rather than wait for a server that has stalled.
+type Uncommitted func(ctx context.Context, server, query string, optional bool) (int64, error)
 
 // A Sequence draws the numbers from which one layout's IDs are made, and keeps
 // its source ahead of the IDs that rows hold. It is safe for concurrent use.
 type Sequence struct {
+	// SourceFailed, if set, adds to the source's errors where it is. Set it before the first use.
+	SourceFailed func(error) error
+
 	layout     *layout.Layout
 	source     idsource.Source
 	withholder idsource.Withholder
@@ -79,7 +83,7 @@ func (s *Sequence) take(ctx context.Context, n int) ([]int64, error) {
 		err = fmt.Errorf("the source %T returned %d IDs for a request of %d", s.source, len(numbers), n)
 	}
 	if err != nil {
-		return nil, s.failed(err)
+		return nil, s.failed(s.sourceFailed(err))
 	}
 	s.notePassed(numbers[n-1])
 	return numbers, nil
@@ -137,7 +141,14 @@ func (s *Sequence) advance(ctx context.Context, number int64) error {
 	if err == nil {
 		s.notePassed(number)
 	}
-	return err
+	return s.sourceFailed(err)
+}
+
+func (s *Sequence) sourceFailed(err error) error {
+	if s.SourceFailed == nil {
+		return err
+	}
+	return s.SourceFailed(err)
 }
 
 func (s *Sequence) notePassed(number int64) {
@@ -153,7 +164,7 @@ func (s *Sequence) withholds(number int64) bool {
 // highest returns the highest number that a row holds, or that of the layout's floor.
 func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
 	l := s.layout
-	highest := l.Number(l.Floor)
+	highest, optional := l.Number(l.Floor), skipDown && len(l.Servers()) > 1
 	for _, server := range l.Servers() {
 		var tables []string
 		for shard := range l.Shards {
@@ -162,8 +173,8 @@ func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
 			}
 		}
 		for batch := range slices.Chunk(tables, tablesPerQuery) {
-			number, err := s.highestIn(ctx, server, batch)
-			if err != nil && skipDown && len(l.Servers()) > 1 && fault.Server(err) == nil && ctx.Err() == nil {
+			number, err := s.highestIn(ctx, server, batch, optional)
+			if err != nil && optional && fault.Server(err) == nil && ctx.Err() == nil {
 				break
 			} else if err != nil {
 				return 0, err
@@ -176,7 +187,7 @@ func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
 
 // highestIn returns the highest number in some shards. It leaves out the numbers that
 // the source is set never to give, since it need not be moved past a row that has one.
-func (s *Sequence) highestIn(ctx context.Context, server string, tables []string) (int64, error) {
+func (s *Sequence) highestIn(ctx context.Context, server string, tables []string, optional bool) (int64, error) {
 	column := sqltext.Quote(s.layout.ID)
 	for limit := int64(math.MaxInt64); ; {
 		branches := lists.Map(tables, func(table string) string {
@@ -186,7 +197,7 @@ func (s *Sequence) highestIn(ctx context.Context, server string, tables []string
 		if len(branches) > 1 {
 			query = "SELECT MAX(id) FROM (" + strings.Join(branches, " UNION ALL ") + ") AS shards"
 		}
-		id, err := s.query(ctx, server, query)
+		id, err := s.query(ctx, server, query, optional)
 		if number := s.layout.Number(id); err != nil || number <= 0 || !s.withholds(number) {
 			return max(number, 0), err
 		}

@@ -29,6 +29,9 @@ type Session interface {
 	Atomic(ctx context.Context, body func() error) error
 	// InOneSnapshot runs body so that all its reads see the rows as they were at one time, if that can be done.
 	InOneSnapshot(ctx context.Context, body func() error) (ran bool, err error)
+	// Together runs start, which begins a read of several servers, so that it sees each commit on all of them or on none.
+	// That lasts until the rows are closed. They may be nil.
+	Together(ctx context.Context, reach plan.Reach, start func() (driver.Rows, error)) (driver.Rows, error)
 	// NoteSnapshot comes before a read that takes no locks.
 	NoteSnapshot()
 	State() plan.SessionState
@@ -48,4 +51,6 @@ type Session interface {
 type Schemas interface {
 	// Changed reads them again, and reports whether the plan no longer holds.
 	Changed(ctx context.Context) bool
+	// CheckLookups comes before a table's lookups are relied on. It gives fault.ErrLookupInDoubt if they may lack entries.
+	CheckLookups(ctx context.Context, table *schema.Table) error
 }

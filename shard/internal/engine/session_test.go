@@ -119,6 +119,10 @@ func (r *recorder) InOneSnapshot(_ context.Context, body func() error) (bool, er
 	return true, body()
 }
 
+func (r *recorder) Together(_ context.Context, _ plan.Reach, start func() (driver.Rows, error)) (driver.Rows, error) {
+	return start()
+}
+
 func (r *recorder) NoteSnapshot() {}
 
 func (r *recorder) State() plan.SessionState { return r.state }
@@ -143,6 +147,8 @@ type database map[string]*schema.Table
 func (d database) Sharded(name string) bool { return d[name] != nil }
 
 func (d database) Describe(_, name string) (*schema.Table, error) { return d[name], nil }
+
+func (database) CheckLookups(context.Context, *schema.Table) error { return nil }
 
 func (database) Changed(context.Context) bool { return false }
 
@@ -212,7 +218,7 @@ func newBench(t *testing.T, sql string, answers ...answer) *bench {
 		Plan: p, Env: env, SQL: sql, WantsRows: p.IsQuery(), Table: "t", Session: &b.session, Schemas: tables, Logger: slog.New(slog.DiscardHandler),
 	}
 	if p.Target != nil {
-		b.request.IDs = engine.NewSequence(p.Target.Layout, &b.source, func(context.Context, string, string) (int64, error) { return b.highest, nil }, nil)
+		b.request.IDs = engine.NewSequence(p.Target.Layout, &b.source, func(context.Context, string, string, bool) (int64, error) { return b.highest, nil }, nil)
 	}
 	return b
 }

@@ -21,6 +21,9 @@ var (
 	ErrCommitUnknown = errors.New("shard: the outcome of the commit is unknown")
 )
 
+// ErrLookupInDoubt is the kind of refusal for a table whose lookups may lack entries. A read can do without them.
+var ErrLookupInDoubt = errors.New("shard: a unique index may lack entries")
+
 // ErrQueued marks a read that has given up waiting for a table's lock, on a connection beside the caller's.
 // A schema change that is ahead of it may be waiting for the caller's transaction, and no server would see that deadlock.
 var ErrQueued = errors.New("a schema change or LOCK TABLES is in the way")

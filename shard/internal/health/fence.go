@@ -28,7 +28,6 @@ type fenceWatch struct {
 
 func (w fenceWatch) run(ctx context.Context) {
 	for wait := catalog.RefreshInterval; pause.For(ctx, wait) == nil; {
-		w.config.Catalog.KeepFresh(ctx)
 		wait = catalog.RefreshInterval
 		if w.look(ctx) {
 			wait = fencePoll

@@ -79,6 +79,9 @@ func (in *Inspector) checkServer(ctx context.Context, server *cluster.Server, ne
 	err = server.Failed(err)
 	if err == nil && (identity != catalog.Identity{} || server.Name != layout.MainServer && in.config.Catalog.HasShardsOn(server.Name)) {
 		_, err = in.config.Cluster.Verify(ctx, server)
+		if err == nil && len(in.config.Cluster.Servers) > 1 {
+			err = server.Equip(ctx)
+		}
 		if err == nil && needsXA {
 			if _, err = in.config.Cluster.InDoubt(ctx, server); fault.Server(err) != nil {
 				return true, fmt.Errorf("%w; grant XA_RECOVER_ADMIN, or set Config.OneServerWrites", err)

@@ -13,6 +13,7 @@ package lookup
 import (
 	"database/sql/driver"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -134,6 +135,15 @@ func (s SQL) read() string {
 // Select gives the stored entries that have the same values, whatever their slots.
 func (s SQL) Select(lock string, entries ...Entry) exact.Expr {
 	return Match(s.Unique.Columns, entries...).Between(s.read(), lock)
+}
+
+// Slots gives, for each of the entries whose values are stored, its position among them and the stored slot.
+func (s SQL) Slots(entries ...Entry) exact.Expr {
+	queries := make([]exact.Expr, len(entries))
+	for i, entry := range entries {
+		queries[i] = Match(s.Unique.Columns, entry).Between("SELECT "+strconv.Itoa(i)+","+SlotColumn+" FROM "+s.table()+" WHERE ", "")
+	}
+	return exact.Join(" UNION ALL ", queries...)
 }
 
 // Exact gives those of the entries that are stored with the same slot.

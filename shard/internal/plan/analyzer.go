@@ -81,7 +81,7 @@ func (a *analyzer) finish() {
 	for _, s := range p.sources {
 		s.filter = filterBuilder{syntax: a.syntax, names: a.names, edits: p.edits}.forSource(s, a.conditions)
 		s.classifyJoins()
-		s.exposed = s.selectList(mentioned)
+		s.exposed = s.neededColumns(mentioned)
 	}
 	for _, b := range a.blocks {
 		p.unknownName = p.unknownName || b.opaque
@@ -90,6 +90,7 @@ func (a *analyzer) finish() {
 		}
 	}
 	if slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Remote }) {
+		p.joinable = findJoinable(p, a.blocks, mentioned)
 		p.needsMain, p.mainOnly = tiesToMain(p)
 		p.stream = newStreamShape(p)
 	}

@@ -15,7 +15,8 @@ func (r *renderer) block(b *block) int {
 	if spansShards && b.ranked && len(b.orders) == 0 && !b.aggregated && (b == r.plan.root || b.limit != nil) {
 		r.errs.refuse("MATCH orders rows by scores, which differ from shard to shard; add an ORDER BY")
 	}
-	if gathers || spansShards && b.pushdown != nil {
+	// Imported rows come in no order, so they too need a pushdown's natural order and its ties broken.
+	if gathers || b.pushdown != nil && (spansShards || slices.ContainsFunc(b.sources, r.shards.imported)) {
 		r.branches(b, b.pushdown, b.cutoff(r.args), r.lock(b))
 		return b.span.To
 	}
@@ -64,7 +65,8 @@ func (r *renderer) branches(b *block, s *pushdown, cut cutoff, lock string) {
 		r.out.write("SELECT", b.hint)
 	}
 	r.pieces(" ", s.fields...)
-	if !s.topN {
+	// A branch would sort the imported members of an ENUM as text.
+	if !s.topN || slices.ContainsFunc(s.enumUses, func(use enumUse) bool { return use.ordering && r.shards.imported(use.column.source) }) {
 		cut.rows = 0
 	}
 	r.out.write(" FROM ")
@@ -124,13 +126,15 @@ func (r *renderer) unionOf(b *block, s *pushdown, d *source, shards []int, rows 
 	if b.where.Empty() && rows == 0 && !slices.ContainsFunc(b.sources, func(s *source) bool { return !s.nullable && len(s.pushed) > 0 }) {
 		r.noteScan(d)
 	}
-	r.shards.each(d, shards, func(i int) {
-		if i > 0 {
-			r.out.write(" UNION ALL ")
-		}
-		r.out.write("(")
-		r.branch(b, s, rows, lock)
-		r.out.write(")")
+	r.sharingImports(b, func() {
+		r.shards.each(d, shards, func(i int) {
+			if i > 0 {
+				r.out.write(" UNION ALL ")
+			}
+			r.out.write("(")
+			r.branch(b, s, rows, lock)
+			r.out.write(")")
+		})
 	})
 }
 

@@ -124,8 +124,7 @@ func analyzeDelete(a *analyzer, s *ast.DeleteStmt) {
 	if !s.IsMultiTable {
 		c.addTarget(sources[0])
 		// MariaDB allows no alias here.
-		source, _ := s.TableRefs.TableRefs.Left.(*ast.TableSource)
-		sources[0].unaliased = source != nil && source.AsName.O == ""
+		sources[0].unaliased = is[*ast.TableSource](s.TableRefs.TableRefs.Left) && !sources[0].aliased
 	}
 	for i := 0; s.IsMultiTable && i < len(s.Tables.Tables); i++ {
 		name := nameOf(s.Tables.Tables[i].Name)

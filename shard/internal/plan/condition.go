@@ -105,7 +105,7 @@ func (c *column) namesShard() bool {
 func (s *source) classifyJoins() {
 	for _, j := range s.joins {
 		other := j.other.source
-		if other.sharded() && layout.Aligned(layout.Column{Layout: s.table.Layout, Name: j.own.name}, layout.Column{Layout: other.table.Layout, Name: j.other.name}) {
+		if s.sharded() && other.sharded() && layout.Aligned(layout.Column{Layout: s.table.Layout, Name: j.own.name}, layout.Column{Layout: other.table.Layout, Name: j.other.name}) {
 			s.beside = append(s.beside, other)
 		}
 		if other.table != nil && !j.other.def.Enumerated() && !j.own.def.Enumerated() {

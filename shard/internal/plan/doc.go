@@ -19,6 +19,7 @@
 //   - A union writes one source as a derived table over its shards. It serves where no pushdown does.
 //     A feed narrows it to the values that the other side of a join has.
 //   - Over several servers, an [Input] gathers the branches in a temporary table, or a [Stream] merges sorted rows.
+//   - An import takes the place of a source that is on another server than the rest: its rows, which a [Side] has read.
 //
 // The steps that can come before a write:
 //   - A [Locate] asks the lookup of a global unique index for the slots of the rows. A read can have one too.

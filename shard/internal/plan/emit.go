@@ -64,8 +64,16 @@ func (r *renderer) apply(at *edit, i int) int {
 	return i + 1
 }
 
-// source writes an entry of FROM: one shard, or a union of several.
+// source writes an entry of FROM: one shard, a union of several, a plain table or an import.
 func (r *renderer) source(s *source) {
+	if r.shards.imported(s) {
+		r.imported(s)
+		return
+	} else if !s.sharded() {
+		r.out.runOn(layout.MainServer)
+		r.out.write(r.text.Slice(s.span))
+		return
+	}
 	shards := r.shards.of(s)
 	if len(shards) > 1 {
 		r.union(s, shards)
@@ -105,7 +113,7 @@ func (r *renderer) noteTable(t *schema.Table, shard int) {
 
 // noteScan records that the statement reads every row of a source.
 func (r *renderer) noteScan(s *source) {
-	if r.explaining {
+	if r.explaining && s.sharded() {
 		r.route.Scans = including(r.route.Scans, s.table.Name)
 	}
 }

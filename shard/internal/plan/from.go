@@ -8,6 +8,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // from analyses a FROM clause and returns the columns that * stands for.
@@ -85,7 +86,7 @@ func (a *analyzer) endsJoinCondition(i int) bool {
 }
 
 func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
-	s := &source{block: inside.block, alias: nameOf(n.AsName)}
+	s := &source{block: inside.block, alias: nameOf(n.AsName), aliased: n.AsName.O != ""}
 	adopt := func(columns []*column) {
 		s.columns = lists.Map(columns, func(c *column) *column { return &column{name: c.name, source: s, def: c.def, origin: c.origin} })
 	}
@@ -119,32 +120,40 @@ func (a *analyzer) source(n *ast.TableSource, inside *scope) *source {
 	}
 	a.names.tableSource(s, name.Schema.O, table)
 	if s.sharded() && a.syntax.expect(at >= 0) {
-		a.shardedSource(s, at, n.AsName.O != "")
+		a.shardedSource(s, at)
 	}
 	return s
 }
 
-func (a *analyzer) shardedSource(s *source, nameAt int, aliased bool) {
-	text := a.text
-	end := nameAt + 1
-	if text.Is(end, "PARTITION") {
+func (a *analyzer) shardedSource(s *source, nameAt int) {
+	if a.text.Is(nameAt+1, "PARTITION") {
 		a.errs.refuse("PARTITION is not routed; filter in WHERE instead")
 	}
-	if aliased {
+	s.span, s.hints = s.writtenAt(a.text, nameAt)
+	s.index = len(a.plan.sources)
+	a.plan.sources = append(a.plan.sources, s)
+	a.plan.edits.at(s.span.From).source = s
+}
+
+// writtenAt returns all the tokens of a source whose table is named at a token, and those of its index hints.
+func (s *source) writtenAt(text *sqltext.Text, nameAt int) (whole, hints span) {
+	end := nameAt + 1
+	if text.Is(end, "PARTITION") {
+		end = text.After(end + 1)
+	}
+	if s.aliased {
 		if text.Is(end, "AS") {
 			end++
 		}
 		end++
 	}
-	s.hints.From = end
+	hints.From = end
 	for text.Is(end, "USE", "FORCE", "IGNORE") && text.Is(end+1, "INDEX", "KEY") {
-		end = text.After(text.FindWord(span{From: end, To: a.syntax.end}, "("))
+		end = text.After(text.FindWord(span{From: end, To: text.Len()}, "("))
 	}
-	s.hints.To, s.span = end, span{From: nameAt, To: end}
+	hints.To, whole = end, span{From: nameAt, To: end}
 	if s.prefix != "" {
-		s.span.From -= 2
+		whole.From -= 2
 	}
-	s.index = len(a.plan.sources)
-	a.plan.sources = append(a.plan.sources, s)
-	a.plan.edits.at(s.span.From).source = s
+	return whole, hints
 }

@@ -43,6 +43,8 @@ type insert struct {
 	takesKey    bool      // the updates assign the offered row's key, which is not its ID
 	setsPrimary bool      // the updates may change the primary key
 	reportsID   bool      // the updates have id = LAST_INSERT_ID(id)
+	rewritten   []string  // the columns that the updates may give another value than the stored or the offered one
+	ordered     bool      // a value may depend on the rows before it
 }
 
 // analyzeInsert reads an INSERT or a REPLACE.
@@ -154,6 +156,7 @@ func (in *insert) read(a *analyzer, s *ast.InsertStmt, target *source, nameAt in
 		a.errs.refuse("ON DUPLICATE KEY UPDATE cannot see the SELECT's tables here; use VALUES(column)")
 	}
 	rereads := slices.ContainsFunc(a.plan.sources, func(s *source) bool { return s.table == target.table && !in.query.Has(s.span.From) })
+	in.ordered = a.calls.changing > 0 || len(a.plan.sources) > 0 && in.query.Empty()
 	if len(in.rows) != 1 && (rereads || target.block.assigns) {
 		a.errs.refuse("a value depends on the rows before it, which go to other shards; insert one row per statement")
 	}
@@ -190,6 +193,9 @@ func (in *insert) readUpdate(a *analyzer, n *ast.Assignment, target *source) {
 	same, isColumn := n.Expr.(*ast.ColumnNameExpr)
 	unchanged := isColumn && same.Name.Table.O == "" && strings.EqualFold(nameOf(same.Name.Name), name)
 	in.setsPrimary = in.setsPrimary || !unchanged && indexFold(table.Primary, name) >= 0
+	if offered, ok := n.Expr.(*ast.ValuesExpr); !unchanged && (!ok || !strings.EqualFold(nameOf(offered.Column.Name.Name), name)) {
+		in.rewritten = append(in.rewritten, name)
+	}
 	assigned := target.column(name)
 	if assigned == nil || !table.Layout.Places(assigned.name) {
 		return

@@ -214,5 +214,13 @@ func (b *InsertRows) Redirect(i, slot int) error {
 	return nil
 }
 
+// Commute reports whether the upserts of two rows that differ in a unique index give the same in either order.
+func (b *InsertRows) Commute(u layout.Unique) bool {
+	in := b.insert
+	changesIndex := func(name string) bool { return indexFold(in.rewritten, name) >= 0 }
+	return in.conflict != Replace && !in.ordered && !b.plan.UsesLastID && b.table.LocalUniques() == 1 &&
+		!slices.ContainsFunc(u.Columns, changesIndex) && !slices.ContainsFunc(b.Rows, func(row Row) bool { return !row.NeedsID })
+}
+
 // UpdatesPrimaryKey reports whether an upsert may give the stored row another primary key.
 func (b *InsertRows) UpdatesPrimaryKey() bool { return b.insert.setsPrimary }

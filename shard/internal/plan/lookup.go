@@ -7,6 +7,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -15,6 +16,7 @@ type locator struct {
 	source     *source
 	unique     layout.Unique
 	conditions []span
+	values     int // how many combinations they name
 }
 
 // A Locate asks a lookup for the slots of the rows that a statement can match.
@@ -22,6 +24,9 @@ type Locate struct {
 	Statement Statement
 	// RowPerEntry is true if the statement reads nothing else, and gives one row at most for each entry found.
 	RowPerEntry bool
+	// Values is the most entries that it can find.
+	Values int
+	Table  *schema.Table
 }
 
 func findLocators(p *Plan) (locators []locator) {
@@ -30,10 +35,13 @@ func findLocators(p *Plan) (locators []locator) {
 			continue
 		}
 		for _, u := range s.table.Uniques {
-			l := locator{source: s, unique: u}
+			l := locator{source: s, unique: u, values: 1}
 			for _, column := range u.Columns {
 				if at := slices.IndexFunc(s.pushed, func(condition span) bool { return equatesColumn(p.text, condition, column) }); at >= 0 {
 					l.conditions = append(l.conditions, s.pushed[at])
+					if in := p.text.FindWord(s.pushed[at], "IN"); in < s.pushed[at].To {
+						l.values *= len(p.text.List(p.text.Inside(in + 1)))
+					}
 				}
 			}
 			if u.Ready && len(l.conditions) == len(u.Columns) {
@@ -82,7 +90,8 @@ func (route *Route) locate() bool {
 	})
 	statement.Locks = lock != ""
 	oneTable := len(p.sources) == 1 && len(p.Uses) == 1
-	route.located, route.Locate = l.source, &Locate{statement, oneTable && b == p.root && !b.aggregated && len(b.sources) == 1}
+	route.found.All = true
+	route.located, route.Locate = l.source, &Locate{statement, oneTable && b == p.root && !b.aggregated && len(b.sources) == 1, l.values, l.source.table}
 	if r.explaining {
 		route.Tables = append(route.Tables, l.unique.Table)
 	}
@@ -96,6 +105,7 @@ func (route *Route) Located(slots [][]driver.Value) error {
 	for _, row := range slots {
 		found.Add(l.Shard(lookup.Entry(row).Slot()))
 	}
+	route.found = found
 	shards.Intersect(&found)
 	if shards.Len() == 0 {
 		// Any shard gives the shape of an empty answer, and the main server has just answered.

@@ -24,6 +24,8 @@ type placement struct {
 	// describing is true while one shard of each table stands for all, for the shape of the result.
 	describing bool
 	describeOn string // the server whose shards do that
+	// tablesOnly is true while even an imported source is written as its table.
+	tablesOnly bool
 }
 
 type sourceState struct {
@@ -47,7 +49,7 @@ func (p *placement) of(s *source) []int {
 		}
 		set.Intersect(&state.shards)
 	}
-	if set.All && p.route.Everywhere == "" {
+	if set.All && p.route.Everywhere == "" && !p.plan.imports.replaces(s) {
 		p.route.Everywhere = s.table.Name
 	}
 	shards := set.Members(l.Shards)
@@ -67,8 +69,11 @@ func (p *placement) of(s *source) []int {
 	return shards[:1]
 }
 
+// imported reports whether s is written as its imported rows, and so reads no shard.
+func (p *placement) imported(s *source) bool { return !p.tablesOnly && p.plan.imports.replaces(s) }
+
 // several reports whether s must read more than one shard.
-func (p *placement) several(s *source) bool { return s.sharded() && len(p.of(s)) > 1 }
+func (p *placement) several(s *source) bool { return s.sharded() && !p.imported(s) && len(p.of(s)) > 1 }
 
 // each calls visit with s fixed to each of the shards in turn.
 func (p *placement) each(s *source, shards []int, visit func(i int)) {
@@ -136,7 +141,7 @@ func (p *placement) restrictTo(s *source, rows [][]driver.Value) {
 // other source reading just one table. The results together are then the whole join. It returns nil if there is none.
 func (p *placement) drivingSource(b *block) *source {
 	for _, d := range b.sources {
-		if !d.sharded() || d.nullable {
+		if !d.sharded() || d.nullable || p.imported(d) {
 			continue
 		}
 		shards := p.of(d)
@@ -150,7 +155,7 @@ func (p *placement) drivingSource(b *block) *source {
 		p.each(d, shards[:1], func(int) {
 			suits = suits && !slices.ContainsFunc(b.sources, p.several)
 			for _, s := range b.nested {
-				if n := len(p.of(s)); n > 1 {
+				if n := len(p.of(s)); n > 1 && !p.imported(s) {
 					// Reading a whole table once beats reading it in every branch.
 					suits = suits && len(s.pushed) > 0 && s.block.depth-b.depth <= maxRepeatedDepth
 					budget -= n * copies

@@ -107,6 +107,8 @@ type Plan struct {
 	needsMain []bool // by token: a statement that holds it must run on the main server
 	mainOnly  bool   // the whole statement must
 	stream    *streamShape
+	joinable  []*source // the sources that are tables, sharded or plain
+	imports   imports
 }
 
 // Build analyses a statement.
@@ -158,6 +160,11 @@ func (p *Plan) IsQuery() bool { return p.isQuery }
 // ReadsSnapshot is false for a write that looks only at the newest rows of its own table.
 func (p *Plan) ReadsSnapshot() bool {
 	return p.Kind == Read || p.Kind == Insert && len(p.sources) > 0 || len(p.sources) > 1
+}
+
+// WaitsForRows reports whether the statement locks the rows that it chooses, and waits for those that are locked.
+func (p *Plan) WaitsForRows() bool {
+	return p.Kind == Change || p.root != nil && !p.root.lock.Empty() && !p.text.Contains(p.root.lock, "SKIP", "NOWAIT")
 }
 
 // Updates reports whether the statement can change a stored row of a sharded table.

@@ -83,8 +83,7 @@ func (p *Plan) serversRefusal(first, second string) error {
 	if !p.text.Is(p.text.Verb(), "SELECT", "WITH") {
 		otherwise = "read the values first, and bind them"
 	}
-	return p.unsupported("the statement needs rows or session state from servers %s and %s at once; join only tables that sit together, "+
-		"by their keys, and otherwise %s", first, second, otherwise)
+	return p.unsupported("the statement needs tables or session state of servers %s and %s at once, and cannot do with copies of their rows; %s", first, second, otherwise)
 }
 
 func (p *Plan) checkArgs(args []driver.NamedValue) error {

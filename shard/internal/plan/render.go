@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"strings"
 
@@ -25,12 +26,13 @@ type renderer struct {
 	nameFrom, nameTo int
 
 	explaining bool
-	copying    bool    // it writes rows that were selected
-	written    string  // the physical table being written, if its qualifiers are renamed
-	rootLock   string  // for the root block, if it has no locking clause
-	streamPart []int   // the shards of the root's driving source that this part of a Stream reads
-	gathering  bool    // branches become inputs
-	inputs     []Input // of the statement being written
+	copying    bool      // it writes rows that were selected
+	written    string    // the physical table being written, if its qualifiers are renamed
+	rootLock   string    // for the root block, if it has no locking clause
+	streamPart []int     // the shards of the root's driving source that this part of a Stream reads
+	gathering  bool      // branches become inputs
+	inputs     []Input   // of the statement being written
+	shared     []*source // the imports that an enclosing CTE has defined
 }
 
 // newRenderer takes values that checkArgs has accepted.
@@ -43,6 +45,9 @@ func newRenderer(p *Plan, args []driver.NamedValue, explain bool) *renderer {
 	r.unions = unions{errs: r.errs}
 	for i, s := range p.sources {
 		r.shards.states[i].shards = r.matcher(s).eval(s.filter)
+		if p.imports.of != nil {
+			r.shards.states[i].shards.Intersect(new(p.imports.shards(s)))
+		}
 	}
 	return r
 }
@@ -74,8 +79,8 @@ func (r *renderer) attempt(body func()) Statement {
 			r.errs.refuse("over all its shards the statement is past the limit of %d placeholders; narrow it by the key, or send less at once", maxPlaceholders)
 			return Statement{}
 		default:
-			callersValues := r.shards.picked == nil && !r.copying && out.inline == inlineNothing
-			return Statement{SQL: out.sql.String(), Args: out.bound, Server: out.server, CallersValues: callersValues}
+			callersValues := r.shards.picked == nil && !r.copying && out.inline == inlineNothing && r.plan.imports.of == nil
+			return Statement{SQL: out.sql.String(), Args: out.bound, Server: cmp.Or(out.server, r.plan.imports.server), CallersValues: callersValues}
 		}
 	}
 }
@@ -95,7 +100,7 @@ func (r *renderer) checkEnumUses() (again bool) {
 func (r *renderer) statement(body func()) Statement {
 	statement := r.attempt(body)
 	if r.out.otherServer != "" {
-		r.errs.add(r.plan.serversRefusal(r.out.server, r.out.otherServer))
+		r.refuseApart(r.out.server, r.out.otherServer)
 	}
 	return statement
 }
@@ -116,7 +121,7 @@ func (r *renderer) query(body func()) Statement {
 		r.gathering, statement.Inputs = false, r.inputs
 	}
 	if r.out.server != "" { // something besides the inputs still needs a server
-		r.errs.add(r.plan.serversRefusal(first, second))
+		r.refuseApart(first, second)
 	}
 	return statement
 }
@@ -125,7 +130,9 @@ func (r *renderer) query(body func()) Statement {
 func (r *renderer) describe(body func()) *Statement {
 	merged, branched, explaining := r.unions.merged, r.unions.branched, r.explaining
 	r.shards.describing, r.unions.merged, r.unions.branched, r.explaining = true, nil, nil, false
+	r.shards.tablesOnly = true
 	statement := r.attempt(body)
+	r.shards.tablesOnly = false
 	r.shards.describing, r.unions.merged, r.unions.branched, r.explaining = false, merged, branched, explaining
 	if r.out.otherServer != "" {
 		return nil
@@ -136,6 +143,9 @@ func (r *renderer) describe(body func()) *Statement {
 // describeQuery is describe for a query of the caller's, which it makes give no rows.
 func (r *renderer) describeQuery(query span, routed Statement) *Statement {
 	r.shards.describeOn = routed.Flat()[0].Server
+	if r.plan.hasPlainSource() {
+		r.shards.describeOn = layout.MainServer
+	}
 	return r.describe(func() {
 		r.emit(span{From: query.From, To: closingAt(r.text, query)})
 		r.out.write(" LIMIT 0")

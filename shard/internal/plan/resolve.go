@@ -126,6 +126,8 @@ func (r *resolver) noteQualifier(written span, s *source) {
 	}
 	if written.To-written.From == 5 && s.sharded() {
 		r.plan.edits.at(written.From).database = true
+	} else if written.To-written.From == 5 {
+		s.inPlace = true
 	}
 }
 

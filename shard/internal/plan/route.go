@@ -43,7 +43,8 @@ type Route struct {
 
 	renderer *renderer
 	errs     firstError
-	located  *source // that Locate narrows
+	located  *source    // that Locate narrows
+	found    layout.Set // the shards that it has found
 	touched  layout.Set
 }
 
@@ -183,7 +184,7 @@ type keyedText struct {
 func newKeyedText(p *Plan) *keyedText {
 	cutsList := func(at *edit) bool { return at != nil && at.list != nil }
 	if !p.isQuery || len(p.sources) != 1 || len(p.text.SQL) > longestKeyed ||
-		p.mainOnly || slices.Contains(p.needsMain, true) || slices.ContainsFunc(p.edits, cutsList) {
+		p.MayImport() || slices.ContainsFunc(p.edits, cutsList) {
 		return nil
 	}
 	r := newRenderer(p, make([]driver.NamedValue, p.text.Params), false)

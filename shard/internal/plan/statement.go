@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"strings"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -38,6 +40,30 @@ func (s Statement) Flat() (flat []Statement) {
 		flat, s.Server = append(flat, input.Parts...), s.Inputs[0].Server
 	}
 	return append(flat, s)
+}
+
+// A Reach is what a read needs of the servers.
+type Reach struct {
+	Servers []string
+	// Locks is true if some of it locks rows, and Snapshot if some of it does not.
+	Locks, Snapshot bool
+}
+
+func (r *Reach) add(server string, locks bool) {
+	r.Servers = including(r.Servers, cmp.Or(server, layout.MainServer))
+	r.Locks, r.Snapshot = r.Locks || locks, r.Snapshot || !locks
+}
+
+// Reach returns that of a query with Inputs or a Stream.
+func (s Statement) Reach() (reach Reach) {
+	parts := s.Flat()
+	if s.Stream == nil {
+		parts = parts[:len(parts)-1] // the last reads only temporary tables
+	}
+	for _, part := range parts {
+		reach.add(part.Server, part.Locks)
+	}
+	return reach
 }
 
 // Redacted returns the statement as a log may show it. The caller's values stay, for the logger's own filter to judge.

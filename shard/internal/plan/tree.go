@@ -78,15 +78,20 @@ type source struct {
 	// Its first rows in this total order then give the block's first rows.
 	leadingOrder string
 
+	aliased bool // the caller has given it one
+	inPlace bool // the statement needs its table itself, as MATCH does, so it cannot be imported
+
+	// These are for sharded tables, and for plain ones beside shards on other servers.
+	span    span // the name, alias and index hints
+	hints   span
+	feeds   []join    // joins to filtered tables, which narrow it in turn
+	exposed []*column // what its union or its import must give
+
 	// The rest is for sharded tables.
 	index     int  // in Plan.sources
-	span      span // the name, alias and index hints
-	hints     span
 	unaliased bool // cannot take an alias, so its qualifiers are renamed instead
 	filter    *filter
 	beside    []*source // its rows matter only in the shard of each of these
-	feeds     []join    // joins to filtered tables, which narrow it in turn
-	exposed   string    // the select list of its union
 	// instants are the TIMESTAMP columns whose instants the statement needs.
 	instants []*column
 }

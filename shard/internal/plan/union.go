@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -20,10 +21,7 @@ const (
 // union writes a source as a derived table over its shards. This serves any
 // statement; filters go into the branches so that they still use indexes.
 func (r *renderer) union(s *source, shards []int) {
-	if !r.unions.merged[s] && !s.nullable {
-		r.unions.countUnion(s.block)
-	}
-	mark(&r.unions.merged, s, true)
+	r.unions.merge(s)
 	b := s.block
 	if r.text.Contains(b.lock, "OF") {
 		r.errs.refuse("FOR UPDATE OF cannot reach into a join of tables that sit on different shards; leave out OF")
@@ -34,7 +32,7 @@ func (r *renderer) union(s *source, shards []int) {
 	}
 	r.out.write("(")
 	r.defineFeeds(feeds, new("WITH "))
-	columns := s.exposed
+	columns := columnList(s.exposed)
 	for i, c := range s.exposedInstants() {
 		columns += "," + seconds(c) + " AS " + instantName(s, i)
 	}
@@ -70,14 +68,14 @@ func (r *renderer) feedsOf(chain []*source, name string, reads int) (feeds []fee
 	}
 	for _, j := range s.feeds {
 		other, total := j.other.source, reads
-		if other.sharded() {
+		if r.shards.several(other) {
 			total *= len(r.shards.of(other))
 		}
 		if total > maxFeedReads || len(chain) > 1 && total > maxChainedReads || r.lock(other.block) != "" || slices.Contains(chain, other) {
 			continue
 		}
 		f := feed{join: j, name: name + "_" + strconv.Itoa(len(feeds))}
-		narrow := len(other.pushed) > 0 || r.leads(other)
+		narrow := len(other.pushed) > 0 || r.leads(other) || r.shards.imported(other)
 		if !narrow {
 			f.feeds = r.feedsOf(append(slices.Clip(chain), other), f.name, total)
 		}
@@ -100,7 +98,7 @@ func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 			r.out.write(" UNION ALL ")
 		}
 		r.out.write("(SELECT ", columns, " FROM ")
-		if s.sharded() {
+		if !s.span.Empty() {
 			r.source(s)
 		} else {
 			r.out.write(s.prefix, sqltext.Quote(s.table.Name), " AS ", sqltext.Quote(s.alias))
@@ -109,12 +107,12 @@ func (r *renderer) filtered(s *source, columns string, feeds []feed) {
 		for _, f := range feeds {
 			where.and(func() { r.out.write(f.join.own.qualified(), " IN (SELECT * FROM ", f.name, ")") })
 		}
-		if r.leads(s) {
+		if r.leads(s) && !r.shards.imported(s) {
 			r.out.write(" ORDER BY ", s.leadingOrder, " LIMIT ", strconv.FormatUint(s.block.limit.rowsNeeded(r.args), 10))
 		}
 		r.out.write(r.lock(s.block), ")")
 	}
-	if s.sharded() {
+	if s.sharded() && !r.shards.imported(s) {
 		r.shards.each(s, r.shards.of(s), branch)
 	} else {
 		branch(0)
@@ -137,15 +135,15 @@ func mentionedColumns(p *Plan) map[string]bool {
 	return mentioned
 }
 
-// selectList returns the columns that a union of the source's shards must give.
-func (s *source) selectList(mentioned map[string]bool) string {
-	var exposed []string
-	for _, c := range s.columns {
-		if mentioned[strings.ToLower(c.name)] || slices.Contains(s.table.Primary, c.name) || s.allColumns && !c.def.Invisible {
-			exposed = append(exposed, sqltext.Quote(c.name))
-		}
-	}
-	return cmp.Or(strings.Join(exposed, ","), "1")
+// neededColumns returns those that a derived table in the source's place must give.
+func (s *source) neededColumns(mentioned map[string]bool) []*column {
+	return slices.DeleteFunc(slices.Clone(s.columns), func(c *column) bool {
+		return !mentioned[strings.ToLower(c.name)] && !slices.Contains(s.table.Primary, c.name) && (!s.allColumns || c.def.Invisible)
+	})
+}
+
+func columnList(columns []*column) string {
+	return cmp.Or(strings.Join(lists.Map(columns, func(c *column) string { return sqltext.Quote(c.name) }), ","), "1")
 }
 
 // The server flattens IN and EXISTS subqueries and simple derived tables into one join, and searches for the best
@@ -159,13 +157,21 @@ const noLimit = " LIMIT 18446744073709551615"
 // unions follows the UNIONs of shards that have been written, and the joins that the server will make of them.
 type unions struct {
 	errs     *firstError
-	merged   map[*source]bool // written as a union of its shards
+	merged   map[*source]bool // written as a union of its shards, or as an import
 	branched map[*block]bool  // written as a pushdown
 	apart    map[*block]bool  // written so that the enclosing join sees one table
 	inJoin   map[*block]int   // how many unions a join has, by its outermost block
 }
 
 func (u *unions) count() int { return len(u.merged) + len(u.branched) }
+
+// merge notes that s is being written as a derived table.
+func (u *unions) merge(s *source) {
+	if !u.merged[s] && !s.nullable {
+		u.countUnion(s.block)
+	}
+	mark(&u.merged, s, true)
+}
 
 // passed reports whether a column has come through a UNION of shards.
 func (u *unions) passed(c *column) bool {

@@ -272,6 +272,9 @@ func (w *walker) membership(n *ast.PatternInExpr) {
 func (w *walker) match(n *ast.MatchAgainst) {
 	c, _ := w.names.find(w.scope, n.ColumnNames[0])
 	w.found.inseparable = true
+	if c != nil {
+		c.source.inPlace = true
+	}
 	if c == nil || !c.source.sharded() || c.source.table.Layout.Shards == 1 {
 		return
 	}

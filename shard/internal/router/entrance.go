@@ -18,7 +18,7 @@ type entrance struct {
 	sessions *session.Factory
 	// wrap makes a session a connection of db.
 	wrap func(*session.Session) driver.Conn
-	// onClose, if set, runs when db is closed.
+	// onClose, if set, runs when db is closed. It must close the sessions' Factory.
 	onClose func() error
 
 	mu     sync.Mutex

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
@@ -37,22 +38,30 @@ func gainedLookup(table *catalog.View) bool {
 
 // CheckWrite implements session.Guard. It runs just before each write, however long the statement has
 // waited for its IDs or its locks, and once more while a statement of several steps can still be undone.
-func (s *statement) CheckWrite(ctx context.Context) error {
+func (s *statement) CheckWrite(ctx context.Context, server *cluster.Server) error {
+	if server != nil && s.writesOn != s.router.Config.Cluster.Main() {
+		s.writesOn = server
+	}
 	_, err := s.outdatedTable(ctx)
 	return err
 }
 
 // outdatedTable returns a written table for which the plan may lack a lookup, with CheckWrite's error.
 func (s *statement) outdatedTable(ctx context.Context) (*catalog.View, error) {
-	if len(s.planned.written) > 0 {
-		s.checkedAt = s.router.catalog.KeepFresh(ctx)
+	if len(s.planned.written) == 0 || s.writesOn == nil {
+		return nil, nil
 	}
+	cache := s.router.catalog
+	if s.checkedAt = cache.ReadAt(); s.writesOn.Index == 0 {
+		s.checkedAt = cache.KeepFresh(ctx)
+	}
+	expired := clock.Now()-s.checkedAt > catalog.RefreshInterval
 	for _, table := range s.planned.written {
 		if gainedLookup(table) {
 			return table, engine.ErrReplan
 		}
-		if s.router.catalog.Failing() && s.planned.mayGainLookup(table) {
-			if err := s.checkIndexes(ctx, table.Layout); err != nil {
+		if expired && s.planned.mayGainLookup(table) {
+			if err := s.checkIndexes(ctx, table); err != nil {
 				return table, err
 			}
 		}
@@ -75,23 +84,33 @@ func (s *statement) afterWrite(ctx context.Context) error {
 	return cmp.Or(s.call.TakeBack(ctx, refusal), engine.ErrReplan)
 }
 
-// checkIndexes is for while the catalog cannot be read. The shards then show whether a lookup may have been added.
-func (s *statement) checkIndexes(ctx context.Context, l *layout.Layout) error {
-	schemas := &s.router.schemas
-	schemas.changed(ctx, s.call.Session, s.planned.schemas, catalog.RefreshInterval) // if so, get reads the table anew
-	current, err := schemas.get(ctx, s.call.Session, schemaKey{s.request.Env.Home, l.Table}, l)
-	if err != nil {
-		return engine.ErrReplan // which shows what is wrong
+// checkIndexes is for while the catalog has not been read in time. A shard on the
+// server that is written then shows whether a lookup may have been added.
+func (s *statement) checkIndexes(ctx context.Context, table *catalog.View) error {
+	l, began := table.Layout, clock.Now()
+	cached := s.planned.schemas[slices.IndexFunc(s.planned.schemas, func(c *cachedSchema) bool { return c.table.Layout == l })]
+	if began-cached.indexesAt.Time() <= catalog.RefreshInterval && cached.indexesAt.Time() > 0 {
+		return nil
 	}
-	table, needed := current.table, 0
-	for _, index := range lookup.IndexesOf(table) {
-		if index.NeedsLookup(table.Layout) {
+	shard, err := s.call.Session.Shard(ctx, l, s.writesOn)
+	if err != nil {
+		return err
+	}
+	needed := 0
+	for _, index := range lookup.IndexesOf(shard) {
+		if index.NeedsLookup(l) {
 			needed++
 		}
 	}
-	if needed > len(table.Layout.Uniques) {
+	if needed <= len(l.Uniques) {
+		cached.indexesAt.Set(began)
+		return nil
+	}
+	if s.router.catalog.KeepFresh(ctx) < began-catalog.RefreshInterval {
 		return fmt.Errorf("shard: table %s: it has gained a unique index, and the catalog that names its lookup cannot be read; "+
-			"write again once the main server answers", table.Name)
+			"write again once the main server answers", l.Table)
+	} else if gainedLookup(table) {
+		return engine.ErrReplan
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func (r *Router) enter(ctx context.Context, pool *sql.DB) (*entrance, error) {
 		return nil, errOtherServer
 	}
 	sessions, err := r.sessions.Through(ctx, pool)
-	return &entrance{pool: pool, sessions: sessions, wrap: r.connOf}, err
+	return &entrance{pool: pool, sessions: sessions, wrap: r.connOf, onClose: sessions.Close}, err
 }
 
 // KnownReplica returns what Replica has returned for a pool, or nil.

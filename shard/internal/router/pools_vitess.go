@@ -51,7 +51,7 @@ func enterKeyspace(ctx context.Context, r *Router, pool *sql.DB, target string) 
 		return nil, cmp.Or(err, errOtherServer)
 	}
 	sessions, err := r.sessions.Through(ctx, gate.DB())
-	return &entrance{pool: pool, sessions: sessions, wrap: r.connOf, onClose: gate.Close}, err
+	return &entrance{pool: pool, sessions: sessions, wrap: r.connOf, onClose: func() error { return errors.Join(sessions.Close(), gate.Close()) }}, err
 }
 
 // firstServer identifies the database that is the first shard. Two clusters may each have a keyspace of one name.

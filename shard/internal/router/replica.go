@@ -5,12 +5,14 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -18,7 +20,7 @@ import (
 // restAfterFailure is how long a replica that cannot be reached is passed over.
 const restAfterFailure = time.Second
 
-// A Replica is a pool, as GORM knows one, for the statements that the program has aimed at a replica of the main server.
+// A Replica is a pool, as GORM knows one, for the statements that the program has aimed at a replica.
 //
 // A query that mentions a configured table runs there if the replica can answer it rightly, and otherwise
 // on the primary. Writes and transactions go to the primary. Any other statement goes where it was aimed.
@@ -28,6 +30,9 @@ type Replica struct {
 	entrance     *entrance
 	primary      *sql.DB
 	gate         *replicaGate // nil unless the main server is vtgate
+	// isSet is true for a set of Config.Replicas. The others are tried after it.
+	isSet  bool
+	others []*Replica
 
 	version   atomic.Uint64 // of main's schemas, when its own were last forgotten
 	restUntil clock.Mark
@@ -39,7 +44,7 @@ func newReplica(main *Router, pool, primary *sql.DB) (*Replica, error) {
 		return nil, err
 	}
 	r, dialled := &Replica{main: main, primary: primary}, pool
-	r.entrance = &entrance{pool: pool, wrap: func(s *session.Session) driver.Conn { return &replicaConn{session: s, replica: r} }}
+	r.entrance = &entrance{pool: pool}
 	if main.Config.Keyspace != nil {
 		r.gate = newReplicaGate(main, pool)
 		dialled, r.entrance.onClose = r.gate.db, r.gate.close
@@ -48,11 +53,24 @@ func newReplica(main *Router, pool, primary *sql.DB) (*Replica, error) {
 	if err != nil {
 		return nil, errors.Join(err, r.entrance.Close())
 	}
+	r.use(sessions)
+	return r, nil
+}
+
+// use completes a Replica whose entrance has its pool.
+func (r *Replica) use(sessions *session.Factory) {
+	main, e := r.main, r.entrance
 	own := newRouter(main.Config)
 	own.Config.Telemetry = nil // an attempt that the primary takes over is no call of its own
-	own.watch, own.catalog, own.health, own.steward, own.sessions = main.watch, main.catalog, main.health, main.steward, sessions
-	r.router, r.entrance.sessions = own, sessions
-	return r, nil
+	own.watch, own.catalog, own.health, own.steward, own.ledger, own.sessions = main.watch, main.catalog, main.health, main.steward, main.ledger, sessions
+	r.router, e.sessions = own, sessions
+	e.wrap = func(s *session.Session) driver.Conn {
+		return &replicaConn{session: s, replica: r, whole: map[[2]string]*layout.Layout{}}
+	}
+	e.onClose = sessions.Close
+	if r.gate != nil {
+		e.onClose = func() error { return errors.Join(sessions.Close(), r.gate.close()) }
+	}
 }
 
 type primaryKey struct{}
@@ -84,24 +102,31 @@ func (r *Replica) needsPrimary(ctx context.Context, query string) bool {
 // The server's errors for a database that does not exist, and for a query that was killed or took too long.
 const unknownDatabase, queryKilled, queryTimeoutMariaDB, queryTimeout = 1049, 1317, 1969, 3024
 
-// read calls run with the replica's pool, or the primary's, or one after the other. run returns its query's error.
+// read calls run with the pools of replicas until one answers, and otherwise with the primary's. run returns its query's error.
 func (r *Replica) read(ctx context.Context, query string, run func(*sql.DB) error) {
-	sessions, routed := r.router.sessions, r.main.watch.Mentioned(query)
-	if r.needsPrimary(ctx, query) || routed && (clock.Now() < r.restUntil.Time() || !sessions.FitsReplica(query)) {
+	// What dbresolver aims at a replica goes there unless it names a configured table.
+	checked := r.isSet || r.main.watch.Mentioned(query)
+	if r.needsPrimary(ctx, query) || checked && !r.router.sessions.FitsReplica(query) ||
+		!r.answers(ctx, query, checked, run) && !slices.ContainsFunc(r.others, func(other *Replica) bool { return other.answers(ctx, query, checked, run) }) {
 		_ = run(r.primary)
-		return
+	}
+}
+
+// answers tries a query, and reports whether its outcome is the caller's.
+func (r *Replica) answers(ctx context.Context, query string, checked bool, run func(*sql.DB) error) bool {
+	if checked && clock.Now() < r.restUntil.Time() {
+		return false
 	}
 	switch err := run(r.entrance.db); {
-	case err == nil || ctx.Err() != nil:
-	case !routed:
-		if fault.Is(err, unknownDatabase, fault.NoSuchTable, fault.UnknownColumn) && sessions.FitsReplica(query) {
-			_ = run(r.primary)
-		}
-	case !fault.Is(err, queryKilled, queryTimeoutMariaDB, queryTimeout): // the primary must be spared such a query
-		if _, answered := errors.AsType[declined](err); !answered {
+	case err == nil || ctx.Err() != nil || fault.Is(err, queryKilled, queryTimeoutMariaDB, queryTimeout): // the primary must be spared such a query
+		return true
+	case !checked:
+		return !fault.Is(err, unknownDatabase, fault.NoSuchTable, fault.UnknownColumn) || !r.router.sessions.FitsReplica(query)
+	default:
+		if _, answered := errors.AsType[declined](err); !answered && !r.isSet { // each replica of a set rests by itself
 			r.rest(ctx, err)
 		}
-		_ = run(r.primary)
+		return false
 	}
 }
 
@@ -134,7 +159,7 @@ func (r *Replica) QueryRowContext(ctx context.Context, query string, args ...any
 // ExecContext implements gorm.ConnPool. What is left for the replica is a command to that server, such as KILL.
 // On Vitess nothing is, as vtgate stands for many servers.
 func (r *Replica) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if r.gate != nil || r.main.watch.Mentioned(query) || r.needsPrimary(ctx, query) {
+	if r.gate != nil || r.isSet || r.main.watch.Mentioned(query) || r.needsPrimary(ctx, query) {
 		return r.primary.ExecContext(ctx, query, args...)
 	}
 	return r.entrance.pool.ExecContext(ctx, query, args...)
@@ -153,5 +178,10 @@ func (r *Replica) BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx,
 // Primary returns the routed pool that takes its writes.
 func (r *Replica) Primary() *sql.DB { return r.primary }
 
-// GetDBConn implements gorm.GetDBConnector. It gives the caller's own pool, to ping it or to set its limits.
-func (r *Replica) GetDBConn() (*sql.DB, error) { return r.entrance.pool, nil }
+// GetDBConn implements gorm.GetDBConnector. It gives dbresolver's own pool, to ping it or to set its limits.
+func (r *Replica) GetDBConn() (*sql.DB, error) {
+	if r.isSet {
+		return r.primary, nil
+	}
+	return r.entrance.pool, nil
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -26,6 +27,8 @@ import (
 // The catalog names a layout only once its tables are whole, and they are renamed away before they miss a write.
 // So once a replica's own catalog has had the process's layout, a read of those tables gives whole rows or an
 // error. Each connection asks for itself, as one address may lead to several replicas.
+//
+// A replica of a further server has no catalog. It must have the mark that cluster.Server.MarkWhole has left instead.
 //
 // A lookup is different: it can be dropped and filled again under its name. So a
 // read through one asks the catalog again, in the snapshot in which it reads.
@@ -51,6 +54,8 @@ type replicaConn struct {
 	// agreed has the Views with which the replica's catalog agreed at readAt.
 	agreed []*catalog.View
 	readAt time.Duration
+	// whole has, by table and further server, the last layout whose mark was seen there.
+	whole map[[2]string]*layout.Layout
 }
 
 func (c *replicaConn) QueryContext(ctx context.Context, sql string, args []driver.NamedValue) (driver.Rows, error) {
@@ -64,10 +69,13 @@ func (c *replicaConn) QueryContext(ctx context.Context, sql string, args []drive
 		own.schemas.forget()
 	}
 	began := main.Config.Telemetry.Now()
+	if !own.several() {
+		own.catalog.KeepFresh(ctx)
+	}
 	s := &statement{router: own, call: call, options: CallOf(ctx)}
 	s.call.Guard, s.call.Tracer = s, s.options.Tracer
 	err := s.call.Route(ctx, func() error {
-		if err := c.attempt(ctx, s); !errors.Is(err, engine.ErrReplan) {
+		if err := c.attempt(ctx, s); !errors.Is(err, engine.ErrReplan) && !errors.Is(err, session.ErrTorn) {
 			return err
 		}
 		return c.attempt(ctx, s)
@@ -88,7 +96,6 @@ func (c *replicaConn) QueryContext(ctx context.Context, sql string, args []drive
 
 // attempt runs a query if the replica has its tables as the process knows them. Unlike the primary it waits for no cut-over.
 func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
-	s.router.catalog.KeepFresh(ctx)
 	env, err := c.session.Env(ctx)
 	if err != nil {
 		return err
@@ -97,13 +104,21 @@ func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
 	if p.err != nil {
 		return declined{p.err}
 	}
+	if c.replica.isSet {
+		s.call.Vet = func(ctx context.Context, server *cluster.Server) error { return c.vet(ctx, p.tables, server) }
+	}
 	if !readsLookup(p, s.call.Args) {
-		if err := c.agree(ctx, p.tables, catalog.RefreshInterval); err != nil {
-			return err
+		if !c.replica.isSet {
+			if err := c.agree(ctx, p.tables, catalog.RefreshInterval); err != nil {
+				return err
+			}
 		}
 		return runAs(ctx, s, p, false)
 	}
 	ran, err := s.call.InOneSnapshot(ctx, func() error {
+		if err := s.call.Join(ctx, layout.MainServer); err != nil {
+			return err
+		}
 		if err := c.agree(ctx, p.tables, 0); err != nil {
 			return err
 		}
@@ -117,6 +132,24 @@ func (c *replicaConn) attempt(ctx context.Context, s *statement) error {
 	case slices.ContainsFunc(p.tables, func(table *catalog.View) bool { return table.Layout == nil }):
 		// A cut-over may have put a view under its name meanwhile, whose shards were half copied in the snapshot.
 		return c.agree(ctx, p.tables, 0)
+	}
+	return nil
+}
+
+// vet makes sure that the replica of one server has the tables whole.
+func (c *replicaConn) vet(ctx context.Context, tables []*catalog.View, server *cluster.Server) error {
+	if server.Index == 0 {
+		return c.agree(ctx, tables, catalog.RefreshInterval)
+	}
+	for _, table := range tables {
+		l, place := table.Layout, [2]string{table.Name, server.Name}
+		if l == nil || c.whole[place] == l || !slices.Contains(l.On, server.Name) {
+			continue
+		}
+		if whole, err := c.session.HasWhole(ctx, l, server); err != nil || !whole {
+			return declined{cmp.Or(err, errBehind)}
+		}
+		c.whole[place] = l
 	}
 	return nil
 }

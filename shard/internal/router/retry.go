@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/pause"
@@ -12,6 +15,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/ddl"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -21,17 +25,23 @@ const (
 	blockingWait = 2 * time.Second
 	// maxAttempts bounds the plans for one statement, should a schema keep changing.
 	maxAttempts = 5
+	// A statement that only its shards have made fail is run up to maxReruns times more, each after a pause of up to so many rerunPauses.
+	maxReruns, rerunPause = 20, time.Millisecond
 )
 
 // untilCurrent plans the statement anew for as long as its plan turns out to be outdated.
 func (s *statement) untilCurrent(ctx context.Context) error {
-	for attempt, began := 1, clock.Now(); ; attempt++ {
+	for attempt, reruns, began := 1, 0, clock.Now(); ; attempt++ {
 		err := s.attempt(ctx)
 		if s.planned == nil {
 			return err
 		}
 		if err = s.router.steward.review(ctx, s, err); err == nil {
 			return nil
+		}
+		if errors.Is(err, session.ErrTorn) && !s.call.State().InTransaction {
+			attempt-- // each such attempt takes a further server
+			continue
 		}
 		if errors.Is(err, fault.ErrQueued) {
 			if err := s.afterQueue(ctx, err, clock.Now()-began); err != nil {
@@ -42,10 +52,26 @@ func (s *statement) untilCurrent(ctx context.Context) error {
 		}
 		if again, waitErr := s.worthRetrying(ctx, err); waitErr != nil {
 			return waitErr
+		} else if !again && reruns < maxReruns && s.mayRerun(ctx, err) {
+			reruns, attempt = reruns+1, attempt-1
+			if err := pause.For(ctx, rand.N(time.Duration(reruns)*rerunPause)); err != nil {
+				return err
+			}
 		} else if !again || attempt == maxAttempts {
 			return s.inCallersTerms(ctx, err)
 		}
 	}
+}
+
+// mayRerun readies a statement to run again after an error that one table would have had less often. Each shard has gaps
+// of its own to lock, and is rebuilt by a migration at a time of its own. Only the first statement of a transaction can.
+func (s *statement) mayRerun(ctx context.Context, err error) bool {
+	route, p := s.request.Route, s.planned.plan
+	if !fault.Is(err, fault.Deadlock, fault.TableDefChanged) || route == nil || p.CallsStored || s.request.Env.Vitess {
+		return false
+	}
+	spans := route.Shards() > 1 || p.MayImport() || slices.ContainsFunc(s.planned.written, func(table *catalog.View) bool { return table.Layout.Shards > 1 && p.Kind != plan.Change })
+	return (spans || fault.Is(err, fault.TableDefChanged)) && !sqltext.Classify(s.call.SQL, s.request.Env.Mode).UserVariables && s.call.Restart(ctx)
 }
 
 // worthRetrying reports whether the cause of an error has gone: an old layout, an old schema, or an orphan in a lookup.
@@ -142,7 +168,9 @@ func (s *statement) giveWay(ctx context.Context, moving string) (ended bool, los
 
 // afterRollback follows an error by which the server has ended the transaction. Only a cut-over makes that worth retrying.
 func (s *statement) afterRollback(ctx context.Context, cause error) (again bool, err error) {
-	if s.router.catalog.Reload(ctx) != nil {
+	asking, cancel := s.router.Config.Cluster.Main().Pulse.UnlessSilent(ctx)
+	defer cancel()
+	if s.router.catalog.Reload(asking) != nil {
 		return false, nil
 	}
 	if changed, moving := s.planned.moved(); !changed && moving == "" {
@@ -158,6 +186,10 @@ func (s *statement) afterRollback(ctx context.Context, cause error) (again bool,
 func (s *statement) inCallersTerms(ctx context.Context, err error) error {
 	if clash, ok := errors.AsType[*engine.Clash](err); ok {
 		return clash.Unwrap()
+	}
+	if fault.Is(err, fault.TableDefChanged) && s.call.State().InTransaction && slices.ContainsFunc(s.planned.tables, func(table *catalog.View) bool { return !isPlain(table) }) {
+		return fmt.Errorf("%w (%w)", fault.New(fault.ErrLayoutChanged, "table %s: a migration has rebuilt a shard since the transaction's first read; "+
+			"roll it back and run it again, as shard.Transaction does", s.request.Table), err)
 	}
 	server := fault.Server(err)
 	if server == nil || server != err { //nolint:errorlint // a wrapped error is one of ours, and says what it should

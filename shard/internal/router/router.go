@@ -14,15 +14,19 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gormshard/gormshard/idsource"
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/ddl"
+	"github.com/gormshard/gormshard/shard/internal/deadlock"
 	"github.com/gormshard/gormshard/shard/internal/dispatch"
 	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/internal/health"
 	"github.com/gormshard/gormshard/shard/internal/keyspace"
 	"github.com/gormshard/gormshard/shard/internal/session"
@@ -35,6 +39,10 @@ type Config struct {
 	Pool    *sql.DB // the main server's, whose limits the Router's pool follows
 	Cluster *cluster.Cluster
 	Tables  []catalog.Configured
+	// Replicas has those of each server, by its name in the Cluster.
+	Replicas map[string][]*sql.DB
+	// IDsOnMain is the source of IDs that the main server holds, if the plugin has made one.
+	IDsOnMain idsource.Source
 	// Keyspace is set if the main server is vtgate. It then takes the place of the catalog, of ddl and of the inspection of tables.
 	Keyspace *keyspace.Keyspace
 	// Strict refuses a statement that no key narrows, unless its Call allows it.
@@ -64,6 +72,13 @@ type Router struct {
 
 	shortPlans, longPlans *lru.Cache[planKey, *planned]
 
+	sets   []*Replica // of Config.Replicas
+	turn   atomic.Uint64
+	marked sync.Map // by table, the last View whose layout has been marked as whole
+
+	altering   atomic.Bool // see catalog.Announce
+	ledger     *gate.Ledger
+	deadlocks  *deadlock.Detector
 	recovery   cluster.Recovery
 	background sync.WaitGroup
 	running    context.Context // ends when the Router is closed
@@ -110,9 +125,14 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 		Changed: func(ctx context.Context, table string) {
 			r.Config.Telemetry.Reloaded(ctx, table)
 			r.schemas.forget()
+			if len(r.Config.Replicas) > 0 && r.several() { // at once, as its replicas are passed over until then
+				r.spawn(r.markWhole)
+			}
 		},
 	})
+	r.ledger, r.deadlocks = gate.NewLedger(r.Config.Cluster, r.Config.Logger), deadlock.New(r.Config.Cluster)
 	r.sessions, err = session.NewFactory(ctx, session.Config{
+		Routed: r.db, HasShards: r.catalog.HasShardsOn, HasReplicas: len(r.Config.Replicas) > 0 && r.Config.Keyspace == nil, Ledger: r.ledger, Deadlocks: r.deadlocks,
 		Cluster: r.Config.Cluster, OneServerWrites: r.Config.OneServerWrites, Telemetry: r.Config.Telemetry, Epoch: r.catalog.Epoch, Spawn: r.spawn,
 	})
 	if err != nil {
@@ -128,22 +148,20 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 	}
 	if r.Config.Keyspace != nil {
 		r.steward = onVitess{}
-		return r.Config.Telemetry.Watch(r.levels)
+	} else {
+		r.health, err = health.Start(ctx, health.Config{
+			Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, SchemaVersion: r.schemas.version.Load, Spawn: r.spawn,
+		}, r.several() && !r.Config.OneServerWrites)
+		if err != nil {
+			return err
+		}
+		r.steward = onShards{r.health}
+		r.startUpkeep(ctx)
 	}
-	several := len(r.Config.Cluster.Servers) > 1
-	r.health, err = health.Start(ctx, health.Config{
-		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, SchemaVersion: r.schemas.version.Load, Spawn: r.spawn,
-	}, several && !r.Config.OneServerWrites)
-	if err != nil {
+	if r.sets, err = openSets(r); err != nil {
 		return err
 	}
-	r.steward = onShards{r.health}
-	if err := r.Config.Telemetry.Watch(r.levels); err != nil || !several {
-		return err
-	}
-	r.recovery.Cluster, r.recovery.Logger = r.Config.Cluster, r.Config.Logger
-	r.spawn(r.recovery.Run)
-	return nil
+	return r.Config.Telemetry.Watch(r.levels)
 }
 
 // spawn starts work that Close ends and waits for.
@@ -179,6 +197,9 @@ func (r *Router) close() error {
 	r.mu.Unlock()
 	err := r.pools.close()
 	r.background.Wait()
+	if r.sessions != nil {
+		err = errors.Join(err, r.sessions.Close())
+	}
 	err = errors.Join(err, r.Config.Telemetry.Close())
 	if r.Config.OnClose != nil {
 		err = errors.Join(err, r.Config.OnClose())

@@ -8,6 +8,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/health"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/session"
@@ -21,6 +23,8 @@ type schemas struct {
 	known *lru.Cache[schemaKey, *cachedSchema]
 	// version changes whenever plans that were made earlier may no longer hold.
 	version atomic.Uint64
+	// keptFresh is true if refresh runs in the background.
+	keptFresh bool
 }
 
 type schemaKey struct{ database, table string }
@@ -29,6 +33,10 @@ type cachedSchema struct {
 	key    schemaKey
 	table  *schema.Table
 	readAt clock.Mark
+	// private is true if only the caller's session can read it, as it can a temporary table.
+	private atomic.Bool
+	// indexesAt is when a shard was last seen with no unique index that lacks a lookup.
+	indexesAt clock.Mark
 }
 
 func (c *schemas) forget() {
@@ -55,7 +63,7 @@ func (c *schemas) get(ctx context.Context, s *session.Session, key schemaKey, l 
 // cannot be read counts as unchanged: the statement itself will show what is wrong.
 func (c *schemas) changed(ctx context.Context, s *session.Session, used []*cachedSchema, maxAge time.Duration) bool {
 	for _, cached := range used {
-		if maxAge > 0 && !cached.readAt.Renew(maxAge) {
+		if maxAge > 0 && (c.keptFresh && !cached.private.Load() || !cached.readAt.Renew(maxAge)) {
 			continue
 		}
 		if table, err := s.Table(ctx, cached.key.database, cached.key.table, cached.table.Layout); err == nil && !table.Equal(cached.table) {
@@ -64,4 +72,19 @@ func (c *schemas) changed(ctx context.Context, s *session.Session, used []*cache
 		}
 	}
 	return false
+}
+
+// refresh reads the schemas again that will soon be older than health.Interval.
+func (c *schemas) refresh(ctx context.Context, sessions *session.Factory) {
+	for _, cached := range c.known.Values() {
+		if cached.private.Load() || ctx.Err() != nil || !cached.readAt.Renew(health.Interval-2*upkeepEvery) {
+			continue
+		}
+		table, err := sessions.Table(ctx, cached.key.database, cached.key.table, cached.table.Layout)
+		if err == nil && !table.Equal(cached.table) {
+			c.forget()
+			return
+		}
+		cached.private.Store(cached.table.Layout == nil && fault.Server(err) != nil)
+	}
 }

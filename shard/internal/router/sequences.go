@@ -17,6 +17,9 @@ func (r *Router) sequence(table *catalog.View) *engine.Sequence {
 		return nil
 	}
 	fresh := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
+	if r.several() && r.Config.IDsOnMain != nil && table.Config.IDs == r.Config.IDsOnMain {
+		fresh.SourceFailed = r.Config.Cluster.Main().Failed
+	}
 	known, _, _ := r.sequences.PeekOrAdd(table.Epoch, fresh)
 	return cmp.Or(known, fresh)
 }

@@ -8,9 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/engine"
 	"github.com/gormshard/gormshard/shard/internal/health"
 	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/session"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -60,6 +63,8 @@ type statement struct {
 	retried bool // after a table was missing
 	// checkedAt is how new the catalog was at the last CheckWrite. It is 0 before the first.
 	checkedAt time.Duration
+	// writesOn is the server whose word CheckWrite takes: the main one if it has been written, or else the last.
+	writesOn *cluster.Server
 
 	// One of these is the outcome.
 	rows        driver.Rows
@@ -115,7 +120,9 @@ func (r *Router) Explain(ctx context.Context, tx *sql.Tx, text string, values []
 // attempt plans the statement and runs it once.
 func (s *statement) attempt(ctx context.Context) error {
 	r, call := s.router, &s.call
-	r.catalog.KeepFresh(ctx)
+	if !r.several() { // otherwise only a statement that needs the main server may wait for it
+		r.catalog.KeepFresh(ctx)
+	}
 	env, err := call.Session.Env(ctx)
 	if err != nil {
 		return err
@@ -166,6 +173,12 @@ func (s *statement) runPlan(ctx context.Context) error {
 		s.explanation, err = engine.Explain(&s.request, op, *s.explaining)
 		return err
 	}
+	if route := s.request.Route; route != nil && route.Everywhere != "" && !s.request.Env.Vitess && s.planned.plan.WaitsForRows() {
+		if err := s.call.TakeTurn(ctx, route.Everywhere); err != nil {
+			return err
+		}
+	}
+	s.call.OpensAll = s.router.altering.Load()
 	s.call.Revocable = slices.ContainsFunc(s.planned.written, s.planned.mayGainLookup)
 	result, err := op.Run(ctx, &s.request)
 	if err == nil && s.call.Revocable {
@@ -182,6 +195,21 @@ func (s *statement) runPlan(ctx context.Context) error {
 // Changed implements engine.Schemas.
 func (s *statement) Changed(ctx context.Context) bool {
 	return s.router.schemas.changed(ctx, s.call.Session, s.planned.schemas, 0)
+}
+
+// CheckLookups implements engine.Schemas.
+func (s *statement) CheckLookups(ctx context.Context, table *schema.Table) error {
+	r := s.router
+	if !r.several() {
+		return nil
+	}
+	if err := s.call.Session.Reach(ctx); err != nil {
+		return err
+	}
+	if r.catalog.KeepFresh(ctx); slices.ContainsFunc(s.planned.tables, (*catalog.View).Superseded) {
+		return engine.ErrReplan
+	}
+	return r.ledger.Check(ctx, table.Layout, s.planned.plan.IsQuery())
 }
 
 // operationOf names a statement for metrics, which must have few distinct labels.

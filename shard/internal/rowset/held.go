@@ -52,6 +52,37 @@ func Next(result driver.Rows, width int) ([]driver.Value, error) {
 	return row, nil
 }
 
+// ReadAhead reads the start of a result, up to about that many bytes. If that is all, it closes the result, which frees its connection.
+func ReadAhead(result driver.Rows, bytes int) (driver.Rows, error) {
+	const perValue = 16
+	held := Held{Columns: ColumnsOf(result)}
+	for bytes > 0 {
+		row, err := Next(result, len(held.Columns))
+		if row == nil {
+			return held.Rows(), cmp.Or(err, result.Close())
+		}
+		held.Values = append(held.Values, row)
+		for _, value := range row {
+			raw, _ := value.([]byte)
+			bytes -= perValue + len(raw)
+		}
+	}
+	return Relabel(&resumed{result, replay{held.Values}}, held.Columns), nil
+}
+
+// A resumed gives the rows that were read ahead, and then the rest.
+type resumed struct {
+	driver.Rows
+	ahead replay
+}
+
+func (r *resumed) Next(dest []driver.Value) error {
+	if len(r.ahead.values) > 0 {
+		return r.ahead.Next(dest)
+	}
+	return r.Rows.Next(dest)
+}
+
 // Rows returns a result that gives the held rows.
 func (h Held) Rows() driver.Rows { return Relabel(&replay{h.Values}, append([]Column{}, h.Columns...)) }
 

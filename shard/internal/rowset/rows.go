@@ -66,12 +66,18 @@ func OnClose(result driver.Rows, closed func() error) driver.Rows {
 	return &rows{Rows: result, closed: closed}
 }
 
+// AroundNext returns a result that has around call each Next.
+func AroundNext(result driver.Rows, around func(next func() error) error) driver.Rows {
+	return &rows{Rows: result, around: around}
+}
+
 // rows wraps a result and keeps the optional interfaces that the MySQL driver has.
 type rows struct {
 	driver.Rows
 	columns []Column // nil for the driver's own
 	failed  func(error) error
 	closed  func() error
+	around  func(next func() error) error
 }
 
 func (r *rows) column(i int) Column {
@@ -115,6 +121,9 @@ func (r *rows) NextResultSet() error {
 }
 
 func (r *rows) Next(dest []driver.Value) error {
+	if r.around != nil {
+		return r.around(func() error { return r.Rows.Next(dest) })
+	}
 	if err := r.Rows.Next(dest); err != nil {
 		return r.seen(err)
 	}

@@ -40,11 +40,7 @@ func (c *Call) Touch(table string, touch plan.Touch) (earlier plan.Touch) {
 }
 
 // NoteSnapshot records that the transaction, if there is one, is about to read rows without locking them.
-func (c *Call) NoteSnapshot() {
-	if tx := c.Session.tx; tx != nil && !tx.hasSnapshot {
-		tx.hasSnapshot, tx.snapshotEpoch = true, c.Session.factory.config.Epoch()
-	}
-}
+func (c *Call) NoteSnapshot() { c.Session.tx.noteSnapshot() }
 
 // Atomic runs body in a transaction of its own, or under a savepoint in the caller's.
 func (c *Call) Atomic(ctx context.Context, body func() error) error {
@@ -69,7 +65,7 @@ func (c *Call) undoably(ctx context.Context, stopsClock bool, body func() error)
 		c.undo = &undoLog{session: s, ownTx: !inTx, stopsClock: stopsClock}
 		err := body()
 		if err == nil {
-			err = c.Guard.CheckWrite(ctx)
+			err = c.Guard.CheckWrite(ctx, nil)
 		}
 		c.undo.finish(ctx, err != nil)
 		c.undo = nil
@@ -78,7 +74,7 @@ func (c *Call) undoably(ctx context.Context, stopsClock bool, body func() error)
 	if inTx {
 		return logged()
 	}
-	return c.inOwnTransaction(ctx, sql.LevelDefault, logged)
+	return c.inOwnTransaction(ctx, sql.LevelDefault, false, logged)
 }
 
 // InOneSnapshot runs body so that all its reads see the rows as they were at one time.
@@ -89,9 +85,14 @@ func (c *Call) InOneSnapshot(ctx context.Context, body func() error) (ran bool, 
 		if open, err := s.inSQLTransaction(ctx); err != nil || open {
 			return false, err
 		}
-		return true, c.inOwnTransaction(ctx, sql.LevelRepeatableRead, body)
+		return true, c.inOwnTransaction(ctx, sql.LevelRepeatableRead, s.factory.several, body)
 	}
 	level := sql.IsolationLevel(s.tx.options.Isolation)
+	if s.factory.several {
+		if level, err = s.tx.level(ctx); err != nil {
+			return false, err
+		}
+	}
 	if level == sql.LevelDefault {
 		held, err := rowset.Hold(c.Query(ctx, plan.Statement{SQL: "SELECT @@" + s.factory.flavor().isolation + " NOT LIKE 'READ-%'"}, plan.Exact))
 		if err != nil || exact.Printed(held.Values[0][0]) != "1" {
@@ -104,12 +105,13 @@ func (c *Call) InOneSnapshot(ctx context.Context, body func() error) (ran bool, 
 	return true, body()
 }
 
-func (c *Call) inOwnTransaction(ctx context.Context, level sql.IsolationLevel, body func() error) error {
+// inOwnTransaction runs body in one. If that is ofQuery, it aligns the snapshots of its servers.
+func (c *Call) inOwnTransaction(ctx context.Context, level sql.IsolationLevel, ofQuery bool, body func() error) error {
 	tx, err := c.Session.BeginTx(ctx, driver.TxOptions{Isolation: driver.IsolationLevel(level)})
 	if err != nil {
 		return err
 	}
-	c.Session.tx.routed = true
+	c.Session.tx.routed, c.Session.tx.ofQuery, c.Session.tx.aligns = true, ofQuery, ofQuery
 	if err := body(); err != nil {
 		_ = tx.Rollback() // a connection that fails to roll back is closed, which does the same
 		return err
@@ -185,6 +187,9 @@ type undo struct {
 	conn *serverConn
 	sql  string
 }
+
+// inCallers reports whether the transaction is the caller's, and not the statement's own. The log may be nil.
+func (log *undoLog) inCallers() bool { return log == nil || !log.ownTx }
 
 // cover is called before each write. first is true if the transaction has sent nothing on that connection before.
 func (log *undoLog) cover(ctx context.Context, c *serverConn, first bool) error {

@@ -21,9 +21,10 @@ type Tracer interface {
 	Trace(ctx context.Context, statement plan.Statement)
 }
 
-// A Guard can refuse a write at the last moment before it is sent, or before the statement can no longer be undone.
+// A Guard can refuse a write at the last moment before it is sent to a server. It is asked
+// once more, with no server, before the statement can no longer be undone.
 type Guard interface {
-	CheckWrite(ctx context.Context) error
+	CheckWrite(ctx context.Context, server *cluster.Server) error
 }
 
 // A Call is one statement of the caller's, and the way to the servers for its physical statements.
@@ -37,16 +38,21 @@ type Call struct {
 	Guard Guard
 	// Revocable keeps even a write of one step uncommitted until it has been answered and the Guard has been asked again.
 	Revocable bool
-	Tracer    Tracer
-	Seen      *telemetry.Call
-	Began     time.Time // zero without telemetry
+	// OpensAll has a transaction open all of a table's shards on a server when it uses one. See catalog.Announce.
+	OpensAll bool
+	// Vet, if set, can refuse each use of the session's own connection to a server.
+	Vet    func(ctx context.Context, server *cluster.Server) error
+	Tracer Tracer
+	Seen   *telemetry.Call
+	Began  time.Time // zero without telemetry
 
 	plan    *plan.Plan
-	table   string        // the first configured table that it names
-	class   sqltext.Class // zero unless MayWrite has needed it
-	earlier int           // the physical statements that the transaction had run before
-	undo    *undoLog      // set inside Atomic
-	scratch *serverConn   // the connection that has its temporary tables
+	table   string            // the first configured table that it names
+	class   sqltext.Class     // zero unless MayWrite has needed it
+	earlier int               // the physical statements that the transaction had run before
+	undo    *undoLog          // set inside Atomic
+	aligned []*cluster.Server // those that an attempt which ended with ErrTorn has needed
+	scratch *serverConn       // the connection that has its temporary tables
 }
 
 var rowCount = sqltext.NewWatchlist("row_count")
@@ -72,7 +78,10 @@ func (c *Call) Route(ctx context.Context, body func() error) error {
 	if s.tx != nil {
 		c.earlier = s.tx.statements
 	}
+	s.inFirst = c.earlier == 0
 	err := body()
+	s.inFirst = false
+	s.partFrom(ctx, s.dirty)
 	s.noteClass(c.class, err != nil)
 	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
 	return err
@@ -109,6 +118,12 @@ func (c *Call) server(name string) *cluster.Server {
 	return c.Session.factory.config.Cluster.Server(name)
 }
 
+// Join makes a server part of the transaction, before its connection is used other than through the Call.
+func (c *Call) Join(ctx context.Context, server string) error {
+	_, err := c.enlist(ctx, c.server(server), false, "")
+	return err
+}
+
 // enlist returns the session's own connection to a server, inside the transaction
 // if there is one. sql is the text that may need the session's LAST_INSERT_ID().
 func (c *Call) enlist(ctx context.Context, server *cluster.Server, writes bool, sql string) (*serverConn, error) {
@@ -120,13 +135,25 @@ func (c *Call) enlist(ctx context.Context, server *cluster.Server, writes bool, 
 			return nil, fault.New(fault.ErrUnsupported, "a transaction that SQL or autocommit=0 began cannot reach server %s; use db.Transaction or db.Begin", server.Name)
 		}
 	}
+	if s.tx != nil && s.factory.several && s.tx.readsOnly() {
+		if err := c.alignReader(ctx, server); err != nil {
+			return nil, err
+		}
+	}
 	conn, err := s.conn(ctx, server, 0)
 	if err == nil && writes && c.Guard != nil {
-		err = c.Guard.CheckWrite(ctx)
+		err = c.Guard.CheckWrite(ctx, server)
 	}
 	first := false
 	if err == nil && s.tx != nil {
 		first, err = s.tx.enlist(ctx, conn, writes)
+	}
+	if err == nil && c.OpensAll && s.tx != nil && !s.tx.ofQuery && c.undo.inCallers() {
+		err = s.tx.branchOn(conn).openAll(ctx, s, c.plan)
+		first = false // rolling the branch back would close them again
+	}
+	if err == nil && c.Vet != nil {
+		err = c.Vet(ctx, server)
 	}
 	if err == nil && writes && c.undo != nil {
 		err = c.undo.cover(ctx, conn, first)

@@ -6,20 +6,26 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/internal/plan"
-	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
 // Rollback implements driver.Tx.
 func (tx *Transaction) Rollback() error {
 	tx.session.tx = nil
+	defer tx.session.endTurn(tx.ctx)
 	return tx.rollBack()
 }
 
 func (tx *Transaction) rollBack() (err error) {
+	if tx.readsOnly() && len(tx.branches) > 1 {
+		return tx.endReaders(false)
+	}
 	for _, b := range tx.branches {
 		err = cmp.Or(err, tx.end(b, false))
 	}
@@ -30,12 +36,15 @@ func (tx *Transaction) rollBack() (err error) {
 // written, it is that one. Otherwise it is the first, once the other written branches are prepared.
 func (tx *Transaction) Commit() error {
 	tx.session.tx = nil
+	defer tx.session.endTurn(tx.ctx)
 	if err := cmp.Or(tx.checkAlive(), tx.checkReaders()); err != nil {
 		_ = tx.rollBack() // a connection that fails to roll back is closed, which does the same
 		return err
 	}
 	if len(tx.branches) == 0 {
 		return nil
+	} else if tx.readsOnly() && len(tx.branches) > 1 {
+		return tx.endReaders(true)
 	}
 	deciding, writers := tx.branches[0], 0
 	for _, b := range tx.branches {
@@ -67,6 +76,29 @@ func (tx *Transaction) Commit() error {
 	return err
 }
 
+// endReaders ends all the branches of a transaction that has only read, at once. It neither waits for nor minds one that it has not used.
+func (tx *Transaction) endReaders(commit bool) error {
+	errs := make([]error, len(tx.branches))
+	var ends sync.WaitGroup
+	for i, b := range tx.branches {
+		ends.Go(func() {
+			if b.used {
+				errs[i] = tx.end(b, commit)
+				return
+			}
+			ctx, cancel := cleanupContext(tx.ctx)
+			defer cancel()
+			ctx, cancel = tx.session.factory.unlessSilent(ctx, b.conn.server)
+			defer cancel()
+			if b.conn.do(ctx, "ROLLBACK") != nil {
+				_ = b.conn.close() // which does the same
+			}
+		})
+	}
+	ends.Wait()
+	return cmp.Or(errs...)
+}
+
 // checkReaders makes sure that the branches which have only read still hold the locks that the writes rely on.
 func (tx *Transaction) checkReaders() error {
 	if tx.failed != nil || !slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.written }) {
@@ -85,12 +117,12 @@ func (tx *Transaction) checkReaders() error {
 
 // prepare inserts the decision row and then prepares the written branches. Package xa says why in that order.
 func (tx *Transaction) prepare() error {
-	decider, table := tx.branches[0].conn, xa.Table
-	if s := tx.session; decider == s.own[0] && s.customised { // USE may have left the database
-		table = sqltext.Quote(s.factory.Env().Home) + "." + table
+	if err := tx.passGates(); err != nil {
+		return err
 	}
+	decider := tx.branches[0].conn
 	_, err := decider.exec(tx.ctx, plan.Statement{
-		SQL: xa.Decide(table), Args: []driver.NamedValue{{Ordinal: 1, Value: tx.key}, {Ordinal: 2, Value: true}},
+		SQL: xa.Decide(tx.session.homePrefix(decider) + xa.Table), Args: []driver.NamedValue{{Ordinal: 1, Value: tx.key}, {Ordinal: 2, Value: true}},
 	})
 	for _, b := range tx.branches[1:] {
 		if err != nil || !b.written {
@@ -104,6 +136,26 @@ func (tx *Transaction) prepare() error {
 		}
 	}
 	return err
+}
+
+// passGates enters the commit in the gate of each server that it has written, in the order of the servers.
+func (tx *Transaction) passGates() error {
+	s := tx.session
+	written := slices.DeleteFunc(slices.Clone(s.factory.config.Cluster.Servers), func(server *cluster.Server) bool {
+		b := tx.branchOn(s.own[server.Index])
+		return b == nil || !b.written
+	})
+	passage := gate.NewPassage(written)
+	for _, server := range written {
+		c := s.own[server.Index]
+		if err := server.Equip(tx.ctx); err != nil {
+			return err
+		}
+		if err := c.do(tx.ctx, passage.SQL(server, s.homePrefix(c))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // findOutcome returns nil if the deciding commit took effect in spite of its error.

@@ -10,9 +10,13 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/plan"
+	"github.com/gormshard/gormshard/shard/internal/rowset"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
@@ -23,30 +27,78 @@ const (
 	FencePoll = 5 * time.Millisecond
 )
 
+// A tableReader describes a physical table, given its name and how SQL names it.
+type tableReader func(ctx context.Context, server *cluster.Server, name, quoted string) (*schema.Table, error)
+
 // Table describes a table of a database. l is its layout, or nil if it is not sharded.
 func (s *Session) Table(ctx context.Context, database, name string, l *layout.Layout) (*schema.Table, error) {
+	return describe(ctx, s.factory, s.readTable, database, name, l)
+}
+
+// Shard describes one of a layout's shards, on that server if it has any.
+func (s *Session) Shard(ctx context.Context, l *layout.Layout, server *cluster.Server) (*schema.Table, error) {
+	shard, _ := l.ShardOn(server.Name)
+	server, quoted := s.factory.config.Cluster.Server(l.Server(shard)), sqltext.Quote(l.Name(shard))
+	if server.Index == 0 {
+		quoted = sqltext.Quote(s.factory.Env().Home) + "." + quoted
+	}
+	return s.readTable(ctx, server, l.Name(shard), quoted)
+}
+
+func (s *Session) readTable(ctx context.Context, server *cluster.Server, name, quoted string) (*schema.Table, error) {
+	c, err := s.conn(ctx, server, 0)
+	if err != nil {
+		return nil, err
+	}
+	table, err := schema.Read(show(ctx, c), name, quoted)
+	if !c.valid() {
+		err = s.noteError(c, err)
+	}
+	return table, err
+}
+
+// Table is like that of a Session, but asks outside every session. So it sees no temporary table.
+func (f *Factory) Table(ctx context.Context, database, name string, l *layout.Layout) (*schema.Table, error) {
+	return describe(ctx, f, func(ctx context.Context, server *cluster.Server, name, quoted string) (*schema.Table, error) {
+		return schema.Read(sqlrows.Query(ctx, server), name, quoted)
+	}, database, name, l)
+}
+
+func describe(ctx context.Context, f *Factory, read tableReader, database, name string, l *layout.Layout) (*schema.Table, error) {
+	// It names the database only on the main server, where USE may have left it.
+	physical := func(ctx context.Context, server *cluster.Server, name string) (*schema.Table, error) {
+		if server.Index > 0 {
+			return read(ctx, server, name, sqltext.Quote(name))
+		}
+		return read(ctx, server, name, sqltext.Quote(database)+"."+sqltext.Quote(name))
+	}
 	if l == nil {
-		return s.physicalTable(ctx, layout.MainServer, database, name)
+		return physical(ctx, f.config.Cluster.Main(), name)
 	}
 	// Read the first and the last shard that can be reached, so that a server that is down does not stop the others.
 	var ends []*schema.Table
 	var failure error
-	down := map[string]bool{}
+	down, servers := map[string]bool{}, len(l.Servers())
 	for _, shards := range []iter.Seq2[int, string]{slices.All(l.Names()), slices.Backward(l.Names())} {
 		for shard, name := range shards {
-			server := l.Server(shard)
-			if down[server] {
+			server := f.config.Cluster.Server(l.Server(shard))
+			if down[server.Name] {
 				continue
 			}
-			table, err := s.physicalTable(ctx, server, database, name)
+			asking, cancel := ctx, func() {}
+			if len(down) < servers-1 { // the last hope is worth waiting for
+				asking, cancel = f.unlessSilent(ctx, server)
+			}
+			table, err := physical(asking, server, name)
+			cancel()
 			if err == nil {
 				ends = append(ends, table)
 				break
 			}
-			if fault.Server(err) != nil || !s.factory.several && !errors.Is(err, ErrNoReplica) {
+			if fault.Server(err) != nil || ctx.Err() != nil || !f.several && !errors.Is(err, ErrNoReplica) {
 				return nil, err
 			}
-			failure, down[server] = err, true
+			failure, down[server.Name] = err, true
 		}
 	}
 	if len(ends) == 0 {
@@ -55,17 +107,21 @@ func (s *Session) Table(ctx context.Context, database, name string, l *layout.La
 	return schema.Sharded(l, ends[0], ends[len(ends)-1])
 }
 
-// physicalTable names the database only on the main server, where USE may have left it.
-func (s *Session) physicalTable(ctx context.Context, server, database, name string) (*schema.Table, error) {
-	c, err := s.conn(ctx, s.factory.config.Cluster.Server(server), 0)
+// HasWhole reports whether the session's connection to a further server sees its shards of a layout with all their rows.
+func (s *Session) HasWhole(ctx context.Context, l *layout.Layout, server *cluster.Server) (bool, error) {
+	c, err := s.conn(ctx, server, 0)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	quoted := sqltext.Quote(name)
-	if server == layout.MainServer {
-		quoted = sqltext.Quote(database) + "." + quoted
-	}
-	return schema.Read(show(ctx, c), name, quoted)
+	query, name := cluster.IsWhole(l, server.Name)
+	marks, err := rowset.Hold(c.query(ctx, plan.Statement{SQL: query, Args: []driver.NamedValue{{Ordinal: 1, Value: name}}}, false))
+	return len(marks.Values) > 0, s.noteError(c, err)
+}
+
+// Reach makes sure that the session has a connection to the main server, and so that the process knows which run of that it is.
+func (s *Session) Reach(ctx context.Context) error {
+	_, err := s.mainConn(ctx)
+	return err
 }
 
 // show runs SHOW statements, and waits for a table that is being renamed. Inside a transaction MariaDB does not wait.

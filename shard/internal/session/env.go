@@ -69,7 +69,7 @@ func (s *Session) learnEnv(ctx context.Context) error {
 	if s.envKnown {
 		return nil
 	}
-	if main == nil || main.broken {
+	if main == nil || main.broken || s.factory.primary != nil {
 		s.env = s.factory.Env()
 		return nil
 	}

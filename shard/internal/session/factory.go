@@ -2,7 +2,7 @@
 //
 // A Session is one connection as the caller sees it. Behind it is a serverConn to each server
 // that it has used. The one to the main server is the caller's own: SET, USE and statements on
-// unsharded tables go there unchanged. The others copy its settings. A Transaction has a branch
+// unsharded tables go there unchanged. The others are borrowed, and copy its settings. A Transaction has a branch
 // on each server that it has used, and commits on all or on none. A Call is one statement of the
 // caller's; the engine sends that statement's physical statements through it.
 //
@@ -12,18 +12,22 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/deadlock"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
@@ -38,6 +42,14 @@ func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
 // Config is what all the sessions of a process share.
 type Config struct {
 	Cluster *cluster.Cluster
+	// Routed is the pool whose connections the sessions are. Only its limits are used.
+	Routed *sql.DB
+	// HasShards reports whether a server holds shards of a configured table.
+	HasShards func(server string) bool
+	// HasReplicas is true if some Factory will follow the settings of the first.
+	HasReplicas bool
+	Ledger      *gate.Ledger
+	Deadlocks   *deadlock.Detector
 	// OneServerWrites refuses a transaction's write to a second server.
 	OneServerWrites bool
 	Telemetry       *telemetry.Telemetry
@@ -56,23 +68,67 @@ type Factory struct {
 	// keepsAll is true if they keep even the statements on other tables prepared. They stand in for
 	// a pool on which GORM's PrepareStmt would do that, and GORM's cache serves one pool alone.
 	keepsAll bool
-	// These two are by server. One that its sessions do not reach has no connector.
+	// primary, if set, has the settings and the Env of its sessions, which then have no connection that is the caller's.
+	primary *Factory
+	// These three are by server. One that its sessions do not reach has no connector.
 	connectors []driver.Connector
 	budgets    []budget
+	stocks     []stocks
 
+	contended  sync.Map // by table, the clock's time until which its transactions take turns
 	env        atomic.Pointer[plan.Env]
 	defaults   atomic.Pointer[settingsVersion]
 	defaultsAt clock.Mark // when the defaults were last asked for
 }
 
-// NewFactory connects to the main server once, to learn the settings of a new session.
+// stocks has those of one server.
+type stocks struct{ own, dirty, scratch *stock }
+
+// withStocks completes a Factory. Those of shared, if it is not nil, serve for the further servers.
+func (f *Factory) withStocks(shared *Factory) *Factory {
+	for i, server := range f.config.Cluster.Servers {
+		if shared != nil && i > 0 {
+			f.stocks = append(f.stocks, shared.stocks[i])
+		} else {
+			f.stocks = append(f.stocks, stocks{newStock(f, server, 0), newStock(f, server, plan.Dirty), newStock(f, server, plan.Scratch)})
+		}
+	}
+	return f
+}
+
+func (f *Factory) ownStocks(yield func(*stock) bool) {
+	for _, of := range f.stocks {
+		for _, k := range []*stock{of.own, of.dirty, of.scratch} {
+			if k.factory == f && !yield(k) {
+				return
+			}
+		}
+	}
+}
+
+// FollowLimits copies limits that the caller has set on its pools since the last connection was made.
+func (f *Factory) FollowLimits() {
+	for k := range f.ownStocks {
+		k.followLimits()
+	}
+}
+
+// Close ends the connections that no session has borrowed, and each of the others when it comes back.
+func (f *Factory) Close() (err error) {
+	for k := range f.ownStocks {
+		err = errors.Join(err, k.db.Close())
+	}
+	return err
+}
+
+// NewFactory connects to the main server once, to learn the settings of a new session. The caller must Close it.
 func NewFactory(ctx context.Context, config Config) (*Factory, error) {
 	servers := config.Cluster.Servers
 	f := &Factory{config: config, several: len(servers) > 1, budgets: make([]budget, len(servers))}
 	for i, server := range servers {
 		f.connectors, f.budgets[i].server = append(f.connectors, server.Connector), server
 	}
-	return f.learn(ctx)
+	return f.withStocks(nil).learnOrClose(ctx)
 }
 
 // Through returns a Factory whose sessions dial the main server as another pool does, with its account and settings.
@@ -82,35 +138,42 @@ func (f *Factory) Through(ctx context.Context, pool *sql.DB) (*Factory, error) {
 		return nil, err
 	}
 	connectors := append([]driver.Connector{connector}, f.connectors[1:]...)
-	return (&Factory{config: f.config, several: f.several, keepsAll: true, connectors: connectors, budgets: f.budgets}).learn(ctx)
+	return (&Factory{config: f.config, several: f.several, keepsAll: true, connectors: connectors, budgets: f.budgets}).withStocks(f).learnOrClose(ctx)
 }
 
-func (f *Factory) learn(ctx context.Context) (*Factory, error) {
+func (f *Factory) learnOrClose(ctx context.Context) (*Factory, error) {
+	if err := f.learn(ctx); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func (f *Factory) learn(ctx context.Context) error {
 	s := f.New()
 	defer s.Close()
 	main, err := s.mainConn(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("shard: connect: %w", err)
+		return fmt.Errorf("shard: connect: %w", err)
 	}
 	env, _, err := readEnv(ctx, main)
 	if err != nil {
-		return nil, fmt.Errorf("shard: read the session's settings: %w", err)
+		return fmt.Errorf("shard: read the session's settings: %w", err)
 	}
 	env.Home = env.Current
 	switch {
 	case env.Home == "":
-		return nil, errors.New("shard: the connection has no default database; name one in the DSN")
+		return errors.New("shard: the connection has no default database; name one in the DSN")
 	case env.CutsResults:
-		return nil, errSelectLimit
+		return errSelectLimit
 	}
 	f.env.Store(&env)
 	f.keepsAll = f.keepsAll || env.Vitess // where preparing can take three round trips
-	if f.several {
+	if f.several || f.config.HasReplicas {
 		if _, err := s.sync.current(ctx); err != nil {
-			return nil, fmt.Errorf("shard: read the session's settings: %w", err)
+			return fmt.Errorf("shard: read the session's settings: %w", err)
 		}
 	}
-	return f, nil
+	return nil
 }
 
 // New returns a session that dials each server when it first needs it.
@@ -128,7 +191,8 @@ func (f *Factory) New() *Session {
 // several it does not, so that one that is down stops only the statements that need it.
 func (f *Factory) Connect(ctx context.Context) (*Session, error) {
 	s := f.New()
-	if f.several {
+	if f.several || f.primary != nil {
+		f.FollowLimits()
 		return s, nil
 	}
 	_, err := s.mainConn(ctx)
@@ -136,7 +200,7 @@ func (f *Factory) Connect(ctx context.Context) (*Session, error) {
 }
 
 // Env returns the settings of a new session that decide what SQL text means.
-func (f *Factory) Env() plan.Env { return *f.env.Load() }
+func (f *Factory) Env() plan.Env { return *cmp.Or(f.primary, f).env.Load() }
 
 // defaultsLifetime is how long the settings of a new session are used before they are read again.
 const defaultsLifetime = time.Minute
@@ -149,7 +213,9 @@ func (f *Factory) defaultSettings() *settingsVersion {
 			defer cancel()
 			s := f.New()
 			defer s.Close()
-			_, _ = s.mainConn(ctx) // dialling reads them; if it fails, the old ones serve
+			if _, err := s.mainConn(ctx); err == nil { // if it fails, the old ones serve
+				_, _ = s.sync.current(ctx)
+			}
 		})
 	}
 	return f.defaults.Load()
@@ -167,9 +233,23 @@ func (f *Factory) CheckWrites(servers ...string) error {
 	return nil
 }
 
-// Uncommitted runs a query for one integer outside every session. It sees rows that are not committed yet. NULL is 0.
-func (f *Factory) Uncommitted(ctx context.Context, name, query string) (int64, error) {
+// unlessSilent returns a context for work that can do without a server. Only primaries have a pulse.
+func (f *Factory) unlessSilent(ctx context.Context, server *cluster.Server) (context.Context, context.CancelFunc) {
+	if f.replica {
+		return ctx, func() {}
+	}
+	return server.Pulse.UnlessSilent(ctx)
+}
+
+// Uncommitted runs a query for one integer outside every session. It sees rows that are not
+// committed yet. NULL is 0. If the answer is optional, it does not wait for a server that is silent.
+func (f *Factory) Uncommitted(ctx context.Context, name, query string, optional bool) (int64, error) {
 	server := f.config.Cluster.Server(name)
+	if optional {
+		var cancel context.CancelFunc
+		ctx, cancel = f.unlessSilent(ctx, server)
+		defer cancel()
+	}
 	db, err := server.Dirty()
 	var number sql.NullInt64
 	if err == nil {

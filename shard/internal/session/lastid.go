@@ -16,6 +16,8 @@ type lastID struct {
 	pending int64
 	// holder is the connection that last ran such a statement, if that is not the caller's.
 	holder *serverConn
+	// unsent is true if no server has the value, even if pending is 0.
+	unsent bool
 }
 
 var lastInsertID = sqltext.NewWatchlist("last_insert_id")
@@ -23,6 +25,9 @@ var lastInsertID = sqltext.NewWatchlist("last_insert_id")
 // sendLastID gives a connection the session's LAST_INSERT_ID(), if sql names it.
 func (s *Session) sendLastID(ctx context.Context, c *serverConn, sql string) error {
 	holder := cmp.Or(s.lastID.holder, s.own[0])
+	if s.lastID.unsent {
+		holder = nil
+	}
 	if s.lastID.pending == 0 && holder == c || !lastInsertID.Mentioned(sql) {
 		return nil
 	}
@@ -45,4 +50,21 @@ func (s *Session) sendLastID(ctx context.Context, c *serverConn, sql string) err
 		s.lastID = lastID{holder: c}
 	}
 	return nil
+}
+
+// takeLastID keeps the session's LAST_INSERT_ID() from leaving with a borrowed connection. If that is lost, it is 0.
+func (s *Session) takeLastID(ctx context.Context, c *serverConn) {
+	if s.lastID.holder != c {
+		return
+	}
+	s.lastID.holder, s.lastID.unsent = nil, true
+	if s.lastID.pending != 0 || c.broken {
+		return
+	}
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	if row, err := c.row(ctx, "SELECT LAST_INSERT_ID() LIMIT 1"); s.noteError(c, err) == nil {
+		id, _ := strconv.ParseUint(row[0], 10, 64)
+		s.lastID.pending = int64(id)
+	}
 }

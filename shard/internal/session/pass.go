@@ -79,12 +79,17 @@ func (c *Call) Pass(ctx context.Context) (rows driver.Rows, result driver.Result
 	if class.Snapshot {
 		c.NoteSnapshot()
 	}
-	if rows, result, err = c.passOn(ctx, conn); errors.Is(err, driver.ErrSkip) {
+	err = s.mayDeadlock(conn, func() (err error) {
+		rows, result, err = c.passOn(ctx, conn)
+		return err
+	})
+	if errors.Is(err, driver.ErrSkip) {
 		return nil, nil, err
 	}
 	c.Seen.Sent(conn.server.Name, c.Began, err)
 	s.noteClass(class, err != nil)
 	if err != nil {
+		discard(rows)
 		return nil, nil, s.noteError(conn, err)
 	}
 	if s.lastID != (lastID{}) && class.ChangesRows && (c.WantsRows || rowset.CountsOf(result).InsertID != 0) {

@@ -23,7 +23,17 @@ func (f *Factory) OnReplica(pool *sql.DB) (*Factory, error) {
 	replica := &Factory{config: f.config, connectors: make([]driver.Connector, servers), budgets: make([]budget, servers), replica: true, keepsAll: true}
 	replica.connectors[0], replica.budgets[0].server = connector, pool
 	replica.env.Store(f.env.Load()) // until its first session has asked
-	return replica, nil
+	return replica.withStocks(nil), nil
+}
+
+// OnReplicas returns a Factory whose sessions read from a replica of each server that has a connector and a pool.
+// They have the settings of f's new sessions. It does no I/O.
+func (f *Factory) OnReplicas(connectors []driver.Connector, pools []*sql.DB) *Factory {
+	replicas := &Factory{config: f.config, several: f.several, replica: true, keepsAll: true, primary: f, connectors: connectors, budgets: make([]budget, len(pools))}
+	for i, pool := range pools {
+		replicas.budgets[i].server = pool
+	}
+	return replicas.withStocks(nil)
 }
 
 // sessionFunctions depend on the session or on its server's locks, or change them.

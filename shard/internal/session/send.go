@@ -39,7 +39,11 @@ func (c *Call) exec(ctx context.Context, s plan.Statement) (rowset.Counts, error
 		return rowset.Counts{}, err
 	}
 	began := conn.telemetry.Now()
-	result, err := conn.exec(ctx, s)
+	var result driver.Result
+	err = c.Session.mayDeadlock(conn, func() (err error) {
+		result, err = conn.exec(ctx, s)
+		return err
+	})
 	c.Seen.Sent(conn.server.Name, began, err)
 	if err != nil {
 		return rowset.Counts{}, c.Session.noteError(conn, err)
@@ -72,9 +76,14 @@ func (c *Call) queryOn(ctx context.Context, conn *serverConn, s plan.Statement, 
 	// The caller's values may all have gone to the parts of a merge, but must still decide the protocol of its result.
 	binary := access&plan.Exact != 0 || c.Prepared != nil || access&plan.Scratch != 0 && len(c.Args) > 0
 	began := conn.telemetry.Now()
-	result, err := conn.query(ctx, s, binary)
+	var result driver.Rows
+	err := c.Session.mayDeadlock(conn, func() (err error) {
+		result, err = conn.query(ctx, s, binary)
+		return err
+	})
 	c.Seen.Sent(conn.server.Name, began, err)
 	if err != nil {
+		discard(result)
 		return nil, c.Session.noteError(conn, err)
 	}
 	if c.Session.tx != nil || c.Session.factory.several {
@@ -170,11 +179,13 @@ func (c *Call) Check(ctx context.Context, s plan.Statement) error {
 // OpenScratch chooses the connection for the statement's temporary tables. It
 // is outside the caller's transaction, as XA and read-only ones allow no such table.
 func (c *Call) OpenScratch(ctx context.Context, server string) (err error) {
-	if c.scratch, err = c.Session.conn(ctx, c.server(server), plan.Scratch); err != nil || c.scratch.writableAt == c.scratch.version {
-		return err
+	s := c.Session
+	if c.scratch, err = s.conn(ctx, c.server(server), plan.Scratch); err == nil && c.scratch.writableAt != c.scratch.version {
+		err = s.noteError(c.scratch, c.scratch.do(ctx, sqlpool.ReadUncommitted))
 	}
-	if err := c.scratch.do(ctx, sqlpool.ReadUncommitted); err != nil {
-		return c.Session.noteError(c.scratch, err)
+	if err != nil {
+		s.partFrom(ctx, s.scratch)
+		return err
 	}
 	c.scratch.writableAt = c.scratch.version
 	return nil
@@ -192,11 +203,12 @@ func (c *Call) ScratchColumns(ctx context.Context, table string) ([]schema.Colum
 	return columns, c.Session.noteError(c.scratch, err)
 }
 
-// DropScratch drops temporary tables, even after ctx has ended.
+// DropScratch drops temporary tables, even after ctx has ended, and gives their connection back.
 func (c *Call) DropScratch(ctx context.Context, tables []string) {
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	if len(tables) > 0 && c.scratch.do(ctx, "DROP TEMPORARY TABLE IF EXISTS "+strings.Join(tables, ",")) != nil {
 		_ = c.scratch.close() // which drops them too
 	}
+	c.Session.partFrom(ctx, c.Session.scratch)
 }

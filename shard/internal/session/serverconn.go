@@ -2,9 +2,11 @@ package session
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -32,6 +34,12 @@ type serverConn struct {
 	broken    bool
 	// label names a lock that the connection holds, by which another connection can find it and kill it.
 	label xa.Session
+	id    int64 // the server's, if it has a label
+
+	// These are set for a connection of a stock. It has a lease while it is borrowed, and a heartbeat that never runs while it is not.
+	stock   *stock
+	lease   *sql.Conn
+	stocked heartbeat
 
 	kept     *simplelru.LRU[preparedKey, driverStmt] // its prepared statements
 	keptText int64                                   // the length of their SQL
@@ -55,11 +63,15 @@ func newServerConn(conn any, server *cluster.Server, h *heartbeat, named bool) (
 		return nil, fmt.Errorf("shard: the driver's connection %T does not take contexts", conn)
 	}
 	c := &serverConn{driver: withContexts, server: server, heartbeat: h, named: named}
+	if h == nil {
+		c.heartbeat = &c.stocked
+	} else {
+		h.add(c)
+	}
 	c.kept, _ = simplelru.NewLRU(preparedPerConn, func(key preparedKey, stmt driverStmt) { // fails only for a size below 1
 		c.count(-1, key.sql)
 		_ = c.closeStmt(stmt) // fails only on a broken connection, which frees it too
 	})
-	h.add(c)
 	return c, nil
 }
 
@@ -69,7 +81,7 @@ func dial(ctx context.Context, f *Factory, server *cluster.Server, h *heartbeat,
 	if connector == nil {
 		return nil, ErrNoReplica
 	}
-	if server.Index > 0 {
+	if server.Index > 0 && !f.replica {
 		if _, err := f.config.Cluster.Verify(ctx, server); err != nil {
 			return nil, err
 		}
@@ -89,8 +101,7 @@ func dial(ctx context.Context, f *Factory, server *cluster.Server, h *heartbeat,
 		err = c.do(ctx, noChain)
 	}
 	if err == nil && f.several {
-		c.label = xa.NewSession()
-		err = c.do(ctx, "DO GET_LOCK('"+c.label.Lock()+"', 0)")
+		err = c.takeLabel(ctx, !f.replica)
 	}
 	if err == nil {
 		err = c.learnBudget(ctx)
@@ -99,6 +110,20 @@ func dial(ctx context.Context, f *Factory, server *cluster.Server, h *heartbeat,
 		return nil, errors.Join(err, c.close())
 	}
 	return c, nil
+}
+
+// takeLabel also tells the server's Pulse which run the connection has reached, if that is a primary.
+func (c *serverConn) takeLabel(ctx context.Context, primary bool) error {
+	c.label = xa.NewSession()
+	row, err := c.row(ctx, "SELECT GET_LOCK('"+c.label.Lock()+"', 0), CONNECTION_ID(), "+cluster.RunExpression+" LIMIT 1")
+	if err != nil {
+		return err
+	}
+	if primary {
+		c.server.Pulse.Saw(row[2])
+	}
+	c.id, err = strconv.ParseInt(row[1], 10, 64)
+	return err
 }
 
 // close leaves the prepared statements to the server, which frees them with the connection.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/rowset"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // A Session is one connection as the caller sees it. Like a driver.Conn, it serves one goroutine at a time.
@@ -25,6 +27,7 @@ type Session struct {
 	Named map[string]string
 
 	tx        *Transaction // nil unless BeginTx has begun one
+	turn      turn
 	sync      settingsSync
 	lastID    lastID
 	heartbeat heartbeat
@@ -37,6 +40,8 @@ type Session struct {
 	customised bool
 	// mayBeInTx is true if SQL, rather than BeginTx, may have opened a transaction.
 	mayBeInTx bool
+	// inFirst is true during a statement on sharded tables that is the first of its transaction.
+	inFirst bool
 	// wroteShards is true if the last statement wrote a sharded table.
 	wroteShards bool
 }
@@ -48,40 +53,101 @@ func (s *Session) mainConn(ctx context.Context) (*serverConn, error) {
 // conn returns the connection to a server for plan.Scratch, plan.Dirty or else 0, with the
 // session's settings. It does not join the connection to the transaction.
 func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.Access) (c *serverConn, err error) {
-	conns, outside := s.own, access != 0
-	if outside && s.factory.replica { // only a read that locks or spans servers needs such a connection
-		return nil, ErrNoReplica
-	}
+	f, conns, from := s.factory, s.own, s.factory.stocks[server.Index].own
 	switch access {
 	case plan.Scratch:
-		conns = s.scratch
+		conns, from = s.scratch, f.stocks[server.Index].scratch
 	case plan.Dirty:
-		conns = s.dirty
+		conns, from = s.dirty, f.stocks[server.Index].dirty
 	}
-	c, isCallers := conns[server.Index], server.Index == 0 && !outside
+	c, isCallers := conns[server.Index], server.Index == 0 && access == 0 && f.primary == nil
 	if c != nil && s.replaceable(c) && c.broken {
-		_ = c.close() // it is broken already
-		c, conns[server.Index] = nil, nil
+		s.part(ctx, &conns[server.Index])
+		c = nil
 	}
-	if c == nil {
-		if c, err = dial(ctx, s.factory, server, &s.heartbeat, isCallers); err != nil {
+	switch {
+	case !isCallers:
+		if c == nil {
+			if c, err = s.borrow(ctx, from); err != nil {
+				return nil, err
+			}
+			conns[server.Index] = c
+		}
+		err = s.sync.update(ctx, c, access != 0)
+	case c == nil:
+		if c, err = dial(ctx, f, server, &s.heartbeat, true); err != nil {
 			return nil, err
 		}
 		conns[server.Index] = c
 		// Read the settings now, while the main server is known to answer and no ROW_COUNT() can be spoiled.
-		if isCallers && s.factory.several && s.factory.defaults.Load() != nil {
+		if f.several && f.defaults.Load() != nil {
 			_, err = s.sync.current(ctx)
+			err = cmp.Or(err, s.learnEnv(ctx))
 		}
-	}
-	if !isCallers {
-		err = s.sync.update(ctx, c, outside)
 	}
 	return c, err
 }
 
+// borrow takes a connection from a stock. It passes over one that has a setting of another session's, which this one would not undo.
+func (s *Session) borrow(ctx context.Context, from *stock) (*serverConn, error) {
+	current, err := s.sync.current(ctx)
+	for err == nil {
+		var c *serverConn
+		if c, err = from.take(ctx, s.tx.mayHoldLocks()); err != nil {
+			break
+		}
+		if c.version == current || current.settings.covers(c.settings, from.access != 0) {
+			c.heartbeat = &s.heartbeat
+			s.heartbeat.add(c)
+			s.heartbeat.setTimeout(current.settings.idleLimit())
+			return c, nil
+		}
+		_ = c.close() // the stock drops it
+		giveBack(c)
+	}
+	if errors.Is(err, errStarved) {
+		s.tx.fail(err)
+	}
+	return nil, err
+}
+
+// part empties one of the session's places. It gives a borrowed connection back, once the session has what it needs of it, and closes any other.
+func (s *Session) part(ctx context.Context, place **serverConn) {
+	c := *place
+	if c == nil {
+		return
+	}
+	if c.lease == nil {
+		_ = c.close() // it is broken already
+	} else {
+		s.sync.collectFrom(ctx, c)
+		s.takeLastID(ctx, c)
+		giveBack(c)
+	}
+	*place = nil
+}
+
+// partFrom gives back those of some connections that are borrowed.
+func (s *Session) partFrom(ctx context.Context, conns []*serverConn) {
+	for i, c := range conns {
+		if c != nil && c.lease != nil {
+			s.part(ctx, &conns[i])
+		}
+	}
+}
+
 // replaceable reports whether a connection holds no state that a new one would lack.
+// On a replica that includes what has been proved of the server behind it.
 func (s *Session) replaceable(c *serverConn) bool {
-	return (c != s.own[0] || s.factory.several && !s.customised) && s.tx.branchOn(c) == nil
+	return (c != s.own[0] || s.factory.several && !s.customised) && s.tx.branchOn(c) == nil && !s.factory.replica
+}
+
+// homePrefix returns what the plugin's own tables need before their names, as USE may have left the database.
+func (s *Session) homePrefix(c *serverConn) string {
+	if c != s.own[0] || !s.customised {
+		return ""
+	}
+	return sqltext.Quote(s.factory.Env().Home) + "."
 }
 
 // conns yields every connection that the session has.
@@ -109,6 +175,9 @@ func (s *Session) noteError(c *serverConn, err error) error {
 	if s.tx.branchOn(c) != nil && (c.broken || s.tx.endedBy(c, err)) {
 		s.tx.fail(err)
 	}
+	if fault.Is(err, fault.Deadlock) {
+		s.noteDeadlock()
+	}
 	if at := c.server.Index; c == s.dirty[at] || c == s.scratch[at] {
 		return fault.Queued(err)
 	}
@@ -117,6 +186,9 @@ func (s *Session) noteError(c *serverConn, err error) error {
 
 // watch notes the errors that come in the middle of a result, as a deadlock can.
 func (s *Session) watch(c *serverConn, result driver.Rows) driver.Rows {
+	if wait := s.waitOn(c); wait != nil {
+		result = rowset.AroundNext(result, func(next func() error) error { return s.during(wait, next) })
+	}
 	return rowset.OnError(result, func(err error) error { return s.noteError(c, c.failed(err)) })
 }
 
@@ -124,13 +196,26 @@ func (s *Session) watch(c *serverConn, result driver.Rows) driver.Rows {
 func (s *Session) Close() (err error) {
 	s.heartbeat.setTimeout(0)
 	for c := range s.conns {
-		err = errors.Join(err, c.close())
+		if c.lease == nil || s.tx.branchOn(c) != nil || c.ranStored {
+			err = errors.Join(err, c.close())
+		}
+		if c.lease != nil {
+			giveBack(c)
+		}
 	}
+	clear(s.own)
+	clear(s.dirty)
+	clear(s.scratch)
 	return err
 }
 
-// IsValid implements driver.Validator.
-func (s *Session) IsValid() bool { return s.survives((*serverConn).valid) }
+// IsValid implements driver.Validator. database/sql calls it when it takes the session back.
+func (s *Session) IsValid() bool {
+	if s.tx == nil && !s.factory.replica {
+		s.partFrom(context.Background(), s.own)
+	}
+	return s.survives((*serverConn).valid)
+}
 
 // ResetSession implements driver.SessionResetter.
 func (s *Session) ResetSession(ctx context.Context) error {

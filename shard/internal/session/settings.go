@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"fmt"
@@ -49,7 +50,7 @@ var (
 )
 
 func (f *Factory) flavor() *flavor {
-	switch env := f.env.Load(); {
+	switch env := cmp.Or(f.primary, f).env.Load(); {
 	case env.Vitess:
 		return vitessFlavor
 	case env.Mode.MariaDB:
@@ -88,6 +89,16 @@ const clockVariable, runningClock = "timestamp", "DEFAULT"
 
 func (s settings) stopsClock() bool {
 	return s[clockVariable] != "" && s[clockVariable] != runningClock
+}
+
+// covers reports whether a connection that is given s would keep nothing of the settings that it has.
+func (s settings) covers(has settings, outside bool) bool {
+	for name := range has {
+		if s[name] == "" && (!outside || name != "lock_wait_timeout" && !slices.Contains(sqltext.TransactionSettings, name)) {
+			return false
+		}
+	}
+	return true
 }
 
 // Errors for a name that is not one of a session's variables.

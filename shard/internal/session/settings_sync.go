@@ -18,6 +18,9 @@ type settingsSync struct {
 	pending changes
 	// calledStored is true if the last statement sent a stored function to the shards.
 	calledStored bool
+	// collected has what that has set on the connections that were asked so far, and lost why one could not be.
+	collected settings
+	lost      error
 }
 
 // A settingsVersion is the settings of a caller's connection at one time. It never changes, so equal pointers mean equal settings.
@@ -45,6 +48,9 @@ func (m *settingsSync) note(class sqltext.Class, failed bool) {
 // current returns the session's settings. One that has not reached the main server has those of a new session.
 func (m *settingsSync) current(ctx context.Context) (*settingsVersion, error) {
 	s, f := m.session, m.session.factory
+	if f.primary != nil {
+		return f.primary.defaultSettings(), nil
+	}
 	if main := s.own[0]; f.several && (main == nil || main.broken && !s.customised) {
 		return f.defaultSettings(), nil
 	}
@@ -60,6 +66,9 @@ func (m *settingsSync) current(ctx context.Context) (*settingsVersion, error) {
 		return nil, s.noteError(main, err)
 	}
 	main.version, m.pending = &settingsVersion{read}, changes{}
+	if defaults := f.defaults.Load(); defaults != nil && maps.Equal(defaults.settings, read) {
+		main.version = defaults // so that connections pass between such sessions without a look at their settings
+	}
 	s.heartbeat.setTimeout(read.idleLimit())
 	if !s.customised {
 		f.defaults.Store(main.version)
@@ -126,16 +135,12 @@ func (m *settingsSync) collect(ctx context.Context) error {
 	if !m.calledStored {
 		return nil
 	}
-	s, changed := m.session, settings{}
-	var lost error // the statement must not run as if the function had set nothing
+	s := m.session
 	for c := range s.conns {
-		if c.ranStored && !c.broken {
-			found, err := c.changedSettings(ctx)
-			maps.Copy(changed, found)
-			lost = cmp.Or(lost, s.noteError(c, err))
-		}
+		m.collectFrom(ctx, c)
 	}
-	m.calledStored = false
+	changed, lost := m.collected, m.lost // the statement must not run as if the function had set nothing
+	m.calledStored, m.collected, m.lost = false, nil, nil
 	if len(changed) > 0 {
 		main, err := s.mainConn(ctx)
 		if err != nil {
@@ -148,4 +153,19 @@ func (m *settingsSync) collect(ctx context.Context) error {
 	}
 	s.noteClass(sqltext.Class{StoredFunction: s.own[0] != nil}, false) // it may have run on the caller's connection too
 	return lost
+}
+
+// collectFrom asks one connection, if a stored function has run there.
+func (m *settingsSync) collectFrom(ctx context.Context, c *serverConn) {
+	if !c.ranStored || c.broken {
+		return
+	}
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	found, err := c.changedSettings(ctx)
+	if m.collected == nil {
+		m.collected = settings{}
+	}
+	maps.Copy(m.collected, found)
+	m.lost = cmp.Or(m.lost, m.session.noteError(c, err))
 }

@@ -12,19 +12,22 @@ import (
 
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/fault"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/plan"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 	"github.com/gormshard/gormshard/shard/internal/xa"
 )
 
 // A Transaction has a branch on each server that it has used. The first is a
-// plain transaction; the others are XA branches, unless it is read-only.
+// plain transaction; the others are XA branches, unless it only reads.
 type Transaction struct {
 	session  *Session
 	ctx      context.Context // of BeginTx, as Commit and Rollback get none
 	options  driver.TxOptions
 	branches []*branch
 	key      string // of the decision row; empty until there is an XA branch
+	// ofQuery is true if it is one query's own. It aligns its snapshots unless that only locks rows.
+	ofQuery, aligns bool
 
 	savepoints   []string // quoted, for servers that join later
 	statements   int      // physical ones
@@ -47,7 +50,9 @@ type branch struct {
 	plain         driver.Tx // nil for an XA branch
 	xid           xa.XID
 	used, written bool
-	prepared      bool // or perhaps so: the reply may have been lost
+	aligned       bool             // its snapshot was taken behind closed gates, unless it had one before
+	opened        []*layout.Layout // whose shards it has all opened
+	prepared      bool             // or perhaps so: the reply may have been lost
 }
 
 // BeginTx begins a transaction. With one server it does so at once, as database/sql can
@@ -71,6 +76,38 @@ func (tx *Transaction) branchOn(c *serverConn) *branch {
 		}
 	}
 	return nil
+}
+
+func (tx *Transaction) readsOnly() bool { return tx.options.ReadOnly || tx.ofQuery }
+
+// mayHoldLocks reports whether another transaction may be waiting for this one, which may be nil.
+func (tx *Transaction) mayHoldLocks() bool { return tx != nil && len(tx.branches) > 0 && !tx.aligns }
+
+// level returns its isolation level.
+func (tx *Transaction) level(ctx context.Context) (sql.IsolationLevel, error) {
+	if level := sql.IsolationLevel(tx.options.Isolation); level != sql.LevelDefault {
+		return level, nil
+	}
+	current, err := tx.session.sync.current(ctx)
+	if err != nil {
+		return sql.LevelDefault, err
+	}
+	switch set := current.settings[tx.session.factory.flavor().isolation]; {
+	case strings.Contains(set, "UNCOMMITTED"):
+		return sql.LevelReadUncommitted, nil
+	case strings.Contains(set, "COMMITTED"):
+		return sql.LevelReadCommitted, nil
+	case strings.Contains(set, "SERIALIZABLE"):
+		return sql.LevelSerializable, nil
+	}
+	return sql.LevelRepeatableRead, nil
+}
+
+// noteSnapshot records that a transaction, which may be nil, is about to read rows without locking them.
+func (tx *Transaction) noteSnapshot() {
+	if tx != nil && !tx.hasSnapshot {
+		tx.hasSnapshot, tx.snapshotEpoch = true, tx.session.factory.config.Epoch()
+	}
 }
 
 func (tx *Transaction) spansServers() bool {
@@ -128,7 +165,7 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 	if err := tx.checkAlive(); err != nil {
 		return false, err
 	}
-	writes = writes && !tx.options.ReadOnly // its servers refuse what does write
+	writes = writes && !tx.readsOnly() // its servers refuse what does write, or commit it as they would without a transaction
 	if writes {
 		if err := tx.session.factory.CheckWrites(cmp.Or(tx.wroteOn, c.server.Name), c.server.Name); err != nil {
 			return false, err
@@ -149,10 +186,10 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 	return first, nil
 }
 
-// join begins the branch on a connection, and gives it the savepoints that the others have.
+// join begins the branch on a connection.
 func (tx *Transaction) join(ctx context.Context, c *serverConn) (err error) {
-	b := &branch{conn: c, used: len(tx.savepoints) > 0}
-	if len(tx.branches) == 0 || tx.options.ReadOnly {
+	b := &branch{conn: c}
+	if len(tx.branches) == 0 || tx.readsOnly() {
 		err = c.call(func() (err error) {
 			b.plain, err = c.driver.BeginTx(ctx, tx.options)
 			return err
@@ -163,11 +200,16 @@ func (tx *Transaction) join(ctx context.Context, c *serverConn) (err error) {
 	if err != nil {
 		return tx.session.noteError(c, err)
 	}
-	tx.branches = append(tx.branches, b)
+	return tx.add(ctx, b)
+}
+
+// add takes a branch that has begun, and gives it the savepoints that the others have.
+func (tx *Transaction) add(ctx context.Context, b *branch) error {
+	tx.branches, b.used = append(tx.branches, b), len(tx.savepoints) > 0
 	for _, name := range tx.savepoints {
-		if err := c.do(ctx, "SAVEPOINT "+name); err != nil {
+		if err := b.conn.do(ctx, "SAVEPOINT "+name); err != nil {
 			tx.fail(err)
-			return tx.session.noteError(c, err)
+			return tx.session.noteError(b.conn, err)
 		}
 	}
 	return nil
@@ -196,6 +238,34 @@ func (tx *Transaction) startXA(ctx context.Context, b *branch) (err error) {
 		_ = b.conn.close() // its state is unknown
 	}
 	return err
+}
+
+// openAll takes the metadata locks of the shards that a plan's tables have on the branch's server. It reads no row.
+// They are those of a writer if the transaction may write, since asking for those behind a waiting ALTER would deadlock.
+func (b *branch) openAll(ctx context.Context, s *Session, p *plan.Plan) error {
+	lock := " FOR UPDATE"
+	if s.tx.options.ReadOnly {
+		lock = ""
+	}
+	for _, table := range p.Uses {
+		l := table.Layout
+		if l == nil || slices.Contains(b.opened, l) {
+			continue
+		}
+		var queries []string
+		for shard := range l.Shards {
+			if l.Server(shard) == b.conn.server.Name {
+				queries = append(queries, "(SELECT 1 FROM "+p.InHome(table, shard)+" LIMIT 0"+lock+")")
+			}
+		}
+		if len(queries) > 1 {
+			if _, err := b.conn.all(ctx, strings.Join(queries, " UNION ALL ")); err != nil && !fault.Is(err, fault.TableDenied) {
+				return s.noteError(b.conn, err)
+			}
+		}
+		b.opened = append(b.opened, l)
+	}
+	return nil
 }
 
 // fail keeps the first cause.

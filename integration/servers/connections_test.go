@@ -1,0 +1,70 @@
+package servers_test
+
+import (
+	"database/sql"
+	"errors"
+	"testing"
+
+	"gorm.io/gorm"
+)
+
+func TestConnectionsStayWithinTheLimits(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		const onMain, onOther, constant = 20, 2, 15 // the constant is that of docs/servers.md
+		config := s.config(t)
+		config.Servers["b"].SetMaxOpenConns(onOther)
+		db := withinAMinute(t, s.open(t, config))
+		poolOf(t, db).SetMaxOpenConns(onMain)
+		poolOf(t, db).SetMaxIdleConns(onMain)
+		seedUsers(t, db, 6)
+		statements := make(chan struct{})
+		stop := meanwhile(t, 40, func() error {
+			err := db.Transaction(func(tx *gorm.DB) error {
+				return errors.Join(tx.Raw("SELECT id FROM users WHERE id IN (1, 3) ORDER BY age LIMIT 1 FOR UPDATE SKIP LOCKED").Scan(new(int64)).Error, tx.First(&User{}, 2).Error)
+			})
+			err = errors.Join(err, db.Model(&User{}).Count(new(int64)).Error, db.Create(&Order{UserID: 1}).Error)
+			select {
+			case statements <- struct{}{}:
+			default:
+			}
+			return err
+		})
+		watcher := s.databases["main"].Direct
+		for range 100 {
+			select {
+			case <-statements:
+			case <-db.Statement.Context.Done():
+				t.Fatal("the statements have stopped")
+			}
+			for name, limit := range map[string]int64{"main": onMain, "b": onOther} {
+				if open := number(t, watcher, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = ? AND id <> CONNECTION_ID()", s.databases[name].Name); open > limit+constant {
+					t.Fatalf("%d connections to %s, whose limit is %d", open, name, limit)
+				}
+			}
+		}
+		stop()
+	})
+}
+
+func TestASessionsSettingsDoNotStayWithABorrowedConnection(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		config := s.config(t)
+		config.Servers["b"].SetMaxOpenConns(1)
+		db := withinAMinute(t, s.open(t, config))
+		seedUsers(t, db, 2)
+		const shown = "CONCAT(@@time_zone, @@innodb_lock_wait_timeout)"
+		usual := seenByShards(t, db, shown)
+		var other *sql.Conn
+		onConnection(t, db, func(conn *gorm.DB) {
+			check(t, conn.Exec("SET time_zone = '+03:00', innodb_lock_wait_timeout = 7").Error)
+			equal(t, "the session's own", seenByShards(t, conn, shown), "+03:007")
+			var err error
+			other, err = poolOf(t, db).Conn(t.Context())
+			check(t, err)
+		})
+		defer other.Close()
+		var seen string
+		check(t, other.QueryRowContext(db.Statement.Context, "SELECT "+shown+" FROM users WHERE id = 1").Scan(&seen))
+		equal(t, "another session's", seen, usual)
+	})
+}

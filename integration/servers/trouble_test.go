@@ -1,0 +1,120 @@
+package servers_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/gormshard/gormshard/internal/dev/testdb"
+	"github.com/gormshard/gormshard/shard"
+	"github.com/gormshard/gormshard/shard/split"
+)
+
+// withinAMinute makes a failure of what would otherwise wait for ever.
+func withinAMinute(t *testing.T, db *gorm.DB) *gorm.DB {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return db.WithContext(ctx)
+}
+
+// A statement that waited for the stalled server would never end, so no time needs to be measured.
+func testServerStalled(t *testing.T, s site) {
+	db := s.open(t, s.config(t))
+	seedUsers(t, db, 6)
+	check(t, db.Create([]Order{{UserID: 1}, {UserID: 2}, {UserID: 3}}).Error)
+	for i, stalled := range serverNames[:2] {
+		check(t, s.servers[stalled].Signal(syscall.SIGSTOP))
+		resume := func() { check(t, s.servers[stalled].Signal(syscall.SIGCONT)) }
+		t.Cleanup(resume)
+		bounded := withinAMinute(t, db)
+		for began := time.Now(); time.Since(began) < 6*time.Second; time.Sleep(20 * time.Millisecond) { // past the refresh of the catalog and of the schemas
+			for _, id := range []int64{int64(i + 1), int64(i + 2)} {
+				check(t, bounded.Preload("Orders").First(&User{}, id).Error)
+				check(t, add(bounded, id, 1))
+				check(t, bounded.Transaction(func(tx *gorm.DB) error { return tx.First(&User{}, id).Error }, &sql.TxOptions{ReadOnly: true}))
+			}
+		}
+		for _, statement := range []string{fmt.Sprint("SELECT * FROM users WHERE id = ", 3+i), "SELECT COUNT(*) FROM users", "UPDATE users SET age = 1"} {
+			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+			if err := drain(db.WithContext(ctx), statement); err == nil || !strings.Contains(err.Error(), "server "+stalled) {
+				t.Errorf("%s while %s has stalled: %v", statement, stalled, err)
+			}
+			cancel()
+		}
+		resume()
+		check(t, bounded.Find(&[]User{}).Error)
+	}
+}
+
+func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
+	for _, kind := range testdb.Kinds() {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			ctx, replica := t.Context(), testdb.Replicated(t, kind)
+			primary, promoted := testdb.NewReplicated(t, replica)
+			at := newAddress(t, primary.DSN)
+			s := pairOf(kind, &testdb.Database{Kind: kind, Name: primary.Name, DSN: at.dsn, Direct: promoted.Direct}, testdb.New(t, kind))
+			db := s.open(t, s.members(t))
+			check(t, db.Create([]Member{{ID: 1, Email: new("kept")}, {ID: 2, Email: new("also kept")}}).Error)
+			check(t, errors.Join(replica.Resume(ctx), replica.Pause(ctx)))
+			check(t, db.Create(&Member{ID: 3, Email: new("lost")}).Error) // its row is on b, and its entry on main
+
+			check(t, replica.Primary.Kill())
+			check(t, replica.Promote(ctx))
+			at.point(t, promoted.DSN)
+			fresh, plugin, err := connect(promoted.DSN, s.members(t))
+			check(t, err)
+			defer plugin.Close()
+			for _, db := range []*gorm.DB{db, fresh} {
+				for _, err := range []error{db.Create(&Member{ID: 4, Email: new("lost")}).Error, db.Model(&Member{ID: 2}).Update("email", "lost").Error} {
+					if err == nil || !strings.Contains(err.Error(), "--repair") {
+						t.Errorf("a write that needs the lookup: %v", err)
+					}
+				}
+				check(t, db.First(&Member{}, "email = ?", "lost").Error)
+				equal(t, "rows updated by the value", db.Model(&Member{}).Where("email = ?", "lost").Update("visits", gorm.Expr("visits + 1")).RowsAffected, 1)
+			}
+			equal(t, "stored members", s.stored(t, "members", "COUNT(*)"), 3)
+
+			admin, err := split.Open(ctx, promoted.DSN, map[string]string{"b": s.databases["b"].DSN})
+			check(t, err)
+			defer admin.Close()
+			verdict, err := admin.Verify(ctx, "members", split.Options{})
+			check(t, err)
+			equal(t, "verify tells: "+fmt.Sprint(verdict.Problems), strings.Contains(fmt.Sprint(verdict.Problems), "lost commits"), true)
+			verdict, err = admin.Repair(ctx, "members", split.Options{}, nil)
+			check(t, err)
+			equal(t, "the problems that are left", fmt.Sprint(verdict.Problems), "[]")
+			equal(t, "a duplicate after the repair", serverError(db.Create(&Member{ID: 4, Email: new("lost")}).Error), 1062)
+			check(t, db.Create(&Member{ID: 5, Email: new("new")}).Error)
+
+			// A restart that loses nothing needs no repair.
+			check(t, replica.Server.Kill())
+			check(t, replica.Server.Restart(ctx))
+			check(t, db.Create(&Member{ID: 7, Email: new("newer")}).Error)
+			check(t, replica.Primary.Restart(ctx)) // so that its database can be dropped
+		})
+	}
+}
+
+func TestLostCommitsAreNoticedByAProcessThatOnlyGoesOn(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.open(t, s.members(t))
+		check(t, db.Create(&Member{ID: 1, Email: new("ann")}).Error)
+		execAll(t, s.databases["main"].Direct, "UPDATE gormshard_gate SET digest = 0") // as a restore into the running server would
+		check(t, db.Find(&[]Member{}).Error)
+		id := int64(1)
+		eventually(t, "creates are refused", func() bool {
+			id++
+			err := db.Create(&Member{ID: id, Email: new(fmt.Sprint(id))}).Error
+			return err != nil && strings.Contains(err.Error(), "lost commits") && !errors.Is(err, shard.ErrUnsupported)
+		})
+	})
+}

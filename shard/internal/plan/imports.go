@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"database/sql/driver"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// A server can join only rows that it has. If a statement needs rows of several servers at once, the rows of one source
+// are read first, and written into the statement in place of its table: an import. That is repeated until what is
+// left can be routed. This file writes a statement with its imports, and side.go reads them.
+
+// The limits on all the imports of one statement.
+const (
+	MaxImportedRows  = 100_000
+	MaxImportedBytes = 8 << 20
+)
+
+// An imported holds the rows of a source that can matter to a statement.
+type imported struct {
+	columns []*column
+	fields  []exact.Field
+	rows    [][]driver.Value
+	// table gives the rows. It is empty if the source stays in place, and only its keys were read to narrow another.
+	table exact.Expr
+}
+
+// imports are those of one statement. They never change; with returns a copy.
+type imports struct {
+	of          map[*source]*imported
+	rows, bytes int
+	// server is one that the statement has used, and so can run it if it is left with no table.
+	server string
+}
+
+// with returns the plan with one more import.
+func (p *Plan) with(s *source, rows *imported, bytes int, server string) *Plan {
+	next := *p
+	next.imports = imports{of: map[*source]*imported{s: rows}, rows: p.imports.rows + len(rows.rows), bytes: p.imports.bytes + bytes, server: server}
+	maps.Copy(next.imports.of, p.imports.of)
+	return &next
+}
+
+// replaces reports whether a source is written as its imported rows.
+func (m imports) replaces(s *source) bool { return m.of[s] != nil && m.of[s].table.SQL != "" }
+
+// values returns the different values other than NULL that a column was read with, or false if it was not.
+func (m imports) values(c *column) (field exact.Field, values []driver.Value, known bool) {
+	rows := m.of[c.source]
+	if rows == nil || !slices.Contains(rows.columns, c) {
+		return field, nil, false
+	}
+	at, seen := slices.Index(rows.columns, c), map[driver.Value]bool{nil: true}
+	for _, row := range rows.rows {
+		if !seen[row[at]] {
+			seen[row[at]], values = true, append(values, row[at])
+		}
+	}
+	return rows.fields[at], values, true
+}
+
+// shards returns those of s that can hold a row which joins with the imported ones.
+func (m imports) shards(s *source) layout.Set {
+	set, l := layout.Set{All: true}, s.table.Layout
+	for _, j := range s.feeds {
+		own, other := j.own.def, j.other.def
+		comparesAlike := own.Bits > 0 && other.Bits > 0 || own.Collation == other.Collation && strings.HasPrefix(own.Collation, "utf8")
+		if !l.Places(own.Name) || !comparesAlike {
+			continue
+		}
+		_, values, known := m.values(j.other)
+		if !known {
+			continue
+		}
+		keys := &filter{kind: oneOf, byID: !strings.EqualFold(own.Name, l.Key), values: lists.Map(values, func(value driver.Value) operand {
+			if text, ok := value.(exact.Value); ok {
+				return literal(text.Data)
+			}
+			return literal(value)
+		})}
+		set.Intersect(new(matcher{table: s.table, charset: "utf8mb4"}.eval(keys)))
+	}
+	return set
+}
+
+// MayImport reports whether a statement that has a Route can still turn out to need imports, at a later step.
+func (p *Plan) MayImport() bool {
+	return p.needsMain != nil && (len(p.joinable) > 1 || len(p.joinable) > 0 && (p.insert != nil || p.mainOnly || slices.Contains(p.needsMain, true)))
+}
+
+func (p *Plan) hasPlainSource() bool { return len(p.joinable) > len(p.sources) }
+
+// findJoinable lists the sources that are tables. It gives each plain one its place in the text, so that it can be replaced too.
+func findJoinable(p *Plan, blocks []*block, mentioned map[string]bool) (joinable []*source) {
+	refs := map[int]sqltext.TableRef{}
+	for ref := range p.text.EachTable() {
+		refs[ref.At] = ref
+	}
+	for _, b := range blocks {
+		at := b.from.From
+		for _, s := range b.sources {
+			if s.table == nil {
+				continue
+			}
+			for at < b.from.To && !p.env.SameName(refs[at].Name, s.table.Name) {
+				if p.text.Is(at, "(") && p.text.Contains(p.text.Inside(at), "SELECT", "WITH", "FROM") { // its names are not this block's tables
+					at = p.text.After(at)
+				} else {
+					at++
+				}
+			}
+			if !s.sharded() && at < b.from.To {
+				s.span, s.hints = s.writtenAt(p.text, at)
+				s.exposed = s.neededColumns(mentioned)
+				s.classifyJoins()
+				p.edits.at(s.span.From).source = s
+			}
+			if at++; !s.span.Empty() {
+				joinable = append(joinable, s)
+			}
+		}
+	}
+	return joinable
+}
+
+// imported writes a source as its imported rows.
+func (r *renderer) imported(s *source) {
+	r.unions.merge(s)
+	if slices.Contains(r.shared, s) {
+		r.out.write(r.importName(s))
+	} else {
+		r.importedRows(s)
+	}
+	r.out.write(" AS ", sqltext.Quote(s.alias))
+}
+
+func (r *renderer) importName(s *source) string {
+	return "_gs_import" + strconv.Itoa(slices.Index(r.plan.joinable, s))
+}
+
+func (r *renderer) importedRows(s *source) {
+	rows := r.plan.imports.of[s]
+	table := rows.table
+	if r.shards.describing {
+		table, _ = r.plan.env.Session().Table(rows.fields, nil) // only a value can fail
+	}
+	r.out.expr(table.Between("(", ")"))
+}
+
+// sharingImports writes the imports inside a block as CTEs, so that the branches which body writes need not each repeat them.
+func (r *renderer) sharingImports(b *block, body func()) {
+	before, separator := r.shared, "WITH "
+	for _, s := range r.plan.joinable {
+		inside := b.span.Has(s.span.From) || b.from.Has(s.span.From) || b.where.Has(s.span.From)
+		if inside && r.shards.imported(s) && !slices.Contains(r.shared, s) {
+			r.out.write(separator, r.importName(s), " AS ")
+			r.importedRows(s)
+			r.out.write(" ")
+			r.shared, separator = append(slices.Clip(r.shared), s), ","
+		}
+	}
+	body()
+	r.shared = before
+}

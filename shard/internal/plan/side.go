@@ -1,0 +1,298 @@
+package plan
+
+import (
+	"cmp"
+	"database/sql/driver"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/merge"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
+)
+
+// Apart is the refusal of a statement that needs rows of two servers at once. Importing one of its Sides may mend that.
+type Apart struct {
+	error
+	failed *renderer
+}
+
+func (a *Apart) Unwrap() error { return a.error }
+
+func (r *renderer) refuseApart(first, second string) {
+	r.errs.add(&Apart{r.plan.serversRefusal(first, second), r})
+}
+
+// A Side is a source whose rows can be read before the statement, as far as they can matter to it.
+type Side struct {
+	// Route tells which shards it is read from.
+	Route *Route
+	// Locks is true if reading the rows locks them.
+	Locks bool
+
+	source     *source
+	lock       string
+	conditions []span
+	keys       []join // whose other columns have been read
+	leading    uint64 // if not zero, only that many rows matter, the first in the source's leadingOrder
+	inPlace    bool   // only its keys are wanted
+	columns    []*column
+	fields     []exact.Field
+	// instants are the TIMESTAMP columns for which the two passes of a repeated hour must be told apart.
+	instants []*column
+}
+
+// Sides returns what can be imported next. Those that are likely to have few rows come first.
+func (a *Apart) Sides() (sides []*Side) {
+	p := a.failed.plan
+	for _, s := range p.joinable {
+		if p.imports.of[s] == nil {
+			if side := a.side(s); !side.inPlace || len(side.columns) > 0 {
+				sides = append(sides, side)
+			}
+		}
+	}
+	slices.SortStableFunc(sides, func(x, y *Side) int { return cmp.Compare(x.breadth(), y.breadth()) })
+	return sides
+}
+
+// Reach returns all that the statement may read.
+func (a *Apart) Reach() (reach Reach) {
+	r := a.renderer()
+	for _, s := range r.plan.joinable {
+		servers := []string{layout.MainServer}
+		if s.sharded() {
+			servers = lists.Map(r.shards.byServer(s), func(shards []int) string { return s.table.Layout.Server(shards[0]) })
+		}
+		for _, server := range servers {
+			reach.add(server, !s.block.lock.Empty())
+		}
+	}
+	return reach
+}
+
+// TooLarge returns the refusal for when none of the sides is within the limits.
+func (a *Apart) TooLarge() error {
+	p := a.failed.plan
+	var names []string
+	for _, s := range p.joinable {
+		if !p.imports.replaces(s) {
+			names = including(names, s.table.Name)
+		}
+	}
+	return p.unsupported("the rows of %s that it needs are on different servers, and bringing them together would move over %d rows or %d MiB; "+
+		"narrow one side by a condition, select fewer columns, or do the work in batches", strings.Join(names, " and "), MaxImportedRows, MaxImportedBytes>>20)
+}
+
+// renderer returns a new one, which knows what a lookup has told the one that failed.
+func (a *Apart) renderer() *renderer {
+	failed := a.failed
+	r := newRenderer(failed.plan, failed.args, failed.explaining)
+	if s := failed.route.located; s != nil {
+		r.shards.states[s.index].shards.Intersect(&failed.route.found)
+	}
+	return r
+}
+
+func (a *Apart) side(s *source) *Side {
+	r := a.renderer()
+	p, b := r.plan, s.block
+	side := &Side{Route: r.route, source: s, columns: s.exposed, lock: r.lock(b), inPlace: p.staysInPlace(s)}
+	if p.change != nil && slices.Contains(p.change.targets, s) {
+		side.lock = " FOR UPDATE"
+	} else if !p.isQuery && side.lock == "" { // as the server locks what a write reads
+		side.lock = " LOCK IN SHARE MODE"
+	}
+	side.Locks = side.lock != ""
+	side.conditions = slices.DeleteFunc(slices.Clone(s.pushed), func(c span) bool { return slices.Contains(p.needsMain[c.From:c.To], true) })
+	for _, j := range s.feeds {
+		if rows := p.imports.of[j.other.source]; rows != nil && slices.Contains(rows.columns, j.other) {
+			side.keys = append(side.keys, j)
+		}
+	}
+	if s.leadingOrder != "" && !side.inPlace && b.pushdown != nil && len(side.conditions) == len(s.pushed) {
+		side.leading = b.limit.rowsNeeded(r.args)
+	}
+	if side.inPlace {
+		side.columns = p.keysFor(s)
+	}
+	for _, c := range side.columns {
+		side.fields = append(side.fields, p.env.Session().Field(sqltext.Quote(c.name), c.def.Type, c.def.Collation))
+		if c.def.IsTimestamp() && !side.inPlace && p.tellsInstants(c) {
+			side.instants = append(side.instants, c)
+		}
+	}
+	return side
+}
+
+// staysInPlace reports whether the statement needs the table itself, and not only its rows.
+func (p *Plan) staysInPlace(s *source) bool {
+	for i := range p.text.Len() {
+		if p.text.Is(i, "DEFAULT") && p.text.Is(i+1, "(") {
+			return true
+		}
+	}
+	return s.inPlace || p.change != nil && slices.Contains(p.change.targets, s) || p.text.Contains(s.block.lock, "OF")
+}
+
+// keysFor returns the columns of s whose values could narrow a source that has yet to be imported.
+func (p *Plan) keysFor(s *source) (keys []*column) {
+	for _, other := range p.joinable {
+		for _, j := range other.feeds {
+			if j.other.source == s && p.imports.of[other] == nil && !p.staysInPlace(other) {
+				keys = including(keys, j.other)
+			}
+		}
+	}
+	return keys
+}
+
+// tellsInstants reports whether two values of a TIMESTAMP column with the same local time may differ for the statement.
+func (p *Plan) tellsInstants(c *column) bool {
+	all := p.text.All()
+	return !p.isQuery || p.text.Mentions(all, "UNIX_TIMESTAMP") || p.text.Mentions(all, "OVER") || c.source.block != p.root && p.text.Mentions(all, "ORDER") ||
+		slices.ContainsFunc(c.source.block.orders, func(it *item) bool { return it.target().column == c })
+}
+
+// breadth ranks a side by how many rows it is likely to have.
+func (side *Side) breadth() int {
+	s, r := side.source, side.Route.renderer
+	switch {
+	case s.sharded() && len(r.shards.states[s.index].shards.Members(s.table.Layout.Shards)) < s.table.Layout.Shards:
+		return 0
+	case len(side.keys) > 0 || side.leading > 0:
+		return 1
+	case len(side.conditions) > 0:
+		return 2
+	case !s.sharded():
+		return 3
+	}
+	return 4
+}
+
+// Room returns what the statement's imports so far have left of the limits.
+func (side *Side) Room() (rows, bytes int) {
+	used := side.Route.renderer.plan.imports
+	return MaxImportedRows - used.rows, MaxImportedBytes - used.bytes
+}
+
+// Count returns a query that gives, for each server, how many of the rows it has. None counts past limit. It locks nothing.
+func (side *Side) Count(limit int) (Statement, error) {
+	return side.query("COUNT(*)", "1", "", limit)
+}
+
+// Rows returns a query for the rows, of which each server gives up to limit.
+func (side *Side) Rows(limit int) (Statement, error) {
+	s, session := side.source, side.Route.renderer.plan.env.Session()
+	var reads []string
+	var types []exact.Type
+	for i, f := range side.fields {
+		reads, types = append(reads, f.Read(side.columns[i].qualified())), append(types, f.Type)
+	}
+	columns := columnList(s.exposed)
+	for i, c := range side.instants { // beside the table, as a UNION can lose the instant
+		t, name := c.def.Carried(session), "_gs_instant"+strconv.Itoa(i)
+		columns, reads, types = columns+","+t.Read(c.qualified())+" AS "+name, append(reads, name), append(types, t)
+	}
+	statement, err := side.query(cmp.Or(strings.Join(reads, ","), "1"), columns, side.lock, limit)
+	statement.Reads = types
+	return statement, err
+}
+
+// query selects from the rows of each server.
+func (side *Side) query(fields, columns, lock string, limit int) (Statement, error) {
+	r, s := side.Route.renderer, side.source
+	r.errs.add(r.plan.checkSetVarsOfMerge())
+	groups := [][]int{nil}
+	if s.sharded() {
+		groups = r.shards.byServer(s)
+	}
+	if len(side.conditions)+len(side.keys) == 0 && side.leading == 0 {
+		r.noteScan(s)
+	}
+	// A server need not send more than the first rows of all its shards together, if a UNION keeps their order.
+	order := ""
+	if side.leading > 0 && columns != "1" && !slices.ContainsFunc(totalOrder(s.block.orders, s), func(it *item) bool {
+		return it.column.def.Enumerated() || it.column.def.IsTimestamp()
+	}) {
+		order = " ORDER BY " + s.leadingOrder
+	}
+	stream := &Stream{Order: merge.Order{Limit: math.MaxUint64}}
+	for _, shards := range groups {
+		part := r.statement(func() {
+			side.defineKeys()
+			r.out.write("SELECT ", r.plan.hint, fields, " FROM (")
+			if !s.sharded() {
+				side.branch(0, columns, lock, limit)
+			} else {
+				r.shards.each(s, shards, func(i int) { side.branch(i, columns, lock, limit) })
+			}
+			if order == "" && len(shards) > 1 {
+				r.out.write(" LIMIT ", strconv.Itoa(limit))
+			}
+			r.out.write(") AS ", sqltext.Quote(s.alias))
+			if order != "" {
+				r.out.write(order, " LIMIT ", strconv.FormatUint(min(side.leading, uint64(limit)), 10))
+			}
+		})
+		part.Locks = lock != ""
+		stream.Parts = append(stream.Parts, part)
+	}
+	return Statement{Stream: stream, Server: stream.Parts[0].Server}, r.errs.err
+}
+
+func keysName(i int) string { return "_gs_keys" + strconv.Itoa(i) }
+
+// defineKeys writes a CTE with the values on the other side of each join. They keep their types, so the server matches them as the join would.
+func (side *Side) defineKeys() {
+	r, separator := side.Route.renderer, "WITH "
+	for i, j := range side.keys {
+		field, values, _ := r.plan.imports.values(j.other)
+		table, err := r.plan.env.Session().Table([]exact.Field{field}, lists.Map(values, func(value driver.Value) []driver.Value { return []driver.Value{value} }))
+		if err != nil {
+			r.errs.refuse("the keys of %s cannot be brought to another server: %v", j.other.source.table.Name, err)
+		}
+		r.out.expr(table.Between(separator+keysName(i)+" AS (", ") "))
+		separator = ","
+	}
+}
+
+func (side *Side) branch(i int, columns, lock string, limit int) {
+	r, s := side.Route.renderer, side.source
+	if i > 0 {
+		r.out.write(" UNION ALL ")
+	}
+	r.out.write("(SELECT ", columns, " FROM ")
+	r.source(s)
+	where := newWhere(r, side.conditions...)
+	for n, j := range side.keys {
+		where.and(func() { r.out.write(j.own.qualified(), " IN (SELECT * FROM ", keysName(n), ")") })
+	}
+	rows := uint64(limit)
+	if side.leading > 0 {
+		r.out.write(" ORDER BY ", s.leadingOrder)
+		rows = min(rows, side.leading)
+	}
+	r.out.write(" LIMIT ", strconv.FormatUint(rows, 10), lock, ")")
+}
+
+// Import returns the plan in which the source stands for all the rows that Rows has given. They have that many bytes, and came from that statement.
+func (side *Side) Import(rows [][]driver.Value, bytes int, from Statement) (_ *Plan, err error) {
+	p, s := side.Route.renderer.plan, side.source
+	for i, c := range side.instants {
+		if slices.ContainsFunc(rows, func(row []driver.Value) bool { v, _ := row[len(side.fields)+i].(exact.Value); return v.Later() }) {
+			return nil, p.unsupported("%s.%s has a time in the hour that repeats, which cannot be brought to another server; SET time_zone = '+00:00' first", s.table.Name, c.name)
+		}
+	}
+	read := &imported{columns: side.columns, fields: side.fields, rows: rows}
+	if !side.inPlace {
+		if read.table, err = p.env.Session().Table(side.fields, rows); err != nil {
+			return nil, p.unsupported("the rows of %s cannot be brought to another server: %v; leave that column out", s.table.Name, err)
+		}
+	}
+	return p.with(s, read, bytes, from.Server), nil
+}

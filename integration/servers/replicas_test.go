@@ -69,6 +69,7 @@ func TestReplicas(t *testing.T) {
 			replica := testdb.Replicated(t, kind)
 			t.Run("where reads go", func(t *testing.T) { testWhereReadsGo(t, newReplicated(t, kind, replica)) })
 			t.Run("a server without replicas", func(t *testing.T) { testServerWithoutReplicas(t, newReplicated(t, kind, replica)) })
+			t.Run("one server", func(t *testing.T) { testReplicaOfOneServer(t, newReplicated(t, kind, replica)) })
 			t.Run("lagging through a reshard", func(t *testing.T) { testLagThroughReshard(t, newReplicated(t, kind, replica)) })
 		})
 	}
@@ -118,6 +119,16 @@ func testServerWithoutReplicas(t *testing.T, r replicated) {
 	wantValue(t, old, "SELECT balance FROM users WHERE id = 1", 1000)
 	wantValue(t, old, "SELECT balance FROM users WHERE id = 2", 1)
 	wantValue(t, old, "SELECT SUM(balance) FROM users", 12)
+}
+
+func testReplicaOfOneServer(t *testing.T, r replicated) {
+	db := r.open(t, shard.Config{Tables: []shard.Table{{Model: &Member{}, Shards: shards}}, Replicas: map[string][]*sql.DB{"main": {r.copies["main"].Open(t)}}})
+	check(t, db.Create(&Member{ID: 1, Email: new("ann"), Visits: 1000}).Error)
+	check(t, errors.Join(r.replica.Resume(t.Context()), r.replica.Pause(t.Context()), db.Exec("UPDATE members SET visits = 1").Error))
+	for _, where := range []string{"email = 'ann'", "id = 1", "TRUE"} {
+		wantValue(t, db.Clauses(shard.FromReplica{}).Session(&gorm.Session{}), "SELECT visits FROM members WHERE "+where, 1000)
+		wantValue(t, db, "SELECT visits FROM members WHERE "+where, 1)
+	}
 }
 
 // The replica is seen after each transaction of the reshard, by a program that has the new layout.

@@ -9,6 +9,7 @@ import (
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
+	"github.com/gormshard/gormshard/shard/internal/gate"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
@@ -152,6 +153,9 @@ func (c *connections) announce(l *layout.Layout) (time.Time, error) {
 func (c *connections) store(entry catalog.Entry) error { return catalog.Store(c.ctx, c.main, entry) }
 
 func (c *connections) forget(l *layout.Layout) error {
+	if err := gate.Forget(c.ctx, c.cluster, l); err != nil {
+		return err
+	}
 	if err := catalog.StoreDropped(c.ctx, c.main, l); err != nil {
 		return err
 	}

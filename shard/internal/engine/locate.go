@@ -31,9 +31,9 @@ func (op viaLookup) usesLookup(state plan.SessionState) bool {
 }
 
 func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err error) {
-	locate, complete := op.route.Locate, false
+	locate := op.route.Locate
 	attempt := func() (err error) {
-		result, complete, err = op.locateAndRun(ctx, r)
+		result, _, err = op.locateAndRun(ctx, r, false)
 		return err
 	}
 	switch err := r.Schemas.CheckLookups(ctx, locate.Table); {
@@ -51,7 +51,7 @@ func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err err
 	case locate.RowPerEntry && r.WantsRows:
 		// Nearly always each entry leads to its row. Then nothing has moved, and no transaction is needed.
 		r.Session.NoteSnapshot()
-		if err := attempt(); err != nil || complete {
+		if result, complete, err := op.locateAndRun(ctx, r, true); err != nil || complete {
 			return result, err
 		}
 		if op.route, err = r.Plan.Route(r.Args, false); err != nil {
@@ -66,12 +66,12 @@ func (op viaLookup) Run(ctx context.Context, r *Request) (result Result, err err
 
 // locateAndRun reads the rows into memory, so that a transaction can end after it.
 // It reports whether they are surely all that one snapshot has: none for no entry, or one for each value that was asked for.
-func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result, complete bool, err error) {
+// If onlyComplete is true, it stops as soon as they cannot be.
+func (op viaLookup) locateAndRun(ctx context.Context, r *Request, onlyComplete bool) (result Result, complete bool, err error) {
 	entries, err := r.fetch(ctx, op.route.Locate.Statement)
-	if err != nil {
+	if err != nil || onlyComplete && len(entries) > 0 && len(entries) < op.route.Locate.Values {
 		return result, false, err
 	}
-	values := op.route.Locate.Values
 	if err := op.route.Located(entries); err != nil {
 		return result, false, err
 	}
@@ -83,7 +83,7 @@ func (op viaLookup) locateAndRun(ctx context.Context, r *Request) (result Result
 		return result, false, err
 	}
 	held, err := rowset.Hold(result.Rows, nil)
-	return Result{Rows: held.Rows()}, len(held.Values) == len(entries) && (len(entries) == 0 || len(entries) == values), err
+	return Result{Rows: held.Rows()}, len(held.Values) == len(entries), err
 }
 
 // withoutLookup goes to every shard. Strict mode allows that here, as the caller did narrow the statement.

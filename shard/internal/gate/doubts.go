@@ -30,22 +30,16 @@ func Reconcile(ctx context.Context, c *cluster.Cluster, first, second *cluster.S
 		if _, err := c.Verify(ctx, server); err != nil {
 			return false, err
 		}
-		if err := server.Equip(ctx); err != nil {
+		server.RedialGate()
+		if err := cmp.Or(requireWritable(ctx, server), server.Equip(ctx)); err != nil {
 			return false, err
 		}
-		server.RedialGate()
 	}
 	hold, err := closeGates(ctx, []*cluster.Server{first, second}, " FOR UPDATE")
 	if err != nil {
 		return false, err
 	}
 	defer hold.Open()
-	for i, tx := range hold.txs {
-		var writable bool
-		if err := tx.QueryRowContext(ctx, sqlpool.IsWritable).Scan(&writable); err != nil || !writable {
-			return false, hold.servers[i].Failed(cmp.Or(err, ErrReadOnly))
-		}
-	}
 	tx, difference := hold.txs[0], hold.digests[0]^hold.digests[1]
 	if difference != 0 && first == c.Main() {
 		err = storeDoubts(ctx, tx, second)
@@ -58,6 +52,18 @@ func Reconcile(ctx context.Context, c *cluster.Cluster, first, second *cluster.S
 		err = tx.Commit()
 	}
 	return difference != 0 && err == nil, first.Failed(err)
+}
+
+func requireWritable(ctx context.Context, server *cluster.Server) error {
+	db, err := server.Gate()
+	writable := false
+	if err == nil {
+		err = db.QueryRowContext(ctx, sqlpool.IsWritable).Scan(&writable)
+	}
+	if err == nil && !writable {
+		err = ErrReadOnly
+	}
+	return server.Failed(err)
 }
 
 func storeDoubts(ctx context.Context, tx *sql.Tx, server *cluster.Server) error {
@@ -133,10 +139,21 @@ func BeginRepair(ctx context.Context, c *cluster.Cluster, l *layout.Layout) (end
 		}
 	}
 	doubts, err := readDoubts(ctx, c)
-	return func(ctx context.Context) (err error) {
-		if token := isAmong(doubts, l); token != 0 {
-			_, err = c.Main().ExecContext(ctx, "DELETE FROM "+cluster.DoubtsTable+" WHERE token = ?", token)
-		}
-		return c.Main().Failed(err)
-	}, err
+	return func(ctx context.Context) error { return remove(ctx, c, isAmong(doubts, l)) }, err
+}
+
+// Forget removes the doubt of a table that has been dropped.
+func Forget(ctx context.Context, c *cluster.Cluster, l *layout.Layout) error {
+	if len(c.Servers) == 1 {
+		return nil
+	}
+	doubts, err := readDoubts(ctx, c)
+	return cmp.Or(err, remove(ctx, c, isAmong(doubts, l)))
+}
+
+func remove(ctx context.Context, c *cluster.Cluster, token int64) (err error) {
+	if token != 0 {
+		_, err = c.Main().ExecContext(ctx, "DELETE FROM "+cluster.DoubtsTable+" WHERE token = ?", token)
+	}
+	return c.Main().Failed(err)
 }

@@ -126,7 +126,7 @@ func (r *renderer) unionOf(b *block, s *pushdown, d *source, shards []int, rows 
 	if b.where.Empty() && rows == 0 && !slices.ContainsFunc(b.sources, func(s *source) bool { return !s.nullable && len(s.pushed) > 0 }) {
 		r.noteScan(d)
 	}
-	r.sharingImports(b, func() {
+	sharingImports(r, b, func() {
 		r.shards.each(d, shards, func(i int) {
 			if i > 0 {
 				r.out.write(" UNION ALL ")

@@ -67,7 +67,7 @@ func (r *renderer) apply(at *edit, i int) int {
 // source writes an entry of FROM: one shard, a union of several, a plain table or an import.
 func (r *renderer) source(s *source) {
 	if r.shards.imported(s) {
-		r.imported(s)
+		writeImport(r, s)
 		return
 	} else if !s.sharded() {
 		r.out.runOn(layout.MainServer)

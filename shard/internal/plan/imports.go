@@ -32,7 +32,7 @@ type imported struct {
 	table exact.Expr
 }
 
-// imports are those of one statement. They never change; with returns a copy.
+// imports are those of one statement. They never change; withImport makes a copy.
 type imports struct {
 	of          map[*source]*imported
 	rows, bytes int
@@ -40,8 +40,8 @@ type imports struct {
 	server string
 }
 
-// with returns the plan with one more import.
-func (p *Plan) with(s *source, rows *imported, bytes int, server string) *Plan {
+// withImport returns a plan with one more.
+func withImport(p *Plan, s *source, rows *imported, bytes int, server string) *Plan {
 	next := *p
 	next.imports = imports{of: map[*source]*imported{s: rows}, rows: p.imports.rows + len(rows.rows), bytes: p.imports.bytes + bytes, server: server}
 	maps.Copy(next.imports.of, p.imports.of)
@@ -90,13 +90,6 @@ func (m imports) shards(s *source) layout.Set {
 	return set
 }
 
-// MayImport reports whether a statement that has a Route can still turn out to need imports, at a later step.
-func (p *Plan) MayImport() bool {
-	return p.needsMain != nil && (len(p.joinable) > 1 || len(p.joinable) > 0 && (p.insert != nil || p.mainOnly || slices.Contains(p.needsMain, true)))
-}
-
-func (p *Plan) hasPlainSource() bool { return len(p.joinable) > len(p.sources) }
-
 // findJoinable lists the sources that are tables. It gives each plain one its place in the text, so that it can be replaced too.
 func findJoinable(p *Plan, blocks []*block, mentioned map[string]bool) (joinable []*source) {
 	refs := map[int]sqltext.TableRef{}
@@ -130,22 +123,22 @@ func findJoinable(p *Plan, blocks []*block, mentioned map[string]bool) (joinable
 	return joinable
 }
 
-// imported writes a source as its imported rows.
-func (r *renderer) imported(s *source) {
+// writeImport writes a source as its imported rows.
+func writeImport(r *renderer, s *source) {
 	r.unions.merge(s)
 	if slices.Contains(r.shared, s) {
-		r.out.write(r.importName(s))
+		r.out.write(importName(r.plan, s))
 	} else {
-		r.importedRows(s)
+		writeImportedRows(r, s)
 	}
 	r.out.write(" AS ", sqltext.Quote(s.alias))
 }
 
-func (r *renderer) importName(s *source) string {
-	return "_gs_import" + strconv.Itoa(slices.Index(r.plan.joinable, s))
+func importName(p *Plan, s *source) string {
+	return "_gs_import" + strconv.Itoa(slices.Index(p.joinable, s))
 }
 
-func (r *renderer) importedRows(s *source) {
+func writeImportedRows(r *renderer, s *source) {
 	rows := r.plan.imports.of[s]
 	table := rows.table
 	if r.shards.describing {
@@ -155,13 +148,13 @@ func (r *renderer) importedRows(s *source) {
 }
 
 // sharingImports writes the imports inside a block as CTEs, so that the branches which body writes need not each repeat them.
-func (r *renderer) sharingImports(b *block, body func()) {
+func sharingImports(r *renderer, b *block, body func()) {
 	before, separator := r.shared, "WITH "
 	for _, s := range r.plan.joinable {
 		inside := b.span.Has(s.span.From) || b.from.Has(s.span.From) || b.where.Has(s.span.From)
 		if inside && r.shards.imported(s) && !slices.Contains(r.shared, s) {
-			r.out.write(separator, r.importName(s), " AS ")
-			r.importedRows(s)
+			r.out.write(separator, importName(r.plan, s), " AS ")
+			writeImportedRows(r, s)
 			r.out.write(" ")
 			r.shared, separator = append(slices.Clip(r.shared), s), ","
 		}

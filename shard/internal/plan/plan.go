@@ -190,3 +190,10 @@ func (p *Plan) HomePrefix() string {
 func (p *Plan) InHome(t *schema.Table, shard int) string {
 	return qualifier(p.HomePrefix(), t, shard) + t.Physical(shard)
 }
+
+// MayImport reports whether a statement that has a Route can still turn out to need imports, at a later step.
+func (p *Plan) MayImport() bool {
+	return p.needsMain != nil && (len(p.joinable) > 1 || len(p.joinable) > 0 && (p.insert != nil || p.mainOnly || slices.Contains(p.needsMain, true)))
+}
+
+func (p *Plan) hasPlainSource() bool { return len(p.joinable) > len(p.sources) }

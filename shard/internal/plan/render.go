@@ -172,3 +172,7 @@ func (r *renderer) nested(body func(*renderer)) Statement {
 	sub.out.sql, sub.gathering = strings.Builder{}, false
 	return sub.statement(func() { body(&sub) })
 }
+
+func (r *renderer) refuseApart(first, second string) {
+	r.errs.add(&Apart{r.plan.serversRefusal(first, second), r})
+}

@@ -23,10 +23,6 @@ type Apart struct {
 
 func (a *Apart) Unwrap() error { return a.error }
 
-func (r *renderer) refuseApart(first, second string) {
-	r.errs.add(&Apart{r.plan.serversRefusal(first, second), r})
-}
-
 // A Side is a source whose rows can be read before the statement, as far as they can matter to it.
 type Side struct {
 	// Route tells which shards it is read from.
@@ -101,7 +97,7 @@ func (a *Apart) renderer() *renderer {
 func (a *Apart) side(s *source) *Side {
 	r := a.renderer()
 	p, b := r.plan, s.block
-	side := &Side{Route: r.route, source: s, columns: s.exposed, lock: r.lock(b), inPlace: p.staysInPlace(s)}
+	side := &Side{Route: r.route, source: s, columns: s.exposed, lock: r.lock(b), inPlace: staysInPlace(p, s)}
 	if p.change != nil && slices.Contains(p.change.targets, s) {
 		side.lock = " FOR UPDATE"
 	} else if !p.isQuery && side.lock == "" { // as the server locks what a write reads
@@ -118,11 +114,11 @@ func (a *Apart) side(s *source) *Side {
 		side.leading = b.limit.rowsNeeded(r.args)
 	}
 	if side.inPlace {
-		side.columns = p.keysFor(s)
+		side.columns = keysFor(p, s)
 	}
 	for _, c := range side.columns {
 		side.fields = append(side.fields, p.env.Session().Field(sqltext.Quote(c.name), c.def.Type, c.def.Collation))
-		if c.def.IsTimestamp() && !side.inPlace && p.tellsInstants(c) {
+		if c.def.IsTimestamp() && !side.inPlace && tellsInstants(p, c) {
 			side.instants = append(side.instants, c)
 		}
 	}
@@ -130,7 +126,7 @@ func (a *Apart) side(s *source) *Side {
 }
 
 // staysInPlace reports whether the statement needs the table itself, and not only its rows.
-func (p *Plan) staysInPlace(s *source) bool {
+func staysInPlace(p *Plan, s *source) bool {
 	for i := range p.text.Len() {
 		if p.text.Is(i, "DEFAULT") && p.text.Is(i+1, "(") {
 			return true
@@ -140,10 +136,10 @@ func (p *Plan) staysInPlace(s *source) bool {
 }
 
 // keysFor returns the columns of s whose values could narrow a source that has yet to be imported.
-func (p *Plan) keysFor(s *source) (keys []*column) {
+func keysFor(p *Plan, s *source) (keys []*column) {
 	for _, other := range p.joinable {
 		for _, j := range other.feeds {
-			if j.other.source == s && p.imports.of[other] == nil && !p.staysInPlace(other) {
+			if j.other.source == s && p.imports.of[other] == nil && !staysInPlace(p, other) {
 				keys = including(keys, j.other)
 			}
 		}
@@ -152,7 +148,7 @@ func (p *Plan) keysFor(s *source) (keys []*column) {
 }
 
 // tellsInstants reports whether two values of a TIMESTAMP column with the same local time may differ for the statement.
-func (p *Plan) tellsInstants(c *column) bool {
+func tellsInstants(p *Plan, c *column) bool {
 	all := p.text.All()
 	return !p.isQuery || p.text.Mentions(all, "UNIX_TIMESTAMP") || p.text.Mentions(all, "OVER") || c.source.block != p.root && p.text.Mentions(all, "ORDER") ||
 		slices.ContainsFunc(c.source.block.orders, func(it *item) bool { return it.target().column == c })
@@ -294,5 +290,5 @@ func (side *Side) Import(rows [][]driver.Value, bytes int, from Statement) (_ *P
 			return nil, p.unsupported("the rows of %s cannot be brought to another server: %v; leave that column out", s.table.Name, err)
 		}
 	}
-	return p.with(s, read, bytes, from.Server), nil
+	return withImport(p, s, read, bytes, from.Server), nil
 }

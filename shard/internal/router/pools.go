@@ -179,3 +179,11 @@ func (p *pools) close() (err error) {
 	}
 	return err
 }
+
+// FromReplica returns the pool for the next read that asks for a replica. It is nil if there is none.
+func (r *Router) FromReplica() *Replica {
+	if len(r.sets) == 0 {
+		return nil
+	}
+	return r.sets[r.turn.Add(1)%uint64(len(r.sets))]
+}

@@ -18,14 +18,6 @@ import (
 // Config.Replicas gives each server some replicas. A set has one of each server that has any, and there are as many
 // sets as it takes to use them all. Reads take the sets in turn. One that a set cannot answer goes to the next, and last to the primaries.
 
-// FromReplica returns the pool for the next read that asks for a replica. It is nil if there is none.
-func (r *Router) FromReplica() *Replica {
-	if len(r.sets) == 0 {
-		return nil
-	}
-	return r.sets[r.turn.Add(1)%uint64(len(r.sets))]
-}
-
 // openSets does no I/O.
 func openSets(r *Router) (sets []*Replica, err error) {
 	if r.Config.Keyspace != nil { // vtgate stands for all the servers

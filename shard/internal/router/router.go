@@ -126,7 +126,7 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 			r.Config.Telemetry.Reloaded(ctx, table)
 			r.schemas.forget()
 			if len(r.Config.Replicas) > 0 && r.several() { // at once, as its replicas are passed over until then
-				r.spawn(r.markWhole)
+				r.spawn(func(ctx context.Context) { markWhole(ctx, r) })
 			}
 		},
 	})
@@ -156,13 +156,15 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 			return err
 		}
 		r.steward = onShards{r.health}
-		r.startUpkeep(ctx)
+		startUpkeep(ctx, r)
 	}
 	if r.sets, err = openSets(r); err != nil {
 		return err
 	}
 	return r.Config.Telemetry.Watch(r.levels)
 }
+
+func (r *Router) several() bool { return len(r.Config.Cluster.Servers) > 1 }
 
 // spawn starts work that Close ends and waits for.
 func (r *Router) spawn(work func(context.Context)) {

@@ -18,14 +18,14 @@ const (
 	startTimeout = 3 * time.Second
 )
 
-func (r *Router) startUpkeep(ctx context.Context) {
+func startUpkeep(ctx context.Context, r *Router) {
 	r.schemas.keptFresh = true
 	r.spawn(r.catalog.Keep)
-	r.every(func(ctx context.Context) {
+	every(r, func(ctx context.Context) {
 		r.sessions.FollowLimits()
 		r.schemas.refresh(ctx, r.sessions)
 	})
-	r.every(func(ctx context.Context) {
+	every(r, func(ctx context.Context) {
 		altering, _ := catalog.Altering(ctx, r.Config.Cluster.Main()) // no migration runs without the main server
 		r.altering.Store(altering)
 	})
@@ -43,15 +43,13 @@ func (r *Router) startUpkeep(ctx context.Context) {
 	r.ledger.Look(ctx, r.catalog.HasShardsOn)
 	r.spawn(func(ctx context.Context) { r.ledger.Keep(ctx, r.catalog.HasShardsOn) })
 	if len(r.Config.Replicas) > 0 {
-		r.markWhole(ctx)
-		r.every(r.markWhole)
+		markWhole(ctx, r)
+		every(r, func(ctx context.Context) { markWhole(ctx, r) })
 	}
 }
 
-func (r *Router) several() bool { return len(r.Config.Cluster.Servers) > 1 }
-
 // every runs work again and again until the Router is closed.
-func (r *Router) every(work func(context.Context)) {
+func every(r *Router, work func(context.Context)) {
 	r.spawn(func(ctx context.Context) {
 		for pause.For(ctx, upkeepEvery) == nil {
 			bounded, cancel := context.WithTimeout(ctx, health.Interval)
@@ -62,7 +60,7 @@ func (r *Router) every(work func(context.Context)) {
 }
 
 // markWhole lets the replicas of further servers serve the layouts that are in use. What fails is tried again the next time.
-func (r *Router) markWhole(ctx context.Context) {
+func markWhole(ctx context.Context, r *Router) {
 	for _, table := range r.catalog.Views() {
 		if marked, _ := r.marked.Load(table.Name); marked == any(table) || table.State != catalog.Ready || table.Problem != nil {
 			continue

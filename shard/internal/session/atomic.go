@@ -42,6 +42,15 @@ func (c *Call) Touch(table string, touch plan.Touch) (earlier plan.Touch) {
 // NoteSnapshot records that the transaction, if there is one, is about to read rows without locking them.
 func (c *Call) NoteSnapshot() { c.Session.tx.noteSnapshot() }
 
+// TakeTurn comes before a statement that may wait for locks in every shard of a table. See turns.go.
+func (c *Call) TakeTurn(ctx context.Context, table string) error {
+	s := c.Session
+	if s.tx == nil || c.earlier > 0 || s.turn.held != nil {
+		return nil
+	}
+	return s.turn.take(ctx, s, table)
+}
+
 // Atomic runs body in a transaction of its own, or under a savepoint in the caller's.
 func (c *Call) Atomic(ctx context.Context, body func() error) error {
 	return c.undoably(ctx, c.plan.UsesClock && c.Session.factory.flavor().setsClock, body)

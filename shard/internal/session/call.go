@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -52,6 +53,7 @@ type Call struct {
 	earlier int               // the physical statements that the transaction had run before
 	undo    *undoLog          // set inside Atomic
 	aligned []*cluster.Server // those that an attempt which ended with ErrTorn has needed
+	holding *atomic.Bool      // true while it holds gates closed for a read under READ COMMITTED
 	scratch *serverConn       // the connection that has its temporary tables
 }
 
@@ -78,9 +80,7 @@ func (c *Call) Route(ctx context.Context, body func() error) error {
 	if s.tx != nil {
 		c.earlier = s.tx.statements
 	}
-	s.inFirst = c.earlier == 0
 	err := body()
-	s.inFirst = false
 	s.partFrom(ctx, s.dirty)
 	s.noteClass(c.class, err != nil)
 	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
@@ -94,6 +94,9 @@ var ambiguousCharsets = []string{"gbk", "gb18030", "big5", "sjis", "cp932"}
 func (c *Call) Admit(p *plan.Plan, tables []*catalog.View) error {
 	s := c.Session
 	c.plan = p
+	if s.factory.several {
+		s.statement = statementKind{locks: !p.IsQuery() || p.CallsStored || lockingWords.Mentioned(c.SQL), first: c.earlier == 0}
+	}
 	if len(tables) > 0 {
 		c.table = tables[0].Name
 	}

@@ -18,7 +18,7 @@ import (
 // Rollback implements driver.Tx.
 func (tx *Transaction) Rollback() error {
 	tx.session.tx = nil
-	defer tx.session.endTurn(tx.ctx)
+	defer tx.session.turn.end(tx.ctx, tx.session.factory)
 	return tx.rollBack()
 }
 
@@ -36,7 +36,7 @@ func (tx *Transaction) rollBack() (err error) {
 // written, it is that one. Otherwise it is the first, once the other written branches are prepared.
 func (tx *Transaction) Commit() error {
 	tx.session.tx = nil
-	defer tx.session.endTurn(tx.ctx)
+	defer tx.session.turn.end(tx.ctx, tx.session.factory)
 	if err := cmp.Or(tx.checkAlive(), tx.checkReaders()); err != nil {
 		_ = tx.rollBack() // a connection that fails to roll back is closed, which does the same
 		return err
@@ -76,22 +76,28 @@ func (tx *Transaction) Commit() error {
 	return err
 }
 
-// endReaders ends all the branches of a transaction that has only read, at once. It neither waits for nor minds one that it has not used.
+// endReaders ends all the branches of a transaction that has only read, at once. It neither waits for nor
+// minds one that it has not used. One query's own has a time limit, as the caller has sent no COMMIT to wait for.
 func (tx *Transaction) endReaders(commit bool) error {
 	errs := make([]error, len(tx.branches))
 	var ends sync.WaitGroup
 	for i, b := range tx.branches {
 		ends.Go(func() {
-			if b.used {
+			if b.used && !tx.ofQuery {
 				errs[i] = tx.end(b, commit)
 				return
 			}
 			ctx, cancel := cleanupContext(tx.ctx)
 			defer cancel()
-			ctx, cancel = tx.session.factory.unlessSilent(ctx, b.conn.server)
-			defer cancel()
-			if b.conn.do(ctx, "ROLLBACK") != nil {
-				_ = b.conn.close() // which does the same
+			if !b.used {
+				ctx, cancel = tx.session.factory.unlessSilent(ctx, b.conn.server)
+				defer cancel()
+			}
+			if err := b.conn.do(ctx, map[bool]string{true: "COMMIT", false: "ROLLBACK"}[commit]); err != nil {
+				_ = b.conn.close() // which ends it too
+				if b.used {
+					errs[i] = err
+				}
 			}
 		})
 	}

@@ -191,7 +191,7 @@ func (f *Factory) New() *Session {
 // several it does not, so that one that is down stops only the statements that need it.
 func (f *Factory) Connect(ctx context.Context) (*Session, error) {
 	s := f.New()
-	if f.several || f.primary != nil {
+	if f.several {
 		f.FollowLimits()
 		return s, nil
 	}

@@ -72,6 +72,9 @@ func (c *Call) Pass(ctx context.Context) (rows driver.Rows, result driver.Result
 	if err := s.checkClass(class, c.SQL); err != nil {
 		return nil, nil, err
 	}
+	if s.tx != nil && s.factory.several {
+		s.statement = statementKind{locks: class.Access != sqltext.Read || lockingWords.Mentioned(c.SQL)}
+	}
 	conn, err := c.enlist(ctx, c.server(layout.MainServer), class.Access > sqltext.Read, c.SQL)
 	if err != nil {
 		return nil, nil, err
@@ -79,7 +82,7 @@ func (c *Call) Pass(ctx context.Context) (rows driver.Rows, result driver.Result
 	if class.Snapshot {
 		c.NoteSnapshot()
 	}
-	err = s.mayDeadlock(conn, func() (err error) {
+	err = s.tx.send(conn, func() (err error) {
 		rows, result, err = c.passOn(ctx, conn)
 		return err
 	})

@@ -40,7 +40,7 @@ func (c *Call) exec(ctx context.Context, s plan.Statement) (rowset.Counts, error
 	}
 	began := conn.telemetry.Now()
 	var result driver.Result
-	err = c.Session.mayDeadlock(conn, func() (err error) {
+	err = c.Session.tx.send(conn, func() (err error) {
 		result, err = conn.exec(ctx, s)
 		return err
 	})
@@ -77,7 +77,7 @@ func (c *Call) queryOn(ctx context.Context, conn *serverConn, s plan.Statement, 
 	binary := access&plan.Exact != 0 || c.Prepared != nil || access&plan.Scratch != 0 && len(c.Args) > 0
 	began := conn.telemetry.Now()
 	var result driver.Rows
-	err := c.Session.mayDeadlock(conn, func() (err error) {
+	err := c.Session.tx.send(conn, func() (err error) {
 		result, err = conn.query(ctx, s, binary)
 		return err
 	})

@@ -28,6 +28,7 @@ type Session struct {
 
 	tx        *Transaction // nil unless BeginTx has begun one
 	turn      turn
+	statement statementKind
 	sync      settingsSync
 	lastID    lastID
 	heartbeat heartbeat
@@ -40,8 +41,6 @@ type Session struct {
 	customised bool
 	// mayBeInTx is true if SQL, rather than BeginTx, may have opened a transaction.
 	mayBeInTx bool
-	// inFirst is true during a statement on sharded tables that is the first of its transaction.
-	inFirst bool
 	// wroteShards is true if the last statement wrote a sharded table.
 	wroteShards bool
 }
@@ -176,7 +175,7 @@ func (s *Session) noteError(c *serverConn, err error) error {
 		s.tx.fail(err)
 	}
 	if fault.Is(err, fault.Deadlock) {
-		s.noteDeadlock()
+		s.turn.noteDeadlock(s.factory)
 	}
 	if at := c.server.Index; c == s.dirty[at] || c == s.scratch[at] {
 		return fault.Queued(err)
@@ -186,8 +185,8 @@ func (s *Session) noteError(c *serverConn, err error) error {
 
 // watch notes the errors that come in the middle of a result, as a deadlock can.
 func (s *Session) watch(c *serverConn, result driver.Rows) driver.Rows {
-	if wait := s.waitOn(c); wait != nil {
-		result = rowset.AroundNext(result, func(next func() error) error { return s.during(wait, next) })
+	if tx, wait := s.tx, s.tx.waitOn(c); wait != nil {
+		result = rowset.AroundNext(result, func(next func() error) error { return tx.during(wait, next) })
 	}
 	return rowset.OnError(result, func(err error) error { return s.noteError(c, c.failed(err)) })
 }

@@ -28,6 +28,7 @@ type Transaction struct {
 	key      string // of the decision row; empty until there is an XA branch
 	// ofQuery is true if it is one query's own. It aligns its snapshots unless that only locks rows.
 	ofQuery, aligns bool
+	serializable    bool // so that every read locks; known only with several servers
 
 	savepoints   []string // quoted, for servers that join later
 	statements   int      // physical ones
@@ -50,6 +51,7 @@ type branch struct {
 	plain         driver.Tx // nil for an XA branch
 	xid           xa.XID
 	used, written bool
+	locks         bool             // it may hold locks on rows
 	aligned       bool             // its snapshot was taken behind closed gates, unless it had one before
 	opened        []*layout.Layout // whose shards it has all opened
 	prepared      bool             // or perhaps so: the reply may have been lost
@@ -79,9 +81,6 @@ func (tx *Transaction) branchOn(c *serverConn) *branch {
 }
 
 func (tx *Transaction) readsOnly() bool { return tx.options.ReadOnly || tx.ofQuery }
-
-// mayHoldLocks reports whether another transaction may be waiting for this one, which may be nil.
-func (tx *Transaction) mayHoldLocks() bool { return tx != nil && len(tx.branches) > 0 && !tx.aligns }
 
 // level returns its isolation level.
 func (tx *Transaction) level(ctx context.Context) (sql.IsolationLevel, error) {
@@ -179,6 +178,7 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 	b := tx.branchOn(c)
 	first = !b.used && b.plain != nil
 	b.used, b.written = true, b.written || writes
+	tx.noteUse(b)
 	if writes && tx.wroteOn == "" {
 		tx.wroteOn = c.server.Name
 	}
@@ -189,6 +189,12 @@ func (tx *Transaction) enlist(ctx context.Context, c *serverConn, writes bool) (
 // join begins the branch on a connection.
 func (tx *Transaction) join(ctx context.Context, c *serverConn) (err error) {
 	b := &branch{conn: c}
+	if len(tx.branches) == 0 && tx.session.factory.several {
+		level, err := tx.level(ctx)
+		if tx.serializable = level == sql.LevelSerializable; err != nil {
+			return err
+		}
+	}
 	if len(tx.branches) == 0 || tx.readsOnly() {
 		err = c.call(func() (err error) {
 			b.plain, err = c.driver.BeginTx(ctx, tx.options)

@@ -27,42 +27,39 @@ type turn struct {
 }
 
 // lock returns the name of the table's, as SQL.
-func (t turn) lock(home string) string {
-	return fmt.Sprintf("'gormshard turn:%08x'", crc32.ChecksumIEEE([]byte(home+"."+t.table)))
+func (t *turn) lock(f *Factory) string {
+	return fmt.Sprintf("'gormshard turn:%08x'", crc32.ChecksumIEEE([]byte(f.Env().Home+"."+t.table)))
 }
 
-// TakeTurn comes before a statement that may wait for locks in every shard of a table.
-func (c *Call) TakeTurn(ctx context.Context, table string) error {
-	s, f := c.Session, c.Session.factory
-	if s.tx == nil || c.earlier > 0 || s.turn.held != nil {
-		return nil
-	}
-	s.turn.table = table
+// take waits for the turn, if a table's transactions are taking turns.
+func (t *turn) take(ctx context.Context, s *Session, table string) error {
+	f := s.factory
+	t.table = table
 	if until, known := f.contended.Load(table); !known || clock.Now() > until.(time.Duration) || f.config.Cluster.Main().Pulse.Silent() {
 		return nil
 	}
 	main, err := s.mainConn(ctx)
 	if err == nil {
-		s.turn.held, err = main, s.noteError(main, main.do(ctx, "DO GET_LOCK("+s.turn.lock(f.Env().Home)+", "+turnSeconds+")"))
+		t.held, err = main, s.noteError(main, main.do(ctx, "DO GET_LOCK("+t.lock(f)+", "+turnSeconds+")"))
 	}
 	return err
 }
 
 // noteDeadlock has the transactions that begin like this one take turns.
-func (s *Session) noteDeadlock() {
-	if s.turn.table != "" {
-		s.factory.contended.Store(s.turn.table, clock.Now()+contendedFor)
+func (t *turn) noteDeadlock(f *Factory) {
+	if t.table != "" {
+		f.contended.Store(t.table, clock.Now()+contendedFor)
 	}
 }
 
-// endTurn comes after the transaction.
-func (s *Session) endTurn(ctx context.Context) {
-	if c := s.turn.held; c != nil && !c.broken {
+// end comes after the transaction.
+func (t *turn) end(ctx context.Context, f *Factory) {
+	if c := t.held; c != nil && !c.broken {
 		ctx, cancel := cleanupContext(ctx)
 		defer cancel()
-		if c.do(ctx, "DO RELEASE_LOCK("+s.turn.lock(s.factory.Env().Home)+")") != nil {
+		if c.do(ctx, "DO RELEASE_LOCK("+t.lock(f)+")") != nil {
 			_ = c.close() // which releases it too
 		}
 	}
-	s.turn = turn{}
+	*t = turn{}
 }

@@ -10,7 +10,7 @@ import (
 
 func TestConnectionsStayWithinTheLimits(t *testing.T) {
 	eachPair(t, func(t *testing.T, s site) {
-		const onMain, onOther, constant = 20, 2, 15 // the constant is that of docs/servers.md
+		const onMain, onOther = 20, 2
 		config := s.config(t)
 		config.Servers["b"].SetMaxOpenConns(onOther)
 		db := withinAMinute(t, s.open(t, config))
@@ -36,8 +36,8 @@ func TestConnectionsStayWithinTheLimits(t *testing.T) {
 			case <-db.Statement.Context.Done():
 				t.Fatal("the statements have stopped")
 			}
-			for name, limit := range map[string]int64{"main": onMain, "b": onOther} {
-				if open := number(t, watcher, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = ? AND id <> CONNECTION_ID()", s.databases[name].Name); open > limit+constant {
+			for name, limit := range map[string]int64{"main": onMain + 17, "b": onOther + 12} { // as docs/servers.md says
+				if open := number(t, watcher, "SELECT COUNT(*) FROM information_schema.processlist WHERE db = ? AND id <> CONNECTION_ID()", s.databases[name].Name); open > limit {
 					t.Fatalf("%d connections to %s, whose limit is %d", open, name, limit)
 				}
 			}

@@ -18,7 +18,7 @@ import (
 )
 
 // The most connections of each of a Server's pools.
-const ownConnections, dirtyConnections, gateConnections = 4, 1, 2
+const ownConnections, dirtyConnections, gateConnections = 3, 1, 2
 
 // A process that stalls while it holds a gate closed holds up the commits of all. So the server soon ends such a connection.
 const gateIdleTime, gateTimeout = 2 * time.Second, "5"

@@ -67,7 +67,7 @@ func (s *statement) untilCurrent(ctx context.Context) error {
 // of its own to lock, and is rebuilt by a migration at a time of its own. Only the first statement of a transaction can.
 func (s *statement) mayRerun(ctx context.Context, err error) bool {
 	route, p := s.request.Route, s.planned.plan
-	if !fault.Is(err, fault.Deadlock, fault.TableDefChanged) || route == nil || p.CallsStored || s.request.Env.Vitess {
+	if !fault.Is(err, fault.Deadlock, fault.TableDefChanged) || route == nil || p.CallsStored || errors.Is(err, session.ErrStarved) || s.request.Env.Vitess {
 		return false
 	}
 	spans := route.Shards() > 1 || p.MayImport() || slices.ContainsFunc(s.planned.written, func(table *catalog.View) bool { return table.Layout.Shards > 1 && p.Kind != plan.Change })

@@ -86,6 +86,13 @@ func (c *Call) queryOn(ctx context.Context, conn *serverConn, s plan.Statement, 
 		discard(result)
 		return nil, c.Session.noteError(conn, err)
 	}
+	if access&plan.Scratch != 0 {
+		conn.stock.answering.Add(1)
+		result = rowset.OnClose(result, func() error {
+			conn.stock.answering.Add(-1)
+			return nil
+		})
+	}
 	if c.Session.tx != nil || c.Session.factory.several {
 		result = c.Session.watch(conn, result)
 	}

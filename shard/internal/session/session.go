@@ -104,7 +104,7 @@ func (s *Session) borrow(ctx context.Context, from *stock) (*serverConn, error) 
 		_ = c.close() // the stock drops it
 		giveBack(c)
 	}
-	if errors.Is(err, errStarved) {
+	if errors.Is(err, ErrStarved) && s.tx.mayHoldLocks() {
 		s.tx.fail(err)
 	}
 	return nil, err

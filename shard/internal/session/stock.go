@@ -20,8 +20,8 @@ import (
 // back when database/sql takes the session back. So the limit of a server's own pool can bound them, however many sessions there are.
 
 const (
-	// Where the caller limits a server's connections, these bound the process's further ones to it.
-	maxScratch, maxDirty = 4, 2
+	// Where the caller limits a server's connections, these bound the process's further ones to it. A small pool gets half.
+	maxScratch, maxDirty, smallPool = 4, 2, 16
 	// patience is how long a transaction waits at a stock to which nothing comes back. Those that have its connections may be waiting for its locks.
 	patience = 5 * time.Second
 )
@@ -33,10 +33,11 @@ type stock struct {
 	access  plan.Access // Scratch, Dirty or 0
 	db      *sql.DB
 
-	mu       sync.Mutex
-	limits   sqlpool.Limits // as they were last copied
-	limit    atomic.Int64   // 0 if there is none
-	returned atomic.Uint64  // counts the connections that have come back
+	mu        sync.Mutex
+	limits    sqlpool.Limits // as they were last copied
+	limit     atomic.Int64   // 0 if there is none
+	returned  atomic.Uint64  // counts the connections that have come back
+	answering atomic.Int64   // counts those whose results the callers are reading
 }
 
 func newStock(f *Factory, server *cluster.Server, access plan.Access) *stock {
@@ -61,6 +62,9 @@ func (k *stock) followLimits() {
 	case k.access == 0 && !k.factory.replica: // a replica's sessions keep theirs
 		limit = own.MaxOpen()
 	}
+	if k.access != 0 && limits.MaxOpen() < smallPool {
+		limit /= 2
+	}
 	limits = limits.WithMaxOpen(limit)
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -72,8 +76,8 @@ func (k *stock) followLimits() {
 // take borrows a connection. holdsLocks is true if others may be waiting for the borrower.
 func (k *stock) take(ctx context.Context, holdsLocks bool) (c *serverConn, err error) {
 	var lease *sql.Conn
-	if holdsLocks && k.limit.Load() > 0 {
-		lease, err = k.waitPatiently(ctx)
+	if (holdsLocks || k.access == plan.Scratch) && k.limit.Load() > 0 {
+		lease, err = k.waitPatiently(ctx, holdsLocks)
 	} else {
 		lease, err = k.db.Conn(ctx)
 	}
@@ -90,9 +94,12 @@ func (k *stock) take(ctx context.Context, holdsLocks bool) (c *serverConn, err e
 	return c, err
 }
 
-var errStarved = fault.AsServer(fault.Deadlock, "40001", "Deadlock found when trying to get a connection; try restarting transaction")
+// ErrStarved ends a wait for a connection that may never have ended.
+var ErrStarved = fault.AsServer(fault.Deadlock, "40001", "Deadlock found when trying to get a connection; try restarting transaction")
 
-func (k *stock) waitPatiently(ctx context.Context) (*sql.Conn, error) {
+// waitPatiently gives up if those that have the connections may be waiting for the borrower: for its
+// locks, or because it is itself going through one of their results.
+func (k *stock) waitPatiently(ctx context.Context, holdsLocks bool) (*sql.Conn, error) {
 	for {
 		before := k.returned.Load()
 		bounded, cancel := context.WithTimeout(ctx, patience)
@@ -102,8 +109,8 @@ func (k *stock) waitPatiently(ctx context.Context) (*sql.Conn, error) {
 		if err == nil || !late {
 			return lease, err
 		}
-		if limit := k.limit.Load(); k.returned.Load() == before && int64(k.db.Stats().InUse) >= limit {
-			return nil, k.server.Failed(fmt.Errorf("all %d connections that its pool allows have stayed in use for %v: %w", limit, patience, errStarved))
+		if limit := k.limit.Load(); k.returned.Load() == before && (holdsLocks && int64(k.db.Stats().InUse) >= limit || k.answering.Load() >= limit) {
+			return nil, k.server.Failed(fmt.Errorf("all %d connections that the limit of its pool allows for this have stayed in use for %v: %w", limit, patience, ErrStarved))
 		}
 	}
 }

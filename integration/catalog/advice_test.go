@@ -30,8 +30,7 @@ func TestRefusalNamesItsTableAndAWayRound(t *testing.T) {
 		wantMessage(t, db.Exec("ALTER TABLE user_tags ADD FOREIGN KEY (user_id) REFERENCES users(id)").Error, "alter user_tags", "foreign key")
 
 		exec(t, s.main.Direct, "INSERT INTO user_tags VALUES (1), (2), (3)")
-		wantMessage(t, db.Exec("DELETE FROM user_tags WHERE user_id IN (?)", query).Error, "delete user_tags", "read the values first")
-		wantMessage(t, db.Exec("DELETE t FROM user_tags t JOIN users u ON u.id = t.user_id").Error, "delete user_tags")
+		wantMessage(t, db.Exec("DELETE t, u FROM user_tags t JOIN users u ON u.id = t.user_id WHERE u.id = 1").Error, "delete users", "read the values first")
 		var ids []int64
 		check(t, query.Find(&ids).Error)
 		check(t, db.Exec("DELETE FROM user_tags WHERE user_id IN ?", ids).Error)

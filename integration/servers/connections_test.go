@@ -3,6 +3,8 @@ package servers_test
 import (
 	"database/sql"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"gorm.io/gorm"
@@ -43,6 +45,37 @@ func TestConnectionsStayWithinTheLimits(t *testing.T) {
 			}
 		}
 		stop()
+	})
+}
+
+// Those that have the other server's connections would wait for a row whose holder waits for one of them.
+func TestASmallPoolDeadlocksOnlyOnce(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		const workers, transfers = 8, 25
+		config := s.config(t)
+		config.Servers["b"].SetMaxOpenConns(2)
+		db := withinAMinute(t, s.open(t, config))
+		seedUsers(t, db, 3)
+		var done sync.WaitGroup
+		var deadlocks atomic.Int64
+		for worker := range int64(workers) {
+			done.Go(func() {
+				for range transfers {
+					err := db.Transaction(func(tx *gorm.DB) error { return errors.Join(add(tx, 1+worker%2, -1), add(tx, 2+worker%2, 1)) })
+					if serverError(err) == 1213 {
+						deadlocks.Add(1)
+					} else if err != nil {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		done.Wait()
+		if deadlocks.Load() > workers {
+			t.Errorf("%d deadlocks", deadlocks.Load())
+		}
+		equal(t, "balances", s.stored(t, "users", "SUM(balance)"), 3000)
 	})
 }
 

@@ -2,10 +2,14 @@ package servers_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"gorm.io/gorm"
 )
 
 type harm string
@@ -98,7 +102,7 @@ func transferThrough(t *testing.T, faults []fault) {
 // readTotals adds up the balances in each way in turn. A read may fail, but none may be torn.
 func (s site) readTotals(t *testing.T) (stop func()) {
 	db, ways, answered := s.open(t, bankConfig(s.databases["b"].Open(t))), totals(accounts), 0
-	delete(ways, "a locking read") // it would keep the tellers from getting far
+	maps.DeleteFunc(ways, func(name string, _ func(*gorm.DB) (int64, error)) bool { return strings.Contains(name, "lock") }) // they would hold the tellers up
 	stopReads := meanwhile(t, 1, func() error {
 		for name, read := range ways {
 			if total, err := read(db); err == nil && total != accounts*1000 {

@@ -88,6 +88,7 @@ func testJoins(t *testing.T, s site) {
 		"SELECT id FROM teams WHERE id NOT IN (SELECT team_id FROM players)",
 		"SELECT id FROM teams t WHERE NOT EXISTS (SELECT 1 FROM players p WHERE p.team_id = t.id)",
 		"SELECT id, (SELECT MAX(pay) FROM players p WHERE p.team_id = t.id) FROM teams t ORDER BY id",
+		"SELECT t.id, n.pay FROM teams t JOIN (SELECT team_id, SUM(pay) AS pay FROM players GROUP BY team_id) n ON n.team_id = t.id ORDER BY t.id",
 		"WITH sizes AS (SELECT 2 AS city_id) SELECT COUNT(*) FROM players JOIN sizes USING (city_id)",
 		"SELECT name, @unset IS NULL FROM players WHERE id = 1",
 		"SELECT p.id FROM players p JOIN teams t ON t.id = p.team_id WHERE t.id = 3 ORDER BY p.id FOR UPDATE",
@@ -163,9 +164,11 @@ func TestAJoinThatNeedsFewRowsMovesFew(t *testing.T) {
 				return bytes
 			}
 			for query, want := range map[string]int64{
-				"SELECT t.id FROM players p LEFT JOIN teams t ON t.id = p.team_id ORDER BY p.id DESC LIMIT 1 OFFSET 1": 105545,
-				"SELECT COUNT(*) FROM players p JOIN cities c ON c.id = p.city_id WHERE c.name = 'Oslo'":               104544 + 133,
-				"SELECT p.id FROM teams t JOIN players p ON p.team_id = t.id WHERE t.id = 7000":                        6999,
+				"SELECT t.id FROM players p LEFT JOIN teams t ON t.id = p.team_id ORDER BY p.id DESC LIMIT 1 OFFSET 1":  105545,
+				"SELECT COUNT(*) FROM players p JOIN cities c ON c.id = p.city_id WHERE c.name = 'Oslo'":                104544 + 133,
+				"SELECT id FROM players WHERE id = (SELECT MAX(id) FROM teams)":                                         105545,
+				"SELECT COUNT(*) FROM players JOIN (SELECT id FROM teams ORDER BY id DESC LIMIT 3) t ON t.id = team_id": 3,
+				"SELECT p.id FROM teams t JOIN players p ON p.team_id = t.id WHERE t.id = 7000":                         6999,
 			} {
 				var got int64
 				before := sent()
@@ -229,5 +232,17 @@ func TestAJoinFollowsAColumnThatAnotherProcessHasWidened(t *testing.T) {
 		execAll(t, s.databases["main"].Direct, "ALTER TABLE cities MODIFY name VARCHAR(60)", "UPDATE cities SET name = '"+long+"' WHERE id = 1")
 		check(t, db.Raw(query).Scan(&name).Error)
 		equal(t, "the name", name, long)
+	})
+}
+
+func TestAMovedRowKeepsItsJSONAndItsSize(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.open(t, s.config(t))
+		seedUsers(t, db, 150)
+		main := s.databases["main"].Direct
+		execAll(t, main, "CREATE TABLE pages (id INT PRIMARY KEY, doc JSON, body MEDIUMTEXT)", `INSERT INTO pages VALUES (1, '{"a": 1}', REPEAT('<b>', 1500000))`)
+		const join = " FROM users JOIN pages ON pages.id = 1"
+		equal(t, "an embedded document", number(t, poolOf(t, db), "SELECT SUM(JSON_EXTRACT(JSON_OBJECT('d', doc), '$.d.a'))"+join), 150)
+		equal(t, "a page of 4 MB", number(t, poolOf(t, db), "SELECT LENGTH(body)"+join+" WHERE users.id + 0 = users.id AND users.id + pages.id = 2"), 4_500_000)
 	})
 }

@@ -1,11 +1,14 @@
 package servers_test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -105,6 +108,14 @@ func testWhereReadsGo(t *testing.T, r replicated) {
 	equal(t, "a locking read", user.Balance, 1)
 	check(t, errors.Join(add(old, 1, 1), old.Exec("UPDATE cities SET name = '2'").Error, old.FirstOrCreate(&User{ID: 13}).Error))
 	equal(t, "writes go to the primaries", r.stored(t, "users", "SUM(balance) + COUNT(*)"), 26)
+
+	check(t, r.replica.Server.Signal(syscall.SIGSTOP))
+	eventually(t, "a replica that has stalled is passed over", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		return errors.Join(old.WithContext(ctx).First(&user, 1).Error, old.WithContext(ctx).First(&user, 1).Error) == nil
+	})
+	check(t, r.replica.Server.Signal(syscall.SIGCONT))
 
 	config := r.config(t)
 	config.Replicas = map[string][]*sql.DB{"c": {r.copies["b"].Direct}}

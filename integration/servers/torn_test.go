@@ -48,6 +48,7 @@ func totals(n int) map[string]func(*gorm.DB) (int64, error) {
 		"an aggregate":             whole,
 		"a merge":                  sum("SELECT balance FROM users ORDER BY id"),
 		"a locking read":           sum("SELECT SUM(balance) FROM users FOR UPDATE"),
+		"a lock and a subquery":    sum("SELECT SUM(balance) + (SELECT SUM(balance) FROM users WHERE id IN (1, 2, 4)) FROM users WHERE id NOT IN (1, 2, 4) FOR UPDATE"),
 		"a UNION":                  sum(byKey + "= 1 UNION ALL " + byKey + "<> 1"),
 		"a join":                   sum(fmt.Sprintf("SELECT IF(a.id %% 2, a.balance + b.balance, 0) FROM users a JOIN users b ON b.id = a.id %% %d + 1", n)),
 		"a read-only transaction":  within(sql.TxOptions{ReadOnly: true}, sum(byKey+"= 1"), sum(byKey+"= 2"), sum(byKey+"> 2")),

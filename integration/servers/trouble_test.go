@@ -53,6 +53,25 @@ func testServerStalled(t *testing.T, s site) {
 	}
 }
 
+// A transaction that reads all three servers behind closed gates must not keep two of them closed while it waits for the third.
+func testStallHoldsNoCommitBack(t *testing.T, s site) {
+	db := withinAMinute(t, s.open(t, s.config(t)))
+	seedUsers(t, db, 6)
+	tx := db.Begin()
+	defer tx.Rollback()
+	check(t, errors.Join(add(tx, 4, 1), add(tx, 5, 1), add(tx, 6, 1)))
+	check(t, s.servers["b"].Signal(syscall.SIGSTOP))
+	resume := func() { check(t, s.servers["b"].Signal(syscall.SIGCONT)) }
+	defer resume()
+	counted := make(chan error, 1)
+	go func() { counted <- tx.Model(&User{}).Count(new(int64)).Error }()
+	for began := time.Now(); time.Since(began) < 2*time.Second; { // the servers' lock timeout is shorter than a gate's
+		check(t, db.Transaction(func(tx *gorm.DB) error { return errors.Join(add(tx, 3, 1), add(tx, 2, 1)) }))
+	}
+	resume()
+	check(t, <-counted)
+}
+
 func TestAFailoverThatLosesCommitsIsNoticed(t *testing.T) {
 	for _, kind := range testdb.Kinds() {
 		t.Run(string(kind), func(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,6 +12,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/gormshard/gormshard/internal/lists"
 )
 
 // Rows can also go into a statement as a table, which a server then joins with its own. They travel as one JSON
@@ -94,7 +95,7 @@ const maxPatched = 1000
 
 // Table returns a query that gives some carried rows.
 func (s Session) Table(fields []Field, rows [][]driver.Value) (Expr, error) {
-	cells := make([][]json.RawMessage, len(rows))
+	cells := make([][]string, len(rows))
 	var values []Expr
 	columns := []string{"_gs_row FOR ORDINALITY"}
 	for at, f := range fields {
@@ -119,13 +120,13 @@ func (s Session) Table(fields []Field, rows [][]driver.Value) (Expr, error) {
 		values = append(values, value.Between("", " AS "+f.Name))
 		columns = append(columns, name+" "+f.declared+" PATH '$["+strconv.Itoa(at)+"]' ERROR ON ERROR")
 	}
-	document, err := json.Marshal(cells)
 	if len(values) == 0 {
-		values, document = []Expr{{SQL: "1"}}, []byte("["+strings.TrimSuffix(strings.Repeat("0,", len(rows)), ",")+"]")
+		values = []Expr{{SQL: "1"}}
 	}
+	document := "[" + strings.Join(lists.Map(cells, func(row []string) string { return "[" + strings.Join(row, ",") + "]" }), ",") + "]"
 	// The LIMIT has the server store the rows, and give them an index for a join.
-	from := s.utf8(string(document)).Between(" FROM JSON_TABLE(", ",'$[*]' COLUMNS("+strings.Join(columns, ",")+")) AS _gs_rows LIMIT 18446744073709551615")
-	return Join("", Join(",", values...).Between("SELECT ", ""), from), err
+	from := s.utf8(document).Between(" FROM JSON_TABLE(", ",'$[*]' COLUMNS("+strings.Join(columns, ",")+")) AS _gs_rows LIMIT 18446744073709551615")
+	return Join("", Join(",", values...).Between("SELECT ", ""), from), nil
 }
 
 var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
@@ -153,18 +154,18 @@ func (f *Field) holds(text string) bool {
 }
 
 // cell writes a carried value as JSON. Numbers are strings, which the server reads by the column's type and so without rounding.
-func (f *Field) cell(value driver.Value) (json.RawMessage, error) {
+func (f *Field) cell(value driver.Value) (string, error) {
 	v, _ := value.(Value)
 	text := v.Data
 	switch kind := f.Type.Kind; {
 	case value == nil:
-		return json.RawMessage("null"), nil
+		return "null", nil
 	case kind == Bit && !f.Type.Session.MariaDB:
-		return json.RawMessage(Printed(value)), nil
+		return Printed(value), nil
 	case kind == Bit: // MariaDB stores the bytes of the text
 		bits, _ := strconv.ParseUint(Printed(value), 10, 64)
 		if bits&0x8080808080808080 != 0 {
-			return nil, errors.New("a BIT value with a byte above 127")
+			return "", errors.New("a BIT value with a byte above 127")
 		}
 		text = cmp.Or(strings.TrimLeft(string(binary.BigEndian.AppendUint64(nil, bits)), "\x00"), "\x00")
 	case f.base == "year": // "0" would be 2000
@@ -176,13 +177,22 @@ func (f *Field) cell(value driver.Value) (json.RawMessage, error) {
 	case kind == JSON:
 		text = v.document.text
 	case v.invalidDate() && strings.Trim(text, "0-:. ") != "":
-		return nil, errors.New("an invalid date")
+		return "", errors.New("an invalid date")
 	}
 	if !f.holds(text) {
-		return nil, errors.New("a value that does not fit its type")
+		return "", errors.New("a value that does not fit its type")
 	}
 	if !utf8.ValidString(text) {
-		return nil, errors.New("text that Unicode does not keep")
+		return "", errors.New("text that Unicode does not keep")
 	}
-	return json.Marshal(text)
+	return `"` + escapes.Replace(text) + `"`, nil
 }
+
+// escapes has only those that JSON requires. Package json would also write <, > and & in six bytes each.
+var escapes = func() *strings.Replacer {
+	pairs := []string{`"`, `\"`, `\`, `\\`, "\n", `\n`, "\r", `\r`, "\t", `\t`}
+	for c := range ' ' {
+		pairs = append(pairs, string(c), fmt.Sprintf(`\u%04x`, c))
+	}
+	return strings.NewReplacer(pairs...)
+}()

@@ -56,24 +56,53 @@ func (g *gather) run(ctx context.Context, s plan.Statement) (driver.Rows, error)
 	}), bytesPerCopy)
 }
 
-func (g *gather) fillAndQuery(ctx context.Context, s plan.Statement) (driver.Rows, error) {
-	began := time.Now()
+// fillAll reads the inputs that lock first. A snapshot from before might lack a commit whose rows they have waited for.
+func (g *gather) fillAll(ctx context.Context, s *plan.Statement) error {
+	var locking, plain []plan.Input
 	for _, input := range s.Inputs {
+		if input.Parts[0].Locks {
+			locking = append(locking, input)
+		} else {
+			plain = append(plain, input)
+		}
+	}
+	began := time.Now()
+	if len(locking) == 0 || len(plain) == 0 {
+		return g.fillEach(ctx, s, s.Inputs, began)
+	}
+	if err := g.fillEach(ctx, s, locking, began); err != nil {
+		return err
+	}
+	_, err := g.r.Session.Together(ctx, plan.Reach{Servers: s.Reach().Servers, Snapshot: true}, func() (driver.Rows, error) {
+		return nil, g.fillEach(ctx, s, plain, began)
+	})
+	return err
+}
+
+func (g *gather) fillEach(ctx context.Context, s *plan.Statement, inputs []plan.Input, began time.Time) error {
+	for _, input := range inputs {
 		first := len(g.made)
 		tables, err := g.create(ctx, input, scratchTable{input.Table, 0, input.Columns})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if err := g.fill(ctx, input, tables); err != nil {
-			return nil, err
+			return err
 		}
 		// A server applies the MAX_EXECUTION_TIME hint only to the step that it runs.
 		if limit := g.r.Plan.TimeLimit; limit > 0 && time.Since(began) >= limit {
-			return nil, fault.AsServer(queryTimeout, "HY000", "Query execution was interrupted, maximum statement execution time exceeded")
+			return fault.AsServer(queryTimeout, "HY000", "Query execution was interrupted, maximum statement execution time exceeded")
 		}
 		if len(tables) > 1 {
 			s.SQL = input.Redirect(s.SQL, plan.Joined(g.made[first:]))
 		}
+	}
+	return nil
+}
+
+func (g *gather) fillAndQuery(ctx context.Context, s plan.Statement) (driver.Rows, error) {
+	if err := g.fillAll(ctx, &s); err != nil {
+		return nil, err
 	}
 	s.Server, s.Inputs, s.Once = s.Inputs[0].Server, nil, true
 	rows, err := g.r.Session.Query(ctx, s, g.access|plan.Scratch)

@@ -38,6 +38,9 @@ func (op join) Explain(r *Request, e *Explanation) error {
 		return err
 	}
 	for _, side := range apart.Sides() {
+		if side.IsResult() { // its query depends on the types that a server gives
+			continue
+		}
 		var rows plan.Statement
 		if rows, err = side.Rows(fewRows + 1); err == nil {
 			err = checkStrict(r, side.Route)
@@ -59,7 +62,9 @@ func (op join) Run(ctx context.Context, r *Request) (result Result, err error) {
 		}
 	}
 	if r.Plan.IsQuery() {
-		result.Rows, err = r.Session.Together(ctx, op.apart.Reach(), func() (driver.Rows, error) {
+		reach := op.apart.Reach()
+		reach.Snapshot = !reach.Locks // a snapshot must not be older than the locks, so each read then takes its own
+		result.Rows, err = r.Session.Together(ctx, reach, func() (driver.Rows, error) {
 			result, err := importAndRun(ctx, r)
 			return result.Rows, err
 		})
@@ -109,12 +114,12 @@ func importSmallest(ctx context.Context, r *Request, apart *plan.Apart) (*plan.P
 	var refusal error // of a side; another may still serve
 	for _, size := range sizes {
 		for i, side := range sides {
-			if side == nil {
+			if side == nil || side.IsResult() && !side.Bounded() && size < plan.MaxImportedRows {
 				continue
 			}
 			switch next, err := importSide(ctx, r, side, size); {
-			case errors.Is(err, errTooManyBytes):
-				sides[i] = nil
+			case errors.Is(err, errTooManyBytes), side.IsResult() && next == nil && (err == nil || errors.Is(err, fault.ErrUnsupported)):
+				sides[i] = nil // the tables of a result are still among the sides
 			case errors.Is(err, fault.ErrUnsupported) || errors.Is(err, fault.ErrNoKey):
 				sides[i], refusal = nil, cmp.Or(refusal, err)
 			case err != nil || next != nil:
@@ -130,12 +135,17 @@ var errTooManyBytes = errors.New("a side is past the limit of bytes")
 // importSide returns no plan if the side has more rows than size.
 func importSide(ctx context.Context, r *Request, side *plan.Side, size int) (*plan.Plan, error) {
 	room, bytesLeft := side.Room()
-	size = min(size, room)
+	if size = min(size, room); side.IsResult() {
+		if err := describeResult(ctx, r, side); err != nil {
+			return nil, err
+		}
+		size = room
+	}
 	query, err := side.Rows(size + 1)
-	if err = cmp.Or(err, checkStrict(r, side.Route)); err != nil {
+	if err = cmp.Or(err, checkRoute(ctx, r, side.Route)); err != nil {
 		return nil, err
 	}
-	if size > fewRows || side.Locks { // rows that are not used must not be locked
+	if !side.IsResult() && (size > fewRows || side.Locks) { // rows that are not used must not be locked
 		if count, err := countSide(ctx, r, side, size+1); err != nil || count > size {
 			return nil, err
 		}
@@ -160,11 +170,33 @@ func importSide(ctx context.Context, r *Request, side *plan.Side, size int) (*pl
 	case bytes > bytesLeft:
 		return nil, errTooManyBytes
 	}
-	next, err := side.Import(rows, bytes, query)
+	next, err := side.Import(rows, bytes, query.Flat()[0].Server)
 	if err != nil && r.Schemas.Changed(ctx) { // a value may not fit because another process has just widened its column
 		return nil, ErrReplan
 	}
 	return next, err
+}
+
+// describeResult has a server make an empty table of a subquery's result, for its types.
+func describeResult(ctx context.Context, r *Request, side *plan.Side) error {
+	shape, err := side.Shape()
+	if err == nil {
+		err = r.Session.OpenScratch(ctx, shape.Server)
+	}
+	if err != nil {
+		return err
+	}
+	defer r.Session.DropScratch(ctx, []string{shape.Table})
+	if err := r.Session.ExecScratch(ctx, shape.Create(shape.Table, 0, shape.Columns)); fault.Server(err) != nil && !errors.Is(err, fault.ErrQueued) {
+		return fault.ErrUnsupported // if the fault is the caller's, the statement itself will show it
+	} else if err != nil {
+		return err
+	}
+	columns, err := r.Session.ScratchColumns(ctx, shape.Table)
+	if err != nil {
+		return err
+	}
+	return side.SetColumns(columns[1:]) // after the row number
 }
 
 // textSize is about how many bytes a row has as text.

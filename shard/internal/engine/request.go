@@ -46,6 +46,7 @@ func (r *Request) query(ctx context.Context, s plan.Statement, access plan.Acces
 	if len(reach.Servers) == 1 || access&plan.Dirty != 0 {
 		return r.queryParts(ctx, s, access)
 	}
+	reach.Snapshot = !reach.Locks // a gather takes its snapshots once it has the locks
 	return r.Session.Together(ctx, reach, func() (driver.Rows, error) { return r.queryParts(ctx, s, access) })
 }
 

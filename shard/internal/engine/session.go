@@ -30,7 +30,7 @@ type Session interface {
 	// InOneSnapshot runs body so that all its reads see the rows as they were at one time, if that can be done.
 	InOneSnapshot(ctx context.Context, body func() error) (ran bool, err error)
 	// Together runs start, which begins a read of several servers, so that it sees each commit on all of them or on none.
-	// That lasts until the rows are closed. They may be nil.
+	// That lasts until the rows are closed. They may be nil. Calls may nest. If the Reach has a Snapshot, start must lock no rows.
 	Together(ctx context.Context, reach plan.Reach, start func() (driver.Rows, error)) (driver.Rows, error)
 	// NoteSnapshot comes before a read that takes no locks.
 	NoteSnapshot()

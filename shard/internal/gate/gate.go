@@ -11,6 +11,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -20,10 +21,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/lists"
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 )
@@ -99,6 +102,7 @@ func Agree(readings []Reading) bool {
 type Hold struct {
 	servers []*cluster.Server
 	txs     []*sql.Tx
+	cancels []context.CancelFunc
 	// digests has that of each server for the others together.
 	digests []int64
 }
@@ -110,45 +114,74 @@ func Close(ctx context.Context, servers []*cluster.Server) (*Hold, error) {
 
 func closeGates(ctx context.Context, servers []*cluster.Server, lock string) (*Hold, error) {
 	h := &Hold{servers: slices.SortedFunc(slices.Values(servers), func(a, b *cluster.Server) int { return a.Index - b.Index })}
-	for began := time.Now(); len(h.txs) < len(servers); {
-		server := h.servers[len(h.txs)]
-		err := h.closeNext(ctx, server, lock)
+	for began := time.Now(); ; {
+		server, err := h.try(ctx, lock)
 		if err == nil {
-			continue
+			return h, nil
 		}
 		h.Open() // the commits that it holds back must not wait as long as it does
-		if !fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+		if silent := slices.IndexFunc(h.servers, func(s *cluster.Server) bool { return s.Pulse.Silent() }); silent >= 0 {
+			server, err = h.servers[silent], awaitAnswer(ctx, h.servers[silent])
+		} else if fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) && time.Since(began) <= longestWait {
+			err = nil
+		} else if fault.Is(err, fault.LockWaitTimeout, fault.Deadlock) {
+			err = fmt.Errorf("a commit over several servers has stayed unfinished there for %v; shardctl status lists it: %w", longestWait, err)
+		}
+		if err != nil {
 			return nil, server.Failed(err)
-		} else if time.Since(began) > longestWait {
-			return nil, server.Failed(fmt.Errorf("a commit over several servers has stayed unfinished there for %v; shardctl status lists it: %w", longestWait, err))
 		}
 	}
-	return h, nil
 }
 
-func (h *Hold) closeNext(ctx context.Context, server *cluster.Server, lock string) error {
-	db, err := server.Gate()
-	if err != nil {
+// awaitAnswer holds nothing while it waits for a server that has stalled. It fails for one that is down.
+func awaitAnswer(ctx context.Context, server *cluster.Server) error {
+	const untilHeard = 50 * time.Millisecond
+	if _, err := server.ExecContext(ctx, "DO 0"); err != nil {
 		return err
 	}
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
+	return pause.For(ctx, untilHeard)
+}
+
+// try closes no gate before every server has answered, and all open by themselves if one falls silent.
+// Otherwise a server that stalls would hold back the commits between the others. It returns the server of its error.
+func (h *Hold) try(ctx context.Context, lock string) (*cluster.Server, error) {
+	for _, server := range h.servers {
+		var cancel context.CancelFunc
+		ctx, cancel = server.Pulse.UnlessSilent(ctx)
+		h.cancels = append(h.cancels, cancel)
 	}
-	var digest int64
-	h.txs = append(h.txs, tx)
-	err = tx.QueryRowContext(ctx, "SELECT BIT_XOR(digest) FROM "+cluster.GateTable+" FORCE INDEX (PRIMARY) WHERE peer IN ("+
-		strings.Join(peersOf(server, h.servers), ", ")+")"+lock).Scan(&digest)
-	h.digests = append(h.digests, digest)
-	return err
+	for _, server := range h.servers {
+		db, err := server.Gate()
+		if err != nil {
+			return server, err
+		}
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return server, err
+		}
+		h.txs = append(h.txs, tx)
+	}
+	h.digests = make([]int64, len(h.servers))
+	for i, server := range h.servers {
+		query := "SELECT BIT_XOR(digest) FROM " + cluster.GateTable + " FORCE INDEX (PRIMARY) WHERE peer IN (" + strings.Join(peersOf(server, h.servers), ", ") + ")" + lock
+		if err := h.txs[i].QueryRowContext(ctx, query).Scan(&h.digests[i]); err != nil {
+			return server, err
+		}
+	}
+	return nil, nil
 }
 
 // Open lets commits pass again. It reports whether the gates have stayed closed until now.
-func (h *Hold) Open() (held bool) {
-	held = true
-	for _, tx := range h.txs {
-		held = tx.Rollback() == nil && held // a connection that fails has lost its locks
+func (h *Hold) Open() bool {
+	errs := make([]error, len(h.txs))
+	var ends sync.WaitGroup
+	for i, tx := range h.txs {
+		ends.Go(func() { errs[i] = tx.Rollback() }) // a connection that fails has lost its locks
 	}
-	h.txs, h.digests = nil, nil
-	return held
+	ends.Wait()
+	for _, cancel := range h.cancels {
+		cancel()
+	}
+	h.txs, h.cancels = nil, nil
+	return cmp.Or(errs...) == nil
 }

@@ -91,6 +91,7 @@ func (a *analyzer) finish() {
 	}
 	if slices.ContainsFunc(p.Uses, func(t *schema.Table) bool { return t.Remote }) {
 		p.joinable = findJoinable(p, a.blocks, mentioned)
+		p.summaries = findSummaries(a.blocks)
 		p.needsMain, p.mainOnly = tiesToMain(p)
 		p.stream = newStreamShape(p)
 	}

@@ -9,6 +9,10 @@ import (
 
 // block writes the start of a SELECT, or all of it, and returns the token after that.
 func (r *renderer) block(b *block) int {
+	if r.plan.imports.results[b] != nil && !r.shards.tablesOnly {
+		writeResult(r, b)
+		return b.span.To
+	}
 	// A statement that gathers may itself read no table, so even a block on one shard becomes an input.
 	gathers := r.gathering && b.pushdown != nil && !b.usesOuterCTE
 	spansShards := !gathers && slices.ContainsFunc(b.sources, r.shards.several)
@@ -39,7 +43,7 @@ func (r *renderer) lock(b *block) string {
 	case b == r.plan.root:
 		return r.rootLock
 	}
-	return ""
+	return r.innerLock
 }
 
 // rootBranches returns the query that is a pushdown of the root block, after the CTEs in with.

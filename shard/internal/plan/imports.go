@@ -32,20 +32,36 @@ type imported struct {
 	table exact.Expr
 }
 
-// imports are those of one statement. They never change; withImport makes a copy.
+// imports are those of one statement. They never change.
 type imports struct {
 	of          map[*source]*imported
+	results     map[*block]*imported
 	rows, bytes int
 	// server is one that the statement has used, and so can run it if it is left with no table.
 	server string
 }
 
-// withImport returns a plan with one more.
-func withImport(p *Plan, s *source, rows *imported, bytes int, server string) *Plan {
-	next := *p
-	next.imports = imports{of: map[*source]*imported{s: rows}, rows: p.imports.rows + len(rows.rows), bytes: p.imports.bytes + bytes, server: server}
-	maps.Copy(next.imports.of, p.imports.of)
-	return &next
+// with returns the imports and that of a side, which has that many bytes and has come from a server.
+func (m imports) with(side *Side, read *imported, bytes int, server string) imports {
+	next := imports{of: map[*source]*imported{}, results: map[*block]*imported{}, rows: m.rows + len(read.rows), bytes: m.bytes + bytes, server: server}
+	maps.Copy(next.of, m.of)
+	maps.Copy(next.results, m.results)
+	if side.IsResult() {
+		next.results[side.block] = read
+	} else {
+		next.of[side.source] = read
+	}
+	return next
+}
+
+// covers reports whether a token is inside a block whose result has been imported.
+func (m imports) covers(token int) bool {
+	for b := range m.results {
+		if b.span.Has(token) {
+			return true
+		}
+	}
+	return false
 }
 
 // replaces reports whether a source is written as its imported rows.
@@ -129,7 +145,7 @@ func writeImport(r *renderer, s *source) {
 	if slices.Contains(r.shared, s) {
 		r.out.write(importName(r.plan, s))
 	} else {
-		writeImportedRows(r, s)
+		writeImportedRows(r, r.plan.imports.of[s])
 	}
 	r.out.write(" AS ", sqltext.Quote(s.alias))
 }
@@ -138,8 +154,7 @@ func importName(p *Plan, s *source) string {
 	return "_gs_import" + strconv.Itoa(slices.Index(p.joinable, s))
 }
 
-func writeImportedRows(r *renderer, s *source) {
-	rows := r.plan.imports.of[s]
+func writeImportedRows(r *renderer, rows *imported) {
 	table := rows.table
 	if r.shards.describing {
 		table, _ = r.plan.env.Session().Table(rows.fields, nil) // only a value can fail
@@ -152,9 +167,9 @@ func sharingImports(r *renderer, b *block, body func()) {
 	before, separator := r.shared, "WITH "
 	for _, s := range r.plan.joinable {
 		inside := b.span.Has(s.span.From) || b.from.Has(s.span.From) || b.where.Has(s.span.From)
-		if inside && r.shards.imported(s) && !slices.Contains(r.shared, s) {
+		if inside && r.shards.imported(s) && !r.plan.imports.covers(s.span.From) && !slices.Contains(r.shared, s) {
 			r.out.write(separator, importName(r.plan, s), " AS ")
-			writeImportedRows(r, s)
+			writeImportedRows(r, r.plan.imports.of[s])
 			r.out.write(" ")
 			r.shared, separator = append(slices.Clip(r.shared), s), ","
 		}

@@ -49,7 +49,7 @@ func (p *placement) of(s *source) []int {
 		}
 		set.Intersect(&state.shards)
 	}
-	if set.All && p.route.Everywhere == "" && !p.plan.imports.replaces(s) {
+	if set.All && p.route.Everywhere == "" && !p.plan.imports.replaces(s) && !p.plan.imports.covers(s.span.From) {
 		p.route.Everywhere = s.table.Name
 	}
 	shards := set.Members(l.Shards)
@@ -155,7 +155,7 @@ func (p *placement) drivingSource(b *block) *source {
 		p.each(d, shards[:1], func(int) {
 			suits = suits && !slices.ContainsFunc(b.sources, p.several)
 			for _, s := range b.nested {
-				if n := len(p.of(s)); n > 1 && !p.imported(s) {
+				if n := len(p.of(s)); n > 1 && !p.imported(s) && !p.plan.imports.covers(s.span.From) {
 					// Reading a whole table once beats reading it in every branch.
 					suits = suits && len(s.pushed) > 0 && s.block.depth-b.depth <= maxRepeatedDepth
 					budget -= n * copies

@@ -108,6 +108,7 @@ type Plan struct {
 	mainOnly  bool   // the whole statement must
 	stream    *streamShape
 	joinable  []*source // the sources that are tables, sharded or plain
+	summaries []*block  // the subqueries whose results can be imported
 	imports   imports
 }
 

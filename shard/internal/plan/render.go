@@ -29,6 +29,7 @@ type renderer struct {
 	copying    bool      // it writes rows that were selected
 	written    string    // the physical table being written, if its qualifiers are renamed
 	rootLock   string    // for the root block, if it has no locking clause
+	innerLock  string    // likewise for the other blocks
 	streamPart []int     // the shards of the root's driving source that this part of a Stream reads
 	gathering  bool      // branches become inputs
 	inputs     []Input   // of the statement being written

@@ -12,6 +12,7 @@ import (
 	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/merge"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -23,13 +24,14 @@ type Apart struct {
 
 func (a *Apart) Unwrap() error { return a.error }
 
-// A Side is a source whose rows can be read before the statement, as far as they can matter to it.
+// A Side is a source whose rows can be read before the statement, as far as they can matter to it, or the result of a subquery.
 type Side struct {
 	// Route tells which shards it is read from.
 	Route *Route
 	// Locks is true if reading the rows locks them.
 	Locks bool
 
+	block      *block // whose result it is; the next six are then not set
 	source     *source
 	lock       string
 	conditions []span
@@ -45,8 +47,13 @@ type Side struct {
 // Sides returns what can be imported next. Those that are likely to have few rows come first.
 func (a *Apart) Sides() (sides []*Side) {
 	p := a.failed.plan
+	for _, b := range p.summaries {
+		if !p.imports.covers(b.span.From) {
+			sides = append(sides, a.resultSide(b))
+		}
+	}
 	for _, s := range p.joinable {
-		if p.imports.of[s] == nil {
+		if p.imports.of[s] == nil && !p.imports.covers(s.span.From) {
 			if side := a.side(s); !side.inPlace || len(side.columns) > 0 {
 				sides = append(sides, side)
 			}
@@ -76,7 +83,7 @@ func (a *Apart) TooLarge() error {
 	p := a.failed.plan
 	var names []string
 	for _, s := range p.joinable {
-		if !p.imports.replaces(s) {
+		if !p.imports.replaces(s) && !p.imports.covers(s.span.From) {
 			names = including(names, s.table.Name)
 		}
 	}
@@ -132,7 +139,15 @@ func staysInPlace(p *Plan, s *source) bool {
 			return true
 		}
 	}
-	return s.inPlace || p.change != nil && slices.Contains(p.change.targets, s) || p.text.Contains(s.block.lock, "OF")
+	return s.inPlace || slices.ContainsFunc(s.exposed, func(c *column) bool { return embedsJSON(p, c.def) }) || p.change != nil && slices.Contains(p.change.targets, s) || p.text.Contains(s.block.lock, "OF")
+}
+
+// jsonBuilders put a value into a document. MariaDB embeds it as JSON, and not as a string, only if it comes from a JSON column.
+var jsonBuilders = []string{"JSON_OBJECT", "JSON_ARRAY", "JSON_SET", "JSON_INSERT", "JSON_REPLACE", "JSON_ARRAY_APPEND", "JSON_ARRAY_INSERT", "JSON_ARRAYAGG", "JSON_OBJECTAGG"}
+
+// embedsJSON reports whether the statement may do that with a column, which looks like any other LONGTEXT.
+func embedsJSON(p *Plan, c *schema.Column) bool {
+	return p.env.Mode.MariaDB && c.Is("longtext") && slices.ContainsFunc(jsonBuilders, func(name string) bool { return p.text.Mentions(p.text.All(), name) })
 }
 
 // keysFor returns the columns of s whose values could narrow a source that has yet to be imported.
@@ -158,6 +173,10 @@ func tellsInstants(p *Plan, c *column) bool {
 func (side *Side) breadth() int {
 	s, r := side.source, side.Route.renderer
 	switch {
+	case side.IsResult() && side.Bounded():
+		return -1
+	case side.IsResult():
+		return 5
 	case s.sharded() && len(r.shards.states[s.index].shards.Members(s.table.Layout.Shards)) < s.table.Layout.Shards:
 		return 0
 	case len(side.keys) > 0 || side.leading > 0:
@@ -183,6 +202,9 @@ func (side *Side) Count(limit int) (Statement, error) {
 
 // Rows returns a query for the rows, of which each server gives up to limit.
 func (side *Side) Rows(limit int) (Statement, error) {
+	if side.IsResult() {
+		return side.resultRows(limit)
+	}
 	s, session := side.source, side.Route.renderer.plan.env.Session()
 	var reads []string
 	var types []exact.Type
@@ -276,19 +298,24 @@ func (side *Side) branch(i int, columns, lock string, limit int) {
 	r.out.write(" LIMIT ", strconv.FormatUint(rows, 10), lock, ")")
 }
 
-// Import returns the plan in which the source stands for all the rows that Rows has given. They have that many bytes, and came from that statement.
-func (side *Side) Import(rows [][]driver.Value, bytes int, from Statement) (_ *Plan, err error) {
-	p, s := side.Route.renderer.plan, side.source
+// Import returns the plan in which the side stands for all the rows that Rows has given. They have that many bytes, and came from a server.
+func (side *Side) Import(rows [][]driver.Value, bytes int, server string) (_ *Plan, err error) {
+	p, name := side.Route.renderer.plan, "a subquery"
+	if !side.IsResult() {
+		name = side.source.table.Name
+	}
 	for i, c := range side.instants {
 		if slices.ContainsFunc(rows, func(row []driver.Value) bool { v, _ := row[len(side.fields)+i].(exact.Value); return v.Later() }) {
-			return nil, p.unsupported("%s.%s has a time in the hour that repeats, which cannot be brought to another server; SET time_zone = '+00:00' first", s.table.Name, c.name)
+			return nil, p.unsupported("%s.%s has a time in the hour that repeats, which cannot be brought to another server; SET time_zone = '+00:00' first", name, c.name)
 		}
 	}
 	read := &imported{columns: side.columns, fields: side.fields, rows: rows}
 	if !side.inPlace {
 		if read.table, err = p.env.Session().Table(side.fields, rows); err != nil {
-			return nil, p.unsupported("the rows of %s cannot be brought to another server: %v; leave that column out", s.table.Name, err)
+			return nil, p.unsupported("the rows of %s cannot be brought to another server: %v; leave that column out", name, err)
 		}
 	}
-	return withImport(p, s, read, bytes, from.Server), nil
+	next := *p
+	next.imports = p.imports.with(side, read, bytes, server)
+	return &next, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
 	"github.com/gormshard/gormshard/shard/internal/clock"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/session"
 )
@@ -38,26 +39,29 @@ func openSets(r *Router) (sets []*Replica, err error) {
 			if err != nil {
 				return nil, fmt.Errorf("shard: Config.Replicas: server %s: %w", server.Name, err)
 			}
-			standbys[i] = append(standbys[i], &standby{Connector: connector, pool: pool, server: server.Name, logger: r.Config.Logger})
+			s := &standby{Connector: connector, pool: pool, server: server.Name, logger: r.Config.Logger}
+			standbys[i] = append(standbys[i], s)
+			r.spawn(s.keepPulse)
 		}
 		count = max(count, len(standbys[i]))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for n := range count {
-		connectors, pools := make([]driver.Connector, len(servers)), make([]*sql.DB, len(servers))
+		members := make([]session.Standby, len(servers))
 		var tightest *sql.DB // the set has its limits
 		for i, of := range standbys {
 			if len(of) == 0 {
 				continue
 			}
-			connectors[i], pools[i] = of[n%len(of)], of[n%len(of)].pool
-			if tightest == nil || uint(pools[i].Stats().MaxOpenConnections-1) < uint(tightest.Stats().MaxOpenConnections-1) { // 0 is no limit
-				tightest = pools[i]
+			s := of[n%len(of)]
+			members[i] = session.Standby{Connector: s, Pool: s.pool, Pulse: &s.pulse}
+			if tightest == nil || uint(s.pool.Stats().MaxOpenConnections-1) < uint(tightest.Stats().MaxOpenConnections-1) { // 0 is no limit
+				tightest = s.pool
 			}
 		}
 		set := &Replica{main: r, primary: r.db, entrance: &entrance{pool: tightest}}
-		set.use(r.sessions.OnReplicas(connectors, pools))
+		set.use(r.sessions.OnReplicas(members))
 		if err := r.openPool(set.entrance); err != nil {
 			return nil, err
 		}
@@ -76,8 +80,16 @@ type standby struct {
 	server string
 	logger *slog.Logger
 
+	pulse     cluster.Pulse
 	restUntil clock.Mark
 	warned    atomic.Bool
+}
+
+// keepPulse asks on a connection of its own, as the caller may be using all of the pool's.
+func (s *standby) keepPulse(ctx context.Context) {
+	db := sql.OpenDB(s)
+	defer db.Close()
+	s.pulse.Keep(ctx, db)
 }
 
 func (s *standby) Connect(ctx context.Context) (driver.Conn, error) {

@@ -138,6 +138,11 @@ func (c *Call) enlist(ctx context.Context, server *cluster.Server, writes bool, 
 			return nil, fault.New(fault.ErrUnsupported, "a transaction that SQL or autocommit=0 began cannot reach server %s; use db.Transaction or db.Begin", server.Name)
 		}
 	}
+	if s.tx != nil && s.statement.locks && !s.tx.mayHoldLocks() {
+		if err := borrowAhead(ctx, s); err != nil {
+			return nil, server.Failed(err)
+		}
+	}
 	if s.tx != nil && s.factory.several && s.tx.readsOnly() {
 		if err := c.alignReader(ctx, server); err != nil {
 			return nil, err

@@ -70,6 +70,8 @@ type Factory struct {
 	keepsAll bool
 	// primary, if set, has the settings and the Env of its sessions, which then have no connection that is the caller's.
 	primary *Factory
+	// pulses has, by server, that of the replica which such a Factory dials.
+	pulses []*cluster.Pulse
 	// These three are by server. One that its sessions do not reach has no connector.
 	connectors []driver.Connector
 	budgets    []budget

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -26,12 +27,19 @@ func (f *Factory) OnReplica(pool *sql.DB) (*Factory, error) {
 	return replica.withStocks(nil), nil
 }
 
-// OnReplicas returns a Factory whose sessions read from a replica of each server that has a connector and a pool.
+// A Standby is one replica of a server.
+type Standby struct {
+	Connector driver.Connector
+	Pool      *sql.DB
+	Pulse     *cluster.Pulse
+}
+
+// OnReplicas returns a Factory whose sessions read from a replica of each server, or refuse if its Standby is zero.
 // They have the settings of f's new sessions. It does no I/O.
-func (f *Factory) OnReplicas(connectors []driver.Connector, pools []*sql.DB) *Factory {
-	replicas := &Factory{config: f.config, several: f.several, replica: true, keepsAll: true, primary: f, connectors: connectors, budgets: make([]budget, len(pools))}
-	for i, pool := range pools {
-		replicas.budgets[i].server = pool
+func (f *Factory) OnReplicas(standbys []Standby) *Factory {
+	replicas := &Factory{config: f.config, several: f.several, replica: true, keepsAll: true, primary: f, budgets: make([]budget, len(standbys))}
+	for i, s := range standbys {
+		replicas.connectors, replicas.pulses, replicas.budgets[i].server = append(replicas.connectors, s.Connector), append(replicas.pulses, s.Pulse), s.Pool
 	}
 	return replicas.withStocks(nil)
 }

@@ -29,6 +29,7 @@ type serverConn struct {
 	driver    sqlpool.Conn
 	server    *cluster.Server
 	named     bool // its errors say which server it is
+	replica   bool // it leads to a replica of that
 	budget    *budget
 	telemetry *telemetry.Telemetry
 	broken    bool
@@ -88,13 +89,13 @@ func dial(ctx context.Context, f *Factory, server *cluster.Server, h *heartbeat,
 	}
 	conn, err := connector.Connect(ctx)
 	if err != nil {
-		return nil, (&serverConn{server: server, named: f.several}).failed(err)
+		return nil, (&serverConn{server: server, named: f.several, replica: f.replica}).failed(err)
 	}
 	c, err := newServerConn(conn, server, h, f.several)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	c.budget, c.telemetry = &f.budgets[server.Index], f.config.Telemetry
+	c.budget, c.telemetry, c.replica = &f.budgets[server.Index], f.config.Telemetry, f.replica
 	if !isCallers {
 		err = c.do(ctx, noChain+", autocommit = 1, sql_select_limit = 18446744073709551615")
 	} else if f.several {
@@ -171,6 +172,9 @@ func (c *serverConn) valid() bool {
 func (c *serverConn) failed(err error) error {
 	if err == nil || !c.named || fault.Server(err) != nil || errors.Is(err, driver.ErrSkip) {
 		return err
+	}
+	if c.replica {
+		err = fmt.Errorf("a replica: %w", err)
 	}
 	return c.server.Failed(err)
 }

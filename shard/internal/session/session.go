@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
@@ -59,6 +60,9 @@ func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.
 	case plan.Dirty:
 		conns, from = s.dirty, f.stocks[server.Index].dirty
 	}
+	if f.pulses != nil && f.pulses[server.Index] != nil && f.pulses[server.Index].Silent() {
+		return nil, ErrNoReplica
+	}
 	c, isCallers := conns[server.Index], server.Index == 0 && access == 0 && f.primary == nil
 	if c != nil && s.replaceable(c) && c.broken {
 		s.part(ctx, &conns[server.Index])
@@ -89,10 +93,12 @@ func (s *Session) conn(ctx context.Context, server *cluster.Server, access plan.
 
 // borrow takes a connection from a stock. It passes over one that has a setting of another session's, which this one would not undo.
 func (s *Session) borrow(ctx context.Context, from *stock) (*serverConn, error) {
+	// Those that borrow in the order of the servers cannot be waiting for each other's connections.
+	holds := s.tx.mayHoldLocks() || from.access == 0 && slices.ContainsFunc(s.own[from.server.Index+1:], func(c *serverConn) bool { return c != nil })
 	current, err := s.sync.current(ctx)
 	for err == nil {
 		var c *serverConn
-		if c, err = from.take(ctx, s.tx.mayHoldLocks()); err != nil {
+		if c, err = from.take(ctx, holds); err != nil {
 			break
 		}
 		if c.version == current || current.settings.covers(c.settings, from.access != 0) {

@@ -80,7 +80,7 @@ func (c *Call) alignWithin(ctx context.Context, servers []*cluster.Server, reach
 	if err != nil || !reach.Snapshot {
 		return done, err
 	}
-	if tx.readsOnly() && level == sql.LevelRepeatableRead {
+	if (tx.options.ReadOnly || tx.aligns) && level == sql.LevelRepeatableRead {
 		return done, c.alignReader(ctx, servers...)
 	}
 	conns, pending := make([]*serverConn, len(servers)), false
@@ -98,8 +98,8 @@ func (c *Call) alignWithin(ctx context.Context, servers []*cluster.Server, reach
 		for _, conn := range conns {
 			tx.branchOn(conn).aligned = err == nil
 		}
-	// Whoever holds a gate must wait neither for a row nor for the same gate again, behind a commit that it holds back.
-	case level == sql.LevelReadCommitted && !reach.Locks && (c.holding == nil || !c.holding.Load()):
+	// Whoever holds a gate must not wait for it again, behind a commit that it holds back.
+	case level == sql.LevelReadCommitted && (c.holding == nil || !c.holding.Load()):
 		hold, err := gate.Close(ctx, servers)
 		if err != nil {
 			return done, err

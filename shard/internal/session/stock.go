@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gormshard/gormshard/internal/sqlpool"
+	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/plan"
@@ -23,7 +24,11 @@ const (
 	// Where the caller limits a server's connections, these bound the process's further ones to it. A small pool gets half.
 	maxScratch, maxDirty, smallPool = 4, 2, 16
 	// patience is how long a transaction waits at a stock to which nothing comes back. Those that have its connections may be waiting for its locks.
-	patience = 5 * time.Second
+	patience = time.Second
+	// If a transaction with locks has had to wait for scarceAfter, those of the next scarceFor borrow their connection before they lock anything.
+	scarceAfter, scarceFor = 100 * time.Millisecond, time.Minute
+	// resultPatience is how long a query waits for connections whose results others are reading.
+	resultPatience = 5 * time.Second
 )
 
 // A stock is a pool of one kind of connection to one server. It is a *sql.DB, which does the waiting and keeps the limits.
@@ -33,11 +38,12 @@ type stock struct {
 	access  plan.Access // Scratch, Dirty or 0
 	db      *sql.DB
 
-	mu        sync.Mutex
-	limits    sqlpool.Limits // as they were last copied
-	limit     atomic.Int64   // 0 if there is none
-	returned  atomic.Uint64  // counts the connections that have come back
-	answering atomic.Int64   // counts those whose results the callers are reading
+	mu          sync.Mutex
+	limits      sqlpool.Limits // as they were last copied
+	limit       atomic.Int64   // 0 if there is none
+	returned    atomic.Uint64  // counts the connections that have come back
+	scarceUntil clock.Mark
+	answering   atomic.Int64 // counts those whose results the callers are reading
 }
 
 func newStock(f *Factory, server *cluster.Server, access plan.Access) *stock {
@@ -73,11 +79,11 @@ func (k *stock) followLimits() {
 	k.limit.Store(int64(limit))
 }
 
-// take borrows a connection. holdsLocks is true if others may be waiting for the borrower.
-func (k *stock) take(ctx context.Context, holdsLocks bool) (c *serverConn, err error) {
+// take borrows a connection. holds is true if others may be waiting for the borrower.
+func (k *stock) take(ctx context.Context, holds bool) (c *serverConn, err error) {
 	var lease *sql.Conn
-	if (holdsLocks || k.access == plan.Scratch) && k.limit.Load() > 0 {
-		lease, err = k.waitPatiently(ctx, holdsLocks)
+	if (holds || k.access == plan.Scratch) && k.limit.Load() > 0 {
+		lease, err = k.waitPatiently(ctx, holds)
 	} else {
 		lease, err = k.db.Conn(ctx)
 	}
@@ -97,22 +103,55 @@ func (k *stock) take(ctx context.Context, holdsLocks bool) (c *serverConn, err e
 // ErrStarved ends a wait for a connection that may never have ended.
 var ErrStarved = fault.AsServer(fault.Deadlock, "40001", "Deadlock found when trying to get a connection; try restarting transaction")
 
-// waitPatiently gives up if those that have the connections may be waiting for the borrower: for its
-// locks, or because it is itself going through one of their results.
-func (k *stock) waitPatiently(ctx context.Context, holdsLocks bool) (*sql.Conn, error) {
+// waitPatiently gives up if those that have the connections may be waiting for the borrower: for
+// what it holds, or because it is itself going through one of their results.
+func (k *stock) waitPatiently(ctx context.Context, holds bool) (*sql.Conn, error) {
+	longest := resultPatience
+	if holds && k.access == 0 {
+		longest = patience
+		defer time.AfterFunc(scarceAfter, k.noteScarce).Stop()
+	}
 	for {
 		before := k.returned.Load()
-		bounded, cancel := context.WithTimeout(ctx, patience)
+		bounded, cancel := context.WithTimeout(ctx, longest)
 		lease, err := k.db.Conn(bounded)
 		late := bounded.Err() != nil && ctx.Err() == nil
 		cancel()
 		if err == nil || !late {
 			return lease, err
 		}
-		if limit := k.limit.Load(); k.returned.Load() == before && (holdsLocks && int64(k.db.Stats().InUse) >= limit || k.answering.Load() >= limit) {
-			return nil, k.server.Failed(fmt.Errorf("all %d connections that the limit of its pool allows for this have stayed in use for %v: %w", limit, patience, ErrStarved))
+		if limit := k.limit.Load(); k.returned.Load() == before && (holds && k.full() || k.answering.Load() >= limit) {
+			return nil, k.server.Failed(fmt.Errorf("all %d connections that the limit of its pool allows for this have stayed in use for %v: %w", limit, longest, ErrStarved))
+		}
+		if !k.full() { // it is the server that takes long
+			return k.db.Conn(ctx)
 		}
 	}
+}
+
+func (k *stock) full() bool { return k.limit.Load() > 0 && int64(k.db.Stats().InUse) >= k.limit.Load() }
+
+// noteScarce starts or prolongs the time in which transactions borrow ahead, if all the connections are in use.
+func (k *stock) noteScarce() {
+	if k.full() {
+		k.scarceUntil.Set(clock.Now() + scarceFor)
+	}
+}
+
+// borrowAhead comes before a transaction's first lock. It borrows a connection to each server that has too few for all the
+// sessions. Otherwise it might wait for one while those that have them wait for its locks.
+func borrowAhead(ctx context.Context, s *Session) error {
+	for _, of := range s.factory.stocks[1:] {
+		k := of.own
+		if clock.Now() > k.scarceUntil.Time() || s.own[k.server.Index] != nil {
+			continue
+		}
+		k.noteScarce()
+		asking, cancel := s.factory.unlessSilent(ctx, k.server)
+		_, _ = s.conn(asking, k.server, 0) // the transaction may never need it, and gets the error if it does
+		cancel()
+	}
+	return ctx.Err()
 }
 
 // giveBack returns a borrowed connection to its stock, which drops it if it is broken.

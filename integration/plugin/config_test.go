@@ -117,6 +117,7 @@ func TestUseOnASessionServesItsParent(t *testing.T) {
 func TestCloseEndsGoroutinesAndConnections(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, d *testdb.Database) {
 		s := migrated(t, d, postTable)
+		check(t, must(s.db.DB())(t).Close()) // or its work in the background may open a connection meanwhile
 		for name, end := range map[string]func(*shard.Plugin, *gorm.DB) error{
 			"Close":      func(plugin *shard.Plugin, _ *gorm.DB) error { return plugin.Close() },
 			"pool.Close": func(_ *shard.Plugin, db *gorm.DB) error { return must(db.DB())(t).Close() },

@@ -84,6 +84,7 @@ func testJoins(t *testing.T, s site) {
 		"SELECT p.id, t.id FROM teams t JOIN players p ON p.pay = t.id + 0.05 ORDER BY 1",
 		"SELECT p.*, t.* FROM players p LEFT JOIN teams t ON t.id = p.team_id ORDER BY p.pay DESC LIMIT 5 OFFSET 3",
 		"SELECT c.name, t.name FROM players p JOIN teams t ON t.id = p.team_id JOIN cities c ON c.id = p.city_id WHERE p.email = 'P10@x'",
+		"SELECT p.id FROM teams t JOIN players p ON p.city_id = t.id WHERE t.id = 1 AND p.email IN ('p3@x', 'p6@x', 'p7@x') ORDER BY p.id",
 		"SELECT id FROM players WHERE pay > (SELECT AVG(pay) FROM players) AND id % 50 = 0 ORDER BY id",
 		"SELECT id FROM teams WHERE id NOT IN (SELECT team_id FROM players)",
 		"SELECT id FROM teams t WHERE NOT EXISTS (SELECT 1 FROM players p WHERE p.team_id = t.id)",

@@ -83,7 +83,8 @@ func transfer(db *gorm.DB) {
 	}
 }
 
-// startTeller returns a function that kills the teller, and adds what it has printed to outcomes.
+// startTeller waits for the first transfer, so that no trap strikes a commit of the teller's start.
+// It returns a function that kills the teller, and adds what it has printed to outcomes.
 func startTeller(t *testing.T, mainDSN, otherDSN string, outcomes map[string]string) (kill func()) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0])
 	cmd.Env = append(os.Environ(), tellerMain+"="+mainDSN, tellerOther+"="+otherDSN)
@@ -92,10 +93,14 @@ func startTeller(t *testing.T, mainDSN, otherDSN string, outcomes map[string]str
 	out, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())
+	lines := bufio.NewScanner(out)
+	if !lines.Scan() {
+		t.Fatal("the teller has ended before its first transfer")
+	}
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
-		for lines := bufio.NewScanner(out); lines.Scan(); {
+		for more := true; more; more = lines.Scan() {
 			ref, outcome, _ := strings.Cut(lines.Text(), " ")
 			outcomes[ref] = outcome
 		}

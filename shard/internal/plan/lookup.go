@@ -84,6 +84,7 @@ func (route *Route) locate() bool {
 	}
 	// The caller's own conditions, on columns of the same types, match as they would in the table.
 	statement := r.statement(func() {
+		r.out.runOn(layout.MainServer)
 		r.out.write("SELECT ", p.setVars.hint, lookup.SlotColumn, " FROM ", p.HomePrefix(), sqltext.Quote(l.unique.Table), " AS ", sqltext.Quote(l.source.alias))
 		newWhere(r, l.conditions...)
 		r.out.write(lock)

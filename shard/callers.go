@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"iter"
 	"runtime"
 	"strings"
 )
@@ -12,18 +11,16 @@ import (
 
 const gormPackage = "gorm.io/gorm"
 
-// callers yields the names of the functions under way, innermost first,
+// callers fills counters with the calls under way, innermost first,
 // starting above the caller of the function that asks.
-func callers(counters []uintptr) iter.Seq[string] {
+func callers(counters []uintptr) []uintptr {
 	const ownFrames = 4 // runtime.Callers, this function, the one that asks and its caller
-	frames := runtime.CallersFrames(counters[:runtime.Callers(ownFrames, counters)])
-	return func(yield func(string) bool) {
-		for {
-			if frame, more := frames.Next(); !yield(frame.Function) || !more {
-				return
-			}
-		}
-	}
+	return counters[:runtime.Callers(ownFrames, counters)]
+}
+
+// functionAt names the function that made a call. Every statement asks, and runtime.CallersFrames would allocate.
+func functionAt(counter uintptr) string {
+	return runtime.FuncForPC(counter - 1).Name() // a counter points past its call
 }
 
 const deepestWrapping = 64
@@ -36,8 +33,8 @@ const (
 
 // runnerOfScope returns the one of those methods that is running a scope, or nothing.
 func runnerOfScope() string {
-	for function := range callers(make([]uintptr, 2)) { // only GORM calls a scope, so little stands between
-		if function == migratorMethod || function == conditionMethod {
+	for _, counter := range callers(make([]uintptr, 2)) { // only GORM calls a scope, so little stands between
+		if function := functionAt(counter); function == migratorMethod || function == conditionMethod {
 			return function
 		}
 	}
@@ -47,7 +44,8 @@ func runnerOfScope() string {
 // isBatch reports whether the callbacks under way were started by CreateInBatches.
 func isBatch() bool {
 	previous := ""
-	for function := range callers(make([]uintptr, deepestWrapping)) {
+	for _, counter := range callers(make([]uintptr, deepestWrapping)) {
+		function := functionAt(counter)
 		if previous == gormPackage+".(*processor).Execute" {
 			return strings.Contains(function, ".CreateInBatches.")
 		}

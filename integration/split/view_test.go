@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
@@ -212,6 +213,25 @@ func TestAProgramThatHasNotSeenTheFlipDoesNotUseTheView(t *testing.T) {
 		}
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items_0 WHERE id = 8 FOR UPDATE SKIP LOCKED", "0")
 		wantValue(t, d.Direct, "SELECT COUNT(*) FROM items_0 WHERE id = 100", "1")
+	})
+}
+
+func TestASnapshotFromBeforeTheSplitIsTheFirstToMeetTheShards(t *testing.T) {
+	t.Parallel()
+	each(t, func(t *testing.T, d *testdb.Database) {
+		seed(t, d, 50)
+		db := application(t, d, nil, shard.Table{Model: &Item{}, Shards: 2})
+		run(t, d.Direct, "CREATE TABLE others (id INT)")
+		old := db.Begin()
+		defer old.Rollback()
+		must(t, old.Exec("SELECT * FROM others").Error)
+		splitItems(t, open(t, d, nil), split.Options{Shards: 2})
+		time.Sleep(2 * time.Second) // the program reads the catalog meanwhile, and none of the shards
+
+		if err := old.Find(&[]Item{}).Error; !errors.Is(err, shard.ErrLayoutChanged) {
+			t.Errorf("a read with an old snapshot gave %v", err)
+		}
+		must(t, db.Take(&Item{}, 8).Error)
 	})
 }
 

@@ -120,6 +120,9 @@ func (w *writer) step() error {
 
 // transfer reads and then writes, so a cut-over can overtake it.
 func (w *writer) transfer(from, to *Item) error {
+	if from.ID > to.ID { // a repair locks a batch of rows in the order of their IDs
+		from, to = to, from
+	}
 	err := shard.Transaction(w.db, func(tx *gorm.DB) error {
 		if err := expect(tx, *from); err != nil {
 			return err

@@ -25,10 +25,6 @@ func TestUpdateWithALoadedAssociation(t *testing.T) {
 	for _, key := range []string{"shop_id", "id"} {
 		t.Run("keyed by "+key, func(t *testing.T) {
 			eachTwin(t, []shard.Table{{Model: &Shop{}}, {Model: &Ware{}, Key: key, PlainIDs: true}}, func(t *testing.T, w twin) {
-				if key == "id" && !w.oneServer() {
-					w.refused(t, "servers", "UPDATE wares SET title = (SELECT name FROM shops WHERE shops.id = wares.shop_id) WHERE id = 7")
-					return
-				}
 				w.exec(t, "INSERT INTO shops VALUES (1, 'one'), (2, 'two')")
 				w.exec(t, "INSERT INTO wares (id, shop_id, title) VALUES (7, 1, 'old'), (8, 1, 'old')")
 				// GORM puts shop_id = <the loaded shop's ID> before the title.
@@ -70,12 +66,7 @@ func TestSubqueryOfAPlainTablesUpdateReadsTheNewValue(t *testing.T) {
 	eachTwin(t, []shard.Table{{Model: &Shop{}}, {Model: &Ware{}, Shards: -1}}, func(t *testing.T, w twin) {
 		w.exec(t, "INSERT INTO shops VALUES (1, 'one'), (2, 'two')")
 		w.exec(t, "INSERT INTO wares (id, shop_id) VALUES (7, 2)")
-		const move = "UPDATE wares SET shop_id = 1, title = (SELECT name FROM shops WHERE shops.id = wares.shop_id) WHERE shop_id = 2"
-		if w.oneServer() {
-			w.exec(t, move)
-		} else {
-			w.refused(t, "servers", move)
-		}
+		w.exec(t, "UPDATE wares SET shop_id = 1, title = (SELECT name FROM shops WHERE shops.id = wares.shop_id) WHERE shop_id = 2")
 		w.same(t, "SELECT * FROM wares")
 	})
 }

@@ -45,11 +45,7 @@ func TestChangingValueOfACTEIsComputedOnce(t *testing.T) {
 			"WITH c AS (SELECT RAND() AS u LIMIT 1) SELECT COUNT(DISTINCT u) FROM users, c",
 			"SELECT COUNT(DISTINCT u) FROM users, (SELECT UUID() AS u) AS c",
 		} {
-			if w.oneServer() {
-				w.same(t, query)
-			} else {
-				w.refused(t, "servers", query)
-			}
+			w.same(t, query)
 		}
 		w.same(t, "WITH c AS (SELECT UUID() AS u FROM users) SELECT COUNT(DISTINCT u) FROM c")
 
@@ -89,7 +85,7 @@ func TestStoredFunctionsAndSequencesKeepTheirOrder(t *testing.T) {
 		w.refused(t, "computed once", "UPDATE users SET n = (SELECT u FROM (SELECT draw() AS u LIMIT 1) AS d)")
 		const once = "SELECT COUNT(DISTINCT u) FROM users, (SELECT draw() AS u LIMIT 1) AS d"
 		if !w.oneServer() { // each server has a counter of its own
-			w.refused(t, "servers", once)
+			w.same(t, once)
 			w.sameStored(t, "users", "id, n")
 			return
 		}

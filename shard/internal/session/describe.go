@@ -54,6 +54,9 @@ func (s *Session) readTable(ctx context.Context, server *cluster.Server, name, q
 	if !c.valid() {
 		err = s.noteError(c, err)
 	}
+	if err == nil && len(table.Columns) == 0 { // MySQL shows a transaction none of a table that is newer than its snapshot
+		return nil, fault.AsServer(fault.TableDefChanged, "HY000", "Table definition has changed, please retry transaction")
+	}
 	return table, err
 }
 

@@ -81,6 +81,7 @@ func TestStoredFunctionsAndSequencesKeepTheirOrder(t *testing.T) {
 		w.exec(t, "INSERT INTO users (id, n) VALUES (11, twice(1)), (12, twice(2))")
 		w.same(t, "SELECT id, twice(n) FROM users WHERE twice(id) > 4 ORDER BY id")
 		w.same(t, "SELECT SUM(d) FROM (SELECT twice(n) AS d FROM users) AS doubled")
+		w.same(t, "SELECT * FROM (SELECT id, twice(n + ?) FROM users) AS doubled ORDER BY id", 1)
 		w.same(t, "SELECT COUNT(*) FROM users u WHERE EXISTS (SELECT 1 FROM users v WHERE v.id = u.id AND twice(v.n) > 90)")
 		w.refused(t, "computed once", "UPDATE users SET n = (SELECT u FROM (SELECT draw() AS u LIMIT 1) AS d)")
 		const once = "SELECT COUNT(DISTINCT u) FROM users, (SELECT draw() AS u LIMIT 1) AS d"
@@ -94,6 +95,7 @@ func TestStoredFunctionsAndSequencesKeepTheirOrder(t *testing.T) {
 		w.exec(t, "UPDATE users SET n = draw() ORDER BY id % 2, id DESC LIMIT 8")
 		w.sameStored(t, "users", "id, n")
 		w.same(t, once)
+		w.same(t, "SELECT n FROM counter")
 		if w.kind != devserver.MariaDB {
 			return
 		}

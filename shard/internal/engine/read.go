@@ -64,6 +64,8 @@ func (op read) columns(ctx context.Context, r *Request) ([]rowset.Column, error)
 	route := op.route
 	if route.Describe == nil {
 		return nil, nil
+	} else if r.Plan.CallsEarly { // the function may write, and must not do so twice
+		return nil, r.Session.Check(ctx, *route.Describe)
 	}
 	columns, err := r.Session.Columns(ctx, *route.Describe)
 	if err != nil && !fault.Is(err, fault.SubqueryManyRows) { // that error depends on the rows, and one shard's prove nothing

@@ -124,7 +124,7 @@ func (c calls) finish(p *Plan, blocks []*block) error {
 	if p.insert != nil && p.insert.reportsID {
 		c.lastIDSets--
 	}
-	p.CallsStored, p.SetsLastID = c.stored > 0, c.lastIDSets > 0
+	p.CallsStored, p.CallsEarly, p.SetsLastID = c.stored > 0, c.stored > 0 && c.once > 0, c.lastIDSets > 0
 	p.UsesLastID = p.UsesLastID || p.SetsLastID || c.lastIDReads > 0
 	if p.SetsLastID && c.lastIDReads > 0 {
 		p.singleShard = numberingLastID

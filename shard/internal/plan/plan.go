@@ -80,6 +80,8 @@ type Plan struct {
 	SetsLastID bool
 	// CallsStored is true if it calls a function that is not built in.
 	CallsStored bool
+	// CallsEarly is true if a derived table or a CTE may hold such a call. A server may make that even under LIMIT 0.
+	CallsEarly bool
 	// TimeLimit is what a query's MAX_EXECUTION_TIME hint allows, or 0.
 	TimeLimit time.Duration
 

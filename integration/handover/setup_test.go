@@ -34,42 +34,23 @@ type child struct {
 	Offline         bool
 }
 
-func TestMain(m *testing.M) {
-	if task := os.Getenv(childVariable); task != "" {
-		if err := runChild(task); err != nil {
-			fmt.Println(err)
-			os.Exit(1)
-		}
-		return
-	}
-	os.Exit(testdb.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(testdb.MainOrChild(m, childVariable, runChild)) }
 
-func runChild(task string) error {
-	var c child
-	if err := json.Unmarshal([]byte(task), &c); err != nil {
-		return err
-	}
+func runChild(c child) error {
 	admin, err := split.Open(context.Background(), c.DSN, c.Servers)
 	if err != nil {
 		return err
 	}
 	defer admin.Close()
-	die := func() {
-		if self, err := os.FindProcess(os.Getpid()); err == nil {
-			_ = self.Kill()
-			time.Sleep(time.Minute)
-		}
-	}
 	_, err = admin.Handover(context.Background(), c.To, split.Options{Offline: c.Offline, Progress: func(p split.Progress) {
 		switch {
 		case p.Step == "differ":
 			fmt.Println("differ:", p.Note)
 		case p.Step != c.KillAt:
 		case p.Step == "create":
-			time.AfterFunc(700*time.Millisecond, die) // among the statements that make the tables
+			time.AfterFunc(700*time.Millisecond, testdb.KillSelf) // among the statements that make the tables
 		case p.Total == 0 || p.Table == "orders" && p.Done > 0:
-			die()
+			testdb.KillSelf()
 		}
 	}})
 	return err

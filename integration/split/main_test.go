@@ -3,13 +3,11 @@ package split_test
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
@@ -37,22 +35,9 @@ type child struct {
 	Unsplit bool
 }
 
-func TestMain(m *testing.M) {
-	if task := os.Getenv(childVariable); task != "" {
-		if err := runChild(task); err != nil {
-			fmt.Println(err)
-			os.Exit(1)
-		}
-		return
-	}
-	os.Exit(testdb.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(testdb.MainOrChild(m, childVariable, runChild)) }
 
-func runChild(task string) error {
-	var c child
-	if err := json.Unmarshal([]byte(task), &c); err != nil {
-		return err
-	}
+func runChild(c child) error {
 	admin, err := split.Open(context.Background(), c.DSN, c.Servers)
 	if err != nil {
 		return err
@@ -62,9 +47,8 @@ func runChild(task string) error {
 		if p.Step == "differ" {
 			fmt.Println("differ:", p.Note)
 		}
-		if self, err := os.FindProcess(os.Getpid()); err == nil && p.Step == c.KillAt && (p.Total == 0 || p.Done > p.Total/2) {
-			_ = self.Kill()
-			time.Sleep(time.Minute)
+		if p.Step == c.KillAt && (p.Total == 0 || p.Done > p.Total/2) {
+			testdb.KillSelf()
 		}
 	}
 	move := admin.SplitFamily

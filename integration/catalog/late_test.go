@@ -215,6 +215,30 @@ func TestAProcessThatCannotReadTheCatalogDoesNotWritePastANewIndex(t *testing.T)
 	})
 }
 
+// MySQL shows a transaction the indexes as they were in its snapshot.
+func TestAnOldSnapshotDoesNotHideANewIndexWhileTheCatalogCannotBeRead(t *testing.T) {
+	onOne(t, func(t *testing.T, s site) {
+		db := s.migrated(t, s.table(&User{}))
+		check(t, db.Create(&User{1, "kiwi"}).Error)
+		check(t, db.Exec("CREATE TABLE others (id INT)").Error)
+		tx := db.Begin()
+		defer tx.Rollback()
+		check(t, tx.Exec("SELECT * FROM others").Error)
+
+		lock, err := s.main.Direct.Conn(t.Context())
+		check(t, err)
+		defer lock.Close()
+		_, err = lock.ExecContext(t.Context(), "LOCK TABLES gormshard_catalog WRITE")
+		check(t, err)
+		defer lock.ExecContext(t.Context(), "UNLOCK TABLES") //nolint:errcheck // the database is dropped next
+		s.onShards(t, "ALTER TABLE users_# ADD UNIQUE INDEX idx_users_email (email)")
+		time.Sleep(2 * time.Second) // as a migration waits before it fills the lookup
+		wantMessage(t, tx.Exec("INSERT INTO users (id, email) VALUES (2, 'kiwi')").Error, "users", "unique index")
+		check(t, tx.Commit().Error)
+		equal(t, "rows", s.fromShards(t, "SELECT CONCAT(id, email) FROM users_#"), "1kiwi")
+	})
+}
+
 func TestAHeldUpWriteIsUndoneIfTheCatalogOfItsNewLookupCannotBeRead(t *testing.T) {
 	onOne(t, func(t *testing.T, s site) {
 		s.migrated(t, s.table(&User{}))

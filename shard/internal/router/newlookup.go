@@ -92,7 +92,7 @@ func (s *statement) checkIndexes(ctx context.Context, table *catalog.View) error
 	if began-cached.indexesAt.Time() <= catalog.RefreshInterval && cached.indexesAt.Time() > 0 {
 		return nil
 	}
-	shard, err := s.call.Session.Shard(ctx, l, s.writesOn)
+	shard, err := s.router.sessions.Shard(ctx, l, s.writesOn)
 	if err != nil {
 		return err
 	}

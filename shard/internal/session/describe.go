@@ -35,14 +35,17 @@ func (s *Session) Table(ctx context.Context, database, name string, l *layout.La
 	return describe(ctx, s.factory, s.readTable, database, name, l)
 }
 
-// Shard describes one of a layout's shards, on that server if it has any.
-func (s *Session) Shard(ctx context.Context, l *layout.Layout, server *cluster.Server) (*schema.Table, error) {
+// Shard describes one of a layout's shards, on that server if it has any. It asks outside every session, as MySQL shows
+// a transaction the indexes of its snapshot. It avoids the catalog's connections, which may all be waiting.
+func (f *Factory) Shard(ctx context.Context, l *layout.Layout, server *cluster.Server) (*schema.Table, error) {
 	shard, _ := l.ShardOn(server.Name)
-	server, quoted := s.factory.config.Cluster.Server(l.Server(shard)), sqltext.Quote(l.Name(shard))
-	if server.Index == 0 {
-		quoted = sqltext.Quote(s.factory.Env().Home) + "." + quoted
+	server = f.config.Cluster.Server(l.Server(shard))
+	db, err := server.Dirty()
+	if err != nil {
+		return nil, err
 	}
-	return s.readTable(ctx, server, l.Name(shard), quoted)
+	table, err := schema.Read(sqlrows.Query(ctx, db), l.Name(shard), sqltext.Quote(l.Name(shard)))
+	return table, server.Failed(err)
 }
 
 func (s *Session) readTable(ctx context.Context, server *cluster.Server, name, quoted string) (*schema.Table, error) {

@@ -141,6 +141,16 @@ func TestExpireWaitsForATransactionAndLetsOthersPass(t *testing.T) {
 	})
 }
 
+func TestExpireSaysIfItHasCostTheView(t *testing.T) {
+	each(t, func(t *testing.T, d *testdb.Database) {
+		add(t, migrated(t, d.DSN+on("2026-07-15"), monthly(&Event{})), "2026-01-01", "2026-07-07", "2026-08-08")
+		db := start(t, accountWith(t, d, "DROP")+on("2026-07-15"), monthly(&Event{}))
+		_, err := shard.Expire(t.Context(), db, &Event{}, shard.ExpireOptions{Before: day("2026-08-01")})
+		wantError(t, err, nil, "the periods are gone, but events is left without a working view")
+		equal(t, "the rows and the lookup", []any{contents(t, d.Direct), entries(t, d.Direct)}, "[[202608:2026-08-08] [2026-08-08]]")
+	})
+}
+
 func TestExpireOfATableThatIsNotSplitYet(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		run(t, d.Direct, "CREATE TABLE events (id BIGINT AUTO_INCREMENT PRIMARY KEY, kind VARCHAR(20), ref VARCHAR(20), created_at TIMESTAMP NULL)")

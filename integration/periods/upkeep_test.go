@@ -218,16 +218,22 @@ func (w lineWriter) await(t *testing.T, part string) {
 	}
 }
 
+// accountWith returns the DSN of an account that may write rows, and has some more privileges.
+func accountWith(t *testing.T, d *testdb.Database, privileges string) string {
+	t.Helper()
+	user := d.Name[len(d.Name)-16:]
+	run(t, d.Direct, "CREATE USER '"+user+"'@'127.0.0.1'", "GRANT SELECT, INSERT, UPDATE, DELETE, "+privileges+" ON "+d.Name+".* TO '"+user+"'@'127.0.0.1'")
+	t.Cleanup(func() { run(t, d.Direct, "DROP USER '"+user+"'@'127.0.0.1'") })
+	config, err := mysql.ParseDSN(d.DSN)
+	check(t, err)
+	config.User, config.Passwd = user, ""
+	return config.FormatDSN()
+}
+
 func TestRowsLandWithoutThePrivilege(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		add(t, migrated(t, d.DSN+on("2026-12-15"), monthly(&Event{})), "2026-12-01")
-		user := d.Name[len(d.Name)-16:]
-		run(t, d.Direct, "CREATE USER '"+user+"'@'127.0.0.1'", "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON "+d.Name+".* TO '"+user+"'@'127.0.0.1'")
-		defer run(t, d.Direct, "DROP USER '"+user+"'@'127.0.0.1'")
-		config, err := mysql.ParseDSN(d.DSN + on("2027-06-15"))
-		check(t, err)
-		config.User, config.Passwd = user, ""
-		db, log := logging(t, config.FormatDSN(), monthly(&Event{}))
+		db, log := logging(t, accountWith(t, d, "CREATE")+on("2027-06-15"), monthly(&Event{}))
 		log.await(t, "the account needs CREATE")
 		add(t, db, "2027-06-15")
 		equal(t, "the shards", shardsOf(t, d.Direct), "[000000 202612 202701 202702 202703_on]")

@@ -167,20 +167,29 @@ func (e *Expiry) Run(ctx context.Context) error {
 		return e.Servers.InTurn(ctx, func() error { return e.deleteRows(ctx, e.Servers.Main(), e.Layout.Table) })
 	}
 	_, hasDeadline := ctx.Deadline()
+	var lostView error // is reported last, as it need not stop the rest
 	for began := time.Now(); ; {
-		err := changePeriods(ctx, e.Servers, e.Layout.Table, func(c *periodChange) error { return e.dropShards(ctx, c) })
+		err := changePeriods(ctx, e.Servers, e.Layout.Table, func(c *periodChange) error {
+			err := e.dropShards(ctx, c)
+			lostView = cmp.Or(lostView, c.lostView)
+			return err
+		})
 		if err == nil {
 			break
 		} else if !errors.Is(err, ErrNotNow) {
-			return err
+			return errors.Join(err, lostView)
 		}
 		if !hasDeadline && time.Since(began) > expiryWait || pause.For(ctx, expiryPause) != nil {
-			return errors.Join(fmt.Errorf("%w; run the expiry again once that has ended", err), ctx.Err())
+			return errors.Join(fmt.Errorf("%w; run the expiry again once that has ended", err), ctx.Err(), lostView)
 		}
 	}
-	return e.whileShardsChange(ctx, func() error {
+	err := e.whileShardsChange(ctx, func() error {
 		return e.Servers.InTurn(ctx, func() error { return e.deleteRest(ctx) })
 	})
+	if err == nil && lostView != nil {
+		return fmt.Errorf("the periods are gone, but %w", lostView)
+	}
+	return errors.Join(err, lostView)
 }
 
 // deleteRest follows the drops. It takes the expired rows from the shards that stay, and all their entries from the lookups.

@@ -8,14 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gormshard/gormshard/internal/exact"
-	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/layout"
-	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -70,11 +67,11 @@ func (c *periodChange) planPeriods(ctx context.Context, due int) (*layout.Layout
 	if err != nil {
 		return nil, err
 	}
-	_, types, err := columnTypes(ctx, hold, l.Name(last), l.Key)
+	columns, err := readMoved(ctx, hold, l, last)
 	if err != nil {
 		return nil, err
 	}
-	key, quoted := types[0].Key(), sqltext.Quote(l.Key)
+	key, quoted := columns.key, sqltext.Quote(l.Key)
 	_, kept, err := sqlrows.All(ctx, hold, fmt.Sprintf("SELECT %s FROM %s ORDER BY %s DESC LIMIT %d, 1", key.Read(quoted), sqltext.Quote(l.Name(last)), quoted, maxMovedRows))
 	if err != nil {
 		return nil, failedOn(hold, err)
@@ -102,22 +99,6 @@ func (c *periodChange) planPeriods(ctx context.Context, due int) (*layout.Layout
 		err = c.holds.servers.Enroll(ctx, to)
 	}
 	return to, err
-}
-
-// columnTypes says how some columns of a table are carried. For no names it takes all that can be written.
-func columnTypes(ctx context.Context, hold *Hold, table string, names ...string) ([]string, []exact.Type, error) {
-	facts, errFacts := cluster.ReadFacts(ctx, hold)
-	columns, errColumns := schema.ReadColumns(sqlrows.Query(ctx, hold), sqltext.Quote(table))
-	if err := cmp.Or(errFacts, errColumns); err != nil {
-		return nil, nil, failedOn(hold, err)
-	}
-	t := &schema.Table{Columns: columns}
-	if names == nil {
-		names = lists.Map(slices.DeleteFunc(slices.Clone(columns), func(c schema.Column) bool { return c.Generated }), func(c schema.Column) string { return c.Name })
-	} else if t.Column(names[0]) == nil {
-		return nil, nil, fmt.Errorf("%s has no column %s", table, names[0])
-	}
-	return names, t.Types(exact.Session{MariaDB: facts.MariaDB}, names), nil
 }
 
 // clearNames drops what earlier attempts have left on the way to a layout. Their tables may have other

@@ -6,14 +6,18 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/gormshard/gormshard/internal/exact"
+	"github.com/gormshard/gormshard/internal/lists"
 	"github.com/gormshard/gormshard/internal/sqlrows"
+	"github.com/gormshard/gormshard/shard/internal/cluster"
 	"github.com/gormshard/gormshard/shard/internal/fault"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/lookup"
+	"github.com/gormshard/gormshard/shard/internal/schema"
 	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
@@ -65,18 +69,36 @@ func (c *periodChange) undoing(meant *layout.Layout) *layout.Layout {
 	return old
 }
 
+// movedColumns says how the rows of a shard are carried to another.
+type movedColumns struct {
+	key   exact.Type
+	names []string // all that can be written
+	types []exact.Type
+}
+
+func readMoved(ctx context.Context, hold *Hold, l *layout.Layout, shard int) (movedColumns, error) {
+	facts, errFacts := cluster.ReadFacts(ctx, hold)
+	columns, errColumns := schema.ReadColumns(sqlrows.Query(ctx, hold), sqltext.Quote(l.Name(shard)))
+	if err := cmp.Or(errFacts, errColumns); err != nil {
+		return movedColumns{}, failedOn(hold, err)
+	}
+	t, session := &schema.Table{Columns: columns}, exact.Session{MariaDB: facts.MariaDB}
+	if t.Column(l.Key) == nil {
+		return movedColumns{}, fmt.Errorf("%s has no column %s", l.Name(shard), l.Key)
+	}
+	written := slices.DeleteFunc(slices.Clone(columns), func(c schema.Column) bool { return c.Generated })
+	names := lists.Map(written, func(c schema.Column) string { return c.Name })
+	return movedColumns{t.Types(session, []string{l.Key})[0].Key(), names, t.Types(session, names)}, nil
+}
+
 func (c *periodChange) copyRows(ctx context.Context, to *layout.Layout, renamed int, condition string) error {
 	source := c.holds.byServer[to.Server(renamed)]
-	names, types, err := columnTypes(ctx, source, to.Name(renamed))
+	columns, err := readMoved(ctx, source, to, renamed)
 	if err != nil {
 		return err
 	}
-	_, key, err := columnTypes(ctx, source, to.Name(renamed), to.Key)
-	if err != nil {
-		return err
-	}
-	read := append([]exact.Type{key[0].Key()}, types...)
-	_, rows, err := sqlrows.All(ctx, source, "SELECT "+exact.ReadAll(read, lookup.Quoted(append([]string{to.Key}, names...)))+
+	read := append([]exact.Type{columns.key}, columns.types...)
+	_, rows, err := sqlrows.All(ctx, source, "SELECT "+exact.ReadAll(read, lookup.Quoted(append([]string{to.Key}, columns.names...)))+
 		" FROM "+sqltext.Quote(to.Name(renamed))+" WHERE "+condition)
 	if err != nil {
 		return failedOn(source, err)
@@ -91,51 +113,53 @@ func (c *periodChange) copyRows(ctx context.Context, to *layout.Layout, renamed 
 		byShard[to.Shard(slot)] = append(byShard[to.Shard(slot)], row[1:])
 	}
 	for shard := renamed + 1; shard < to.Shards; shard++ {
-		send := func(statement exact.Expr, size int) error {
-			ctx := ctx
-			if to.Server(shard) != source.Server && to.Server(shard) != layout.MainServer { // undoing needs those two connections
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, copyPatience)
-				defer cancel()
-			}
-			hold, err := c.hold(ctx, to.Server(shard))
-			if err != nil {
+		for statement, size := range columns.replacing(to.Name(shard), byShard[shard]) {
+			if err := c.sendCopy(ctx, to.Server(shard), statement, size); err != nil {
 				return err
 			}
-			if size > bytesPerWrite { // a statement that is too long would end the connection
-				var limit int
-				if err := sqlrows.Each(ctx, hold, "SELECT @@max_allowed_packet", nil, []any{&limit}, func() {}); err != nil || size > limit {
-					return failedOn(hold, cmp.Or(err, errors.New("a row is too large for max_allowed_packet; raise that, or delete the row")))
-				}
-			}
-			_, err = hold.ExecContext(ctx, statement.SQL, statement.Arguments()...)
-			return failedOn(hold, err)
-		}
-		if err := replaceRows(send, to.Name(shard), names, types[0].Session, byShard[shard]); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// replaceRows makes some rows the only ones of a table.
-func replaceRows(send func(statement exact.Expr, size int) error, table string, columns []string, session exact.Session, rows [][]driver.Value) error {
-	err := send(exact.Expr{SQL: "SET innodb_lock_wait_timeout = 1"}, 0) // a foreign key may wait for its parent's row
-	if err == nil {
-		err = send(exact.Expr{SQL: "DELETE FROM " + sqltext.Quote(table)}, 0)
+// sendCopy sends a statement of the copy, whose values have about that size.
+func (c *periodChange) sendCopy(ctx context.Context, server string, statement exact.Expr, size int) error {
+	if server != c.from.Server(c.from.Shards-1) && server != layout.MainServer { // undoing needs those two connections
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, copyPatience)
+		defer cancel()
 	}
-	for len(rows) > 0 && err == nil {
-		var tuples []exact.Expr
-		verbatim, size := false, 0
-		for ; len(rows) > 0 && size < bytesPerWrite; rows = rows[1:] {
-			tuples, size = append(tuples, exact.Tuple(rows[0])), size+exact.Size(rows[0])
-			verbatim = verbatim || slices.ContainsFunc(rows[0], exact.NeedsVerbatim)
-		}
-		insert := exact.Join(",", tuples...).Between("INSERT INTO "+sqltext.Quote(table)+" ("+lookup.Columns(columns)+") VALUES ", "")
-		if verbatim {
-			insert.SQL = session.Verbatim(insert.SQL)
-		}
-		err = send(insert, size)
+	hold, err := c.hold(ctx, server)
+	if err != nil {
+		return err
 	}
-	return err
+	if size > bytesPerWrite { // a statement that is too long would end the connection
+		var limit int
+		if err := sqlrows.Each(ctx, hold, "SELECT @@max_allowed_packet", nil, []any{&limit}, func() {}); err != nil || size > limit {
+			return failedOn(hold, cmp.Or(err, errors.New("a row is too large for max_allowed_packet; raise that, or delete the row")))
+		}
+	}
+	_, err = hold.ExecContext(ctx, statement.SQL, statement.Arguments()...)
+	return failedOn(hold, err)
+}
+
+// replacing yields the statements that make some rows the only ones of a table, each with the size of its values.
+func (m movedColumns) replacing(table string, rows [][]driver.Value) iter.Seq2[exact.Expr, int] {
+	return func(yield func(exact.Expr, int) bool) {
+		more := yield(exact.Expr{SQL: "SET innodb_lock_wait_timeout = 1"}, 0) && // a foreign key may wait for its parent's row
+			yield(exact.Expr{SQL: "DELETE FROM " + sqltext.Quote(table)}, 0)
+		for more && len(rows) > 0 {
+			var tuples []exact.Expr
+			verbatim, size := false, 0
+			for ; len(rows) > 0 && size < bytesPerWrite; rows = rows[1:] {
+				tuples, size = append(tuples, exact.Tuple(rows[0])), size+exact.Size(rows[0])
+				verbatim = verbatim || slices.ContainsFunc(rows[0], exact.NeedsVerbatim)
+			}
+			insert := exact.Join(",", tuples...).Between("INSERT INTO "+sqltext.Quote(table)+" ("+lookup.Columns(m.names)+") VALUES ", "")
+			if verbatim {
+				insert.SQL = m.key.Session.Verbatim(insert.SQL)
+			}
+			more = yield(insert, size)
+		}
+	}
 }

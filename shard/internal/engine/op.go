@@ -56,6 +56,9 @@ func forPlan(ctx context.Context, r *Request) (op Op, err error) {
 	if routes := r.Plan.Leading(r.Args, r.Explaining, time.Now); routes != nil {
 		return forLeading(ctx, r, routes)
 	}
+	if routes, ok := r.Plan.Likely(r.Args, r.Explaining); ok {
+		return forLikely(ctx, r, routes)
+	}
 	if r.Route, err = r.Plan.Route(r.Args, r.Explaining); err != nil {
 		return nil, err
 	}

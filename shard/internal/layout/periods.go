@@ -128,6 +128,14 @@ func (p *Periods) addCarrying(shards *Set, slot int) {
 	}
 }
 
+// LatestCarrying returns the latest shard that can have a row with an ID and is no open end.
+func (l *Layout) LatestCarrying(id Int) (shard int, ok bool) {
+	slot, named := l.IDSlot(id)
+	newest := l.LastStart() - 1
+	shard = l.Shard(newest - (newest-slot+MaxSlots)%MaxSlots)
+	return shard, named && shard > 0
+}
+
 // Spanning returns the shards that hold the periods from first to last.
 func (l *Layout) Spanning(first, last int) Set {
 	if first > last {

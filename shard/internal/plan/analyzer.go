@@ -97,7 +97,7 @@ func (a *analyzer) finish() {
 	}
 	p.locators = findLocators(p)
 	p.repeatable, p.orderHint, p.paged = hasNoEffect(p) && hasFixedColumns(p), orderHint(p), pageColumn(p)
-	p.timeOrdered = timeOrdered(p, a.calls)
+	p.timeOrdered, p.byTimeID = timeOrdered(p, a.calls), byTimeID(p, a.calls)
 	if p.change != nil {
 		a.errs.add(p.change.planLookups(p))
 	}

@@ -114,6 +114,7 @@ type Plan struct {
 	orderHint   string  // for the root's branches
 	paged       *column // see Page
 	timeOrdered *source // see Leading
+	byTimeID    *source // see Likely
 
 	// The rest is for tables with shards on other servers than the main one.
 	needsMain []bool // by token: a statement that holds it must run on the main server

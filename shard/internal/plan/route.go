@@ -206,12 +206,17 @@ func newKeyedText(p *Plan) *keyedText {
 
 // route returns nil unless the values name one shard.
 func (k *keyedText) route(args []driver.NamedValue) *Route {
-	s := k.source
-	shards := k.plan.matcher(s.table, args).eval(s.filter)
-	shard, ok := shards.Only()
-	if !ok {
-		return nil
+	shards := k.plan.matcher(k.source.table, args).eval(k.source.filter)
+	if shard, ok := shards.Only(); ok {
+		return k.routeTo(shard, args)
 	}
+	return nil
+}
+
+func (k *keyedText) routeTo(shard int, args []driver.NamedValue) *Route {
+	s := k.source
 	sql := k.before + qualifier(s.prefix, s.table, shard) + s.table.Physical(shard) + k.after
-	return &Route{Steps: []Statement{{SQL: sql, Args: args, Server: s.table.Layout.Server(shard), CallersValues: true}}, touched: shards}
+	route := &Route{Steps: []Statement{{SQL: sql, Args: args, Server: s.table.Layout.Server(shard), CallersValues: true}}}
+	route.touched.Add(shard)
+	return route
 }

@@ -19,9 +19,7 @@ const maxLeadingRows = 10_000
 // timeOrdered returns the source by whose time key a query with a LIMIT is first sorted, or nil.
 func timeOrdered(p *Plan, calls calls) *source {
 	b := p.root
-	if !p.isQuery || b == nil || b.span != p.text.All() || b.limit == nil || len(b.orders) == 0 || !b.lock.Empty() || len(p.locators) > 0 ||
-		b.aggregated || b.windowed || b.distinct || b.opaque || b.assigns || b.countsAll || calls.changing > 0 || p.UsesLastID || p.MayImport() ||
-		p.text.Mentions(p.text.All(), append([]string{":="}, volatileFunctions...)...) {
+	if !p.isQuery || b == nil || b.span != p.text.All() || b.limit == nil || len(b.orders) == 0 || !b.lock.Empty() || !canRunInParts(p, b, calls) {
 		return nil
 	}
 	c := b.orders[0].target().column
@@ -32,6 +30,20 @@ func timeOrdered(p *Plan, calls calls) *source {
 		return nil
 	}
 	return c.source
+}
+
+// canRunInParts reports whether a statement treats each row by itself, and nobody can tell if it has been tried on fewer shards first.
+func canRunInParts(p *Plan, b *block, calls calls) bool {
+	return !b.aggregated && !b.windowed && !b.distinct && !b.opaque && !b.assigns && !b.countsAll &&
+		calls.changing == 0 && len(p.locators) == 0 && !p.UsesLastID && !p.MayImport() &&
+		!p.text.Mentions(p.text.All(), append([]string{":="}, volatileFunctions...)...)
+}
+
+// routeWithin returns the route on which a source has only some of its shards.
+func (p *Plan) routeWithin(s *source, shards layout.Set, args []driver.NamedValue, explain bool) (*Route, error) {
+	r := newRenderer(p, args, explain)
+	r.shards.states[s.index].shards = shards
+	return r.route, r.route.Unlocated()
 }
 
 // Leading gives the routes of such a query, each on more shards than the last.
@@ -85,14 +97,13 @@ func (l *Leading) Next() (route *Route, last bool, err error) {
 	} else {
 		l.further *= growth
 	}
-	r, s := newRenderer(l.plan, l.args, l.explain), l.plan.timeOrdered
 	var set layout.Set
 	for _, shard := range l.shards[:n] {
 		set.Add(shard)
 	}
-	r.shards.states[s.index].shards = set
+	route, err = l.plan.routeWithin(l.plan.timeOrdered, set, l.args, l.explain)
 	if !l.narrow { // it may come to read them all
-		r.route.Everywhere = s.table.Name
+		route.Everywhere = l.plan.timeOrdered.table.Name
 	}
-	return r.route, last, r.route.Unlocated()
+	return route, last, err
 }

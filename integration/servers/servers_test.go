@@ -44,6 +44,8 @@ func TestThreeServers(t *testing.T) {
 			{"a server is down", testServerDown},
 			{"a server has stalled", testServerStalled},
 			{"a read-only transaction does not wait for a stall", testReadOnlyDoesNotWaitForAStall},
+			{"a read-only transaction is run again for a server that is back", testReadOnlyIsOvertaken},
+			{"callers do no upkeep", testCallersDoNoUpkeep},
 			{"a stall holds no commit back", testStallHoldsNoCommitBack},
 		} {
 			t.Run(c.name, func(t *testing.T) { c.test(t, s.fresh(t)) })

@@ -70,6 +70,29 @@ func testReadOnlyDoesNotWaitForAStall(t *testing.T, s site) {
 	}
 }
 
+// The first run goes without the stalled server, whose snapshot would then be newer than the others.
+func testReadOnlyIsOvertaken(t *testing.T, s site) {
+	db := withinAMinute(t, s.open(t, s.config(t)))
+	seedUsers(t, db, 6)
+	before := s.stored(t, "users", "balance")
+	check(t, s.servers["b"].Signal(syscall.SIGSTOP))
+	resume := func() { check(t, s.servers["b"].Signal(syscall.SIGCONT)) }
+	defer resume()
+	var outcomes []error
+	var total int64
+	check(t, shard.Transaction(db, func(tx *gorm.DB) error {
+		check(t, tx.First(&User{}, 3).Error)
+		if resume(); outcomes == nil {
+			check(t, db.Transaction(func(tx *gorm.DB) error { return errors.Join(add(tx, 3, -5), add(tx, 4, 5)) }))
+		}
+		outcomes = append(outcomes, tx.Model(&User{}).Select("SUM(balance)").Scan(&total).Error)
+		return outcomes[len(outcomes)-1]
+	}, &sql.TxOptions{ReadOnly: true}))
+	if !errors.Is(outcomes[0], shard.ErrLayoutChanged) || total != before {
+		t.Errorf("the runs gave %v and a total of %d, want a refusal first and %d", outcomes, total, before)
+	}
+}
+
 // A transaction that reads all three servers behind closed gates must not keep two of them closed while it waits for the third.
 func testStallHoldsNoCommitBack(t *testing.T, s site) {
 	db := withinAMinute(t, s.open(t, s.config(t)))

@@ -70,12 +70,14 @@ type Cache struct {
 	loading  *semaphore.Weighted
 	loadedAt clock.Mark // when the last successful read began
 	failing  atomic.Bool
-	triedAt  clock.Mark // while failing, when a caller last tried
+	failedAt clock.Mark    // when Keep last failed to renew an expired copy
+	triedAt  clock.Mark    // while failing, when a caller last waited for Keep
+	wanted   chan struct{} // has Keep read at once
 }
 
 // NewCache returns a Cache in which no table is sharded until the first Reload.
 func NewCache(config CacheConfig) *Cache {
-	c := &Cache{config: config, views: map[string]*atomic.Pointer[View]{}, loading: semaphore.NewWeighted(1)}
+	c := &Cache{config: config, views: map[string]*atomic.Pointer[View]{}, loading: semaphore.NewWeighted(1), wanted: make(chan struct{}, 1)}
 	for i, table := range config.Tables {
 		name, current := table.Wanted.Table, &atomic.Pointer[View]{}
 		current.Store(&View{Name: name, Config: &config.Tables[i], current: current})
@@ -114,37 +116,53 @@ func (c *Cache) Usable(stored *layout.Layout) error {
 	return cmp.Or(c.Find(stored.Table, false).Config.Check(stored), c.config.Require(stored))
 }
 
-// Keep reads the catalog twice in each RefreshInterval until ctx ends, so that no caller of KeepFresh has to.
+// Keep reads the catalog twice in each RefreshInterval, and whenever a caller of AwaitFresh is waiting, until ctx ends.
 func (c *Cache) Keep(ctx context.Context) {
-	for pause.For(ctx, RefreshInterval/2) == nil {
-		c.refresh(ctx, clock.Now()-RefreshInterval/4)
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-c.wanted:
+			c.refresh(ctx)
+		case <-time.After(RefreshInterval / 2):
+			c.refresh(ctx)
+		}
+	}
+}
+
+func (c *Cache) refresh(ctx context.Context) {
+	bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
+	defer cancel()
+	if err := c.loadSince(bounded, clock.Now()-RefreshInterval/4); err != nil && c.Expired() && ctx.Err() == nil {
+		if !c.failing.Swap(true) {
+			c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
+		}
+		c.failedAt.Set(clock.Now())
 	}
 }
 
 // ReadAt returns the clock's time at which the copy was read.
 func (c *Cache) ReadAt() time.Duration { return c.loadedAt.Time() }
 
-// KeepFresh reads the catalog again if this copy is older than RefreshInterval, and returns ReadAt.
+// Expired reports whether the copy is older than RefreshInterval.
+func (c *Cache) Expired() bool { return c.ReadAt() <= clock.Now()-RefreshInterval }
+
+// AwaitFresh gives Keep up to a RefreshInterval to renew a copy that has expired, and reports whether the copy is fresh.
 // While the main server is down the old copy serves, and only one caller at a time waits for the server.
-func (c *Cache) KeepFresh(ctx context.Context) time.Duration {
-	expiry := clock.Now() - RefreshInterval
-	if c.loadedAt.Time() <= expiry && (!c.failing.Load() || c.triedAt.Renew(2*RefreshInterval)) {
-		c.refresh(ctx, expiry)
+func (c *Cache) AwaitFresh(ctx context.Context) bool {
+	asked := clock.Now()
+	fresh := func() bool { return c.ReadAt() > asked-RefreshInterval }
+	if fresh() || c.failing.Load() && !c.triedAt.Renew(2*RefreshInterval) {
+		return fresh()
 	}
-	return c.ReadAt()
-}
-
-func (c *Cache) refresh(ctx context.Context, since time.Duration) {
-	bounded, cancel := context.WithTimeout(ctx, RefreshInterval)
-	defer cancel()
-	err := c.loadSince(bounded, since)
-	if expired := c.ReadAt() <= clock.Now()-RefreshInterval; err != nil && expired && ctx.Err() == nil && !c.failing.Swap(true) {
-		c.config.Logger.WarnContext(ctx, "shard: cannot reread the catalog; going on with the known layouts", "error", err)
+	select {
+	case c.wanted <- struct{}{}:
+	default:
 	}
+	for waits := true; waits && !fresh(); {
+		waits = c.failedAt.Time() < asked && clock.Now() < asked+RefreshInterval && pause.For(ctx, time.Millisecond) == nil
+	}
+	return fresh()
 }
-
-// Failing reports whether the copy has expired and could not be renewed.
-func (c *Cache) Failing() bool { return c.failing.Load() }
 
 // Reload makes the copy at least as new as this call.
 func (c *Cache) Reload(ctx context.Context) error { return c.loadSince(ctx, clock.Now()) }

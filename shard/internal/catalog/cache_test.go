@@ -5,8 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -84,14 +84,29 @@ func TestAReloadReplacesOnlyWhatHasChanged(t *testing.T) {
 	}
 }
 
-func TestAFreshCopyIsNotReadAgain(t *testing.T) {
+// keeping runs Keep for as long as body does.
+func keeping(t *testing.T, c *Cache, body func()) {
+	ctx, stop := context.WithCancel(t.Context())
+	var keeper sync.WaitGroup
+	keeper.Go(func() { c.Keep(ctx) })
+	body()
+	stop()
+	keeper.Wait()
+}
+
+func TestOnlyKeepRenewsTheCopy(t *testing.T) {
 	c, s := newCache(t)
-	c.loadedAt.Set(clock.Now() + time.Hour)
-	c.KeepFresh(t.Context())
 	c.expire()
-	c.KeepFresh(t.Context())
-	if s.reads != 1 {
-		t.Errorf("%d reads, want one for the expired copy", s.reads)
+	if c.AwaitFresh(t.Context()) || s.reads != 0 {
+		t.Errorf("the caller has made %d reads", s.reads)
+	}
+	keeping(t, c, func() {
+		for !c.AwaitFresh(t.Context()) {
+			t.Log("Keep was late")
+		}
+	})
+	if s.reads == 0 {
+		t.Error("the copy is fresh without a read")
 	}
 }
 
@@ -99,20 +114,22 @@ func TestTheOldCopyServesDuringAnOutage(t *testing.T) {
 	c, s := newCache(t)
 	s.err = errors.New("down")
 	c.expire()
-	c.KeepFresh(t.Context())
-	c.triedAt.Set(clock.Now() + time.Hour) // another caller is trying
-	c.KeepFresh(t.Context())
-	if users := c.Find("users", false); s.reads != 1 || users.Layout == nil || users.Problem != nil {
-		t.Errorf("after %d reads the table is %+v", s.reads, users)
+	keeping(t, c, func() {
+		for !c.failing.Load() {
+			if c.AwaitFresh(t.Context()) {
+				t.Fatal("the copy is fresh")
+			}
+		}
+	})
+	if users := c.Find("users", false); users.Layout == nil || users.Problem != nil {
+		t.Errorf("the table is %+v", users)
 	}
 	if err := c.Reload(t.Context()); !errors.Is(err, s.err) {
 		t.Errorf("Reload gave %v", err)
 	}
 	s.err = nil
-	c.triedAt.Set(clock.Now() - time.Hour)
-	c.KeepFresh(t.Context())
-	if c.Failing() {
-		t.Error("the outage has not ended")
+	if err := c.Reload(t.Context()); err != nil || c.failing.Load() {
+		t.Errorf("the outage has not ended: %v", err)
 	}
 }
 

@@ -56,13 +56,13 @@ type Inspector struct {
 // that one which is interrupted does not stop the processes that are running.
 type verdict struct {
 	running *semaphore.Weighted
-	sound   bool // guarded by running
-	counted int  // the last count of shards with none found beyond it; guarded by running
+	sound   atomic.Bool // set under running
+	counted int         // the last count of shards with none found beyond it; guarded by running
 	defect  atomic.Pointer[defect]
-	// Of the last inspection that has ended: when it began, and the SchemaVersion then.
-	began   clock.Mark
+	began   clock.Mark // of the last inspection that has ended
+	// Of the last one, even if it is still running in the background: when it began, and the SchemaVersion then.
+	started clock.Mark
 	version atomic.Uint64
-	started clock.Mark // of the last one, even if it is still running in the background
 	// plain is the last View under which the table is known to have existed as a plain one.
 	plain atomic.Pointer[catalog.View]
 }
@@ -84,20 +84,21 @@ func (v *verdict) refusal(writesValues bool) error {
 
 // Admit refuses a statement for a defect of a sharded table. writesValues is true if it inserts or updates there.
 //
-// It inspects first if the defect may have been mended, or if a change of schema may have caused one.
-// Otherwise it inspects in the background, so that no statement waits for a server that it does not need.
+// It inspects first if the defect may have been mended, or if the table is new to the process. A table that has been
+// found sound is inspected in the background, so that no statement waits for a server that it does not need.
 func (in *Inspector) Admit(ctx context.Context, table *catalog.View, writesValues bool) error {
-	switch v := in.verdicts[table.Name]; {
+	v, version := in.verdicts[table.Name], in.config.SchemaVersion()
+	switch seen := v.version.Load(); {
 	case v.refusal(writesValues) != nil:
 		if in.config.Catalog.Reload(ctx) == nil { // another process may have mended it just now
 			in.inspect(ctx, table, inspectTimeout)
 		}
-	case v.version.Load() != in.config.SchemaVersion():
+	case seen != version && !v.sound.Load():
 		in.inspect(ctx, table, catalog.RefreshInterval)
-	case v.started.Renew(Interval):
+	case seen != version && v.version.CompareAndSwap(seen, version), v.started.Renew(Interval):
 		in.config.Spawn(func(ctx context.Context) { in.inspect(ctx, table, Interval) })
 	}
-	return in.verdicts[table.Name].refusal(writesValues)
+	return v.refusal(writesValues)
 }
 
 // PlainSeen returns where the process notes the last View under which a statement has met the plain table.
@@ -127,17 +128,17 @@ func (in *Inspector) inspect(ctx context.Context, table *catalog.View, timeout t
 	if table.State != catalog.Ready || table.Problem != nil {
 		// It is refused anyway, or a migration or a split has yet to make its shards, and will check them.
 		// Neither checks the zones of this process's DSNs, on which a rule of time depends.
-		v.sound = table.Problem == nil && (table.Config.ByTime == nil || v.sound)
+		v.sound.Store(table.Problem == nil && (table.Config.ByTime == nil || v.sound.Load()))
 		v.defect.Store(nil)
 		return
 	}
 	switch found, err := in.findDefect(ctx, table, v); {
 	case err != nil:
 	case found == nil:
-		v.sound = true
+		v.sound.Store(true)
 		v.defect.Store(nil)
 	case errors.Is(found.err, cluster.ErrCopy) || in.atRest(ctx, table):
-		v.sound = false
+		v.sound.Store(false)
 		if v.defect.Swap(found) == nil {
 			in.config.Logger.ErrorContext(ctx, "shard: a table is refused", "table", table.Name, "error", found.err)
 		}
@@ -153,7 +154,7 @@ func (in *Inspector) atRest(ctx context.Context, table *catalog.View) bool {
 func (in *Inspector) findDefect(ctx context.Context, table *catalog.View, v *verdict) (found *defect, err error) {
 	servers, l, perShard := in.config.Cluster, table.Layout, table.Config.UniquePerShard
 	shards := []int{l.Shards - 1}
-	if !v.sound {
+	if !v.sound.Load() {
 		shards = nil
 		if err := cmp.Or(servers.RequireShards(ctx, l), servers.RequireSameZones(ctx, l)); isDefect(err) {
 			return &defect{err: err}, nil
@@ -180,7 +181,7 @@ func (in *Inspector) findDefect(ctx context.Context, table *catalog.View, v *ver
 		if d.Kind == ddl.Stale {
 			return &defect{err: problem}, nil
 		}
-		if d.Kind == ddl.Unserved && !perShard || d.Kind == ddl.Unfilled && !v.sound {
+		if d.Kind == ddl.Unserved && !perShard || d.Kind == ddl.Unfilled && !v.sound.Load() {
 			found = &defect{err: problem, onlyDuplicates: true}
 		}
 	}

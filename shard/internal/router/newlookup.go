@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/gormshard/gormshard/internal/pause"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/clock"
 	"github.com/gormshard/gormshard/shard/internal/cluster"
@@ -82,28 +84,60 @@ func (s *statement) afterWrite(ctx context.Context) error {
 	return cmp.Or(s.call.TakeBack(ctx, refusal), engine.ErrReplan)
 }
 
-// checkIndexes is for while the catalog has not been read in time. A shard on the
-// server that is written then shows whether a lookup may have been added.
-func (s *statement) checkIndexes(ctx context.Context, table *catalog.View) error {
-	l, began := table.Layout, clock.Now()
-	cached := s.planned.schemas[slices.IndexFunc(s.planned.schemas, func(c *cachedSchema) bool { return c.table.Layout == l })]
-	if began-cached.indexesAt.Time() <= catalog.RefreshInterval && cached.indexesAt.Time() > 0 {
-		return nil
+// While the catalog cannot be read in time, any shard shows whether a lookup may have been added. The upkeep looks
+// at one before each write would have to, so a write looks for itself only if the process has been held up.
+
+const indexesEvery = catalog.RefreshInterval / 4
+
+// keepIndexes is that upkeep.
+func keepIndexes(ctx context.Context, r *Router) {
+	due := func(since time.Duration) bool { return clock.Now()-since > catalog.RefreshInterval-indexesEvery*3/2 }
+	for pause.For(ctx, indexesEvery) == nil {
+		for _, cached := range r.schemas.known.Values() {
+			l := cached.table.Layout
+			if l == nil || !due(r.catalog.ReadAt()) || !due(cached.indexesAt.Time()) {
+				continue
+			}
+			for _, name := range l.Servers() {
+				if server := r.Config.Cluster.Server(name); server.Index > 0 && due(cached.indexesAt.Time()) {
+					asking, cancel := server.Pulse.UnlessLate(ctx)
+					_, _ = lacksLookup(asking, r, cached, server) // a write that meets the same fault reports it
+					cancel()
+				}
+			}
+		}
 	}
-	shard, err := s.router.sessions.Shard(ctx, l, s.writesOn)
+}
+
+// lacksLookup reports whether a table's shard on a server has a unique index that its layout does not serve.
+func lacksLookup(ctx context.Context, r *Router, cached *cachedSchema, server *cluster.Server) (bool, error) {
+	l, began := cached.table.Layout, clock.Now()
+	shard, err := r.sessions.Shard(ctx, l, server)
 	if err != nil {
-		return err
+		return false, err
 	}
-	lacksLookup := func(index lookup.Index) bool {
+	lacks := slices.ContainsFunc(lookup.IndexesOf(shard), func(index lookup.Index) bool {
 		return index.NeedsLookup(l) && !slices.ContainsFunc(l.Uniques, func(u layout.Unique) bool {
 			return slices.EqualFunc(u.Columns, index.Lookup(l).Columns, strings.EqualFold)
 		})
-	}
-	if !slices.ContainsFunc(lookup.IndexesOf(shard), lacksLookup) {
+	})
+	if !lacks {
 		cached.indexesAt.Set(began)
+	}
+	return lacks, nil
+}
+
+// checkIndexes comes before a write while the catalog has expired.
+func (s *statement) checkIndexes(ctx context.Context, table *catalog.View) error {
+	l := table.Layout
+	cached := s.planned.schemas[slices.IndexFunc(s.planned.schemas, func(c *cachedSchema) bool { return c.table.Layout == l })]
+	if seen := cached.indexesAt.Time(); seen > 0 && clock.Now()-seen <= catalog.RefreshInterval {
 		return nil
 	}
-	if s.router.catalog.KeepFresh(ctx) < began-catalog.RefreshInterval {
+	if lacks, err := lacksLookup(ctx, s.router, cached, s.writesOn); !lacks {
+		return err
+	}
+	if !s.router.catalog.AwaitFresh(ctx) {
 		return fmt.Errorf("shard: table %s: it has gained a unique index, and the catalog that names its lookup cannot be read; "+
 			"write again once the main server answers", l.Table)
 	} else if gainedLookup(table) {

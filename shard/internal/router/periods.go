@@ -56,7 +56,7 @@ func keepPeriods(r *Router) {
 		for pause.For(ctx, zoneLifetime) == nil {
 			if r.zones.Len() > 0 {
 				r.zones.Purge()
-				r.schemas.forget()
+				r.schemas.version.Add(1) // the plans have the zones too
 			}
 		}
 	})

@@ -149,7 +149,7 @@ func (p planSource) Describe(database, name string) (*schema.Table, error) {
 	if at := slices.IndexFunc(p.planned.schemas, func(s *cachedSchema) bool { return s.key == key }); at >= 0 {
 		return p.planned.schemas[at].table, nil
 	}
-	s, err := p.router.schemas.get(p.ctx, p.session, key, table.Layout)
+	s, err := p.router.schemas.get(p.ctx, p.session.Table, key, table.Layout)
 	if err != nil {
 		return nil, err
 	}

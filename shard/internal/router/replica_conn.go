@@ -78,7 +78,7 @@ func (c *replicaConn) route(ctx context.Context, call session.Call) (driver.Rows
 		}
 	}
 	if version := main.schemas.version.Load(); c.replica.version.Swap(version) != version {
-		own.schemas.forget()
+		own.schemas.forgetAll()
 	}
 	began := main.Config.Telemetry.Now()
 	s := &statement{router: own, call: call, options: CallOf(ctx)}

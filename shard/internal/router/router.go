@@ -129,7 +129,7 @@ func (r *Router) start(ctx context.Context, main *entrance) (err error) {
 		Tables: r.Config.Tables, Require: r.Config.Cluster.Require, Logger: r.Config.Logger, Load: load,
 		Changed: func(ctx context.Context, table string) {
 			r.Config.Telemetry.Reloaded(ctx, table)
-			r.schemas.forget()
+			r.schemas.forget(table)
 			if len(r.Config.Replicas) > 0 && r.several() { // at once, as its replicas are passed over until then
 				r.spawn(func(ctx context.Context) { markWhole(ctx, r) })
 			}
@@ -187,7 +187,7 @@ func (r *Router) DB() *sql.DB { return r.db }
 func (r *Router) DDLConfig() ddl.Config {
 	env := r.sessions.Env()
 	return ddl.Config{
-		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, Changed: r.schemas.forget, Borrow: r.borrow,
+		Cluster: r.Config.Cluster, Catalog: r.catalog, Logger: r.Config.Logger, Changed: r.schemas.forgetAll, Borrow: r.borrow,
 		Mode: env.Mode, Strict: env.Strict, FoldCase: env.FoldCase,
 	}
 }

@@ -195,14 +195,14 @@ func (s *statement) Changed(ctx context.Context) bool {
 }
 
 // CheckLookups implements engine.Schemas. A lookup can be dropped and filled again under its name, so an old copy of the
-// catalog proves nothing of it. If the upkeep has fallen behind, the statement asks the main server, which has the lookup too.
+// catalog proves nothing of it. If the upkeep has fallen behind, the statement waits for it. Both need the main server.
 func (s *statement) CheckLookups(ctx context.Context, table *schema.Table) error {
 	r := s.router
 	if err := s.call.Session.Reach(ctx); err != nil {
 		return err
 	}
 	if !r.onReplica { // a replica asks its own catalog, in the snapshot of the read
-		r.catalog.KeepFresh(ctx)
+		r.catalog.AwaitFresh(ctx)
 	}
 	if slices.ContainsFunc(s.planned.tables, (*catalog.View).Superseded) {
 		return engine.ErrReplan

@@ -69,14 +69,14 @@ func (o onShards) reword(ctx context.Context, p *planned, server *mysql.MySQLErr
 type onVitess struct{}
 
 // admit asks again about a table that has no layout, or that is refused. Another process may just have made it.
-// A write that does not know of a new lookup could lose a row, so it asks vtgate too if the upkeep has fallen behind.
+// A write that does not know of a new lookup could lose a row, so it waits for the upkeep if that has fallen behind.
 func (onVitess) admit(ctx context.Context, s *statement) error {
 	if slices.ContainsFunc(s.planned.tables, isPlain) {
 		if err := s.router.catalog.Reload(ctx); err != nil {
 			return err
 		}
 	} else if slices.ContainsFunc(s.planned.written, s.planned.writesValues) {
-		s.router.catalog.KeepFresh(ctx)
+		s.router.catalog.AwaitFresh(ctx)
 	}
 	if changed, _ := s.planned.moved(); changed {
 		return engine.ErrReplan

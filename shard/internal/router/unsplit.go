@@ -63,9 +63,8 @@ func (s *statement) splitSincePlanned(ctx context.Context, outcome error) (at in
 	if !slices.ContainsFunc(tables, isPlain) {
 		return -1, nil
 	}
-	cache.KeepFresh(ctx)
-	if cache.Failing() { // an unsplit table goes on serving
-		return -1, nil
+	if !cache.AwaitFresh(ctx) { // an unsplit table goes on serving
+		return -1, ctx.Err()
 	}
 	unsure := func(table *catalog.View) bool {
 		now := table.Current()

@@ -38,6 +38,7 @@ func startUpkeep(ctx context.Context, r *Router) {
 	for _, server := range r.Config.Cluster.Servers {
 		r.spawn(func(ctx context.Context) { server.Pulse.Keep(ctx, server) })
 	}
+	r.spawn(func(ctx context.Context) { keepIndexes(ctx, r) })
 	r.recovery.Cluster, r.recovery.Logger = r.Config.Cluster, r.Config.Logger
 	r.spawn(r.recovery.Run)
 	r.spawn(r.deadlocks.Run)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -31,8 +30,21 @@ func dropTables(t *testing.T, k *testdb.Keyspace, like string) {
 		for _, shard := range k.Shards {
 			check(t, errorOf(shard.ExecContext(ctx, "DROP TABLE `"+table+"`")))
 		}
-		check(t, vschema.Drop(ctx, k.Database.Direct, table, vschema.Pin("id")))
+		setVindex(t, k, table)
 	}
+}
+
+// setVindex gives a table one vindex or none. It waits until vtgate shows that, as a change takes a moment to reach it.
+func setVindex(t *testing.T, k *testdb.Keyspace, table string, wanted ...vschema.Vindex) {
+	t.Helper()
+	ctx, gate := t.Context(), k.Database.Direct
+	for _, old := range must(vschema.Read(ctx, gate, table)) {
+		check(t, vschema.Drop(ctx, gate, table, old))
+	}
+	for _, v := range wanted {
+		check(t, vschema.Add(ctx, gate, table, v))
+	}
+	eventually(t, "vtgate shows the vindexes of "+table, func() bool { return vschema.Same(must(vschema.Read(ctx, gate, table)), wanted) })
 }
 
 // emptyTables takes the rows out of the tables whose names match a pattern.
@@ -145,7 +157,7 @@ func TestStateIsPinnedAndItsTableIsInEveryShard(t *testing.T) {
 		table := prefix + r.name
 		first := reserve(t, r.open(t, site{DSN: k.Database.DSN}), 3)
 		execute(t, k.Shards[2], "DROP TABLE "+table) // as if the first process had died half way
-		check(t, vschema.Drop(t.Context(), k.Database.Direct, table, vschema.Pin("id")))
+		setVindex(t, k, table)
 		if later := reserve(t, r.open(t, site{DSN: k.Database.DSN}), 1); r.name != "leases" {
 			expectAbove(t, later, first[2])
 		}
@@ -169,13 +181,13 @@ func TestStateThatVitessSpreadsIsRefused(t *testing.T) {
 		check(t, draw())
 		column := must(vschema.Read(ctx, k.Database.Direct, table))[0].Columns
 		spread := vschema.Vindex{Name: "xxhash", Type: "xxhash", Columns: column}
-		check(t, errors.Join(vschema.Drop(ctx, k.Database.Direct, table, vschema.Pin("id")), vschema.Add(ctx, k.Database.Direct, table, spread)))
+		setVindex(t, k, table, spread)
 		expectError(t, draw(), "the VSchema spreads table "+table)
 
 		// Pinning it by hand would hide the rows that the other vindex has placed.
 		execute(t, k.Shards[3], "INSERT INTO "+table+" SELECT * FROM `"+k.Vitess.Database(k.Vitess.Shards[0])+"`."+table)
 		execute(t, k.Shards[0], "DELETE FROM "+table)
-		check(t, errors.Join(vschema.Drop(ctx, k.Database.Direct, table, spread), vschema.Add(ctx, k.Database.Direct, table, vschema.Pin(column[0]))))
+		setVindex(t, k, table, vschema.Pin(column[0]))
 		expectError(t, draw(), "has rows outside the first shard")
 		if rows := queryInt(t, k.Shards[0], "SELECT COUNT(*) FROM "+table); rows > 0 {
 			t.Errorf("%s was started again in the first shard", table)

@@ -19,6 +19,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
@@ -35,12 +36,7 @@ type User struct {
 
 type Order struct{ ID, UserID int64 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError
 
 // A site is the databases of one shop. It has no eu if it is on one server.
 type site struct{ main, eu *testdb.Database }

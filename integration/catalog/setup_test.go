@@ -12,13 +12,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	driver "github.com/go-sql-driver/mysql"
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard"
@@ -162,15 +162,6 @@ func advised(t *testing.T, err error) string {
 	return found[1]
 }
 
-func exec(t *testing.T, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.ExecContext(t.Context(), statement); err != nil {
-			t.Fatalf("%s: %v", statement, err)
-		}
-	}
-}
-
 func list(t *testing.T, db *sql.DB, query string, args ...any) []string {
 	t.Helper()
 	values, err := sqlrows.Strings(t.Context(), db, query, args...)
@@ -181,12 +172,11 @@ func list(t *testing.T, db *sql.DB, query string, args ...any) []string {
 	return values
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check      = require.NoError
+	exec       = require.Exec
+	eventually = require.Eventually
+)
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -206,14 +196,5 @@ func wantNumber(t *testing.T, err error, number uint16) {
 	t.Helper()
 	if server, ok := errors.AsType[*driver.MySQLError](err); !ok || server.Number != number {
 		t.Fatalf("got %v, want error %d", err, number)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute until %s", what)
-		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/internal/lists"
@@ -177,15 +178,6 @@ func open(t *testing.T, d *testdb.Database, servers map[string]string) *split.Ad
 	return admin
 }
 
-func run(t *testing.T, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.ExecContext(t.Context(), statement); err != nil {
-			t.Fatalf("%.200s: %v", statement, err)
-		}
-	}
-}
-
 // rows returns what a query gives in all the databases, in order, with spaces between the values.
 func rows(t *testing.T, query string, databases ...*sql.DB) (lines []string) {
 	t.Helper()
@@ -225,12 +217,11 @@ func everything(t *testing.T, databases ...*sql.DB) (definitions []string) {
 	return definitions
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check      = require.NoError
+	run        = require.Exec
+	eventually = require.Eventually
+)
 
 func same(t *testing.T, what string, got, want []string) {
 	t.Helper()
@@ -246,15 +237,6 @@ func refused(t *testing.T, err error, words ...string) {
 	for _, word := range words {
 		if err == nil || !strings.Contains(err.Error(), word) {
 			t.Fatalf("got the error %v, want one with %q", err, word)
-		}
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it has not come true that", what)
 		}
 	}
 }

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/idhook"
 )
@@ -55,12 +55,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check      = require.NoError
+	execute    = require.Exec
+	eventually = require.Eventually
+)
 
 func expectError(t *testing.T, err error, cause string) {
 	t.Helper()
@@ -74,15 +73,6 @@ func errorOf[T any](_ T, err error) error { return err }
 func closing[T interface{ Close() error }](t *testing.T, value T) T {
 	t.Cleanup(func() { _ = value.Close() })
 	return value
-}
-
-func execute(t *testing.T, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.ExecContext(t.Context(), statement); err != nil {
-			t.Fatalf("%s: %v", statement, err)
-		}
-	}
 }
 
 func queryInt(t *testing.T, db *sql.DB, query string, args ...any) (value int64) {
@@ -115,13 +105,4 @@ func expectAbove(t *testing.T, ids []int64, floor int64) {
 // withRowsUpTo is the context that the plugin passes when the shards hold IDs up to highest.
 func withRowsUpTo(t *testing.T, highest int64) context.Context {
 	return idhook.WithFinder(t.Context(), func(context.Context) (int64, error) { return highest, nil })
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gormshard/gormshard/integration/internal/require"
 )
 
 // A user is the environment in which commands run.
@@ -44,9 +46,4 @@ func (u user) run(t *testing.T, dir, script string) string {
 	return strings.TrimSpace(string(output))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError

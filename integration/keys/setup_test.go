@@ -14,6 +14,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard"
@@ -50,12 +51,10 @@ func each(t *testing.T, test func(*testing.T, *testdb.Database)) {
 	})
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check = require.NoError
+	run   = require.Exec
+)
 
 // wantError accepts any kind of error if kind is nil.
 func wantError(t testing.TB, err, kind error, parts ...string) {
@@ -70,15 +69,6 @@ func equal(t testing.TB, what string, got, want any) {
 	t.Helper()
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func run(t testing.TB, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.Exec(statement); err != nil {
-			t.Fatalf("%.200s: %v", statement, err)
-		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -121,12 +122,7 @@ type sendCounter struct {
 
 func (c *sendCounter) Info(context.Context, string, ...any) { c.sent++ }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = require.NoError
 
 func soak(t *testing.T) {
 	if os.Getenv("GORMSHARD_SOAK") != "1" {

@@ -18,6 +18,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/shard"
@@ -56,12 +57,11 @@ func each(t *testing.T, test func(*testing.T, *testdb.Database)) {
 	})
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check      = require.NoError
+	run        = require.Exec
+	eventually = require.Eventually
+)
 
 // wantError accepts any kind of error if kind is nil.
 func wantError(t testing.TB, err, kind error, part string) {
@@ -78,29 +78,11 @@ func equal(t testing.TB, what string, got, want any) {
 	}
 }
 
-func run(t testing.TB, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.Exec(statement); err != nil {
-			t.Fatalf("%.200s: %v", statement, err)
-		}
-	}
-}
-
 func list(t testing.TB, db sqlrows.Querier, query string, args ...any) []string {
 	t.Helper()
 	values, err := sqlrows.Strings(t.Context(), db, query, args...)
 	check(t, err)
 	return values
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(40 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("it never happened that", what)
-		}
-	}
 }
 
 func open(t testing.TB, dsn string) *sql.DB {

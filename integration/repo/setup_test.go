@@ -11,6 +11,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/internal/sqlrows"
 	"github.com/gormshard/gormshard/repo"
@@ -143,12 +144,7 @@ func sumStatus(t *testing.T, db *gorm.DB, query string) (sum int) {
 	return sum
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError
 
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {

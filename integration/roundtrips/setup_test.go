@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/roundtrip"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
@@ -80,12 +81,7 @@ func (s site) stored(t *testing.T, table, aggregate string) (total int) {
 	return total
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

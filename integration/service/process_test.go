@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 )
 
@@ -68,9 +69,4 @@ func (s service) call(t *testing.T, wantStatus int, request, body string) (r rep
 	return r
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError

@@ -13,6 +13,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
@@ -90,12 +91,10 @@ func eachKind(t *testing.T, test func(*testing.T, devserver.Kind)) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must = require.NoError
+	run  = require.Exec
+)
 
 func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()
@@ -110,15 +109,6 @@ func wantHidden(t testing.TB, err error, secret string) {
 	t.Helper()
 	if err == nil || strings.Contains(err.Error(), secret) {
 		t.Fatalf("got the error %v; want one without %q", err, secret)
-	}
-}
-
-func run(t testing.TB, db *sql.DB, statements ...string) {
-	t.Helper()
-	for _, statement := range statements {
-		if _, err := db.Exec(statement); err != nil {
-			t.Fatalf("%.200s: %v", statement, err)
-		}
 	}
 }
 

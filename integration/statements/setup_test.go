@@ -18,6 +18,7 @@ import (
 	"gorm.io/gorm/logger"
 
 	"github.com/gormshard/gormshard/idsource"
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/devserver"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
@@ -219,9 +220,4 @@ func read(t *testing.T, db *sql.DB, query string, args ...any) (found []string, 
 	return found, rows.Err()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError

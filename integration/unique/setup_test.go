@@ -13,6 +13,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/gormshard/gormshard/integration/internal/require"
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
 )
@@ -115,12 +116,7 @@ func list(t *testing.T, db *sql.DB, query string, args ...any) (values []string)
 	return values
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = require.NoError
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

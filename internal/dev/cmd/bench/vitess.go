@@ -22,6 +22,7 @@ const (
 	vitessAlone = "GORM through vtgate"
 	// The plugin commits a write to several shards in two phases. Vitess by itself goes shard by shard, and can stop half-way.
 	vitessTwoPhase = "the same, two-phase commit"
+	vitessOneShard = "on Vitess, OneShardBatches"
 )
 
 // A vitessSide is one way to reach the same rows.
@@ -60,7 +61,8 @@ func benchVitess(ctx context.Context, h *harness) {
 			loadRows(side.db.WithContext(ctx), beside.rows)
 		}
 		atomically := vitessSide{vitessTwoPhase, twoPhase.openGORM(false), sides[2].ownID}
-		beside.compare(ctx, shards, vitessComparisons(sides, atomically, beside.rows)...)
+		oneShard := vitessSide{vitessOneShard, gate.openGORM(false, shard.Table{Model: &person{}, Shards: shards, OneShardBatches: true}), none}
+		beside.compare(ctx, shards, vitessComparisons(sides, atomically, oneShard, beside.rows)...)
 	})
 	must(fmt.Fprintln(h.out, "This Vitess is vtcombo: vtgate and the tablets in one process, over the same MySQL. It is not a production cluster."))
 }
@@ -79,7 +81,7 @@ func loadRows(db *gorm.DB, rows int64) {
 }
 
 // vitessComparisons has the reads first, while all sides have the same rows.
-func vitessComparisons(sides []vitessSide, atomically vitessSide, rows int64) []comparison {
+func vitessComparisons(sides []vitessSide, atomically, oneShard vitessSide, rows int64) []comparison {
 	each := func(work string, run func(vitessSide) error) comparison {
 		c := comparison{work: work, goals: []goal{{by: onVitess, against: vitessAlone, ratio: 0.95}, {by: onMySQL, against: vitessAlone, ratio: 1}}}
 		for _, side := range sides {
@@ -101,8 +103,10 @@ func vitessComparisons(sides []vitessSide, atomically vitessSide, rows int64) []
 	var emails atomic.Int64
 	emails.Store(rows)
 	batch := each("Create of 100 rows", create(batchRows))
-	batch.contenders = append(batch.contenders, alwaysOpen(atomically.name, func(context.Context) error { return create(batchRows)(atomically) }))
-	batch.goals = append(batch.goals, goal{by: onVitess, against: atomically.name, ratio: 0.95})
+	for _, side := range []vitessSide{atomically, oneShard} {
+		batch.contenders = append(batch.contenders, alwaysOpen(side.name, func(context.Context) error { return create(batchRows)(side) }))
+	}
+	batch.goals = append(batch.goals, goal{by: onVitess, against: atomically.name, ratio: 0.95}, goal{by: oneShard.name, against: vitessAlone, ratio: 0.95})
 	return []comparison{
 		each("First by ID", func(s vitessSide) error { return s.db.First(&person{}, 1+rand.Int64N(rows)).Error }),
 		each("First by email", func(s vitessSide) error {

@@ -41,7 +41,9 @@ func testServerStalled(t *testing.T, s site) {
 				check(t, bounded.Transaction(func(tx *gorm.DB) error { return tx.First(&User{}, id).Error }, &sql.TxOptions{ReadOnly: true}))
 			}
 		}
-		for _, statement := range []string{fmt.Sprint("SELECT * FROM users WHERE id = ", 3+i), "SELECT COUNT(*) FROM users", "UPDATE users SET age = 1"} {
+		for _, statement := range []string{
+			fmt.Sprint("SELECT * FROM users WHERE id = ", 3+i), "SELECT COUNT(*) FROM users", "SELECT SUM(balance) FROM users FOR UPDATE", "UPDATE users SET age = 1",
+		} {
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			if err := drain(db.WithContext(ctx), statement); err == nil || !strings.Contains(err.Error(), "server "+stalled) {
 				t.Errorf("%s while %s has stalled: %v", statement, stalled, err)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gormshard/gormshard/internal/dev/testdb"
 	"github.com/gormshard/gormshard/shard"
+	"golang.org/x/sync/errgroup"
 )
 
 func expire(t *testing.T, db *gorm.DB, before string) *shard.Expiry {
@@ -138,6 +140,44 @@ func TestExpireWaitsForATransactionAndLetsOthersPass(t *testing.T) {
 		check(t, <-ended)
 		equal(t, "the shards", shardsOf(t, d.Direct), "[000000 202608 202609 202610_on]")
 		equal(t, "the view", list(t, d.Direct, "SELECT COUNT(*) FROM events"), "[0]")
+	})
+}
+
+func TestStatementsOutlastAnExpiryOnTwoServers(t *testing.T) {
+	each(t, func(t *testing.T, d *testdb.Database) {
+		second := testdb.New(t, d.Kind)
+		program := func(date string) *gorm.DB {
+			db, err := tryStart(t, d.DSN+on(date), shard.Config{
+				Servers: map[string]*sql.DB{"second": second.Open(t)},
+				Tables:  []shard.Table{{Model: &Event{}, Key: "created_at", Rule: shard.Daily, On: []string{"main", "second"}}},
+			})
+			check(t, err)
+			return db
+		}
+		expiring := program("2026-11-01")
+		check(t, expiring.AutoMigrate(&Event{}))
+		db := program("2026-12-01")
+		awaitShards(t, d.Direct, "20261204_on", second.Direct)
+		add(t, db, "2026-11-05", "2026-12-01")
+		var over atomic.Bool
+		var callers errgroup.Group
+		for _, call := range []func() *gorm.DB{
+			func() *gorm.DB { return db.Model(&Event{}).Count(new(int64)) },
+			func() *gorm.DB { return db.First(&Event{}, "kind = '2026-12-01'") },
+			func() *gorm.DB { return db.Exec("UPDATE events SET kind = '' WHERE kind = 'none'") },
+			func() *gorm.DB { return db.Create(&Event{Kind: "new", CreatedAt: day("2026-12-02")}) },
+		} {
+			callers.Go(func() (err error) {
+				for ; err == nil && !over.Load(); time.Sleep(20 * time.Millisecond) {
+					err = call().Error
+				}
+				return err
+			})
+		}
+		_, err := shard.Expire(t.Context(), expiring, &Event{}, shard.ExpireOptions{Before: day("2026-11-28")})
+		over.Store(true)
+		check(t, errors.Join(err, callers.Wait()))
+		equal(t, "the shards that are left", len(shardsOf(t, d.Direct))+len(shardsOf(t, second.Direct)), 8)
 	})
 }
 

@@ -100,3 +100,25 @@ func TestAnUpdateByIDThatChangesNothingFiresItsTriggerOnce(t *testing.T) {
 		equal(t, "the times that it fired", list(t, d.Direct, "SELECT COUNT(*) FROM fired"), "[1]")
 	})
 }
+
+func TestAWriteByIDThatChangesNothingStaysOnItsServer(t *testing.T) {
+	each(t, func(t *testing.T, d *testdb.Database) {
+		second := testdb.New(t, d.Kind)
+		db, err := tryStart(t, d.DSN+on("2026-12-15"), shard.Config{
+			OneServerWrites: true,
+			Servers:         map[string]*sql.DB{"second": second.Open(t)},
+			Tables:          []shard.Table{{Model: &owned{}, Key: "created_at", Rule: shard.Daily, On: []string{"main", "second"}}},
+		})
+		check(t, err)
+		check(t, db.Exec("CREATE TABLE events (id BIGINT AUTO_INCREMENT PRIMARY KEY, kind VARCHAR(20), account_id BIGINT, created_at DATETIME(3))").Error)
+		for _, date := range []string{"2026-12-15", "2026-12-16"} { // one on each server
+			row := owned{Kind: "same", CreatedAt: day(date)}
+			check(t, db.Create(&row).Error)
+			check(t, db.Model(&row).Update("kind", "same").Error)
+			check(t, db.Model(&row).Where("kind = 'other'").Update("kind", "new").Error)
+			check(t, db.Delete(&row).Error)
+			check(t, db.Delete(&row).Error)
+		}
+		equal(t, "the rows", contents(t, d.Direct, second.Direct), "[]")
+	})
+}

@@ -141,3 +141,37 @@ func TestWhatMayWriteIsAWrite(t *testing.T) {
 		equal(t, "balances after the refusals", s.stored(t, "users", "SUM(balance)"), before)
 	})
 }
+
+func TestFoundRowsIsRightOrRefused(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db := s.open(t, s.config(t))
+		seedUsers(t, db, 6)
+		for query, want := range map[string]int{
+			"SELECT id FROM users WHERE id = 2": 1, "SELECT id FROM users WHERE id IN (2, 4)": 2,
+			"SELECT SQL_CALC_FOUND_ROWS id FROM users LIMIT 1": 6, "SELECT SQL_CALC_FOUND_ROWS id FROM users WHERE id = 1": 1,
+			// These are refused.
+			"SELECT id FROM users WHERE id = 1": -1, "SELECT id FROM users": -1, "SELECT id FROM users WHERE id IN (2, 4) ORDER BY id LIMIT 5000, 1": -1,
+		} {
+			onConnection(t, db, func(conn *gorm.DB) {
+				check(t, drain(conn, query))
+				found := 0
+				if err := conn.Raw("SELECT FOUND_ROWS()").Scan(&found).Error; want > 0 || !errors.Is(err, shard.ErrUnsupported) {
+					check(t, err)
+					equal(t, "FOUND_ROWS() after "+query, found, want)
+				}
+			})
+		}
+	})
+}
+
+func TestEveryServerCountsRowsAsMainDoes(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		seedUsers(t, s.open(t, s.config(t)), 2)
+		const matched = "&clientFoundRows=true"
+		for want, odd := range []site{s.with("", matched), s.with(matched, "")} {
+			done := odd.open(t, odd.config(t)).Exec("UPDATE users SET age = age")
+			check(t, done.Error)
+			equal(t, "the rows", done.RowsAffected, int64(2*want))
+		}
+	})
+}

@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 	"weak"
@@ -169,27 +168,3 @@ type dsnConnector struct {
 
 func (c dsnConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.dsn) }
 func (c dsnConnector) Driver() driver.Driver                        { return c.driver }
-
-// Param returns a system variable that db's DSN sets. It is empty if there is none, or if a wrapper hides the MySQL driver.
-func Param(db *sql.DB, name string) string {
-	connector, _ := Physical(db) // nil has no parameters
-	if lent, ok := connector.(borrowed); ok {
-		connector = lent.Connector
-	}
-	value := reflect.ValueOf(connector)
-	for _, field := range []string{"cfg", "Params"} {
-		if value = reflect.Indirect(value); value.Kind() != reflect.Struct {
-			return ""
-		}
-		value = value.FieldByName(field)
-	}
-	if value.Kind() != reflect.Map {
-		return ""
-	}
-	for key, set := range value.Seq2() {
-		if strings.EqualFold(strings.TrimPrefix(key.String(), "@@"), name) {
-			return set.String()
-		}
-	}
-	return ""
-}

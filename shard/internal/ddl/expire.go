@@ -214,14 +214,18 @@ func (e *Expiry) dropShards(ctx context.Context, c *periodChange) error {
 		return errors.New("it has been split or made anew since its rows were counted; run the expiry again")
 	}
 	for e.Layout = c.from; e.drops(c.from, 1); e.Layout = c.from {
-		l, end := c.from, 2
+		l, end, began := c.from, 2, time.Now()
 		for e.drops(l, end) && l.Server(end) == l.Server(1) {
 			end++
 		}
 		if err := c.apply(ctx, slices.Delete(slices.Clone(l.Periods.Starts), 1, end), l.Server(1), DropStatement(l.Names()[1:end]...)); err != nil {
 			return err
 		}
-		if err := ctx.Err(); err != nil {
+		if !e.drops(c.from, 1) {
+			continue
+		}
+		// Each DROP has the statements on the early shards plan again, so they get as long to run as they have waited.
+		if err := pause.For(ctx, min(time.Since(began), expiryPause)); err != nil {
 			return err
 		}
 	}

@@ -25,31 +25,61 @@ func (op likelyFirst) Explain(r *Request, e *Explanation) error { return op.firs
 
 func (op likelyFirst) Run(ctx context.Context, r *Request) (result Result, err error) {
 	if r.Plan.IsQuery() {
-		return op.run(ctx, r)
+		return op.query(ctx, r)
 	}
 	err = r.Session.Atomic(ctx, func() (err error) {
-		result, err = op.run(ctx, r)
+		result, err = op.write(ctx, r)
 		return err
 	})
 	return result, err
 }
 
-func (op likelyFirst) run(ctx context.Context, r *Request) (Result, error) {
-	result, err := op.first.Run(ctx, r)
-	if err != nil || result.Counts.Affected > 0 {
+// tryFirst reports whether the statement has given or changed a row in the likely shard.
+func (op likelyFirst) tryFirst(ctx context.Context, r *Request) (result Result, found bool, err error) {
+	if result, err = op.first.Run(ctx, r); err != nil || !r.WantsRows {
+		return result, result.Counts.Affected > 0, err
+	}
+	held, err := rowset.Hold(result.Rows, nil)
+	return Result{Rows: held.Rows()}, len(held.Values) > 0, err
+}
+
+// query reads the likely shard again with the others, so that its answer comes from one snapshot.
+func (op likelyFirst) query(ctx context.Context, r *Request) (Result, error) {
+	result, found, err := op.tryFirst(ctx, r)
+	if err != nil || found {
 		return result, err
 	}
-	if r.WantsRows {
-		if held, err := rowset.Hold(result.Rows, nil); err != nil || len(held.Values) > 0 {
-			return Result{Rows: held.Rows()}, err
-		}
-	}
-	if r.Route, err = op.routes.Rest(); err != nil {
+	if r.Route, err = r.Plan.Route(r.Args, false); err != nil {
 		return Result{}, err
 	}
-	rest, err := forShards(ctx, r, r.Route)
+	return runRoute(ctx, r)
+}
+
+// write looks before it writes in another shard. Most writes that change nothing have met their row
+// already, and would otherwise make their transaction one that has written on several servers.
+func (op likelyFirst) write(ctx context.Context, r *Request) (Result, error) {
+	result, found, err := op.tryFirst(ctx, r)
+	if err != nil || found {
+		return result, err
+	}
+	for shard, lock := range op.routes.Others {
+		if rows, err := r.fetch(ctx, lock); err != nil {
+			return Result{}, err
+		} else if len(rows) == 0 {
+			continue
+		}
+		if r.Route, err = op.routes.On(shard); err != nil {
+			return Result{}, err
+		}
+		return runRoute(ctx, r)
+	}
+	return result, nil
+}
+
+func runRoute(ctx context.Context, r *Request) (Result, error) {
+	op, err := forShards(ctx, r, r.Route)
 	if err != nil {
 		return Result{}, err
 	}
-	return rest.Run(ctx, r)
+	return op.Run(ctx, r)
 }

@@ -34,6 +34,7 @@ type Sequence struct {
 	SourceFailed func(error) error
 
 	layout     *layout.Layout
+	current    func() *layout.Layout
 	source     idsource.Source
 	withholder idsource.Withholder
 	returner   idsource.Returner
@@ -50,9 +51,9 @@ type Sequence struct {
 	ceiling atomic.Int64          // the highest ID that the last insert could have taken
 }
 
-// NewSequence does no I/O.
-func NewSequence(l *layout.Layout, source idsource.Source, query Uncommitted, t *telemetry.Telemetry) *Sequence {
-	s := &Sequence{layout: l, source: source, query: query, telemetry: t, seeding: semaphore.NewWeighted(1)}
+// NewSequence does no I/O. The layouts that current gives may differ in their lookups and their periods, but not in how they make IDs.
+func NewSequence(current func() *layout.Layout, source idsource.Source, query Uncommitted, t *telemetry.Telemetry) *Sequence {
+	s := &Sequence{layout: current(), current: current, source: source, query: query, telemetry: t, seeding: semaphore.NewWeighted(1)}
 	s.withholder, _ = idhook.Ability[idsource.Withholder](source)
 	s.returner, _ = idhook.Ability[idsource.Returner](source)
 	return s
@@ -166,7 +167,7 @@ func (s *Sequence) withholds(number int64) bool {
 
 // highest returns the highest number that a row holds, or that of the layout's floor.
 func (s *Sequence) highest(ctx context.Context, skipDown bool) (int64, error) {
-	l := s.layout
+	l := s.current()
 	highest, optional := l.Number(l.Floor), skipDown && len(l.Servers()) > 1
 	for _, server := range l.Servers() {
 		var tables []string

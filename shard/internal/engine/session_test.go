@@ -222,7 +222,7 @@ func newBench(t *testing.T, sql string, answers ...answer) *bench {
 		Plan: p, Env: env, SQL: sql, WantsRows: p.IsQuery(), Table: "t", Session: &b.session, Schemas: tables, Logger: slog.New(slog.DiscardHandler),
 	}
 	if p.Target != nil {
-		b.request.IDs = engine.NewSequence(p.Target.Layout, &b.source, func(context.Context, string, string, bool) (int64, error) { return b.highest, nil }, nil)
+		b.request.IDs = engine.NewSequence(func() *layout.Layout { return p.Target.Layout }, &b.source, func(context.Context, string, string, bool) (int64, error) { return b.highest, nil }, nil)
 	}
 	return b
 }

@@ -224,7 +224,8 @@ func (in *Inspector) WithRemedy(ctx context.Context, tables []*catalog.View, err
 			in.inspect(ctx, table, inspectTimeout)
 			cause = in.verdicts[table.Name].refusal(true)
 		case strings.Contains(message, strings.ToLower(table.Name)):
-			if missing := in.config.Cluster.RequireShards(ctx, table.Layout); isDefect(missing) {
+			now := table.Current() // an expiry may have taken the shard away since
+			if missing := in.config.Cluster.RequireShards(ctx, table.Layout); isDefect(missing) && now.Layout == table.Layout && in.atRest(ctx, now) {
 				cause = missing
 			}
 		}

@@ -186,6 +186,9 @@ func (p *Plan) learnClock(tables Tables) (err error) {
 // IsQuery reports whether the statement is a SELECT.
 func (p *Plan) IsQuery() bool { return p.isQuery }
 
+// CountsAll reports whether it has SQL_CALC_FOUND_ROWS. It then ends on the caller's connection, wherever its rows are.
+func (p *Plan) CountsAll() bool { return p.text.Mentions(p.text.All(), "SQL_CALC_FOUND_ROWS") }
+
 // ReadsSnapshot is false for a write that looks only at the newest rows of its own table.
 func (p *Plan) ReadsSnapshot() bool {
 	return p.Kind == Read || p.Kind == Insert && len(p.sources) > 0 || len(p.sources) > 1

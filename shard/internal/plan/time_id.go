@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gormshard/gormshard/shard/internal/layout"
+	"github.com/gormshard/gormshard/shard/internal/sqltext"
 )
 
 // An ID tells its period only modulo 1,024, and not whether that period has a shard of its own. So its row can be in
@@ -35,6 +36,7 @@ type Likely struct {
 	plan    *Plan
 	args    []driver.NamedValue
 	explain bool
+	id      layout.Int
 	shard   int
 	allowed layout.Set // by the conditions
 }
@@ -51,7 +53,7 @@ func (p *Plan) Likely(args []driver.NamedValue, explain bool) (Likely, bool) {
 	}
 	shard, found := s.table.Layout.LatestCarrying(id)
 	allowed := p.matcher(s.table, args).eval(s.filter)
-	return Likely{p, args, explain, shard, allowed}, found && allowed.Len() > 1 && allowed.Has(shard)
+	return Likely{p, args, explain, id, shard, allowed}, found && allowed.Len() > 1 && allowed.Has(shard)
 }
 
 // onlyID returns the ID that every row has which passes f.
@@ -69,23 +71,34 @@ func (f *filter) onlyID(args []driver.NamedValue) (id layout.Int, ok bool) {
 }
 
 // First returns the route to the likely shard.
-func (l Likely) First() (*Route, error) {
+func (l Likely) First() (*Route, error) { return l.On(l.shard) }
+
+// On returns the route to one shard.
+func (l Likely) On(shard int) (*Route, error) {
 	if l.plan.keyed != nil && !l.explain {
-		return l.plan.keyed.routeTo(l.shard, l.args), nil
+		return l.plan.keyed.routeTo(shard, l.args), nil
 	}
 	var only layout.Set
-	only.Add(l.shard)
+	only.Add(shard)
 	return l.plan.routeWithin(l.plan.byTimeID, only, l.args, l.explain)
 }
 
-// Rest returns the route for when First has found no row. A query reads the likely shard
-// again, so that its answer comes from one snapshot. A write must not fire its triggers twice.
-func (l Likely) Rest() (*Route, error) {
-	var rest layout.Set
+// Others yields each further shard that can have the row, with a query that locks the row if it is there.
+func (l Likely) Others(yield func(shard int, lock Statement) bool) {
+	table := l.plan.byTimeID.table
 	for _, shard := range l.allowed.Members(0) {
-		if shard != l.shard || l.plan.isQuery {
-			rest.Add(shard)
+		if shard == l.shard {
+			continue
+		}
+		r := newRenderer(l.plan, l.args, false)
+		lock := r.statement(func() {
+			r.out.runOn(table.Layout.Server(shard))
+			r.out.write("SELECT ", l.plan.setVars.hint, "1 FROM ", l.plan.InHome(table, shard), " WHERE ", sqltext.Quote(table.Layout.ID), " = ")
+			r.out.bind(l.id.Value())
+			r.out.write(" FOR UPDATE")
+		})
+		if !yield(shard, lock) {
+			return
 		}
 	}
-	return l.plan.routeWithin(l.plan.byTimeID, rest, l.args, l.explain)
 }

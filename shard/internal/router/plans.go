@@ -56,6 +56,14 @@ func (p *planned) moved() (changed bool, moving string) {
 	return changed, moving
 }
 
+// lostPeriods reports whether one of the tables is placed by time, and has fewer shards by now.
+func (p *planned) lostPeriods() bool {
+	return slices.ContainsFunc(p.tables, func(table *catalog.View) bool {
+		was, now := table.Layout, table.Current().Layout
+		return was != nil && now != nil && was.ByTime() && now.Shards < was.Shards
+	})
+}
+
 // plan returns how to run a text. If that is not cached, it reads the tables' columns through the session.
 func (r *Router) plan(ctx context.Context, s *session.Session, key planKey) *planned {
 	cache, version := r.shortPlans, r.schemas.version.Load()

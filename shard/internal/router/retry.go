@@ -23,6 +23,8 @@ import (
 const (
 	// blockingWait is how long a statement waits for a cut-over if its transaction may be in that one's way.
 	blockingWait = 2 * time.Second
+	// expiryWait is how long a statement keeps up with an expiry that drops one of its shards after the other.
+	expiryWait = time.Minute
 	// maxAttempts bounds the plans for one statement, should a schema keep changing.
 	maxAttempts = 5
 	// A statement that only its shards have made fail is run up to maxReruns times more, each after a pause of up to so many rerunPauses.
@@ -57,6 +59,8 @@ func (s *statement) untilCurrent(ctx context.Context) error {
 			if err := pause.For(ctx, rand.N(time.Duration(reruns)*rerunPause)); err != nil {
 				return err
 			}
+		} else if again && s.planned.lostPeriods() && clock.Now() < began+expiryWait {
+			attempt-- // an expiry changes the layout once for each table, if they lie on the servers in turn
 		} else if !again || attempt == maxAttempts {
 			return s.inCallersTerms(ctx, err)
 		}

@@ -69,8 +69,8 @@ type Router struct {
 	health     *health.Inspector // nil on Vitess
 	dispatcher *dispatch.Dispatcher
 	schemas    schemas
-	sequences  *lru.Cache[sequenceKey, *engine.Sequence]
-	zones      *lru.Cache[string, layout.Zone] // by the name in plan.Env
+	sequences  *lru.Cache[uint64, *engine.Sequence] // by the Epoch of a View, which no other table has
+	zones      *lru.Cache[string, layout.Zone]      // by the name in plan.Env
 
 	shortPlans, longPlans *lru.Cache[planKey, *planned]
 
@@ -94,7 +94,7 @@ func newRouter(config Config) *Router {
 	r := &Router{Config: config}
 	// New fails only for a size below 1.
 	r.schemas.known, _ = lru.New[schemaKey, *cachedSchema](maxTables)
-	r.sequences, _ = lru.New[sequenceKey, *engine.Sequence](maxTables)
+	r.sequences, _ = lru.New[uint64, *engine.Sequence](maxTables)
 	r.zones, _ = lru.New[string, layout.Zone](maxTables)
 	r.shortPlans, _ = lru.New[planKey, *planned](shortPlans)
 	r.longPlans, _ = lru.New[planKey, *planned](longPlans)

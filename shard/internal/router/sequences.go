@@ -8,22 +8,23 @@ import (
 	"github.com/gormshard/gormshard/internal/idhook"
 	"github.com/gormshard/gormshard/shard/internal/catalog"
 	"github.com/gormshard/gormshard/shard/internal/engine"
+	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/telemetry"
 )
 
-// A sequenceKey changes whenever a table gets other shards.
-type sequenceKey struct {
-	epoch  uint64 // of its View, which no other table has
-	shards int
-	last   string
-}
-
-// sequence returns the one that lasts as long as the table's shards. It is nil for a table that is not sharded or has no ID.
+// sequence returns the one that lasts as long as the table's rows stay in their shards. It is nil for a table that is not sharded or has no ID.
 func (r *Router) sequence(table *catalog.View) *engine.Sequence {
 	if table.Layout == nil || table.Layout.ID == "" {
 		return nil
 	}
-	fresh := engine.NewSequence(table.Layout, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
+	// Periods come and go within an epoch. A process need not read all the shards again for that, as no row has come with them.
+	shards := func() *layout.Layout {
+		if now := table.Current(); now.Epoch == table.Epoch {
+			return now.Layout
+		}
+		return table.Layout
+	}
+	fresh := engine.NewSequence(shards, table.Config.IDs, r.sessions.Uncommitted, r.Config.Telemetry)
 	if r.several() && r.Config.IDsOnMain != nil && table.Config.IDs == r.Config.IDsOnMain {
 		fresh.SourceFailed = r.Config.Cluster.Main().Failed
 	}
@@ -32,7 +33,7 @@ func (r *Router) sequence(table *catalog.View) *engine.Sequence {
 	} else if table.Config.OneShardBatches {
 		fresh.KeepBatchesIn(table.Layout)
 	}
-	known, _, _ := r.sequences.PeekOrAdd(sequenceKey{table.Epoch, table.Layout.Shards, table.Layout.Name(table.Layout.Shards - 1)}, fresh)
+	known, _, _ := r.sequences.PeekOrAdd(table.Epoch, fresh)
 	return cmp.Or(known, fresh)
 }
 

@@ -175,6 +175,7 @@ func (s *statement) runPlan(ctx context.Context) error {
 			return err
 		}
 	}
+	s.call.LosesFoundRows = s.request.Route != nil && s.request.Route.Page != nil
 	s.call.OpensAll = s.router.altering.Load()
 	s.call.Revocable = slices.ContainsFunc(s.planned.written, s.planned.mayGainLookup)
 	result, err := op.Run(ctx, &s.request)

@@ -41,6 +41,8 @@ type Call struct {
 	Revocable bool
 	// OpensAll has a transaction open all of a table's shards on a server when it uses one. See catalog.Announce.
 	OpensAll bool
+	// LosesFoundRows is true if the caller's connection to the main server does not get the query with all its rows.
+	LosesFoundRows bool
 	// Vet, if set, can refuse each use of the session's own connection to a server.
 	Vet    func(ctx context.Context, server *cluster.Server) error
 	Tracer Tracer
@@ -57,7 +59,7 @@ type Call struct {
 	scratch *serverConn       // the connection that has its temporary tables
 }
 
-var rowCount = sqltext.NewWatchlist("row_count")
+var rowCount, foundRows = sqltext.NewWatchlist("row_count"), sqltext.NewWatchlist("found_rows")
 
 // Start finishes what the session's last statement has left to do. Every Call begins with it.
 func (c *Call) Start(ctx context.Context) error {
@@ -65,7 +67,10 @@ func (c *Call) Start(ctx context.Context) error {
 	if s.wroteShards && rowCount.Mentioned(c.SQL) && sqltext.Classify(c.SQL, s.env.Mode).RowCount {
 		return fault.New(fault.ErrUnsupported, "ROW_COUNT() would count only the last step of a write to a sharded table; use RowsAffected")
 	}
-	s.wroteShards = false
+	if s.lostFoundRows && foundRows.Mentioned(c.SQL) && sqltext.Classify(c.SQL, s.env.Mode).FoundRows {
+		return fault.New(fault.ErrUnsupported, "FOUND_ROWS() would count only a part of the last query; give that query SQL_CALC_FOUND_ROWS, or count its rows")
+	}
+	s.wroteShards, s.lostFoundRows = false, false
 	return s.sync.collect(ctx)
 }
 
@@ -84,6 +89,7 @@ func (c *Call) Route(ctx context.Context, body func() error) error {
 	s.partFrom(ctx, s.dirty)
 	s.noteClass(c.class, err != nil)
 	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
+	s.lostFoundRows = err == nil && c.LosesFoundRows && c.plan.IsQuery() && !c.plan.CountsAll()
 	return err
 }
 
@@ -178,6 +184,7 @@ func (c *Call) connFor(ctx context.Context, s plan.Statement, access plan.Access
 		c.Tracer.Trace(ctx, s)
 	}
 	server := c.server(s.Server)
+	c.LosesFoundRows = c.LosesFoundRows || server.Index > 0
 	switch {
 	case access&plan.Scratch != 0:
 		return c.scratch, c.Session.sendLastID(ctx, c.scratch, s.SQL)

@@ -128,7 +128,11 @@ func NewFactory(ctx context.Context, config Config) (*Factory, error) {
 	servers := config.Cluster.Servers
 	f := &Factory{config: config, several: len(servers) > 1, budgets: make([]budget, len(servers))}
 	for i, server := range servers {
-		f.connectors, f.budgets[i].server = append(f.connectors, server.Connector), server
+		connector, err := sqlpool.CountingLike(server.Connector, servers[0].Connector)
+		if err != nil {
+			return nil, server.Failed(err)
+		}
+		f.connectors, f.budgets[i].server = append(f.connectors, connector), server
 	}
 	return f.withStocks(nil).learnOrClose(ctx)
 }

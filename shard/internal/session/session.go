@@ -46,6 +46,8 @@ type Session struct {
 	mayBeInTx bool
 	// wroteShards is true if the last statement wrote a sharded table.
 	wroteShards bool
+	// lostFoundRows is true if it was a query of which FOUND_ROWS() would not tell.
+	lostFoundRows bool
 }
 
 func (s *Session) mainConn(ctx context.Context) (*serverConn, error) {

@@ -29,8 +29,8 @@ type Class struct {
 	ChangesRows bool
 	// Snapshot is true if it may read rows without locking them.
 	Snapshot bool
-	// UserVariables is true if it names one, and RowCount if it calls ROW_COUNT().
-	UserVariables, RowCount bool
+	// UserVariables is true if it names one. RowCount and FoundRows are true if it calls those functions.
+	UserVariables, RowCount, FoundRows bool
 	// StoredFunction is true if it calls a function that is not built in.
 	StoredFunction bool
 
@@ -234,6 +234,8 @@ func (c *classifier) name(i int) {
 	case c.text.symbol(i+1) != '(':
 	case c.text.Is(i, "ROW_COUNT"):
 		c.class.RowCount = true
+	case c.text.Is(i, "FOUND_ROWS"):
+		c.class.FoundRows = true
 	case c.class.Access < Control && c.callsStoredFunction(i):
 		c.class.Access, c.class.StoredFunction, c.class.Snapshot = max(c.class.Access, Write), true, true
 	}

@@ -3,6 +3,7 @@ package periods_test
 import (
 	"database/sql"
 	"fmt"
+	"strings"
 	"testing"
 
 	"gorm.io/gorm"
@@ -36,6 +37,7 @@ func TestAStatementByIDStopsAtTheShardThatHasItsRow(t *testing.T) {
 	each(t, func(t *testing.T, d *testdb.Database) {
 		db, events, servers := withSameSlot(t, d)
 		const own, all = "[20261216]", "[00000000 20261216 20261218_on]"
+		const upToFirst = "[00000000 20261216]" // a write looks in one shard after the other
 		for i, shards := range []string{all, own, all} {
 			stored := events[i]
 			for name, call := range map[string]func(*gorm.DB) *gorm.DB{
@@ -52,13 +54,17 @@ func TestAStatementByIDStopsAtTheShardThatHasItsRow(t *testing.T) {
 					equal(t, name+" of "+sameSlot[i]+": the rows", done.RowsAffected, 1)
 					return done.Error
 				})
-				equal(t, name+" of "+sameSlot[i], read, shards)
+				if i == 0 && strings.HasPrefix(name, "Update") {
+					equal(t, name+" of "+sameSlot[i], read, upToFirst)
+				} else {
+					equal(t, name+" of "+sameSlot[i], read, shards)
+				}
 			}
 		}
 		equal(t, "the rows", contents(t, servers...), "[00000000:2024-02-26+ 20261216:2026-12-16+ 20261218_on:2029-10-05+]")
 		equal(t, "the lookup", entries(t, d.Direct), "[new0 new1 new2]")
 
-		for i, shards := range []string{all, own, all} {
+		for i, shards := range []string{upToFirst, own, all} {
 			equal(t, "Delete of "+sameSlot[i], touched(t, db, func(db *gorm.DB) error { return db.Delete(&Event{}, events[i].ID).Error }), shards)
 			wantError(t, db.First(&Event{}, events[i].ID).Error, gorm.ErrRecordNotFound, "")
 		}

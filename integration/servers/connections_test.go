@@ -3,6 +3,7 @@ package servers_test
 import (
 	"database/sql"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,6 +45,24 @@ func TestConnectionsStayWithinTheLimits(t *testing.T) {
 				}
 			}
 		}
+		stop()
+	})
+}
+
+// One worker gathers its candidates while another gathers the rows that it has locked. Each needs two kinds of the few further connections.
+func TestQueueWorkersShareTheFurtherConnections(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		const workers = 8
+		db := withinAMinute(t, s.open(t, s.config(t)))
+		poolOf(t, db).SetMaxOpenConns(workers)
+		seedUsers(t, db, 12)
+		var turn atomic.Int64
+		stop := meanwhile(t, workers, func() error {
+			// A new text each time, as one that is known needs no temporary table.
+			query := fmt.Sprintf("SELECT id FROM users ORDER BY id + %d LIMIT 2 FOR UPDATE SKIP LOCKED", turn.Add(1))
+			return db.Transaction(func(tx *gorm.DB) error { return drain(tx, query) })
+		})
+		eventually(t, "the workers have had many turns", func() bool { return t.Failed() || turn.Load() > 10*workers })
 		stop()
 	})
 }

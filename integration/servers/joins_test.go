@@ -87,6 +87,10 @@ func testJoins(t *testing.T, s site) {
 		"SELECT p.id FROM teams t JOIN players p ON p.city_id = t.id WHERE t.id = 1 AND p.email IN ('p3@x', 'p6@x', 'p7@x') ORDER BY p.id",
 		"SELECT id FROM players WHERE pay > (SELECT AVG(pay) FROM players) AND id % 50 = 0 ORDER BY id",
 		"SELECT id FROM teams WHERE id NOT IN (SELECT team_id FROM players)",
+		"SELECT id FROM players WHERE team_id IN (SELECT id + 3 FROM cities) ORDER BY id",
+		"SELECT id FROM players WHERE (city_id > 1) IN (SELECT id > 9 FROM cities) ORDER BY id",
+		"SELECT id FROM players WHERE (team_id, city_id > 1) IN (SELECT id, name = 'bob' FROM teams) ORDER BY id",
+		"SELECT id FROM players WHERE (team_id, city_id) NOT IN (SELECT id, id % 3 FROM teams) ORDER BY id",
 		"SELECT id FROM teams t WHERE NOT EXISTS (SELECT 1 FROM players p WHERE p.team_id = t.id)",
 		"SELECT id, (SELECT MAX(pay) FROM players p WHERE p.team_id = t.id) FROM teams t ORDER BY id",
 		"SELECT t.id, n.pay FROM teams t JOIN (SELECT team_id, SUM(pay) AS pay FROM players GROUP BY team_id) n ON n.team_id = t.id ORDER BY t.id",
@@ -96,6 +100,12 @@ func testJoins(t *testing.T, s site) {
 	} {
 		compare(t, db, plain, query)
 	}
+	onConnection(t, db, func(conn *gorm.DB) {
+		var highest int
+		check(t, conn.Exec("SET @highest = (SELECT MAX(id) FROM players)").Error)
+		check(t, conn.Raw("SELECT @highest").Scan(&highest).Error)
+		equal(t, "a variable that is set from every server", highest, 400)
+	})
 	for _, write := range []string{
 		"UPDATE teams SET size = (SELECT COUNT(*) FROM players WHERE players.team_id = teams.id)",
 		"UPDATE players p JOIN cities c ON c.id = p.city_id SET p.name = c.name WHERE c.name <> 'Rome'",
@@ -233,6 +243,18 @@ func TestAJoinFollowsAColumnThatAnotherProcessHasWidened(t *testing.T) {
 		execAll(t, s.databases["main"].Direct, "ALTER TABLE cities MODIFY name VARCHAR(60)", "UPDATE cities SET name = '"+long+"' WHERE id = 1")
 		check(t, db.Raw(query).Scan(&name).Error)
 		equal(t, "the name", name, long)
+	})
+}
+
+func TestAJoinFollowsACollationThatAnotherProcessHasChanged(t *testing.T) {
+	eachPair(t, func(t *testing.T, s site) {
+		db, plain := league(t, s, false)
+		const query = "SELECT COUNT(*) FROM players p JOIN cities c ON c.name = p.name"
+		for _, change := range []string{"UPDATE cities SET name = 'ANN' WHERE id = 1", "ALTER TABLE cities MODIFY name VARCHAR(20) COLLATE utf8mb4_bin"} {
+			execAll(t, s.databases["main"].Direct, change)
+			execAll(t, plain, change)
+			compare(t, db, plain, query)
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package servers_test
 import (
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -102,6 +103,8 @@ func TestReadsOfEveryShard(t *testing.T) {
 		b.change(t, "ANALYZE TABLE posts")
 		t.Run("deep pages", b.testDeepPages)
 		t.Run("a long list of unique values", b.testLongList)
+		t.Run("pages with ties", b.testTies)
+		t.Run("a row in a subquery", b.testRowIn)
 		t.Run("the newest rows", b.testNewest)
 	})
 }
@@ -123,6 +126,29 @@ func (b blog) testDeepPages(t *testing.T) {
 		check(t, tx.Rollback().Error)
 		equal(t, "a page in a transaction", fmt.Sprint(page), "[2006 2007]")
 	}
+}
+
+// About six posts have each place, and a page may begin among them.
+func (b blog) testTies(t *testing.T) {
+	for _, direction := range []string{"", " DESC"} {
+		var pages []string
+		for offset := 0; offset < 3000; offset += 199 {
+			pages = append(pages, table(t, poolOf(t, b.db), "SELECT id FROM posts ORDER BY place"+direction+" LIMIT 199 OFFSET ?", offset)...)
+		}
+		if !slices.Equal(pages, table(t, b.plain, "SELECT id FROM posts ORDER BY place"+direction+", id"+direction)) {
+			t.Errorf("the pages by place%s are not in the order of the IDs, or overlap", direction)
+		}
+	}
+}
+
+// Each of the subquery's IDs and places is that of some post in the outer query, but only a few are of the same one.
+func (b blog) testRowIn(t *testing.T) {
+	const pairs = " (SELECT id, place FROM posts WHERE id <= 52)"
+	for _, test := range []string{"(id + id % 2, place) NOT IN", "(id, place + 7 * (id % 3)) <> ALL", "id = 0 OR (id + id % 2, place) IN", "(id + id % 2, place) IN"} {
+		compare(t, b.db, b.plain, "SELECT id FROM posts WHERE id <= 60 AND ("+test+pairs+") ORDER BY id")
+		compare(t, b.db, b.plain, "SELECT id, "+test+pairs+" FROM posts WHERE id <= 60 ORDER BY id")
+	}
+	compare(t, b.db, b.plain, "SELECT id FROM posts p WHERE id <= 20 AND (id + 1, place + 7) NOT IN (SELECT id, place FROM posts WHERE id <= 15 AND id > p.id % 4) ORDER BY id")
 }
 
 func (b blog) testLongList(t *testing.T) {

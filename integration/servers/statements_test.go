@@ -149,6 +149,8 @@ func TestFoundRowsIsRightOrRefused(t *testing.T) {
 		for query, want := range map[string]int{
 			"SELECT id FROM users WHERE id = 2": 1, "SELECT id FROM users WHERE id IN (2, 4)": 2,
 			"SELECT SQL_CALC_FOUND_ROWS id FROM users LIMIT 1": 6, "SELECT SQL_CALC_FOUND_ROWS id FROM users WHERE id = 1": 1,
+			"SELECT SQL_CALC_FOUND_ROWS u.id FROM users u LEFT JOIN orders o ON o.amount = u.id ORDER BY u.id LIMIT 2": 6,
+			"SELECT SQL_CALC_FOUND_ROWS id % 3 FROM users GROUP BY 1 LIMIT 1":                                          3,
 			// These are refused.
 			"SELECT id FROM users WHERE id = 1": -1, "SELECT id FROM users": -1, "SELECT id FROM users WHERE id IN (2, 4) ORDER BY id LIMIT 5000, 1": -1,
 		} {

@@ -155,14 +155,15 @@ func importSide(ctx context.Context, r *Request, side *plan.Side, size int) (*pl
 		return nil, err
 	}
 	var rows [][]driver.Value
-	bytes, width := 0, len(result.Columns())
+	bytes, width, current := 0, len(result.Columns()), true
 	for len(rows) <= size && bytes <= bytesLeft && err == nil {
 		var row []driver.Value
 		if row, err = rowset.Next(result, width); row == nil {
 			break
 		}
 		err = exact.CarryRow(query.Reads, row)
-		rows, bytes = append(rows, row), bytes+textSize(row)
+		row, agrees := side.Witnessed(row)
+		rows, bytes, current = append(rows, row), bytes+textSize(row), current && agrees
 	}
 	switch err = cmp.Or(err, result.Close()); {
 	case err != nil || len(rows) > size:
@@ -171,7 +172,7 @@ func importSide(ctx context.Context, r *Request, side *plan.Side, size int) (*pl
 		return nil, errTooManyBytes
 	}
 	next, err := side.Import(rows, bytes, query.Flat()[0].Server)
-	if err != nil && r.Schemas.Changed(ctx) { // a value may not fit because another process has just widened its column
+	if (err != nil || !current) && r.Schemas.Changed(ctx) { // another process may just have changed a column
 		return nil, ErrReplan
 	}
 	return next, err

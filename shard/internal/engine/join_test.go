@@ -12,7 +12,7 @@ import (
 
 func TestAJoinAcrossServersImportsTheNarrowSide(t *testing.T) {
 	b := newBench(t, "SELECT u.email FROM orders o JOIN users u ON u.id = o.n WHERE o.id = 4",
-		answer{to: "orders_0", rows: [][]driver.Value{{int64(4), int64(7), []byte("a")}}})
+		answer{to: "orders_0", rows: [][]driver.Value{{int64(4), int64(7), []byte("a"), int64(1)}}})
 	if _, _, err := b.run(t); err != nil {
 		t.Fatal(err)
 	}
@@ -21,7 +21,7 @@ func TestAJoinAcrossServersImportsTheNarrowSide(t *testing.T) {
 
 func TestAJoinOfTwoLargeSidesIsRefusedOnceTheyAreCounted(t *testing.T) {
 	many := answer{to: "COUNT(*)", rows: ints(100_001)}
-	few := answer{to: "LIMIT 101", rows: slices.Repeat([][]driver.Value{{int64(1), int64(1)}}, 101)}
+	few := answer{to: "LIMIT 101", rows: slices.Repeat([][]driver.Value{{int64(1), int64(1), int64(1)}}, 101)}
 	b := newBench(t, "SELECT 1 FROM orders o JOIN users u ON u.n = o.n", slices.Concat(slices.Repeat([]answer{few}, 3), slices.Repeat([]answer{many}, 6))...)
 	if _, _, err := b.run(t); !errors.Is(err, fault.ErrUnsupported) || !strings.Contains(err.Error(), "orders and users") {
 		t.Errorf("got %v", err)

@@ -79,6 +79,9 @@ func (r *Request) fetch(ctx context.Context, s plan.Statement) ([][]driver.Value
 }
 
 func (r *Request) fetchWith(ctx context.Context, s plan.Statement, access plan.Access) ([][]driver.Value, error) {
+	if access&plan.Dirty != 0 {
+		defer r.Session.EndDirty(ctx)
+	}
 	held, err := rowset.Hold(r.query(ctx, s, access|plan.Exact))
 	for i := 0; i < len(held.Values) && err == nil; i++ {
 		err = exact.CarryRow(s.Reads, held.Values[i])

@@ -42,6 +42,8 @@ type Session interface {
 	Touch(table string, touch plan.Touch) (earlier plan.Touch)
 	// SetLastInsertID sets LAST_INSERT_ID(). Unless replace is true, an ID that no server has been told yet stays.
 	SetLastInsertID(id int64, replace bool)
+	// EndDirty comes after the rows of a query with plan.Dirty have been closed.
+	EndDirty(ctx context.Context)
 
 	// OpenScratch says on which server the next temporary tables are. They are queried with plan.Scratch.
 	OpenScratch(ctx context.Context, server string) error

@@ -143,6 +143,8 @@ func (r *recorder) ScratchColumns(context.Context, string) ([]schema.Column, err
 	return []schema.Column{schema.NewColumn("_gs_row", "bigint", "", ""), schema.NewColumn("c0", "bigint", "", "")}, nil
 }
 
+func (*recorder) EndDirty(context.Context) {}
+
 func (r *recorder) DropScratch(_ context.Context, tables []string) { r.note("drop %v", tables) }
 
 // database has users on the main server, with a lookup of their emails, and orders on two servers.

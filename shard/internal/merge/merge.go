@@ -35,8 +35,9 @@ type Rows struct {
 
 type stream struct {
 	driver.Rows
-	row []driver.Value
-	key []keyValue
+	index int // among the results
+	row   []driver.Value
+	key   []keyValue
 }
 
 // New merges results that are each sorted by order. It closes them when it is closed.
@@ -46,8 +47,8 @@ func New(order Order, results []driver.Rows) *Rows {
 	for _, key := range order.Keys {
 		r.width -= key.columns()
 	}
-	for _, result := range results {
-		r.streams = append(r.streams, &stream{result, make([]driver.Value, columns), make([]keyValue, len(order.Keys))})
+	for i, result := range results {
+		r.streams = append(r.streams, &stream{result, i, make([]driver.Value, columns), make([]keyValue, len(order.Keys))})
 	}
 	r.due = slices.Clone(r.streams)
 	return r
@@ -103,7 +104,7 @@ func (r *Rows) compare(a, b *stream) int {
 			return order
 		}
 	}
-	return 0
+	return cmp.Compare(a.index, b.index) // so the order of ties does not depend on where a page begins
 }
 
 // Close implements driver.Rows.

@@ -119,7 +119,7 @@ func (r *renderer) innerLevel(b *block, s *pushdown, rows uint64, lock string) {
 
 // unionOf writes a branch for each of the shards of the driving source d, or just one if d is nil.
 func (r *renderer) unionOf(b *block, s *pushdown, d *source, shards []int, rows uint64, lock string) {
-	if d == nil && !b.nestedInJoin() {
+	if d == nil && !b.nestedInJoin() && !r.plan.mergesWrongly(b, s) {
 		r.branch(b, s, 0, lock)
 		return
 	}

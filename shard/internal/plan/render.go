@@ -12,6 +12,9 @@ import (
 // A renderer writes the statements of a Plan for one set of bound values. It copies the caller's
 // text and applies the plan's edits; those who use it write the text around that.
 type renderer struct {
+	// mainOnly is the plan's, unless the renderer writes the reads of a Side.
+	mainOnly bool
+
 	plan  *Plan
 	text  *sqltext.Text // the plan's
 	args  []driver.NamedValue
@@ -54,6 +57,7 @@ func newRenderer(p *Plan, args []driver.NamedValue, explain bool) *renderer {
 			r.shards.states[i].shards.Intersect(new(p.imports.shards(s)))
 		}
 	}
+	r.mainOnly = p.mainOnly
 	return r
 }
 
@@ -67,7 +71,7 @@ func (r *renderer) attempt(body func()) Statement {
 	for {
 		r.inputs = nil
 		out.reset(len(r.text.SQL), len(r.args))
-		if r.plan.mainOnly {
+		if r.mainOnly {
 			out.runOn(layout.MainServer)
 		}
 		known := r.unions.count()
@@ -123,7 +127,7 @@ func (r *renderer) query(body func()) Statement {
 	if second == "" || r.errs.err != nil {
 		return statement
 	}
-	if !r.plan.mainOnly {
+	if !r.mainOnly {
 		r.gathering = true
 		statement = r.attempt(body)
 		r.gathering, statement.Inputs = false, r.inputs

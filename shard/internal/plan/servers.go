@@ -142,15 +142,13 @@ func newStreamShape(p *Plan) *streamShape {
 	own := *b.pushdown
 	s := &streamShape{pushdown: &own}
 	own.fields = slices.Clone(own.fields)
-	for _, order := range orders {
-		c := order.target().column
-		if c == nil || c.source.table == nil {
+	// Each server breaks the ties by the primary key. The merge follows that as far as it can.
+	for i, order := range totalOrder(b.markLeader(orders), b.sources[0]) {
+		columns := own.sortColumns(order)
+		if columns == nil && i < len(orders) {
 			return nil
-		}
-		atom, known := own.atomOf[atomKey{column: c, instant: c.def.IsTimestamp()}]
-		columns := sortColumns(c.def, atomRef(atom))
-		if !known || columns == nil {
-			return nil
+		} else if columns == nil {
+			break
 		}
 		for _, column := range columns {
 			own.fields = append(own.fields, textPiece(column+" AS _gs_key"+strconv.Itoa(len(own.fields))))
@@ -158,6 +156,18 @@ func newStreamShape(p *Plan) *streamShape {
 		s.keys = append(s.keys, merge.Key{Text: len(columns) == 2, Descending: order.desc})
 	}
 	return s
+}
+
+// sortColumns returns the columns of a merge.Key for an item of an order, or nil if it has none.
+func (d *pushdown) sortColumns(order *item) []string {
+	c := order.target().column
+	if c == nil || c.source.table == nil {
+		return nil
+	}
+	if atom, known := d.atomOf[atomKey{column: c, instant: c.def.IsTimestamp()}]; known {
+		return sortColumns(c.def, atomRef(atom))
+	}
+	return nil
 }
 
 // weighable matches the collations that sort as their weights do, given the

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"database/sql/driver"
+	"encoding/hex"
 	"math"
 	"slices"
 	"strconv"
@@ -95,6 +96,7 @@ func (a *Apart) TooLarge() error {
 func (a *Apart) renderer() *renderer {
 	failed := a.failed
 	r := newRenderer(failed.plan, failed.args, failed.explaining)
+	r.mainOnly = false
 	if s := failed.route.located; s != nil {
 		r.shards.states[s.index].shards.Intersect(&failed.route.found)
 	}
@@ -216,9 +218,35 @@ func (side *Side) Rows(limit int) (Statement, error) {
 		t, name := c.def.Carried(session), "_gs_instant"+strconv.Itoa(i)
 		columns, reads, types = columns+","+t.Read(c.qualified())+" AS "+name, append(reads, name), append(types, t)
 	}
-	statement, err := side.query(cmp.Or(strings.Join(reads, ","), "1"), columns, side.lock, limit)
+	reads, types = append(reads, side.witness()), append(types, session.Column("tinyint", ""))
+	statement, err := side.query(strings.Join(reads, ","), columns, side.lock, limit)
 	statement.Reads = types
 	return statement, err
+}
+
+// witness is 1 if the columns have the collations with which they will be imported. A value that
+// does not fit shows most changes of a type, but under an old collation the join would just match other rows.
+func (side *Side) witness() string {
+	var actual []string
+	expected := ""
+	for _, c := range side.columns {
+		if c.def.Collation != "" {
+			actual, expected = append(actual, "COLLATION("+c.qualified()+")"), expected+c.def.Collation
+		}
+	}
+	if actual == nil {
+		return "1"
+	}
+	return "CAST(CONCAT(" + strings.Join(actual, ",") + ") AS BINARY)=X'" + hex.EncodeToString([]byte(expected)) + "'"
+}
+
+// Witnessed takes the witness off a row of Rows, and reports whether it agrees with the schema.
+func (side *Side) Witnessed(row []driver.Value) (_ []driver.Value, agrees bool) {
+	if side.IsResult() { // its types have come from the server
+		return row, true
+	}
+	last := len(row) - 1
+	return row[:last], exact.Printed(row[last]) == "1"
 }
 
 // query selects from the rows of each server.

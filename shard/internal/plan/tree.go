@@ -162,6 +162,7 @@ type edit struct {
 	source   *source
 	list     *valueList
 	unique   *uniqueList
+	rows     *rowSubquery
 	ordering *columnUse // an item of ORDER BY that is an ENUM or SET column
 	instant  *columnUse // UNIX_TIMESTAMP(column)
 	database bool       // the first part of database.table.column

@@ -221,6 +221,7 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 		b.joinedInto = w.scope.block
 	}
 	w.noteCompared(n, columns)
+	w.noteRowSubquery(n, len(columns))
 	if w.fromInside == before {
 		return
 	}

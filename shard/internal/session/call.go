@@ -86,7 +86,6 @@ func (c *Call) Route(ctx context.Context, body func() error) error {
 		c.earlier = s.tx.statements
 	}
 	err := body()
-	s.partFrom(ctx, s.dirty)
 	s.noteClass(c.class, err != nil)
 	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
 	s.lostFoundRows = err == nil && c.LosesFoundRows && c.plan.IsQuery() && !c.plan.CountsAll()

@@ -183,6 +183,9 @@ func (c *Call) Check(ctx context.Context, s plan.Statement) error {
 	return stmt.Close()
 }
 
+// EndDirty gives back the connections of a dirty read. A process has few, so they must not wait with the statement for anything else.
+func (c *Call) EndDirty(ctx context.Context) { c.Session.partFrom(ctx, c.Session.dirty) }
+
 // OpenScratch chooses the connection for the statement's temporary tables. It
 // is outside the caller's transaction, as XA and read-only ones allow no such table.
 func (c *Call) OpenScratch(ctx context.Context, server string) (err error) {

@@ -429,6 +429,8 @@ func TestFormsThatVitessGetsWrongOverSeveralShards(t *testing.T) {
 	for query, words := range map[string]string{
 		"SELECT GROUP_CONCAT(name ORDER BY name) FROM #users":                                                 "GROUP_CONCAT",
 		"SELECT COUNT(*) FROM #users GROUP BY email":                                                          "can be NULL",
+		"SELECT name FROM #users WHERE id = 1 AND (id = 5) IN (0, 1)":                                         "a comparison in parentheses",
+		"SELECT name FROM #users WHERE (id, 1) IN (SELECT user_id, 1 FROM #orders)":                           "a row of values",
 		"SELECT name FROM #users WHERE id > ALL (SELECT user_id FROM #orders)":                                "ANY or ALL",
 		"SELECT id FROM #orders WHERE user_id NOT IN (SELECT id FROM #users WHERE id = 1)":                    "names a key",
 		"SELECT COALESCE(u.name, '') FROM #orders o LEFT JOIN #users u ON u.id = o.total":                     "optional side",

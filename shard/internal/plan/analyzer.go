@@ -84,7 +84,7 @@ func (a *analyzer) finish() {
 		s.exposed = s.neededColumns(mentioned)
 	}
 	for _, b := range a.blocks {
-		p.unknownName = p.unknownName || b.opaque
+		p.unknownName, p.nests = p.unknownName || b.opaque, p.nests || b.depth > 0
 		if slices.ContainsFunc(b.sources, (*source).sharded) {
 			planBranches(p, b)
 		}

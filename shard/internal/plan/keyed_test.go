@@ -33,3 +33,19 @@ func FuzzKeyed(f *testing.F) {
 		}
 	})
 }
+
+// MariaDB 10.11 can crash when it runs such a statement a second time.
+func TestMariaDBKeepsNoStatementWithAMergedSubquery(t *testing.T) {
+	const joined = " FROM users u JOIN orders o ON o.total = u.age WHERE u.age > ?"
+	for query, once := range map[string]bool{"SELECT (SELECT MAX(name) FROM countries WHERE id = u.age)" + joined: true, "SELECT u.name" + joined: false} {
+		sql, env, args := parseCase(query + " ;; 1")
+		env.Mode.MariaDB = true
+		p, err := plan.Build(sql, env, tables)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if route, err := p.Route(args, false); err != nil || route.Steps[0].Once != once {
+			t.Errorf("%s: got %+v, %v; want Once to be %v", query, route.Steps, err, once)
+		}
+	}
+}

@@ -99,6 +99,7 @@ type Plan struct {
 	sources  []*source // the references to sharded tables
 	enumUses []enumUse
 	isQuery  bool
+	nests    bool   // it has a subquery, a derived table or a CTE
 	hint     string // the optimizer hints of a query's outermost SELECT, as a comment
 	setVars  setVars
 	// singleShard is set if a call carries state from row to row. It is the refusal to give if a table then spans shards.

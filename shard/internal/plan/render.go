@@ -87,14 +87,19 @@ func (r *renderer) attempt(body func()) Statement {
 			return Statement{}
 		default:
 			callersValues := r.shards.picked == nil && !r.copying && out.inline == inlineNothing && r.plan.imports.of == nil && r.page == nil && r.found.byShard == nil
-			// MariaDB can lose the columns of an import when it runs a prepared statement a second time.
-			once := r.page != nil || r.found.byShard != nil || r.plan.imports.of != nil && r.plan.env.Mode.MariaDB
+			once := r.page != nil || r.found.byShard != nil || r.plan.env.Mode.MariaDB && r.mustBePreparedAnew()
 			return Statement{
 				SQL: out.sql.String(), Args: out.bound, Server: cmp.Or(out.server, r.plan.imports.server),
 				CallersValues: callersValues, Once: once, star: out.star,
 			}
 		}
 	}
+}
+
+// mustBePreparedAnew reports whether MariaDB may fail at the second run of the prepared statement. It can then
+// lose the columns of an import, and it can crash on a subquery in a derived table that it has merged.
+func (r *renderer) mustBePreparedAnew() bool {
+	return r.plan.imports.of != nil || r.plan.nests && r.unions.count() > 0
 }
 
 // checkEnumUses checks the columns that have come through a UNION, and reports whether an ordering must be written anew.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -47,7 +48,11 @@ func (w *walker) noteRowSubquery(n *ast.SubqueryExpr, width int) {
 	if values, isRow := elements(row); isRow { // the columns behind a * may not be known
 		width = len(values)
 	}
-	if at, p := w.syntax.start(n), w.queries.plan; width > 1 && !p.env.Mode.MariaDB && !p.env.Vitess && w.syntax.expect(w.text.Is(at, "(")) {
+	switch at, p := w.syntax.start(n), w.queries.plan; {
+	case width <= 1 || p.env.Mode.MariaDB:
+	case p.env.Vitess: // vtgate runs the subquery first, and keeps only its first column
+		p.hazard.form = cmp.Or(p.hazard.form, "a row of values IN a subquery")
+	case w.syntax.expect(w.text.Is(at, "(")):
 		p.edits.at(at).rows = &rowSubquery{span{From: at, To: w.text.After(at)}, width}
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
+
 	"github.com/gormshard/gormshard/internal/exact"
 	"github.com/gormshard/gormshard/shard/internal/layout"
 	"github.com/gormshard/gormshard/shard/internal/schema"
@@ -24,9 +27,12 @@ type hazard struct {
 	equations []equation
 }
 
-// findHazard completes the plan's hazard, which has its equations already. The form is empty if there is none.
+// findHazard completes the plan's hazard, which has its equations and what the walk has found. The form is empty if there is none.
 func findHazard(p *Plan, blocks []*block) hazard {
 	found := p.hazard
+	if found.always {
+		return found
+	}
 	for _, b := range blocks {
 		if form := cmp.Or(joinHazard(p, b), subqueryHazard(p, b, blocks)); form != "" {
 			return hazard{form, true, found.equations}
@@ -36,6 +42,28 @@ func findHazard(p *Plan, blocks []*block) hazard {
 	found.form = cmp.Or(found.form, hazardInText(p))
 	found.always = found.form != "" && slices.ContainsFunc(blocks, func(b *block) bool { return len(b.sources) > 1 && !joinsByKey(b) })
 	return found
+}
+
+// noteTestedComparison looks for "(a = 5) IN ..". vtgate writes it without the parentheses, and MySQL then reads "a = (5 IN ..)".
+func noteTestedComparison(p *Plan, node ast.Node) {
+	var tested ast.ExprNode
+	switch n := node.(type) {
+	case *ast.PatternInExpr:
+		tested = n.Expr
+	case *ast.BetweenExpr:
+		tested = n.Expr
+	case *ast.PatternLikeOrIlikeExpr:
+		tested = n.Expr
+	case *ast.PatternRegexpExpr:
+		tested = n.Expr
+	}
+	comparison, ok := unparenthesized(tested).(*ast.BinaryOperationExpr)
+	if !ok || !is[*ast.ParenthesesExpr](tested) {
+		return
+	}
+	if _, orders := mirrored[comparison.Op]; orders || comparison.Op == opcode.NE || comparison.Op == opcode.NullEQ {
+		p.hazard.form, p.hazard.always = "a comparison in parentheses before IN, BETWEEN, LIKE or REGEXP, unlike IF(a = b, 1, 0),", true
+	}
 }
 
 func hazardInText(p *Plan) string {

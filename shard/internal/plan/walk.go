@@ -50,6 +50,9 @@ type walker struct {
 // Enter implements ast.Visitor.
 func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 	skip := w.queries.errs.err != nil
+	if p := w.queries.plan; p.env.Vitess {
+		noteTestedComparison(p, node)
+	}
 	switch n := node.(type) {
 	case *ast.ColumnNameExpr:
 		w.columnReference(n)

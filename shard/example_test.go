@@ -55,8 +55,8 @@ func ExampleConfig_servers() {
 	plugin := shard.New(shard.Config{
 		Servers: map[string]*sql.DB{"second": second},
 		Tables: []shard.Table{
-			{Model: &User{}, Shards: 4, On: on},
-			{Model: &Order{}, Shards: 4, On: on, Key: "user_id"},
+			{Model: &User{}, Shards: 16, On: on},
+			{Model: &Order{}, Shards: 16, On: on, Key: "user_id"},
 		},
 	})
 	check(db.Use(plugin))

@@ -62,6 +62,9 @@ func benchVitess(ctx context.Context, h *harness) {
 		}
 		atomically := vitessSide{vitessTwoPhase, twoPhase.openGORM(false), sides[2].ownID}
 		oneShard := vitessSide{vitessOneShard, gate.openGORM(false, shard.Table{Model: &person{}, Shards: shards, OneShardBatches: true}), none}
+		// A plugin's first create resumes above the highest ID, so it must come before the rival has written its own.
+		first := newPeople(1)
+		check(cmp.Or(oneShard.db.Create(first).Error, oneShard.db.Delete(first).Error))
 		beside.compare(ctx, shards, vitessComparisons(sides, atomically, oneShard, beside.rows)...)
 	})
 	must(fmt.Fprintln(h.out, "This Vitess is vtcombo: vtgate and the tablets in one process, over the same MySQL. It is not a production cluster."))

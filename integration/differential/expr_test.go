@@ -228,7 +228,9 @@ func (g *gen) subqueryPredicate(outer scope, depth int) string {
 	case 4, 3:
 		return fmt.Sprintf("%sEXISTS (SELECT 1%s WHERE %s = %s AND (%s))", g.maybe(35, "NOT "), from, theirs, ours, g.condition(inner, depth))
 	}
-	if form == 1 && g.n(3) == 0 {
+	if form == 0 && g.n(2) == 0 { // correlated, by a condition that no shard can be given
+		return fmt.Sprintf("%s%s IN (SELECT %s%s WHERE (%[3]s = %[1]s) = (%[5]s))", ours, g.maybe(50, " NOT"), theirs, from, g.condition(inner, 0))
+	} else if form == 1 && g.n(3) == 0 {
 		return fmt.Sprintf("(%s) IN (SELECT (%s)%s%s)", g.condition(outer, 0), g.condition(inner, 0), from, g.where(inner, 75, depth))
 	} else if form == 2 {
 		ours, theirs = fmt.Sprintf("(%s, (%s))", ours, g.condition(outer, 0)), fmt.Sprintf("%s, (%s)", theirs, g.condition(inner, 0))

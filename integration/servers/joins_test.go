@@ -233,16 +233,26 @@ func TestEveryTypeCrossesServers(t *testing.T) {
 	})
 }
 
-func TestAJoinFollowsAColumnThatAnotherProcessHasWidened(t *testing.T) {
+func TestAJoinFollowsATypeThatAnotherProcessHasChanged(t *testing.T) {
 	eachPair(t, func(t *testing.T, s site) {
-		db, _ := league(t, s, false)
-		const query = "SELECT MAX(c.name) FROM players p JOIN cities c ON c.id = p.city_id"
-		var name string
-		check(t, db.Raw(query).Scan(&name).Error)
-		long := strings.Repeat("z", 60)
-		execAll(t, s.databases["main"].Direct, "ALTER TABLE cities MODIFY name VARCHAR(60)", "UPDATE cities SET name = '"+long+"' WHERE id = 1")
-		check(t, db.Raw(query).Scan(&name).Error)
-		equal(t, "the name", name, long)
+		db, plain := league(t, s, false)
+		for i, change := range []struct{ from, to, value string }{
+			{"VARCHAR(2)", "VARCHAR(60)", "REPEAT('z', 60)"},
+			{"INT", "DECIMAL(8,2)", "1.25"},
+			{"INT", "VARCHAR(9)", "'007'"},
+			{"INT", "VARCHAR(9)", "'abc'"},
+			{"FLOAT", "DOUBLE", "1.23456789012"},
+		} {
+			name := fmt.Sprint("marks", i)
+			for _, step := range [][]string{
+				{"CREATE TABLE " + name + " (id INT PRIMARY KEY, v " + change.from + ")", "INSERT INTO " + name + " VALUES (1, 1)"},
+				{"ALTER TABLE " + name + " MODIFY v " + change.to, "UPDATE " + name + " SET v = " + change.value},
+			} {
+				execAll(t, s.databases["main"].Direct, step...)
+				execAll(t, plain, step...)
+				compare(t, db, plain, "SELECT p.id, m.v FROM players p JOIN "+name+" m ON m.id = p.city_id ORDER BY p.id")
+			}
+		}
 	})
 }
 

@@ -156,6 +156,7 @@ func TestFoundRowsIsRightOrRefused(t *testing.T) {
 		} {
 			onConnection(t, db, func(conn *gorm.DB) {
 				check(t, drain(conn, query))
+				check(t, conn.Exec("SET @between = 1").Error)
 				found := 0
 				if err := conn.Raw("SELECT FOUND_ROWS()").Scan(&found).Error; want > 0 || !errors.Is(err, shard.ErrUnsupported) {
 					check(t, err)

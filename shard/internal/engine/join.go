@@ -163,16 +163,18 @@ func importSide(ctx context.Context, r *Request, side *plan.Side, size int) (*pl
 		}
 		err = exact.CarryRow(query.Reads, row)
 		row, agrees := side.Witnessed(row)
-		rows, bytes, current = append(rows, row), bytes+textSize(row), current && agrees
+		rows, bytes, current = append(rows, row), bytes+textSize(row), current && agrees && err == nil
 	}
 	switch err = cmp.Or(err, result.Close()); {
+	case !current && r.Schemas.Changed(ctx): // another process has just changed a column
+		return nil, ErrReplan
 	case err != nil || len(rows) > size:
 		return nil, err
 	case bytes > bytesLeft:
 		return nil, errTooManyBytes
 	}
 	next, err := side.Import(rows, bytes, query.Flat()[0].Server)
-	if (err != nil || !current) && r.Schemas.Changed(ctx) { // another process may just have changed a column
+	if err != nil && r.Schemas.Changed(ctx) { // a value may not fit because another process has just widened its column
 		return nil, ErrReplan
 	}
 	return next, err

@@ -32,6 +32,12 @@ func (r *renderer) block(b *block) int {
 		r.out.write(" AS ", sqltext.Quote(field.name))
 		next = field.span.To
 	}
+	if r.needsOneRow(b) {
+		r.out.write(r.text.Gap(next))
+		r.emit(span{From: next, To: b.from.To})
+		r.out.write(oneRow)
+		return b.from.To
+	}
 	return next
 }
 
@@ -76,6 +82,9 @@ func (r *renderer) branches(b *block, s *pushdown, cut cutoff, lock string) {
 	r.out.write(" FROM ")
 	r.innerLevel(b, s, cut.rows, lock)
 	r.out.write(" AS ", branchesAlias)
+	if b.searched {
+		r.out.write(oneRow)
+	}
 	r.noteStar(b)
 	r.pieces(" GROUP BY ", s.groups...)
 	if b.rollup {

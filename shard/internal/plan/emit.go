@@ -48,8 +48,8 @@ func (r *renderer) apply(at *edit, i int) int {
 		return at.list.span.To
 	case at.unique != nil && r.uniqueList(at.unique):
 		return at.unique.span.To
-	case at.rows != nil && r.rowSubquery(at.rows):
-		return at.rows.span.To
+	case at.starOf != nil:
+		r.keepStar(at.starOf)
 	case at.ordering != nil && r.unions.passed(at.ordering.column):
 		r.out.write(rank(at.ordering.column.def, at.ordering.column.qualified()))
 		return at.ordering.span.To

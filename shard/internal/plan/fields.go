@@ -76,6 +76,8 @@ func (a *analyzer) wildcard(w *ast.WildCardField, written span, star []*column, 
 		}
 		star = visible(s.columns)
 		a.names.noteQualifier(written, s)
+	} else if b.depth > 0 {
+		a.plan.edits.at(written.From).starOf = b
 	}
 	for _, s := range b.sources {
 		a.expands = true

@@ -164,6 +164,10 @@ func writeImportedRows(r *renderer, rows *imported) {
 
 // sharingImports writes the imports inside a block as CTEs, so that the branches which body writes need not each repeat them.
 func sharingImports(r *renderer, b *block, body func()) {
+	if r.plan.env.Mode.MariaDB && slices.ContainsFunc([]span{b.span, b.from, b.where}, func(s span) bool { return r.text.Mentions(s, "WITH") }) {
+		body() // a CTE of the caller's inside a branch would not see those around the branches
+		return
+	}
 	before, separator := r.shared, "WITH "
 	for _, s := range r.plan.joinable {
 		inside := b.span.Has(s.span.From) || b.from.Has(s.span.From) || b.where.Has(s.span.From)

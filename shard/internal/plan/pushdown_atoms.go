@@ -18,13 +18,15 @@ func (it *item) constant() bool {
 	return it.perRow() && len(it.content.leaves) == 0 && !it.content.inseparable
 }
 
-// choosesBits reports whether the item is an expression on a BIT column that the outer level can compute.
-// One such as COALESCE has the type BIT but gives digits, which a UNION would turn into bytes.
-func (it *item) choosesBits() bool {
+// changesInUnion reports whether the item is an expression that the outer level can compute, and whose value a UNION would change.
+// One on a BIT column, such as COALESCE, has the type BIT but gives digits, which would become bytes.
+// A quotient would lose its hidden digits, which matter to a query that goes on to compute with it.
+func (s *pushdownBuilder) changesInUnion(it *item) bool {
+	isBits := func(l leaf) bool {
+		return l.column != nil && l.column.def != nil && strings.HasPrefix(l.column.def.Type, "bit")
+	}
 	return it.column == nil && !it.content.inseparable && !it.content.setValued && !it.content.volatile &&
-		slices.ContainsFunc(it.content.leaves, func(l leaf) bool {
-			return l.column != nil && l.column.def != nil && strings.HasPrefix(l.column.def.Type, "bit")
-		})
+		(slices.ContainsFunc(it.content.leaves, isBits) || it.content.divides && s.block.depth > 0 && slices.Contains(s.selected, it))
 }
 
 func (s *pushdownBuilder) keyOf(it *item) atomKey {
@@ -99,7 +101,7 @@ func (s *pushdownBuilder) value(it *item, mayAddAtom bool) (piece, int) {
 	atom, known := s.out.atomOf[s.keyOf(it)]
 	switch {
 	case known && it.perRow():
-	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup && !it.choosesBits():
+	case it.perRow() && !it.constant() && mayAddAtom && !s.block.rollup && !s.changesInUnion(it):
 		atom = s.atom(it, false)
 	default:
 		return s.withLeaves(it, false), -1

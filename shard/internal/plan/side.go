@@ -230,8 +230,9 @@ func (side *Side) witness() string {
 	var actual []string
 	expected := ""
 	for _, c := range side.columns {
-		if c.def.Collation != "" {
-			actual, expected = append(actual, "COLLATION("+c.qualified()+")"), expected+c.def.Collation
+		// A number has the collation "binary". As text, its digits would fit the old type and lose their form.
+		if isNumber := c.def.Bits > 0 || slices.Contains([]string{"decimal", "float", "double"}, c.def.Kind); isNumber || c.def.Collation != "" {
+			actual, expected = append(actual, "COLLATION("+c.qualified()+")"), expected+cmp.Or(c.def.Collation, "binary")
 		}
 	}
 	if actual == nil {
@@ -246,7 +247,14 @@ func (side *Side) Witnessed(row []driver.Value) (_ []driver.Value, agrees bool) 
 		return row, true
 	}
 	last := len(row) - 1
-	return row[:last], exact.Printed(row[last]) == "1"
+	agrees = exact.Printed(row[last]) == "1"
+	for i, c := range side.columns {
+		if value, ok := row[i].(exact.Value); ok && c.def.Kind == "float" { // the import would round a DOUBLE without a word
+			number, _ := strconv.ParseFloat(value.Data, 64)
+			agrees = agrees && number == float64(float32(number))
+		}
+	}
+	return row[:last], agrees
 }
 
 // query selects from the rows of each server.

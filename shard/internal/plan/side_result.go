@@ -94,9 +94,12 @@ func (side *Side) resultRows(limit int) (Statement, error) {
 // writeResult writes a block as its imported result.
 func writeResult(r *renderer, b *block) {
 	mark(&r.unions.branched, b, true)
-	r.out.write("SELECT * FROM ")
+	r.out.write("SELECT _gs_result.* FROM ")
 	writeImportedRows(r, r.plan.imports.results[b])
 	r.out.write(" AS _gs_result")
+	if b.searched {
+		r.out.write(oneRow)
+	}
 }
 
 // serverFor returns a server that is likely to have a table for each source of a block.

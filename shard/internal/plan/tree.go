@@ -39,6 +39,8 @@ type block struct {
 	assigns bool
 	// exists blocks stand under EXISTS, so one row is as good as all.
 	exists bool
+	// searched blocks stand after IN, ANY or ALL on MySQL.
+	searched bool
 	// ranked blocks give their rows by full-text score unless they have an ORDER BY.
 	ranked bool
 	// rightUsing blocks have a RIGHT JOIN with USING, or a natural one.
@@ -137,6 +139,8 @@ type content struct {
 	inseparable bool
 	// setValued content has a correlated subquery that gives a set, not a value.
 	setValued bool
+	// divides content has a quotient, which has more digits than its type shows until it is stored.
+	divides bool
 }
 
 // A leaf is a part of an expression that needs the block's rows.
@@ -162,7 +166,7 @@ type edit struct {
 	source   *source
 	list     *valueList
 	unique   *uniqueList
-	rows     *rowSubquery
+	starOf   *block     // the * among its fields
 	ordering *columnUse // an item of ORDER BY that is an ENUM or SET column
 	instant  *columnUse // UNIX_TIMESTAMP(column)
 	database bool       // the first part of database.table.column

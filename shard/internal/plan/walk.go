@@ -71,6 +71,7 @@ func (w *walker) Enter(node ast.Node) (ast.Node, bool) {
 		if n.Op == opcode.Div && w.aggregate != nil {
 			w.aggregate.mergeable = false
 		}
+		w.found.divides = w.found.divides || n.Op == opcode.Div
 	case *ast.VariableExpr:
 		if n.Value != nil {
 			w.found.volatile = true
@@ -212,7 +213,7 @@ func (w *walker) addLeaf(l leaf, n ast.ExprNode) {
 
 func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	w.found.subquery = true
-	before, earlier := w.fromInside, *w.calls
+	before, earlier, firstBlock := w.fromInside, *w.calls, len(w.queries.blocks)
 	columns, b := w.queries.innerQuery(n.Query, w.scope)
 	if w.calls.cached > earlier.cached && (b == nil || !b.correlated) {
 		w.calls.once++
@@ -224,7 +225,7 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 		b.joinedInto = w.scope.block
 	}
 	w.noteCompared(n, columns)
-	w.noteRowSubquery(n, len(columns))
+	w.noteSetTest(n, w.queries.blocks[firstBlock:], len(columns))
 	if w.fromInside == before {
 		return
 	}

@@ -70,7 +70,11 @@ func (c *Call) Start(ctx context.Context) error {
 	if s.lostFoundRows && foundRows.Mentioned(c.SQL) && sqltext.Classify(c.SQL, s.env.Mode).FoundRows {
 		return fault.New(fault.ErrUnsupported, "FOUND_ROWS() would count only a part of the last query; give that query SQL_CALC_FOUND_ROWS, or count its rows")
 	}
-	s.wroteShards, s.lostFoundRows = false, false
+	s.wroteShards = false
+	if s.lostFoundRows { // the server keeps its count until the next query
+		verb := sqltext.Verb(c.SQL)
+		s.lostFoundRows = verb != "SELECT" && verb != "WITH"
+	}
 	return s.sync.collect(ctx)
 }
 
@@ -88,7 +92,7 @@ func (c *Call) Route(ctx context.Context, body func() error) error {
 	err := body()
 	s.noteClass(c.class, err != nil)
 	s.wroteShards = err == nil && c.plan.Target != nil && c.plan.Kind != plan.Read
-	s.lostFoundRows = err == nil && c.LosesFoundRows && c.plan.IsQuery() && !c.plan.CountsAll()
+	s.lostFoundRows = s.lostFoundRows || err == nil && c.LosesFoundRows && c.plan.IsQuery() && !c.plan.CountsAll()
 	return err
 }
 

@@ -154,15 +154,19 @@ func TestFoundRowsIsRightOrRefused(t *testing.T) {
 			// These are refused.
 			"SELECT id FROM users WHERE id = 1": -1, "SELECT id FROM users": -1, "SELECT id FROM users WHERE id IN (2, 4) ORDER BY id LIMIT 5000, 1": -1,
 		} {
-			onConnection(t, db, func(conn *gorm.DB) {
-				check(t, drain(conn, query))
-				check(t, conn.Exec("SET @between = 1").Error)
-				found := 0
-				if err := conn.Raw("SELECT FOUND_ROWS()").Scan(&found).Error; want > 0 || !errors.Is(err, shard.ErrUnsupported) {
-					check(t, err)
-					equal(t, "FOUND_ROWS() after "+query, found, want)
-				}
-			})
+			for _, atOnce := range []bool{true, false} {
+				onConnection(t, db, func(conn *gorm.DB) {
+					check(t, drain(conn, query))
+					if !atOnce {
+						check(t, conn.Exec("SET @between = 1").Error)
+					}
+					found := 0
+					if err := conn.Raw("SELECT FOUND_ROWS()").Scan(&found).Error; want > 0 || !errors.Is(err, shard.ErrUnsupported) {
+						check(t, err)
+						equal(t, "FOUND_ROWS() after "+query, found, want)
+					}
+				})
+			}
 		}
 	})
 }

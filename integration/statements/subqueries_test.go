@@ -41,6 +41,7 @@ func TestAnInSubqueryKeepsItsConditions(t *testing.T) {
 		w.exec(t, "UPDATE plains p SET p.id = p.id + 10 WHERE p.n NOT IN (SELECT u.n FROM users u WHERE u.id <> p.id) AND p.id > 3")
 		w.exec(t, "DELETE FROM users WHERE id = 0 OR n IN (SELECT p.n FROM plains p WHERE p.id <> users.id)")
 		w.exec(t, "DELETE FROM plains WHERE id = 0 OR n IN (SELECT u.n FROM users u WHERE u.id <> plains.id)")
+		w.exec(t, "UPDATE plains p SET p.n = p.n + 1 WHERE p.n NOT IN (SELECT u.n FROM users u WHERE u.id <> p.id)")
 		w.sameStored(t, "users", "id, n")
 		w.same(t, "SELECT id, n FROM plains ORDER BY id")
 	})

@@ -122,16 +122,9 @@ func (r *resolver) extremeMember(expr ast.ExprNode) *column {
 	return nil
 }
 
-// noteCompared classes the columns of a subquery that IN, ANY or ALL compares.
-func (w *walker) noteCompared(subquery *ast.SubqueryExpr, columns []*column) {
-	var other ast.ExprNode
-	switch parent := w.parent(1).(type) {
-	case *ast.PatternInExpr:
-		other = parent.Expr
-	case *ast.CompareSubqueryExpr:
-		other = parent.L
-	}
-	if other == nil || unparenthesized(other) == ast.ExprNode(subquery) || w.isTextColumn(other) {
+// noteCompared classes the columns of a subquery that IN, ANY or ALL compares with other.
+func (w *walker) noteCompared(subquery *ast.SubqueryExpr, other ast.ExprNode, columns []*column) {
+	if unparenthesized(other) == ast.ExprNode(subquery) || w.isTextColumn(other) {
 		return
 	}
 	for _, c := range columns {

@@ -231,7 +231,7 @@ func (side *Side) witness() string {
 	expected := ""
 	for _, c := range side.columns {
 		// A number has the collation "binary". As text, its digits would fit the old type and lose their form.
-		if isNumber := c.def.Bits > 0 || slices.Contains([]string{"decimal", "float", "double"}, c.def.Kind); isNumber || c.def.Collation != "" {
+		if c.def.Collation != "" || c.def.Bits > 0 || c.def.Is("decimal", "float", "double") {
 			actual, expected = append(actual, "COLLATION("+c.qualified()+")"), expected+cmp.Or(c.def.Collation, "binary")
 		}
 	}
@@ -250,8 +250,8 @@ func (side *Side) Witnessed(row []driver.Value) (_ []driver.Value, agrees bool) 
 	agrees = exact.Printed(row[last]) == "1"
 	for i, c := range side.columns {
 		if value, ok := row[i].(exact.Value); ok && c.def.Kind == "float" { // the import would round a DOUBLE without a word
-			number, _ := strconv.ParseFloat(value.Data, 64)
-			agrees = agrees && number == float64(float32(number))
+			number, err := strconv.ParseFloat(value.Data, 64)
+			agrees = agrees && err == nil && number == float64(float32(number))
 		}
 	}
 	return row[:last], agrees

@@ -12,18 +12,22 @@ import (
 // MySQL 8.4 has two faults with an IN subquery that reads a derived table, as a UNION of shards, an import or a pushdown is.
 // The caller's own text has no such table, so the plugin must write around them.
 
-// noteSetTest marks the blocks of a subquery that has that many columns, if it stands after IN, ANY or ALL.
-func (w *walker) noteSetTest(n *ast.SubqueryExpr, blocks []*block, width int) {
-	var sought ast.ExprNode
+// soughtIn returns what IN, ANY or ALL compares with the rows of the subquery that the walker stands at, or nil.
+func (w *walker) soughtIn(n *ast.SubqueryExpr) (sought ast.ExprNode) {
 	switch test := w.parent(1).(type) {
 	case *ast.PatternInExpr:
 		sought = test.Expr
 	case *ast.CompareSubqueryExpr:
 		sought = test.L
 	}
-	if sought == nil || sought == ast.ExprNode(n) {
-		return
+	if sought == ast.ExprNode(n) {
+		return nil
 	}
+	return sought
+}
+
+// noteSearched marks the blocks of such a subquery, which has that many columns.
+func (w *walker) noteSearched(sought ast.ExprNode, blocks []*block, width int) {
 	p := w.queries.plan
 	if _, isRow := elements(sought); p.env.Vitess && (isRow || width > 1) { // vtgate runs the subquery first, and keeps only its first column
 		p.hazard.form = cmp.Or(p.hazard.form, "a row of values IN a subquery")

@@ -224,8 +224,10 @@ func (w *walker) subqueryExpression(n *ast.SubqueryExpr) {
 	if b != nil && w.in == inCondition && w.flattens(b) {
 		b.joinedInto = w.scope.block
 	}
-	w.noteCompared(n, columns)
-	w.noteSetTest(n, w.queries.blocks[firstBlock:], len(columns))
+	if sought := w.soughtIn(n); sought != nil {
+		w.noteCompared(n, sought, columns)
+		w.noteSearched(sought, w.queries.blocks[firstBlock:], len(columns))
+	}
 	if w.fromInside == before {
 		return
 	}

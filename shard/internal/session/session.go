@@ -46,7 +46,7 @@ type Session struct {
 	mayBeInTx bool
 	// wroteShards is true if the last statement wrote a sharded table.
 	wroteShards bool
-	// lostFoundRows is true if it was a query of which FOUND_ROWS() would not tell.
+	// lostFoundRows is true if FOUND_ROWS() would not tell of its last query.
 	lostFoundRows bool
 }
 
